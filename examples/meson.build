@@ -1,0 +1,11 @@
+examples = {}
+if get_option('examples').disabled()
+  subdir_done()
+endif
+
+crypto_dep = dependency('libcrypto', version: '>=3', required: get_option('examples'), include_type: 'system')
+foreach name, needs : {'hello': [], 'gups': [], 'uts': [crypto_dep]}
+  if needs.length() == 0 or needs[0].found()
+    examples += {name: executable(name, name + '.cpp', cpp_args: strict_warnings, dependencies: [weft_dep] + needs)}
+  endif
+endforeach

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <weft/status.hpp>
+
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <variant>
+
+namespace weft {
+
+namespace detail {
+
+class Notifier;
+
+struct RequestState {
+    Status status;
+    std::atomic<bool> ended = false;
+};
+
+struct CounterState {
+    std::atomic<std::uint64_t> successes = 0;
+    std::atomic<std::uint64_t> errors = 0;
+};
+
+}  // namespace detail
+
+/// Follows one operation, for `Worker::test` and `Worker::wait`, and can be used again once that has ended. It may be
+/// moved or dropped at any time; dropping it does not end the operation.
+class Request {
+public:
+    /// `pending`, or how the operation ended. Makes no progress. A request that was never used is `done`.
+    Status status() const noexcept {
+        if (!state_) return {};
+        return state_->ended.load(std::memory_order_acquire) ? state_->status : Code::pending;
+    }
+
+private:
+    friend class detail::Notifier;
+    std::shared_ptr<detail::RequestState> state_;  // null if the operation ended in the call, so nothing is allocated
+};
+
+/// Counts the operations that have ended. Copies share the counts, and any thread may read them.
+class Counter {
+public:
+    [[nodiscard]] std::uint64_t successes() const noexcept { return state_->successes.load(std::memory_order_acquire); }
+    [[nodiscard]] std::uint64_t errors() const noexcept { return state_->errors.load(std::memory_order_acquire); }
+
+private:
+    friend class detail::Notifier;
+    std::shared_ptr<detail::CounterState> state_ = std::make_shared<detail::CounterState>();
+};
+
+/// Runs where handlers run and under their rules, never inside the call that posted its operation.
+using Callback = std::function<void(const Status&)>;
+
+/// Whom to tell when an operation ends: a request, a counter or a callback. It is told exactly once for each accepted
+/// operation, even one that ends at once, and never for one that was not accepted.
+class Completion {
+public:
+    Completion() noexcept = default;
+    // NOLINTBEGIN(google-explicit-constructor): `{.completion = request}`
+    Completion(Request& request) noexcept : target_(&request) {}
+    Completion(Counter& counter) noexcept : target_(&counter) {}
+    template <std::invocable<const Status&> Function>
+    Completion(Function callback) : target_(Callback(std::move(callback))) {}
+    // NOLINTEND(google-explicit-constructor)
+
+private:
+    friend class detail::Notifier;
+    std::variant<std::monostate, Request*, Counter*, Callback> target_;
+};
+
+}  // namespace weft

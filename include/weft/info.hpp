@@ -1,0 +1,60 @@
+#pragma once
+
+#include <weft/detail/export.hpp>
+#include <weft/options.hpp>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+
+/// This library's version, such as "0.1.0".
+WEFT_API std::string_view version() noexcept;
+
+/// The version of the libfabric that is loaded, such as "1.17".
+WEFT_API std::string libfabric_version();
+
+/// The provider that a runtime uses, and which of its features. weft makes up for those that are off.
+struct ProviderInfo {
+    std::string provider;
+    std::string fabric;
+    std::string domain;
+    bool multi_receive = false;
+    bool cq_data = false;
+    bool rma = false;
+    bool wait_descriptor = false;
+    std::size_t frame_limit = 0;   ///< The largest frame that this process receives.
+    std::size_t inject_limit = 0;  ///< The largest frame that leaves with no completion.
+    std::size_t read_limit = 0;    ///< The largest single RMA read.
+};
+
+struct ProviderVerdict {
+    std::string provider;
+    std::string reason;  ///< Why it cannot be used or would not be chosen. Empty for a candidate.
+};
+
+/// Every provider that libfabric shows, and those that weft looked for in vain. The candidates for a job on this host
+/// come first, in the order in which a runtime would try them.
+WEFT_API std::vector<ProviderVerdict> survey_providers(const Options& options = {});
+
+struct SettingInfo {
+    std::string variable;
+    std::string value;
+    std::string default_value;
+    std::string allowed;
+    std::string meaning;
+};
+
+/// Every setting, with the value that a runtime would take. Throws `Error` for a bad one.
+WEFT_API std::vector<SettingInfo> describe_settings(const Settings& settings = {});
+
+/// A line for each `WEFT_*` variable that is not a setting, naming the nearest that is.
+WEFT_API std::vector<std::string> settings_warnings();
+
+/// Read a size or a time as the settings do: "64k", "64 KiB", "2.5s", "10 us". They throw `Error` for anything else.
+WEFT_API std::size_t parse_size(std::string_view text);
+WEFT_API std::chrono::nanoseconds parse_duration(std::string_view text);
+
+}  // namespace weft

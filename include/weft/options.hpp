@@ -1,0 +1,75 @@
+#pragma once
+
+#include <weft/peer.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace weft {
+
+enum class Progress : std::uint8_t {
+    manual,  ///< Only calls into weft move data.
+    thread,  ///< A thread for each worker moves data and credit too. It runs no handlers.
+};
+
+enum class Wait : std::uint8_t {
+    adaptive,  ///< Spin briefly, then sleep.
+    spin,
+    yield,
+    sleep,
+};
+
+enum class LogLevel : std::uint8_t { off, warn, info };
+
+/// Each field has a variable, `WEFT_` and its name in capitals. A field that is set wins over its variable, and that
+/// over the default. docs/settings.md and `weft-info --settings` give the meanings, ranges and defaults.
+struct Settings {
+    std::optional<Progress> progress = {};
+    std::optional<Wait> wait = {};
+    std::optional<bool> aggregate = {};
+    std::optional<std::size_t> memory = {};
+    std::optional<std::size_t> backlog = {};
+    std::optional<std::size_t> frame_limit = {};
+    std::optional<std::size_t> receive_buffers = {};
+    std::optional<std::size_t> receive_buffer_size = {};
+    std::optional<std::size_t> allocation_limit = {};
+    std::optional<std::chrono::nanoseconds> close_timeout = {};
+    std::optional<LogLevel> log = {};
+    std::optional<bool> multi_receive = {};
+    std::optional<bool> cq_data = {};
+    std::optional<bool> rma = {};
+    std::optional<bool> wait_descriptor = {};
+};
+
+/// Which libfabric provider to use, by the names that `fi_info` prints. Empty leaves the choice to weft.
+/// `FI_PROVIDER` applies as well: libfabric hides whatever that variable excludes.
+struct Fabric {
+    std::string provider = {};
+    std::string fabric = {};
+    std::string domain = {};
+};
+
+/// A job that the host program has started in its own way.
+struct Job {
+    Rank rank;
+    std::uint32_t size = 1;
+    /// Gathers `mine`, of one size on every rank, into `all` in rank order. Called only while the runtime is being
+    /// constructed. It carries the job's secrets, so others must not be able to read it.
+    std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather = {};
+};
+
+struct Options {
+    Settings settings = {};
+    Fabric fabric = {};
+    /// Without it the runtime joins the job that `weft-run` started, or else runs alone.
+    std::optional<Job> job = {};
+    /// Workers in this process, from 1 to 1024 and the same on every rank.
+    std::uint16_t workers = 1;
+};
+
+}  // namespace weft

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <weft/detail/export.hpp>
+#include <weft/info.hpp>
+#include <weft/options.hpp>
+#include <weft/peer.hpp>
+#include <weft/worker.hpp>
+
+#include <cstdint>
+#include <memory>
+
+namespace weft {
+
+namespace detail {
+class RuntimeCore;
+}
+
+/// This process's part in a job. A process may have several, one after another or at once.
+class WEFT_API Runtime {
+public:
+    /// Joins the job and opens a provider, together with the other ranks. Throws `Error` with the cause.
+    explicit Runtime(const Options& options = {});
+    explicit Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept;
+
+    /// Waits for nobody. Without `close()` first, messages on their way may be lost; operations that have not ended
+    /// are cancelled, and their callbacks are dropped unrun, since what they refer to may be gone.
+    ~Runtime();
+
+    Runtime(const Runtime&) = delete;
+    Runtime& operator=(const Runtime&) = delete;
+
+    [[nodiscard]] Rank rank() const noexcept;
+    [[nodiscard]] std::uint32_t size() const noexcept;
+    [[nodiscard]] const ProviderInfo& provider() const noexcept;
+
+    /// Lives as long as the runtime. Throws if `index` is not below `Options::workers`.
+    [[nodiscard]] Worker& worker(std::uint16_t index = 0);
+
+    /// Ends the job in order, together with the other ranks: refuses sends from outside handlers, quiesces, and
+    /// exchanges goodbyes. It drives every worker of this process, so no other thread may be using one. If that takes
+    /// longer than the `close_timeout` setting, it shuts down all the same and throws. If a handler's exception or an
+    /// error in what arrived is thrown, calling it again resumes it.
+    void close();
+
+private:
+    std::unique_ptr<detail::RuntimeCore> core_;
+};
+
+}  // namespace weft

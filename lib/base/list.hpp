@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace weft::detail {
+
+/// A queue of items that hold their own link, so that it never allocates. It does not own them.
+template <class T, T* T::*Next = &T::next>
+class List {
+public:
+    [[nodiscard]] bool empty() const noexcept { return front_ == nullptr; }
+    [[nodiscard]] T* front() const noexcept { return front_; }
+    [[nodiscard]] T* back() const noexcept { return back_; }
+
+    /// Whether the item is in a list that uses this link, given that only this one does.
+    [[nodiscard]] bool contains(const T& item) const noexcept { return item.*Next != nullptr || &item == back_; }
+
+    void push_back(T& item) noexcept { insert_after(back_, item); }
+
+    /// At the front if `previous` is null.
+    void insert_after(T* previous, T& item) noexcept {
+        item.*Next = std::exchange(previous != nullptr ? previous->*Next : front_, &item);
+        if (previous == back_) back_ = &item;
+    }
+
+    void add_once(T& item) noexcept {
+        if (!contains(item)) push_back(item);
+    }
+
+    T& pop_front() noexcept {
+        T& item = *front_;
+        front_ = std::exchange(item.*Next, nullptr);
+        if (front_ == nullptr) back_ = nullptr;
+        return item;
+    }
+
+    /// Takes out each item that is in the list now, and visits it. `visit` may add any item, this one too.
+    template <class Visit>
+    void drain(Visit visit) {
+        for (const T* last = back_; last != nullptr;) {
+            T& item = pop_front();
+            if (&item == last) last = nullptr;
+            visit(item);
+        }
+    }
+
+    template <class Predicate>
+    [[nodiscard]] T* find(Predicate predicate) const {
+        T* item = front_;
+        while (item != nullptr && !predicate(*item)) item = item->*Next;
+        return item;
+    }
+
+private:
+    T* front_ = nullptr;
+    T* back_ = nullptr;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace weft::detail {
+
+/// Objects at fixed addresses, each with an id that a peer may quote back: an id outlives its object harmlessly.
+/// The pool grows to the most that were ever in use, so its user must bound that. `T` has a field `id`.
+template <class T>
+class Pool {
+public:
+    template <class... Arguments>
+    T& create(Arguments&&... arguments) {
+        if (free_.empty()) grow();
+        const std::uint32_t index = free_.back();
+        Slot& slot = *slots_[index];
+        T& object = slot.object.emplace(std::forward<Arguments>(arguments)...);
+        free_.pop_back();
+        object.id = std::uint64_t{++slot.generation} << index_bits | index;
+        return object;
+    }
+
+    void destroy(T& object) {
+        const auto index = static_cast<std::uint32_t>(object.id);
+        slots_[index]->object.reset();
+        free_.push_back(index);
+    }
+
+    [[nodiscard]] T* find(std::uint64_t id) noexcept {
+        const auto index = static_cast<std::uint32_t>(id);
+        if (index >= slots_.size()) return nullptr;
+        std::optional<T>& object = slots_[index]->object;
+        return object && object->id == id ? &*object : nullptr;
+    }
+
+    /// `visit` may destroy the object that it is given.
+    template <class Visit>
+    void for_each(Visit visit) {
+        for (const std::unique_ptr<Slot>& slot : slots_) {
+            if (slot->object) visit(*slot->object);
+        }
+    }
+
+    [[nodiscard]] std::size_t size() const noexcept { return slots_.size() - free_.size(); }
+    [[nodiscard]] bool empty() const noexcept { return size() == 0; }
+
+    void reserve(std::size_t count) {
+        while (slots_.size() < count) grow();
+    }
+
+private:
+    static constexpr int index_bits = 32;
+
+    struct Slot {
+        std::optional<T> object;
+        std::uint32_t generation = 0;
+    };
+
+    void grow() {
+        slots_.push_back(std::make_unique<Slot>());
+        free_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
+    }
+
+    std::vector<std::unique_ptr<Slot>> slots_;
+    std::vector<std::uint32_t> free_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,171 @@
+#include "base/settings.hpp"
+
+#include "base/quantity.hpp"
+#include "base/text.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+namespace weft::detail {
+namespace {
+
+using std::chrono::nanoseconds;
+
+struct Switch {
+    static std::optional<bool> read(std::string_view text) { return read_switch(text); }
+    static bool allows(bool /*value*/) { return true; }
+    static std::string format(bool value) { return value ? "on" : "off"; }
+    static std::string allowed() { return "on or off"; }
+};
+
+template <class Enum>
+struct Choice {
+    std::vector<std::string> names;  // in the order of the enumerators
+
+    [[nodiscard]] std::optional<Enum> read(std::string_view text) const {
+        const auto found = std::find(names.begin(), names.end(), lowercase(text));
+        if (found == names.end()) return std::nullopt;
+        return static_cast<Enum>(found - names.begin());
+    }
+    [[nodiscard]] bool allows(Enum value) const { return static_cast<std::size_t>(value) < names.size(); }
+    [[nodiscard]] std::string format(Enum value) const {
+        return allows(value) ? names[static_cast<std::size_t>(value)] : concat(static_cast<int>(value));
+    }
+    [[nodiscard]] std::string allowed() const {
+        return join({names.begin(), names.end() - 1}, ", ") + " or " + names.back();
+    }
+};
+
+struct Amount {
+    enum Kind { bytes, bytes_or_auto, count };
+    Kind kind;
+    std::size_t least;
+    std::size_t most;
+
+    [[nodiscard]] std::optional<std::size_t> read(std::string_view text) const {
+        if (kind == bytes_or_auto && lowercase(text) == "auto") return 0;
+        return read_size(text);
+    }
+    [[nodiscard]] bool allows(std::size_t value) const {
+        return (kind == bytes_or_auto && value == 0) || (value >= least && value <= most);
+    }
+    [[nodiscard]] std::string format(std::size_t value) const {
+        if (kind == bytes_or_auto && value == 0) return "auto";
+        return kind == count ? concat(value) : format_size(value);
+    }
+    [[nodiscard]] std::string allowed() const {
+        return concat(kind == bytes_or_auto ? "auto, or " : "", format(least), " to ", format(most));
+    }
+};
+
+struct Duration {
+    nanoseconds least;
+    nanoseconds most;
+
+    static std::optional<nanoseconds> read(std::string_view text) { return read_duration(text); }
+    [[nodiscard]] bool allows(nanoseconds value) const { return value >= least && value <= most; }
+    static std::string format(nanoseconds value) { return format_duration(value); }
+    [[nodiscard]] std::string allowed() const { return concat(format(least), " to ", format(most)); }
+};
+
+// The one table of settings: variable, field, values, default, meaning.
+template <class Visit>
+void for_each_setting(Visit visit) {
+    using namespace std::chrono_literals;
+    visit("WEFT_PROGRESS", &Settings::progress, Choice<Progress>{{"manual", "thread"}}, "manual",
+          "With thread, a thread for each worker moves data and credit between calls. It runs no handlers.");
+    visit("WEFT_WAIT", &Settings::wait, Choice<Wait>{{"adaptive", "spin", "yield", "sleep"}}, "adaptive",
+          "What a wait does while nothing happens. Adaptive spins briefly, then sleeps.");
+    visit("WEFT_AGGREGATE", &Settings::aggregate, Switch{}, "on", "Pack the messages of a burst into shared frames.");
+    visit("WEFT_MEMORY", &Settings::memory, Amount{Amount::bytes, 48 * kibibyte, 64 * gibibyte}, "12 MiB",
+          "A worker's buffers and pools, all together. A size below that is not auto replaces its share.");
+    visit("WEFT_BACKLOG", &Settings::backlog, Amount{Amount::bytes_or_auto, 16 * kibibyte, 64 * gibibyte}, "auto",
+          "Room for sends from handlers that cannot leave yet. Auto is a third of the memory.");
+    visit("WEFT_FRAME_LIMIT", &Settings::frame_limit, Amount{Amount::bytes_or_auto, 512, 16 * kibibyte}, "auto",
+          "The largest frame; two peers use the smaller of theirs. Auto is 16 KiB, or a 48th of a small memory.");
+    visit("WEFT_RECEIVE_BUFFERS", &Settings::receive_buffers, Amount{Amount::count, 2, 64}, "6",
+          "Multi-receive buffers in the ring. Leases may pin all but two.");
+    visit("WEFT_RECEIVE_BUFFER_SIZE", &Settings::receive_buffer_size, Amount{Amount::bytes_or_auto, kibibyte, gibibyte},
+          "auto", "The size of each, at least two frames. Auto divides a quarter of the memory among them.");
+    visit("WEFT_ALLOCATION_LIMIT", &Settings::allocation_limit, Amount{Amount::bytes, 0, 1024 * gibibyte}, "1 GiB",
+          "What weft may allocate at one time for large messages that have no placement. A larger one is rejected.");
+    visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, Duration{1ms, 2400h}, "1 min",
+          "How long closing waits for the other ranks.");
+    visit("WEFT_LOG", &Settings::log, Choice<LogLevel>{{"off", "warn", "info"}}, "warn",
+          "What weft writes to standard error.");
+    visit("WEFT_MULTI_RECEIVE", &Settings::multi_receive, Switch{}, "on",
+          "Off posts a buffer for each frame, as on a provider without FI_MULTI_RECV.");
+    visit("WEFT_CQ_DATA", &Settings::cq_data, Switch{}, "on",
+          "Off puts a frame's source into the frame, as on a provider without CQ data.");
+    visit("WEFT_RMA", &Settings::rma, Switch{}, "on",
+          "Off streams large messages in frames, as on a provider without RMA.");
+    visit("WEFT_WAIT_DESCRIPTOR", &Settings::wait_descriptor, Switch{}, "on",
+          "Off sleeps by polling with back-off, as on a provider without a wait descriptor.");
+}
+
+constexpr std::string_view prefix = "WEFT_";
+constexpr std::array<std::string_view, 4> launcher_variables{"WEFT_RANK", "WEFT_SIZE", "WEFT_JOB", "WEFT_LAUNCHER_FD"};
+
+}  // namespace
+
+Environment read_environment() {
+    Environment environment;
+    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        const std::size_t equals = text.find('=');
+        if (text.starts_with(prefix) && equals != std::string_view::npos) {
+            environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+        }
+    }
+    return environment;
+}
+
+Settings resolve_settings(const Settings& given, const Environment& environment) {
+    Settings resolved = given;
+    for_each_setting([&](std::string_view variable, auto field, const auto& values, std::string_view fallback,
+                         std::string_view /*meaning*/) {
+        auto& value = resolved.*field;
+        if (value) {
+            if (values.allows(*value)) return;
+            fail(Code::bad_setting, "Settings::", lowercase(variable.substr(prefix.size())), " is ",
+                 values.format(*value), ", but must be ", values.allowed());
+        }
+        const auto found = environment.find(variable);
+        const std::string_view text = found == environment.end() ? "" : trim(found->second);
+        value = values.read(text.empty() ? fallback : text);
+        if (!value || !values.allows(*value)) {
+            fail(Code::bad_setting, variable, " is ", quote(text), ", but must be ", values.allowed());
+        }
+    });
+    return resolved;
+}
+
+std::vector<SettingInfo> describe(const Settings& resolved) {
+    std::vector<SettingInfo> settings;
+    for_each_setting([&](const char* variable, auto field, const auto& values, const char* fallback,
+                         const char* meaning) {
+        settings.push_back({variable, values.format(*(resolved.*field)), fallback, values.allowed(), meaning});
+    });
+    return settings;
+}
+
+std::vector<std::string> unknown_variables(const Environment& environment) {
+    std::vector<std::string_view> known(launcher_variables.begin(), launcher_variables.end());
+    for_each_setting([&](std::string_view variable, const auto&... /*rest*/) { known.push_back(variable); });
+
+    std::vector<std::string> warnings;
+    for (const auto& entry : environment) {
+        const std::string& name = entry.first;
+        if (std::find(known.begin(), known.end(), name) != known.end()) continue;
+        const auto distance = [&](std::string_view other) { return edit_distance(lowercase(name), lowercase(other)); };
+        const auto nearest = std::min_element(known.begin() + launcher_variables.size(), known.end(),
+                                              [&](auto left, auto right) { return distance(left) < distance(right); });
+        warnings.push_back(concat(name, " is not a setting, and is ignored. The nearest is ", *nearest, '.'));
+    }
+    return warnings;
+}
+
+}  // namespace weft::detail

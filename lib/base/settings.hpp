@@ -1,0 +1,26 @@
+#pragma once
+
+#include <weft/info.hpp>
+#include <weft/options.hpp>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+/// The `WEFT_*` variables, by name.
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+Environment read_environment();
+
+/// Fills every field that `given` leaves unset, from the environment or the default. Sizes that follow from others
+/// stay 0. Throws for a bad value.
+Settings resolve_settings(const Settings& given, const Environment& environment);
+
+std::vector<SettingInfo> describe(const Settings& resolved);
+
+/// A warning for each variable that is not weft's, naming the nearest that is.
+std::vector<std::string> unknown_variables(const Environment& environment);
+
+}  // namespace weft::detail

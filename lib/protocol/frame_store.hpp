@@ -1,0 +1,54 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "wire/frame.hpp"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+
+namespace weft::detail {
+
+struct Block {
+    Block* next = nullptr;
+    std::array<std::byte, wire::block_size> bytes{};
+};
+
+/// The body of a frame that waits, to be sent or to be handled.
+struct StoredFrame {
+    List<Block> blocks;
+    std::uint64_t sequence = 0;
+    std::uint32_t size = 0;
+    std::uint32_t handled = 0;  // bytes at the front that are done with
+    StoredFrame* next = nullptr;
+};
+
+using FrameQueue = List<StoredFrame>;
+
+/// Keeps frames as chains of equal blocks, so that a frame costs what its credit says and nothing fragments. It grows
+/// past its first size only by the block that each peer has of its own, and by control records.
+class FrameStore {
+public:
+    static constexpr std::size_t block_footprint = sizeof(Block) + sizeof(StoredFrame);
+
+    explicit FrameStore(std::size_t blocks);
+
+    StoredFrame& create();
+    void destroy(StoredFrame& frame) noexcept;
+
+    void append(StoredFrame& frame, Bytes bytes);
+
+    /// Where the last `size` bytes begin. They must lie in one block, as any aligned word does.
+    static std::byte* tail(StoredFrame& frame, std::size_t size) noexcept;
+
+    static void copy(const StoredFrame& frame, std::byte* to) noexcept;
+
+private:
+    std::deque<Block> blocks_;
+    std::deque<StoredFrame> frames_;
+    List<Block> free_blocks_;
+    List<StoredFrame> free_frames_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,172 @@
+#include "protocol/inbox.hpp"
+
+namespace weft::detail {
+
+Inbox::Inbox(Context& context, Control& control, Handlers& handlers, LargeReceives& large)
+    : context_(context),
+      control_(control),
+      handlers_(handlers),
+      large_(large),
+      scratch_(context.limits.transport.frame_limit),
+      reserve_(context.limits.terms.reserve) {}
+
+void Inbox::accept(const Inbound& frame, bool may_call) {
+    PeerState& peer = frame.peer;
+    auto& box = peer.inbox;
+    ReceiveCredit& credit = peer.receive_credit;
+    const std::uint64_t sequence = wire::widen(frame.sequence, credit.received());
+    const auto repeats = [&](const StoredFrame& early) { return early.sequence == sequence; };
+    if (frame.body.empty() || frame.body.size() > peer.body_limit || box.early.find(repeats) != nullptr ||
+        !credit.admit(sequence, wire::blocks_for(frame.body.size()))) [[unlikely]] {
+        context_.malformed(peer, "frame ", frame.sequence, " of ", frame.body.size(),
+                           " bytes is empty, too long, repeated, or beyond its sender's credit");
+        return;
+    }
+    if (sequence != credit.received()) [[unlikely]] {
+        hold_early(peer, frame.body, sequence);
+        return;
+    }
+
+    credit.count_in_order();
+    const Bytes rest = box.held.empty() ? handle(peer, frame.body, frame.buffer, may_call) : frame.body;
+    if (rest.empty()) [[likely]] {
+        consume(peer, frame.body.size());
+    } else {
+        box.held.push_back(hold(frame.body, sequence));
+        box.held.back()->handled = static_cast<std::uint32_t>(frame.body.size() - rest.size());
+    }
+    while (!box.early.empty() && box.early.front()->sequence == credit.received()) {
+        box.held.push_back(box.early.pop_front());
+        credit.count_in_order();
+    }
+    if (!box.held.empty() && !stalled_.contains(peer)) ready_.add_once(peer);
+    control_.consider_receipt(peer);
+}
+
+StoredFrame& Inbox::hold(Bytes body, std::uint64_t sequence) {
+    StoredFrame& frame = context_.store.create();
+    context_.store.append(frame, body);
+    frame.sequence = sequence;
+    ++frames_held_;
+    ++context_.statistics.frames_held;
+    return frame;
+}
+
+void Inbox::hold_early(PeerState& peer, Bytes body, std::uint64_t sequence) {
+    StoredFrame* previous = nullptr;
+    for (StoredFrame* each = peer.inbox.early.front(); each != nullptr && each->sequence < sequence; each = each->next) {
+        previous = each;
+    }
+    peer.inbox.early.insert_after(previous, hold(body, sequence));
+}
+
+// Returns the records that must wait.
+Bytes Inbox::handle(PeerState& peer, Bytes records, std::optional<std::uint32_t> buffer, bool may_call) {
+    while (!records.empty()) {
+        Bytes rest = records;
+        const std::optional<wire::Record> record = wire::take_record(rest);
+        if (!record) [[unlikely]] {
+            context_.malformed(peer, "a record is empty, or runs past the end of its frame");
+            return {};
+        }
+        if (!handle(peer, *record, buffer, may_call)) break;
+        records = rest;
+    }
+    return records;
+}
+
+bool Inbox::handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call) {
+    const wire::RecordHeader& header = record.header;
+    if (header.kind == wire::Kind::offer) return large_.on_offer(peer, header.subject, record.first_item(), may_call);
+    if (!may_call || peer.large_receives.count != 0) return false;
+
+    Batch batch{.source = peer.id, .payloads = record.items.data(), .size = header.size, .count = header.count};
+    if (header.kind != wire::Kind::run) {
+        Bytes payload = record.first_item();
+        const std::optional<wire::Immediate> immediate = wire::take<wire::Immediate>(payload);
+        if (header.kind != wire::Kind::immediate || !immediate) [[unlikely]] {
+            context_.malformed(peer, "a record of kind ", static_cast<int>(header.kind), " and ", header.size,
+                               " bytes is not a message");
+            return true;
+        }
+        batch = {peer.id, immediate->get(), false, payload.data(), payload.size(), 1};
+    }
+    handlers_.dispatch(header.subject, batch, buffer);
+    return true;
+}
+
+std::size_t Inbox::drain() {
+    std::size_t count = 0;
+    ready_.drain([&](PeerState& peer) {
+        FrameQueue& held = peer.inbox.held;
+        while (!held.empty()) {
+            StoredFrame& frame = *held.front();
+            FrameStore::copy(frame, scratch_.data());
+            const Bytes records = Bytes(scratch_).first(frame.size).subspan(frame.handled);
+            const Bytes rest = handle(peer, records, std::nullopt, true);
+            if (rest.size() != records.size()) ++count;
+            if (!rest.empty()) {
+                frame.handled = frame.size - static_cast<std::uint32_t>(rest.size());
+                stalled_.add_once(peer);
+                break;
+            }
+            drop(peer, held.pop_front());
+        }
+        control_.consider_receipt(peer);
+    });
+    return count;
+}
+
+void Inbox::resume_stalled() noexcept {
+    stalled_.drain([&](PeerState& peer) { ready_.add_once(peer); });
+}
+
+void Inbox::drop(PeerState& peer, StoredFrame& frame) {
+    consume(peer, frame.size);
+    context_.store.destroy(frame);
+    --frames_held_;
+}
+
+void Inbox::consume(PeerState& peer, std::size_t size) {
+    ++frames_handled_;
+    reserve_ += peer.receive_credit.consume(wire::blocks_for(size));
+    if (!borrowers_.empty()) lend();
+}
+
+void Inbox::on_want(PeerState& peer, const wire::Want& want) {
+    if (context_.limits.terms.reserve == 0 || !peer.receive_credit.want(want.limit, wire::blocks_for(peer.body_limit))) {
+        context_.malformed(peer, "it asks for more credit than a frame can need");
+        return;
+    }
+    control_.consider_receipt(peer);
+    borrowers_.add_once(peer);
+    lend();
+}
+
+void Inbox::on_confirm(PeerState& peer, const wire::Confirm& confirm) {
+    peer.receive_credit.confirm_at(confirm.frames);
+    control_.consider_receipt(peer);
+}
+
+// First come, first served. A loan is for exactly one frame that is ready to leave, so it always comes back.
+void Inbox::lend() {
+    while (!borrowers_.empty()) {
+        PeerState& peer = *borrowers_.front();
+        if (!peer.failed()) {
+            if (peer.receive_credit.shortfall() > reserve_) return;
+            reserve_ -= peer.receive_credit.shortfall();
+            peer.receive_credit.borrow();
+            control_.consider_receipt(peer);
+        }
+        borrowers_.pop_front();
+    }
+}
+
+// What arrived in order is still handled.
+void Inbox::abandon(PeerState& peer) {
+    while (!peer.inbox.early.empty()) drop(peer, peer.inbox.early.pop_front());
+    reserve_ += peer.receive_credit.write_off();
+    lend();
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "protocol/context.hpp"
+#include "protocol/control.hpp"
+#include "protocol/handlers.hpp"
+#include "protocol/large_receives.hpp"
+#include "protocol/link.hpp"
+#include "wire/record.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace weft::detail {
+
+/// The receiving half of the message lane. A frame is handled where it lies if it can be. If it is early, or behind a
+/// large message, or the turn may not run handlers, it is copied out and held against its sender's credit, so that the
+/// receive buffers always turn over.
+class Inbox {
+public:
+    Inbox(Context& context, Control& control, Handlers& handlers, LargeReceives& large);
+
+    void accept(const Inbound& frame, bool may_call);
+
+    /// Handles the frames that are held and can go on.
+    std::size_t drain();
+
+    /// Call when a large message has been handled.
+    void resume_stalled() noexcept;
+
+    void on_want(PeerState& peer, const wire::Want& want);
+    void on_confirm(PeerState& peer, const wire::Confirm& confirm);
+    void abandon(PeerState& peer);
+
+    [[nodiscard]] bool has_ready() const noexcept { return !ready_.empty(); }
+    [[nodiscard]] bool empty() const noexcept { return frames_held_ == 0; }
+    [[nodiscard]] std::uint64_t frames_handled() const noexcept { return frames_handled_; }
+
+private:
+    Bytes handle(PeerState& peer, Bytes records, std::optional<std::uint32_t> buffer, bool may_call);
+    bool handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call);
+    StoredFrame& hold(Bytes body, std::uint64_t sequence);
+    void hold_early(PeerState& peer, Bytes body, std::uint64_t sequence);
+    void drop(PeerState& peer, StoredFrame& frame);
+    void consume(PeerState& peer, std::size_t size);
+    void lend();
+
+    Context& context_;
+    Control& control_;
+    Handlers& handlers_;
+    LargeReceives& large_;
+    std::vector<std::byte> scratch_;  // a held frame, in one piece again
+    List<PeerState, &PeerState::next_ready> ready_;
+    List<PeerState, &PeerState::next_stalled> stalled_;
+    List<PeerState, &PeerState::next_borrower> borrowers_;
+    std::uint64_t reserve_;
+    std::size_t frames_held_ = 0;
+    std::uint64_t frames_handled_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,77 @@
+#include "protocol/limits.hpp"
+
+#include "base/quantity.hpp"
+#include "base/text.hpp"
+#include "protocol/frame_store.hpp"
+#include "wire/frame.hpp"
+
+#include <algorithm>
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t largest_frame = 16 * kibibyte;  // rxm's eager size; larger frames complete out of order there
+constexpr std::size_t least_frames_in_memory = 48;    // eight to send from, and six to hold
+
+std::size_t or_auto(std::size_t given, std::size_t automatic) {
+    return (given != 0 ? given : automatic) / payload_alignment * payload_alignment;
+}
+
+Terms choose_terms(std::size_t frame_limit, std::size_t hold_blocks, std::size_t peers) {
+    // shm 1.17 stops for good once 1024 frames are unmatched.
+    constexpr std::size_t frames_in_all = 512;
+    const std::size_t frame_window = std::clamp<std::size_t>(frames_in_all / peers, 4, 128);
+
+    // Credit goes back a quarter of a window at a time, so a window of two frames always comes to have room for one.
+    // Where that is too much, half the budget is a reserve. A window is never empty: one block is the peer's own share
+    // of memory, and lets a lone small message leave without asking.
+    const std::size_t share = hold_blocks / peers;
+    const bool divided = share >= 2 * std::size_t{wire::blocks_for(frame_limit)};
+    return {.frame_limit = static_cast<std::uint32_t>(frame_limit),
+            .window = static_cast<std::uint32_t>(divided ? share : std::max<std::size_t>(share / 2, 1)),
+            .frame_window = static_cast<std::uint32_t>(frame_window),
+            .reserve = static_cast<std::uint32_t>(divided ? 0 : hold_blocks / 2)};
+}
+
+}  // namespace
+
+Limits::Limits(const Settings& settings, std::size_t workers_in_job)
+    : allocation_limit(*settings.allocation_limit), aggregate(*settings.aggregate) {
+    const std::size_t memory = *settings.memory;
+    const std::size_t frame_limit =
+        or_auto(*settings.frame_limit, std::min(largest_frame, memory / least_frames_in_memory));
+    if (frame_limit * least_frames_in_memory > memory) {
+        fail(Code::bad_setting, "WEFT_MEMORY is ", format_size(memory), ", but a WEFT_FRAME_LIMIT of ",
+             format_size(frame_limit), " needs ", format_size(frame_limit * least_frames_in_memory));
+    }
+
+    const std::size_t buffer_count = *settings.receive_buffers;
+    const std::size_t buffer_size = or_auto(*settings.receive_buffer_size, memory / 4 / buffer_count);
+    if (buffer_size < 2 * frame_limit) {
+        fail(Code::bad_setting, "receive buffers of ", format_size(buffer_size), " do not hold two frames of ",
+             format_size(frame_limit),
+             ". Raise WEFT_RECEIVE_BUFFER_SIZE, or lower WEFT_RECEIVE_BUFFERS or WEFT_FRAME_LIMIT.");
+    }
+    transport = {.frame_limit = frame_limit,
+                 .buffer_count = buffer_count,
+                 .buffer_size = buffer_size,
+                 .peers = workers_in_job,
+                 .multi_receive = *settings.multi_receive,
+                 .cq_data = *settings.cq_data,
+                 .rma = *settings.rma,
+                 .wait_descriptor = *settings.wait_descriptor};
+
+    // The backlog is twice the credit given out, so that it can take a reply to everything that credit lets in.
+    send_frames = memory / 6 / frame_limit;
+    hold_blocks = memory / 6 / FrameStore::block_footprint;
+    backlog_bytes = or_auto(*settings.backlog, memory / 3);
+    lease_bytes = memory / 12;
+    terms = choose_terms(frame_limit, hold_blocks, workers_in_job);
+}
+
+std::size_t Limits::buffer_bytes() const noexcept {
+    return transport.buffer_count * transport.buffer_size + send_frames * transport.frame_limit +
+           hold_blocks * FrameStore::block_footprint + backlog_bytes + lease_bytes;
+}
+
+}  // namespace weft::detail

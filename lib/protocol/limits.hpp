@@ -1,0 +1,38 @@
+#pragma once
+
+#include "transport/transport.hpp"
+
+#include <weft/options.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::detail {
+
+/// What a worker tells its peers at start-up about sending to it.
+struct Terms {
+    std::uint32_t frame_limit = 0;
+    std::uint32_t window = 0;        // blocks that each peer may have on their way, or held here
+    std::uint32_t frame_window = 0;  // frames that each peer may have on their way
+    std::uint32_t reserve = 0;       // blocks lent to peers that ask; 0 where the windows divide the whole budget
+};
+
+/// How one worker's memory is divided.
+struct Limits {
+    /// Throws if the resolved settings contradict each other.
+    Limits(const Settings& settings, std::size_t workers_in_job);
+
+    /// Everything that is set aside, as opposed to allocated for a large message.
+    [[nodiscard]] std::size_t buffer_bytes() const noexcept;
+
+    TransportOptions transport;
+    Terms terms;
+    std::size_t send_frames = 0;
+    std::size_t hold_blocks = 0;
+    std::size_t backlog_bytes = 0;
+    std::size_t lease_bytes = 0;
+    std::size_t allocation_limit = 0;
+    bool aggregate = true;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,134 @@
+#include "protocol/link.hpp"
+
+namespace weft::detail {
+namespace {
+
+std::uint32_t& frames_held(PeerState& peer, Priority priority) noexcept {
+    return priority == Priority::bulk ? peer.link.bulk_frames : peer.link.control_frames;
+}
+
+}  // namespace
+
+void SendFrame::on_end(const Status& status) {
+    link->end(*this, status);
+}
+
+Link::Link(Context& context, Receiver& receiver)
+    : context_(context),
+      receiver_(receiver),
+      has_cq_data_(context.transport.info().cq_data),
+      memory_(context.limits.send_frames * context.limits.transport.frame_limit),
+      registration_(context.transport.register_memory(memory_.bytes(), Access::local)),
+      free_count_(context.limits.send_frames) {
+    for (std::size_t index = 0; index < free_count_; ++index) {
+        std::byte* const start = memory_.bytes().data() + index * context.limits.transport.frame_limit;
+        free_.push_back(frames_.emplace_back(*this, start));
+    }
+}
+
+SendFrame* Link::acquire(PeerState& peer, Priority priority) noexcept {
+    // A peer's share shrinks with what is free, so that peers that have stopped reading cannot take it all.
+    constexpr std::size_t free_for_each_held = 4;
+    constexpr std::size_t kept_for_control = 2;
+    std::uint32_t& held = frames_held(peer, priority);
+    const bool allowed = priority == Priority::bulk ? held * free_for_each_held + kept_for_control < free_count_
+                                                    : held < kept_for_control && free_count_ != 0;
+    if (!allowed) return nullptr;
+    ++held;
+    --free_count_;
+    SendFrame& frame = free_.pop_front();
+    frame.peer = &peer;
+    frame.priority = priority;
+    return &frame;
+}
+
+void Link::release(SendFrame& frame) noexcept {
+    --frames_held(*frame.peer, frame.priority);
+    ++free_count_;
+    free_.insert_after(nullptr, frame);
+}
+
+bool Link::congested(const PeerState& peer) const noexcept {
+    constexpr std::uint32_t replies_piling_up = 2;
+    return peer.outbox.backlog_frames > replies_piling_up || context_.backlog.congested();
+}
+
+void Link::stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
+    PeerState& peer = *frame.peer;
+    wire::store(frame.memory, wire::FrameHeader{.token = peer.token_out,
+                                                .sequence = static_cast<std::uint32_t>(peer.send_credit.frames_sent()),
+                                                .receipt = peer.receive_credit.receipt(congested(peer))});
+    const std::uint32_t envelope = wire::Envelope{context_.peers.self(), lane}.pack();
+    std::size_t size = sizeof(wire::FrameHeader) + body_size;
+    if (!has_cq_data_) {
+        wire::store(frame.memory + size, wire::Trailer{envelope});
+        size += sizeof(wire::Trailer);
+    }
+    frame.departure = {.bytes = {frame.memory, size},
+                       .registration = registration_.get(),
+                       .cq_data = has_cq_data_ ? std::optional(envelope) : std::nullopt,
+                       .may_inject = !parting_};
+}
+
+bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
+    PeerState& peer = *frame.peer;
+    stamp(frame, lane, body_size);
+    if (peer.index == context_.peers.self()) {
+        to_self_.push_back(frame);
+    } else {
+        const Status status = peer.failed() ? peer.failure : context_.transport.send(peer.index, frame.departure, frame);
+        if (status.retry()) {
+            ++context_.statistics.retries;
+            return false;
+        }
+        if (!status.pending()) end(frame, status);
+    }
+    ++context_.statistics.frames_sent;
+    peer.link.contacted = true;
+    peer.receive_credit.told();
+    if (peer.receive_credit.withholding()) withheld_.add_once(peer);
+    return true;
+}
+
+void Link::end(SendFrame& frame, const Status& status) {
+    if (status.failed()) [[unlikely]] {
+        context_.fail_peer(*frame.peer, status.message());
+    }
+    release(frame);
+}
+
+std::size_t Link::poll() {
+    std::size_t events = context_.transport.poll(*this);
+    to_self_.drain([&](SendFrame& frame) {
+        receive(frame.departure.bytes, frame.departure.cq_data, std::nullopt);
+        release(frame);
+        ++events;
+    });
+    return events;
+}
+
+void Link::on_frame(const Arrival& arrival) {
+    receive(arrival.bytes, arrival.cq_data, arrival.buffer);
+}
+
+void Link::on_fault(const Status& status) {
+    if (!parting_) context_.faults.report(status);
+}
+
+void Link::receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer) {
+    const std::optional<wire::Frame> frame = wire::decode_frame(bytes, cq_data);
+    PeerState* const peer = frame ? context_.peers.authenticate(frame->envelope.source, frame->header.token) : nullptr;
+    if (peer == nullptr) [[unlikely]] {
+        ++context_.statistics.frames_dropped;
+        return;
+    }
+    if (peer->failed()) [[unlikely]] {
+        return;
+    }
+    ++context_.statistics.frames_received;
+    peer->link.contacted = true;
+    peer->send_credit.absorb(frame->header.receipt);
+    receiver_.on_inbound({*peer, frame->envelope.lane, frame->header.sequence, frame->body, buffer});
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,112 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "base/pages.hpp"
+#include "protocol/context.hpp"
+#include "transport/transport.hpp"
+#include "wire/frame.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+
+namespace weft::detail {
+
+class Link;
+
+/// Bulk frames share the pool fairly. Control frames may take what those leave.
+enum class Priority : std::uint8_t { bulk, control };
+
+struct SendFrame final : Operation {
+    SendFrame(Link& owner, std::byte* start) noexcept : link(&owner), memory(start) {}
+    void on_end(const Status& status) override;
+
+    [[nodiscard]] std::byte* body() const noexcept { return memory + sizeof(wire::FrameHeader); }
+
+    Link* link;
+    std::byte* memory;
+    PeerState* peer = nullptr;
+    Priority priority = Priority::bulk;
+    Departure departure;
+    SendFrame* next = nullptr;
+};
+
+/// A frame that came from a worker of this job.
+struct Inbound {
+    PeerState& peer;
+    wire::Lane lane;
+    std::uint32_t sequence;
+    Bytes body;
+    std::optional<std::uint32_t> buffer;  // the transport's, if the body lies in one
+};
+
+/// Frames to and from the transport: their buffers, headers and tokens. It makes up for a lack of CQ data, and
+/// carries a worker's frames to itself.
+class Link final : private Listener {
+public:
+    class Receiver {
+    public:
+        virtual void on_inbound(const Inbound& frame) = 0;
+
+    protected:
+        ~Receiver() = default;
+    };
+
+    Link(Context& context, Receiver& receiver);
+
+    /// Null if the peer has its share.
+    SendFrame* acquire(PeerState& peer, Priority priority) noexcept;
+    void release(SendFrame& frame) noexcept;
+
+    /// True if the frame is gone: sent, or lost with its peer. If not, it is still the caller's.
+    bool send(SendFrame& frame, wire::Lane lane, std::size_t body_size);
+
+    std::size_t poll();
+
+    /// Visits each peer that was told to hold back and now need not.
+    template <class Visit>
+    void for_each_relieved(Visit visit) {
+        withheld_.drain([&](PeerState& peer) {
+            if (peer.failed() || !peer.receive_credit.withholding()) return;
+            withheld_.push_back(peer);
+            if (!congested(peer)) visit(peer);
+        });
+    }
+
+    [[nodiscard]] bool owes_receipt(const PeerState& peer) const noexcept {
+        return peer.receive_credit.receipt_due() || (peer.receive_credit.withholding() && !congested(peer));
+    }
+
+    /// From here on, frames are not injected, so that `idle()` tells when they have left; and since peers hang up
+    /// when they are done, errors are not news.
+    void begin_farewell() noexcept { parting_ = true; }
+
+    [[nodiscard]] bool idle() const noexcept { return free_count_ == frames_.size(); }
+    [[nodiscard]] bool has_own_frames() const noexcept { return !to_self_.empty(); }
+
+private:
+    friend struct SendFrame;
+
+    void on_frame(const Arrival& arrival) override;
+    void on_fault(const Status& status) override;
+    void receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer);
+    void stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size);
+    void end(SendFrame& frame, const Status& status);
+    [[nodiscard]] bool congested(const PeerState& peer) const noexcept;
+
+    Context& context_;
+    Receiver& receiver_;
+    bool has_cq_data_;
+    Pages memory_;
+    std::unique_ptr<Registration> registration_;
+    std::deque<SendFrame> frames_;
+    List<SendFrame> free_;
+    std::size_t free_count_;
+    List<SendFrame> to_self_;
+    List<PeerState, &PeerState::next_withheld> withheld_;
+    bool parting_ = false;
+};
+
+}  // namespace weft::detail

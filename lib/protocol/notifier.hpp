@@ -1,0 +1,68 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "base/pool.hpp"
+#include "protocol/context.hpp"
+
+#include <weft/completion.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <variant>
+
+namespace weft::detail {
+
+/// Callbacks of operations that have ended, until a turn may run the program's code.
+class Callbacks {
+public:
+    /// Taken from the backlog's budget for each callback that waits here.
+    static constexpr std::size_t footprint = 128;
+
+    explicit Callbacks(Context& context);
+
+    void push(Callback callback, Status status);
+
+    /// Runs those that wait now. The ones that they cause wait for the next turn.
+    std::size_t run();
+
+    [[nodiscard]] bool empty() const noexcept { return due_.empty(); }
+
+private:
+    struct Entry {
+        Entry(Callback function, Status outcome) : callback(std::move(function)), status(std::move(outcome)) {}
+        Callback callback;
+        Status status;
+        std::uint64_t id = 0;
+        Entry* next = nullptr;
+    };
+
+    Context& context_;
+    Pool<Entry> entries_;
+    List<Entry> due_;
+};
+
+/// An operation's hold on its `Completion`. It stays valid whatever the program does with its request or counter.
+class Notifier {
+public:
+    [[nodiscard]] static bool wanted(const Completion& completion) noexcept { return completion.target_.index() != 0; }
+
+    /// Done if an operation may be posted with this completion now.
+    static Status check(const Completion& completion, const BacklogBudget& budget, Origin origin);
+
+    /// For an operation that ended well in the call that posted it. Allocates nothing.
+    static void end_at_once(const Completion& completion, Callbacks& callbacks);
+
+    Notifier() noexcept = default;
+
+    /// For an operation that has been accepted and is pending.
+    explicit Notifier(const Completion& completion);
+
+    /// False if nobody was to be told.
+    bool end(const Status& status, Callbacks& callbacks);
+
+private:
+    std::variant<std::monostate, std::shared_ptr<RequestState>, std::shared_ptr<CounterState>, Callback> target_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,257 @@
+#include "protocol/outbox.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t footprint(std::size_t bytes) noexcept {
+    return wire::blocks_for(bytes) * FrameStore::block_footprint;
+}
+
+constexpr std::size_t record_size(const Item& item) noexcept {
+    return wire::record_header_size + padded(item.size);
+}
+
+bool joins_run(const PeerState& peer, const Item& item) noexcept {
+    const auto& box = peer.outbox;
+    return box.run_at != nullptr && item.kind == wire::Kind::run && box.run.subject == item.handler &&
+           box.run.size == item.size && box.run.count < wire::RecordHeader::max_count;
+}
+
+/// The bytes that the item adds to the frame that is being packed.
+std::size_t growth(const PeerState& peer, const Item& item) noexcept {
+    return joins_run(peer, item) ? padded(item.size) : record_size(item);
+}
+
+/// `write(bytes)` appends to a frame. For a header, it returns where that lies.
+template <class Write>
+void pack(PeerState& peer, const Item& item, Write write) {
+    auto& box = peer.outbox;
+    if (joins_run(peer, item)) {
+        ++box.run.count;
+        wire::store(box.run_at, box.run.pack());
+    } else {
+        box.run = {.kind = item.kind, .subject = item.handler, .size = static_cast<std::uint32_t>(item.size)};
+        std::byte* const header = write(wire::bytes_of(box.run.pack()));
+        box.run_at = item.kind == wire::Kind::run ? header : nullptr;
+    }
+    constexpr std::array<std::byte, payload_alignment> zeros{};
+    if (!item.head.empty()) write(item.head);
+    for (const Bytes part : item.parts) {
+        if (!part.empty()) write(part);
+    }
+    if (padded(item.size) != item.size) write(Bytes(zeros).first(padded(item.size) - item.size));
+}
+
+}  // namespace
+
+bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
+    auto& box = peer.outbox;
+    settle_cursor(peer);
+    if (origin == Origin::outside && (context_.backlog.congested() || peer.send_credit.throttled())) return false;
+    unconfirmed_.add_once(peer);
+    if (!make_room(peer, item)) return enqueue(peer, item, origin);
+
+    pack(peer, item, [&](Bytes bytes) {
+        std::byte* const at = box.open->body() + box.open_size;
+        std::memcpy(at, bytes.data(), bytes.size());
+        box.open_size += static_cast<std::uint32_t>(bytes.size());
+        return at;
+    });
+    if (box.burst != burst_ || !context_.limits.aggregate || box.open_room - box.open_size < padded(item.size)) {
+        box.burst = burst_;
+        send_open(peer);
+        if (box.open == nullptr && box.backlog.empty()) return true;
+    } else if (box.run_at != nullptr && item.size != 0) {
+        expose_cursor(peer);
+    }
+    unsent_.add_once(peer);
+    return true;
+}
+
+bool Outbox::make_room(PeerState& peer, const Item& item) {
+    auto& box = peer.outbox;
+    if (!box.backlog.empty()) return false;
+    if (box.open != nullptr) {
+        if (context_.limits.aggregate && box.open_size + growth(peer, item) <= box.open_room) return true;
+        send_open(peer);
+        if (box.open != nullptr || !box.backlog.empty()) return false;
+    }
+    const std::size_t room = std::min<std::size_t>(peer.body_limit, peer.send_credit.available() * wire::block_size);
+    if (room < record_size(item)) return false;
+    box.open = link_.acquire(peer, Priority::bulk);
+    if (box.open == nullptr) return false;
+    box.open_size = 0;
+    box.open_room = static_cast<std::uint32_t>(room);
+    ++frames_waiting_;
+    return true;
+}
+
+bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
+    auto& box = peer.outbox;
+    unsent_.add_once(peer);
+    StoredFrame* frame = box.backlog.back();
+    const bool sealed = frame == box.backlog.front() && peer.send_credit.asked();
+    const bool fits = frame != nullptr && !sealed && context_.limits.aggregate &&
+                      frame->size + growth(peer, item) <= peer.body_limit;
+
+    // From outside, one frame may wait for each peer: enough that a burst to many peers is not sent one round trip
+    // at a time, and little enough that a peer that has stopped does not hold up the rest.
+    if (origin == Origin::outside && box.backlog_frames > (fits ? 1 : 0)) return false;
+    const std::size_t cost =
+        fits ? footprint(frame->size + growth(peer, item)) - footprint(frame->size) : footprint(record_size(item));
+    if (!context_.backlog.admits(origin, cost)) return false;
+
+    context_.backlog.take(cost);
+    if (!fits) frame = &extend_backlog(peer);
+    pack(peer, item, [&](Bytes bytes) {
+        context_.store.append(*frame, bytes);
+        return FrameStore::tail(*frame, bytes.size());
+    });
+    return true;
+}
+
+StoredFrame& Outbox::extend_backlog(PeerState& peer) {
+    StoredFrame& frame = context_.store.create();
+    peer.outbox.backlog.push_back(frame);
+    ++peer.outbox.backlog_frames;
+    peer.outbox.run_at = nullptr;
+    ++frames_waiting_;
+    return frame;
+}
+
+void Outbox::drop_backlog_front(PeerState& peer) noexcept {
+    StoredFrame& frame = peer.outbox.backlog.pop_front();
+    context_.backlog.give_back(footprint(frame.size));
+    context_.store.destroy(frame);
+    if (--peer.outbox.backlog_frames == 0) peer.outbox.run_at = nullptr;
+    --frames_waiting_;
+}
+
+void Outbox::expose_cursor(PeerState& peer) noexcept {
+    auto& box = peer.outbox;
+    const std::size_t slot = cursor_slot(peer.id);
+    if (cursor_owners_[slot] != nullptr) settle_cursor(*cursor_owners_[slot]);
+    const std::size_t stride = padded(box.run.size);
+    const std::size_t room =
+        std::min<std::size_t>((box.open_room - box.open_size) / stride, wire::RecordHeader::max_count - box.run.count);
+    std::byte* const next = box.open->body() + box.open_size;
+    cursors_[slot] = {peer.id, cursor_key(static_cast<HandlerId>(box.run.subject), box.run.size), next,
+                      next + room * stride};
+    cursor_owners_[slot] = &peer;
+    box.cursor_exposed = true;
+}
+
+void Outbox::settle_cursor(PeerState& peer) noexcept {
+    auto& box = peer.outbox;
+    if (!box.cursor_exposed) return;
+    const std::size_t slot = cursor_slot(peer.id);
+    const auto appended = static_cast<std::uint32_t>(cursors_[slot].next - (box.open->body() + box.open_size));
+    const std::uint32_t count = appended / static_cast<std::uint32_t>(padded(box.run.size));
+    box.open_size += appended;
+    box.run.count += count;
+    wire::store(box.run_at, box.run.pack());
+    context_.statistics.messages_sent += count;
+    context_.statistics.bytes_sent += std::uint64_t{count} * box.run.size;
+    cursors_[slot] = {};
+    cursor_owners_[slot] = nullptr;
+    box.cursor_exposed = false;
+}
+
+void Outbox::settle_cursors() noexcept {
+    for (PeerState* const owner : cursor_owners_) {
+        if (owner != nullptr) settle_cursor(*owner);
+    }
+}
+
+bool Outbox::send(SendFrame& frame, std::size_t size) {
+    PeerState& peer = *frame.peer;
+    if (!link_.send(frame, wire::Lane::messages, size)) return false;
+    peer.send_credit.spend(wire::blocks_for(size));
+    peer.outbox.waiting_for_credit = false;
+    ++frames_sent_;
+    return true;
+}
+
+void Outbox::send_open(PeerState& peer) {
+    auto& box = peer.outbox;
+    settle_cursor(peer);
+    if (!send(*box.open, box.open_size)) {
+        // A peer that is still connecting, or has stopped, must not keep a send frame from the others.
+        if (!box.backlog.empty() || !context_.backlog.admits(Origin::outside, footprint(box.open_size))) return;
+        context_.backlog.take(footprint(box.open_size));
+        context_.store.append(extend_backlog(peer), {box.open->body(), box.open_size});
+        link_.release(*box.open);
+    }
+    box.open = nullptr;
+    if (box.backlog.empty()) box.run_at = nullptr;
+    --frames_waiting_;
+}
+
+void Outbox::send_backlog(PeerState& peer) {
+    auto& box = peer.outbox;
+    while (!box.backlog.empty()) {
+        const StoredFrame& stored = *box.backlog.front();
+        const std::uint32_t blocks = wire::blocks_for(stored.size);
+        if (blocks > peer.send_credit.available()) {
+            if (!std::exchange(box.waiting_for_credit, true)) ++context_.statistics.credit_waits;
+            if (const std::uint64_t limit = peer.send_credit.ask_for(blocks)) {
+                control_.post(peer, wire::Kind::want, wire::Want{limit});
+            }
+            return;
+        }
+        SendFrame* const frame = link_.acquire(peer, Priority::bulk);
+        if (frame != nullptr) FrameStore::copy(stored, frame->body());
+        if (frame == nullptr || !send(*frame, stored.size)) {
+            if (frame != nullptr) link_.release(*frame);
+            unsent_.add_once(peer);
+            return;
+        }
+        drop_backlog_front(peer);
+    }
+}
+
+void Outbox::push() {
+    unsent_.drain([&](PeerState& peer) {
+        if (peer.outbox.open != nullptr) send_open(peer);
+        if (peer.outbox.open != nullptr) {
+            unsent_.add_once(peer);
+        } else {
+            send_backlog(peer);
+        }
+    });
+}
+
+void Outbox::begin_flush() {
+    unconfirmed_.drain([&](PeerState& peer) {
+        auto& box = peer.outbox;
+        const std::uint64_t target = peer.send_credit.frames_sent() + (box.open != nullptr ? 1 : 0) + box.backlog_frames;
+        if (peer.send_credit.frames_received() == target) return;
+        unconfirmed_.push_back(peer);
+        if (std::exchange(box.flush_target, target) != target) {
+            control_.post(peer, wire::Kind::confirm, wire::Confirm{target});
+        }
+    });
+}
+
+Status Outbox::flush_status() const noexcept {
+    const PeerState* const peer = unconfirmed_.find([](const PeerState& candidate) {
+        return candidate.send_credit.frames_received() < candidate.outbox.flush_target;
+    });
+    if (peer == nullptr) return {};
+    return peer->failed() ? peer->failure : Code::pending;
+}
+
+void Outbox::abandon(PeerState& peer) {
+    // The link drops frames to a failed peer, and they stay unconfirmed, so a flush will report their loss.
+    if (peer.outbox.open != nullptr) send_open(peer);
+    while (!peer.outbox.backlog.empty()) {
+        peer.send_credit.spend(0);
+        drop_backlog_front(peer);
+    }
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "protocol/context.hpp"
+#include "protocol/control.hpp"
+#include "protocol/link.hpp"
+#include "wire/record.hpp"
+
+#include <weft/detail/cursor.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::detail {
+
+/// One item for the message lane: `head`, then `parts`.
+struct Item {
+    wire::Kind kind = wire::Kind::run;
+    HandlerId handler = 0;
+    Bytes head = {};
+    Parts parts = {};
+    std::size_t size = 0;  // of them all
+};
+
+/// The sending half of the message lane. The first message of a burst leaves at once, and those that follow are
+/// packed into the peer's open frame. What has no credit or no frame is packed the same way into its backlog.
+class Outbox {
+public:
+    Outbox(Context& context, Link& link, Control& control) noexcept
+        : context_(context), link_(link), control_(control) {}
+
+    /// False if the item is not accepted now.
+    bool post(PeerState& peer, const Item& item, Origin origin);
+
+    /// Sends open frames and backlogs, as far as credit allows.
+    void push();
+
+    /// Lets the next message to each peer leave at once.
+    void end_burst() noexcept { ++burst_; }
+
+    /// Call when a receipt has come from the peer.
+    void resume(PeerState& peer) noexcept {
+        if (!peer.outbox.backlog.empty()) unsent_.add_once(peer);
+    }
+
+    /// Asks every peer to confirm what has been accepted for it so far.
+    void begin_flush();
+    Status flush_status() const noexcept;
+
+    void abandon(PeerState& peer);
+
+    /// Counts the messages that inline code has appended.
+    void settle_cursors() noexcept;
+    [[nodiscard]] CursorTable& cursors() noexcept { return cursors_; }
+
+    /// Whether `push` has something to try. Frames that wait for credit do not count.
+    [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
+    [[nodiscard]] bool empty() const noexcept { return frames_waiting_ == 0; }
+    [[nodiscard]] std::uint64_t frames_sent() const noexcept { return frames_sent_; }
+
+private:
+    bool make_room(PeerState& peer, const Item& item);
+    bool enqueue(PeerState& peer, const Item& item, Origin origin);
+    void expose_cursor(PeerState& peer) noexcept;
+    void settle_cursor(PeerState& peer) noexcept;
+    void send_open(PeerState& peer);
+    void send_backlog(PeerState& peer);
+    bool send(SendFrame& frame, std::size_t size);
+    StoredFrame& extend_backlog(PeerState& peer);
+    void drop_backlog_front(PeerState& peer) noexcept;
+
+    Context& context_;
+    Link& link_;
+    Control& control_;
+    CursorTable cursors_{};
+    std::array<PeerState*, std::tuple_size_v<CursorTable>> cursor_owners_{};
+    List<PeerState, &PeerState::next_unsent> unsent_;
+    List<PeerState, &PeerState::next_unconfirmed> unconfirmed_;
+    std::uint64_t burst_ = 1;
+    std::size_t frames_waiting_ = 0;
+    std::uint64_t frames_sent_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/text.hpp"
+#include "protocol/budget.hpp"
+
+#include <string_view>
+
+namespace weft::detail {
+
+/// Marks this thread as running the program's code inside weft. The rules for handlers hold for every worker that it
+/// uses there, not only the one that called it.
+class CallbackScope {
+public:
+    CallbackScope() noexcept { ++depth; }
+    ~CallbackScope() { --depth; }
+    CallbackScope(const CallbackScope&) = delete;
+    CallbackScope& operator=(const CallbackScope&) = delete;
+
+    [[nodiscard]] static Origin origin() noexcept { return depth != 0 ? Origin::handler : Origin::outside; }
+
+    static void forbid(std::string_view call) {
+        if (depth != 0) [[unlikely]] {
+            fail(Code::wait_in_handler, call, " is not allowed inside a handler, callback or predicate");
+        }
+    }
+
+private:
+    static inline thread_local constinit unsigned depth = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,46 @@
+#include "runtime/event_descriptor.hpp"
+
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include <utility>
+
+namespace weft::detail {
+
+EventDescriptor::EventDescriptor(WorkerCore& core)
+    : core_(core),
+      epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
+      timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create"),
+      bell_(core.sleepers().enlist()) {
+    watch(timer_.get());
+    watch(bell_.descriptor());
+    if (core.transport().descriptor() >= 0) watch(core.transport().descriptor());
+}
+
+void EventDescriptor::watch(int descriptor) {
+    epoll_event event{};
+    event.events = EPOLLIN;
+    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+        const int error = errno;
+        fail(Code::transport_error, "epoll_ctl failed: ", describe_errno(error));
+    }
+}
+
+bool EventDescriptor::arm() {
+    const auto lock = core_.guard();
+    const std::uint64_t generation = core_.sleepers().generation();
+    const std::uint64_t own_wakes = core_.push() ? 1 : 0;
+    core_.sleepers().renew(bell_);
+    const bool woken = std::exchange(generation_seen_, generation + own_wakes) != generation ||
+                       core_.sleepers().generation() != generation_seen_;
+    const Rest rest = woken || core_.has_fault() ? Rest::none : core_.prepare_to_sleep(Caller::program);
+    if (rest == Rest::none) return false;
+
+    const Clock::time_point now = Clock::now();
+    if (std::exchange(events_seen_, core_.events()) != core_.events()) idle_since_ = now;
+    const itimerspec once{{}, {0, std::chrono::nanoseconds(longest_sleep(rest, now - idle_since_)).count()}};
+    timerfd_settime(timer_.get(), 0, &once, nullptr);
+    return true;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,67 @@
+#include <weft/runtime.hpp>
+
+#include "base/settings.hpp"
+#include "bootstrap/launcher.hpp"
+#include "ofi/backend.hpp"
+#include "runtime/runtime_core.hpp"
+
+#include <utility>
+
+namespace weft {
+
+Runtime::Runtime(const Options& options)
+    : Runtime(std::make_unique<detail::RuntimeCore>(options,
+                                                    *detail::ofi::make_backend(options.fabric, detail::job_name()))) {}
+
+Runtime::Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept : core_(std::move(core)) {}
+
+Runtime::~Runtime() {
+    // A handler on one worker's thread may use another worker.
+    for (const auto& worker : core_->workers()) worker->stop_thread();
+}
+
+Rank Runtime::rank() const noexcept {
+    return core_->job().rank;
+}
+
+std::uint32_t Runtime::size() const noexcept {
+    return core_->job().size;
+}
+
+const ProviderInfo& Runtime::provider() const noexcept {
+    return core_->workers().front()->transport().info();
+}
+
+Worker& Runtime::worker(std::uint16_t index) {
+    const auto& workers = core_->workers();
+    if (index >= workers.size()) {
+        detail::fail(Code::invalid_argument, "worker ", index, " is out of range: Options::workers is ", workers.size());
+    }
+    return workers[index]->worker();
+}
+
+void Runtime::close() {
+    core_->close();
+}
+
+std::string_view version() noexcept {
+    return WEFT_VERSION;
+}
+
+std::string libfabric_version() {
+    return detail::ofi::library_version();
+}
+
+std::vector<ProviderVerdict> survey_providers(const Options& options) {
+    return detail::ofi::survey(options.fabric, std::size_t{options.workers} * (options.job ? options.job->size : 1));
+}
+
+std::vector<SettingInfo> describe_settings(const Settings& settings) {
+    return detail::describe(detail::resolve_settings(settings, detail::read_environment()));
+}
+
+std::vector<std::string> settings_warnings() {
+    return detail::unknown_variables(detail::read_environment());
+}
+
+}  // namespace weft

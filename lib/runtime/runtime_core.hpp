@@ -1,0 +1,39 @@
+#pragma once
+
+#include "base/log.hpp"
+#include "runtime/worker_core.hpp"
+#include "transport/transport.hpp"
+
+#include <weft/options.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+/// Starts and closes this process's workers, in step with the other ranks.
+class RuntimeCore {
+public:
+    RuntimeCore(const Options& options, Backend& backend);
+
+    void close();
+
+    [[nodiscard]] const Job& job() const noexcept { return job_; }
+    [[nodiscard]] const std::vector<std::unique_ptr<WorkerCore>>& workers() const noexcept { return workers_; }
+
+private:
+    std::size_t greet(const Options& options);
+    std::vector<std::string> agree_on_providers(Backend& backend, bool one_host) const;
+    void open(Backend& backend, const std::string& provider, Patience patience);
+    Status quiesce_and_part();
+
+    Job job_;
+    std::uint16_t worker_count_;
+    Settings settings_;
+    std::optional<Limits> limits_;
+    Log log_;
+    std::vector<std::unique_ptr<WorkerCore>> workers_;
+};
+
+}  // namespace weft::detail

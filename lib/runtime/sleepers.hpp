@@ -1,0 +1,50 @@
+#pragma once
+
+#include "base/file_descriptor.hpp"
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+
+namespace weft::detail {
+
+/// Wakes the threads that sleep on a worker. It has eventfds of its own, since `fi_cq_signal` is lost if it comes just
+/// before `fi_trywait`.
+///
+/// To sleep: read `generation()`, test the condition, `enlist()`, and sleep only if the generation is unchanged.
+class Sleepers {
+public:
+    class Bell {
+    public:
+        Bell();
+        [[nodiscard]] int descriptor() const noexcept { return event_.get(); }
+
+    private:
+        friend class Sleepers;
+        enum class State : std::uint8_t { unused, waiting, rung };
+        FileDescriptor event_;
+        State state_ = State::unused;
+    };
+
+    Sleepers() { bells_.emplace_back(); }
+
+    [[nodiscard]] std::uint64_t generation() const noexcept { return generation_.load(); }
+    void wake() noexcept;
+
+    Bell& enlist();
+    void dismiss(Bell& bell) noexcept { reset(bell, Bell::State::unused); }
+
+    /// Silences the bell and keeps it enlisted.
+    void renew(Bell& bell) noexcept { reset(bell, Bell::State::waiting); }
+
+private:
+    void reset(Bell& bell, Bell::State state) noexcept;
+
+    std::atomic<std::uint64_t> generation_ = 0;
+    std::atomic<unsigned> waiting_ = 0;
+    std::mutex mutex_;
+    std::deque<Bell> bells_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,195 @@
+#include "runtime/worker_core.hpp"
+
+#include "runtime/callback_scope.hpp"
+#include "runtime/event_descriptor.hpp"
+#include "runtime/progress_thread.hpp"
+
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+// Inline code takes no lock, so a worker with a progress thread shows it these. They have no room, and never change.
+constinit CursorTable no_cursors{};
+
+std::string message_of(const std::exception_ptr& error) {
+    try {
+        std::rethrow_exception(error);
+    } catch (const std::exception& exception) {
+        return exception.what();
+    } catch (...) {
+        return "an exception of a handler's own type";
+    }
+}
+
+}  // namespace
+
+WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers, Log log,
+                       Patience patience)
+    : worker_(*this),
+      transport_(std::move(transport)),
+      engine_(*transport_, limits, std::move(peers), log),
+      log_(log),
+      patience_(patience) {
+    set_threaded(false, false);
+}
+
+WorkerCore::~WorkerCore() {
+    stop_thread();
+    if (!engine_.is_shut_down() && engine_.has_undelivered()) {
+        log_.warn("the runtime was destroyed without close(), and messages that had not left are lost");
+    }
+    shut_down(false);
+    while (!engine_.faults().empty()) log_.warn("an error was never reported: ", message_of(engine_.faults().take()));
+}
+
+Status WorkerCore::try_send(Peer peer, HandlerId handler, Parts parts, const SendOptions& options, Origin origin) {
+    if (!threaded_) return engine_.send(peer, handler, parts, options, origin);
+
+    const std::scoped_lock lock(lock_);
+    const bool plain = parts.size() == 1 && !options.immediate && !Notifier::wanted(options.completion);
+    Status status = plain && append(engine_.cursors(), peer, handler, parts[0])
+                        ? Status()
+                        : engine_.send(peer, handler, parts, options, origin);
+    if (!in_turn_) note_activity(engine_.rest(handlers_on_thread_) == Rest::sleep ? sent : sent | left_unsent);
+    return status;
+}
+
+bool WorkerCore::push() {
+    const auto lock = guard();
+    if (engine_.is_shut_down()) return false;
+    engine_.push();
+    engine_.end_burst();
+    if (!threaded_ || in_turn_ || engine_.rest(handlers_on_thread_) == Rest::sleep) return false;
+    sleepers_.wake();
+    return true;
+}
+
+void WorkerCore::note_activity(unsigned activity) noexcept {
+    const unsigned news = activity & ~activity_.load(std::memory_order_relaxed);
+    if (news == 0) return;
+    activity_ |= news;
+    if ((news & left_unsent) != 0) sleepers_.wake();
+}
+
+unsigned WorkerCore::take_activity() noexcept {
+    return activity_.load() != 0 ? activity_.exchange(0) : 0;
+}
+
+std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
+    const auto lock = guard();
+    if (engine_.is_shut_down()) return 0;
+    if (!polls(caller)) {
+        push();
+        return 0;
+    }
+    const CallbackScope scope;
+    const bool may_call = calls_program(caller);
+    in_turn_ = true;
+    std::size_t events = engine_.progress({may_call, ends_burst});
+    if (may_call && error_callback_) events += pass_faults_to_callback();
+    in_turn_ = false;
+    events_ += events;
+
+    if (threaded_ && caller == Caller::program) {
+        note_activity(engine_.has_unsent() ? made_progress | left_unsent : made_progress);
+    } else if (threaded_ && events != 0) {
+        sleepers_.wake();
+    }
+    return events;
+}
+
+std::size_t WorkerCore::pass_faults_to_callback() {
+    std::size_t count = 0;
+    for (; !engine_.faults().empty() && error_callback_ && !error_of_callback_; ++count) {
+        const auto callback = error_callback_;  // it may replace itself
+        try {
+            (*callback)(engine_.faults().take());
+        } catch (...) {
+            error_of_callback_ = std::current_exception();
+        }
+    }
+    if (count != 0) engine_.push();
+    return count;
+}
+
+bool WorkerCore::has_fault() noexcept {
+    return error_of_callback_ || (!error_callback_ && !engine_.faults().empty());
+}
+
+void WorkerCore::throw_fault() {
+    const auto lock = guard();
+    if (!has_fault()) [[likely]] {
+        return;
+    }
+    if (!error_of_callback_) std::rethrow_exception(engine_.faults().take());
+    sleepers_.wake();  // the errors behind this one can go to the callback now
+    std::rethrow_exception(std::exchange(error_of_callback_, nullptr));
+}
+
+void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> callback) {
+    const auto lock = guard();
+    error_callback_ = callback ? std::make_shared<decltype(callback)>(std::move(callback)) : nullptr;
+}
+
+bool WorkerCore::step_collective(Purpose purpose, const Totals& values) {
+    const auto lock = guard();
+    Collective& collective = engine_.collective();
+    if (collective.current() == purpose) return !collective.running();
+    // Another call that was left by an exception must end first, since the other workers are still in it.
+    if (!collective.running() && !engine_.is_shut_down()) {
+        collective.begin(purpose, values);
+        sleepers_.wake();
+    }
+    return false;
+}
+
+Rest WorkerCore::prepare_to_sleep(Caller caller) {
+    const auto lock = guard();
+    if (engine_.is_shut_down() || !polls(caller)) return Rest::sleep;
+    const bool may_call = calls_program(caller);
+    if (may_call && error_callback_ && !error_of_callback_ && !engine_.faults().empty()) return Rest::none;
+    const Rest rest = engine_.rest(may_call);
+    if (rest == Rest::none || !transport_->arm()) return Rest::none;
+    return transport_->descriptor() < 0 ? Rest::nap : rest;
+}
+
+EventDescriptor& WorkerCore::event_descriptor() {
+    const auto lock = guard();
+    if (!event_descriptor_) event_descriptor_ = std::make_unique<EventDescriptor>(*this);
+    return *event_descriptor_;
+}
+
+void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
+    threaded_ = threaded;
+    handlers_on_thread_ = handlers_on_thread;
+    worker_.cursors_ = threaded ? &no_cursors : &engine_.cursors();
+}
+
+void WorkerCore::start_thread(const ThreadOptions& options) {
+    if (engine_.is_shut_down()) fail(Code::closed, "cannot start a progress thread: the runtime is closed");
+    stop_thread();
+    set_threaded(true, options.run_handlers);
+    try {
+        thread_ = std::make_unique<ProgressThread>(*this, options);
+    } catch (...) {
+        set_threaded(false, false);
+        throw;
+    }
+}
+
+void WorkerCore::stop_thread() {
+    if (!thread_) return;
+    thread_.reset();
+    set_threaded(false, false);
+}
+
+void WorkerCore::shut_down(bool run_callbacks) {
+    stop_thread();
+    if (engine_.is_shut_down()) return;
+    engine_.shut_down();
+    const CallbackScope scope;
+    if (run_callbacks) engine_.callbacks().run();
+}
+
+}  // namespace weft::detail

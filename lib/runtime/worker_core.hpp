@@ -1,0 +1,114 @@
+#pragma once
+
+#include "protocol/engine.hpp"
+#include "runtime/sleepers.hpp"
+#include "runtime/worker_lock.hpp"
+#include "transport/transport.hpp"
+
+#include <weft/worker.hpp>
+
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+namespace weft::detail {
+
+class EventDescriptor;
+class ProgressThread;
+
+enum class Caller : std::uint8_t { program, progress_thread };
+
+/// How a worker waits.
+struct Patience {
+    Wait mode = Wait::adaptive;
+    bool crowded = false;  // this host has more workers than CPUs, so spinning would only delay the one waited for
+};
+
+/// A worker's engine, and the rules for the threads that use it.
+class WorkerCore {
+public:
+    /// What the program has done since the progress thread last looked.
+    enum Activity : unsigned { made_progress = 1, sent = 2, left_unsent = 4 };
+
+    WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers, Log log, Patience patience);
+    ~WorkerCore();
+    WorkerCore(const WorkerCore&) = delete;
+    WorkerCore& operator=(const WorkerCore&) = delete;
+
+    static WorkerCore& of(const Worker& worker) noexcept { return *worker.core_; }
+    [[nodiscard]] Worker& worker() noexcept { return worker_; }
+
+    /// Holds the lock if the worker has a progress thread. Needed around any use of `engine()`.
+    [[nodiscard]] std::unique_lock<WorkerLock> guard() {
+        return threaded_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
+    }
+    [[nodiscard]] Engine& engine() noexcept { return engine_; }
+
+    Status try_send(Peer peer, HandlerId handler, Parts parts, const SendOptions& options, Origin origin);
+
+    /// True if it woke the sleepers, to hand the progress thread what could not be sent.
+    bool push();
+    std::size_t turn(Caller caller, bool ends_burst);
+
+    /// Throws the oldest error that no callback will take.
+    void throw_fault();
+    [[nodiscard]] bool has_fault() noexcept;
+    void set_error_callback(std::function<void(std::exception_ptr)> callback);
+
+    /// Begins or resumes a collective call. True once it has ended.
+    bool step_collective(Purpose purpose, const Totals& values);
+
+    /// Whether and how the caller may sleep. It arms the transport, if the caller `polls`.
+    Rest prepare_to_sleep(Caller caller);
+
+    /// Whether the caller polls the transport, as opposed to leaving everything to a thread that runs the handlers.
+    [[nodiscard]] bool polls(Caller caller) const noexcept {
+        return caller == Caller::progress_thread || !handlers_on_thread_;
+    }
+
+    [[nodiscard]] const Transport& transport() const noexcept { return *transport_; }
+    [[nodiscard]] Sleepers& sleepers() noexcept { return sleepers_; }
+    [[nodiscard]] const Patience& patience() const noexcept { return patience_; }
+    [[nodiscard]] std::uint64_t events() const noexcept { return events_; }
+    EventDescriptor& event_descriptor();
+    unsigned take_activity() noexcept;
+
+    void start_thread(const ThreadOptions& options);
+    void stop_thread();
+
+    [[nodiscard]] bool is_shut_down() const noexcept { return engine_.is_shut_down(); }
+
+    /// Ends whatever is left, and runs the callbacks of that if asked.
+    void shut_down(bool run_callbacks);
+
+private:
+    [[nodiscard]] bool calls_program(Caller caller) const noexcept {
+        return (caller == Caller::progress_thread) == handlers_on_thread_;
+    }
+    void set_threaded(bool threaded, bool handlers_on_thread);
+    void note_activity(unsigned activity) noexcept;
+    std::size_t pass_faults_to_callback();
+
+    Worker worker_;
+    std::unique_ptr<Transport> transport_;
+    Engine engine_;
+    Log log_;
+    Patience patience_;
+    std::shared_ptr<std::function<void(std::exception_ptr)>> error_callback_;
+    std::exception_ptr error_of_callback_;
+    std::uint64_t events_ = 0;
+
+    // These two change only while there is no progress thread.
+    bool threaded_ = false;
+    bool handlers_on_thread_ = false;
+    bool in_turn_ = false;
+    WorkerLock lock_;
+    std::atomic<unsigned> activity_ = 0;
+    Sleepers sleepers_;
+    std::unique_ptr<EventDescriptor> event_descriptor_;
+    std::unique_ptr<ProgressThread> thread_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "transport/transport.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace weft::detail {
+
+/// The receive buffers of a transport, and the rule for when one may be posted again: the provider has released it,
+/// the frames in it have all completed, and no lease pins it. Providers differ on whether the release comes first,
+/// last or alone, so only the count of bytes tells the second.
+///
+/// Without multi-receive, the same memory is cut into buffers of one frame, each released by its frame.
+class ReceiveRing {
+public:
+    struct Buffer {
+        Operation::Context context;  // first, so that a provider's context pointer is the buffer's address
+        std::span<std::byte> memory;
+        std::uint32_t index = 0;
+
+        std::size_t completed = 0;
+        std::size_t extent = 0;  // the end of the furthest frame that has completed
+        bool released = false;
+        bool damaged = false;
+        bool pinned = false;
+        std::weak_ptr<const void> pin;
+        Buffer* next = nullptr;
+    };
+
+    struct Traits {
+        bool multi_receive = true;
+        bool release_comes_last = false;  // the provider is known never to complete a frame after the release
+        std::size_t max_posted = 0;
+    };
+
+    ReceiveRing(const TransportOptions& options, Traits traits);
+
+    /// All the buffers, to be registered as one.
+    [[nodiscard]] std::span<std::byte> memory() const noexcept;
+
+    /// Null if `context` is not a buffer's.
+    [[nodiscard]] Buffer* find(void* context) noexcept;
+
+    /// Hands a completed frame to the listener. `at` may be null without multi-receive.
+    void deliver(Buffer& buffer, const void* at, std::size_t size, std::optional<std::uint32_t> cq_data,
+                 Listener& listener);
+
+    /// A receive failed, so the buffer's bytes will never add up.
+    void damage(Buffer& buffer);
+
+    void release(Buffer& buffer);
+
+    std::shared_ptr<const void> pin(std::uint32_t index);
+
+    /// Calls `post(buffer)` for each one that is ready, until it returns false.
+    template <class Post>
+    void refill(Post post) {
+        if (pinned_ != 0) collect_unpinned();
+        while (!ready_.empty() && post(*ready_.front())) ready_.pop_front();
+    }
+
+    [[nodiscard]] std::uint64_t cycled() const noexcept { return cycled_; }
+
+private:
+    struct Storage;
+
+    void recycle_if_spent(Buffer& buffer);
+    void collect_unpinned();
+
+    Traits traits_;
+    std::size_t frame_limit_;
+    std::shared_ptr<Storage> storage_;  // shared with leases, which may outlive the ring
+    std::vector<Buffer> buffers_;
+    List<Buffer> ready_;
+    std::size_t pinned_ = 0;
+    std::size_t retired_ = 0;
+    std::uint64_t cycled_ = 0;
+};
+
+}  // namespace weft::detail

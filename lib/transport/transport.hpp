@@ -1,0 +1,155 @@
+#pragma once
+
+#include <weft/info.hpp>
+#include <weft/message.hpp>
+#include <weft/status.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+/// A worker's number in the job, and in its transport's address table.
+using PeerIndex = std::uint32_t;
+
+using Address = std::string;  // opaque bytes
+
+struct RemoteMemory {
+    std::uint64_t address = 0;
+    std::uint64_t key = 0;
+};
+
+/// Memory that the transport may use, until this is destroyed.
+class Registration {
+public:
+    virtual ~Registration() = default;
+
+    void* descriptor = nullptr;  // for local operations
+    RemoteMemory remote;         // of the first byte
+};
+
+enum class Access : std::uint8_t { local, remote_read };
+
+/// Something posted to a transport. It must stay where it is until it ends, or the transport is shut down.
+class Operation {
+public:
+    /// Providers may write to their context, so it leads with room for an `fi_context2`.
+    struct Context {
+        std::array<void*, 8> scratch{};
+        Operation* operation = nullptr;
+    };
+
+    Operation() noexcept { context.operation = this; }
+    Operation(const Operation&) = delete;
+    Operation& operator=(const Operation&) = delete;
+
+    /// Called once, from `poll`, for a post that answered `pending`.
+    virtual void on_end(const Status& status) = 0;
+
+    Context context;
+
+protected:
+    ~Operation() = default;
+};
+
+struct Departure {
+    Bytes bytes;  // not empty, a multiple of 8 long, and no longer than either end's frame limit
+    const Registration* registration = nullptr;
+    std::optional<std::uint32_t> cq_data;
+    bool may_inject = true;  // an injected frame is done at once, but may still be queued when the endpoint closes
+};
+
+struct Arrival {
+    Bytes bytes;  // 8-byte aligned, and valid during `on_frame`
+    std::optional<std::uint32_t> cq_data;
+    std::uint32_t buffer = 0;  // for `pin`
+};
+
+class Listener {
+public:
+    /// Frames come in any order. The listener may post from here, but not poll.
+    virtual void on_frame(const Arrival& arrival) = 0;
+    /// An error that belongs to no operation.
+    virtual void on_fault(const Status& status) = 0;
+
+protected:
+    ~Listener() = default;
+};
+
+/// How a transport is to receive, and which of its features it must do without.
+struct TransportOptions {
+    std::size_t frame_limit = 0;
+    std::size_t buffer_count = 0;
+    std::size_t buffer_size = 0;
+    std::size_t peers = 0;
+    bool multi_receive = true;
+    bool cq_data = true;
+    bool rma = true;
+    bool wait_descriptor = true;
+};
+
+/// Moves frames between workers, reliably. One thread uses it at a time. Posts answer done, pending, retry or a
+/// failure, and never call back.
+class Transport {
+public:
+    virtual ~Transport() = default;
+
+    /// Names and capabilities. The layer above makes up for what is missing.
+    [[nodiscard]] virtual const ProviderInfo& info() const noexcept = 0;
+
+    [[nodiscard]] virtual Address address() const = 0;
+
+    /// Called once, with every worker's address in the order of their indices. Throws.
+    virtual void set_peers(std::span<const Address> addresses) = 0;
+
+    /// Throws, naming the size and the likely limit. Null if the access is local and needs no registration.
+    virtual std::unique_ptr<Registration> register_memory(Bytes memory, Access access) = 0;
+
+    virtual Status send(PeerIndex peer, const Departure& frame, Operation& operation) = 0;
+
+    /// Reads at most `info().read_limit` bytes.
+    virtual Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
+                        Operation& operation) = 0;
+
+    /// Reports a bounded batch of what has happened, and returns how much that was.
+    virtual std::size_t poll(Listener& listener) = 0;
+
+    /// Keeps the bytes of the frame that is arriving, until the result is dropped, on any thread and at any time. Null
+    /// if the buffer cannot be spared.
+    virtual std::shared_ptr<const void> pin(std::uint32_t buffer) = 0;
+
+    /// -1 if there is none.
+    [[nodiscard]] virtual int descriptor() const noexcept = 0;
+
+    /// Whether it is safe to sleep on the descriptor. If not, poll and try again.
+    virtual bool arm() = 0;
+
+    [[nodiscard]] virtual std::uint64_t buffers_cycled() const noexcept = 0;
+
+    /// Closes the endpoint. No operation ends after this, and no memory of one is touched.
+    virtual void shut_down() noexcept = 0;
+};
+
+/// What a kind of transport offers at start-up, before any is open.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    /// The providers that fit the job, the best first. Throws, saying why, if there is none.
+    virtual std::vector<std::string> candidates(std::size_t peers, bool one_host) = 0;
+
+    /// Opens one of the candidates. Throws.
+    virtual std::unique_ptr<Transport> open(const std::string& provider, const TransportOptions& options) = 0;
+};
+
+/// The check that every transport makes before it sends: a frame that is too long would overrun the peer's buffer on
+/// some providers, and an empty one would escape its count of bytes.
+Status check_departure(const Departure& frame, std::size_t frame_limit);
+
+}  // namespace weft::detail

@@ -1,0 +1,39 @@
+project(
+  'weft',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=3'],
+)
+
+cpp = meson.get_compiler('cpp')
+public_includes = include_directories('include')
+internal_includes = include_directories('lib', 'providers')
+version_define = '-DWEFT_VERSION="@0@"'.format(meson.project_version())
+
+# For the source, not the tests. -Dwerror=true makes them errors.
+strict_warnings = cpp.get_supported_arguments(
+  '-Wcast-qual',
+  '-Wconversion',
+  '-Wdouble-promotion',
+  '-Wduplicated-cond',
+  '-Wformat=2',
+  '-Wimplicit-fallthrough',
+  '-Wlogical-op',
+  '-Wold-style-cast',
+  '-Woverloaded-virtual',
+  '-Wshadow=local',
+  '-Wsign-conversion',
+  '-Wsuggest-override',
+)
+
+threads_dep = dependency('threads')
+libfabric_dep = dependency('libfabric', version: '>=1.17', include_type: 'system')
+
+subdir('providers')
+subdir('lib')
+install_subdir('include/weft', install_dir: get_option('includedir'))
+
+subdir('tools')
+subdir('examples')
+subdir('tests')

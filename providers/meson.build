@@ -1,0 +1,9 @@
+ofi_sources = files(
+  'ofi/backend.cpp',
+  'ofi/catalog.cpp',
+  'ofi/endpoint.cpp',
+  'ofi/ofi_transport.cpp',
+  'ofi/quirks.cpp',
+)
+
+sim_sources = files('sim/network.cpp', 'sim/sim_transport.cpp')

@@ -1,0 +1,45 @@
+#include "ofi/backend.hpp"
+
+#include "ofi/catalog.hpp"
+#include "ofi/ofi_transport.hpp"
+
+#include <utility>
+
+namespace weft::detail::ofi {
+namespace {
+
+class OfiBackend final : public Backend {
+public:
+    OfiBackend(Fabric fabric, std::string job_name) : fabric_(std::move(fabric)), job_name_(std::move(job_name)) {}
+
+    std::vector<std::string> candidates(std::size_t peers, bool one_host) override {
+        catalog_ = std::make_unique<Catalog>(Needs{fabric_, peers, one_host});
+        if (catalog_->candidates().empty()) fail(Code::no_provider, catalog_->explain_none());
+        return catalog_->candidates();
+    }
+
+    std::unique_ptr<Transport> open(const std::string& provider, const TransportOptions& options) override {
+        return std::make_unique<OfiTransport>(catalog_->entry_for(provider), options, job_name_);
+    }
+
+private:
+    Fabric fabric_;
+    std::string job_name_;
+    std::unique_ptr<Catalog> catalog_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(Fabric fabric, std::string job_name) {
+    return std::make_unique<OfiBackend>(std::move(fabric), std::move(job_name));
+}
+
+std::vector<ProviderVerdict> survey(Fabric fabric, std::size_t peers) {
+    return Catalog({std::move(fabric), peers, true}).verdicts();
+}
+
+std::string library_version() {
+    return concat(FI_MAJOR(fi_version()), '.', FI_MINOR(fi_version()));
+}
+
+}  // namespace weft::detail::ofi

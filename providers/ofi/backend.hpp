@@ -1,0 +1,22 @@
+#pragma once
+
+#include "transport/transport.hpp"
+
+#include <weft/info.hpp>
+#include <weft/options.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+// All that the rest of weft sees of libfabric.
+namespace weft::detail::ofi {
+
+/// `job_name` goes into the names of the files that a provider makes.
+std::unique_ptr<Backend> make_backend(Fabric fabric, std::string job_name);
+
+std::vector<ProviderVerdict> survey(Fabric fabric, std::size_t peers);
+
+std::string library_version();
+
+}  // namespace weft::detail::ofi

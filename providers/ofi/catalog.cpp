@@ -1,0 +1,212 @@
+#include "ofi/catalog.hpp"
+
+#include "ofi/quirks.hpp"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace weft::detail::ofi {
+namespace {
+
+constexpr std::uint32_t api_version = FI_VERSION(1, 17);
+constexpr int mr_modes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+constexpr std::uint64_t modes = FI_CONTEXT | FI_CONTEXT2;
+
+// The fastest first. Only the first four are taken without being named.
+constexpr std::array<std::string_view, 6> preferred{"efa", "verbs;ofi_rxm", "tcp", "tcp;ofi_rxm", "shm", "net"};
+constexpr std::size_t automatic = 4;
+
+std::size_t preference(std::string_view provider) {
+    return static_cast<std::size_t>(std::find(preferred.begin(), preferred.end(), provider) - preferred.begin());
+}
+
+Info query(const fi_info* hints) {
+    fi_info* entries = nullptr;
+    const int result = fi_getinfo(api_version, nullptr, nullptr, 0, hints, &entries);
+    if (result != 0 && result != -FI_ENODATA) fail(Code::no_provider, "fi_getinfo failed: ", describe(result));
+    return Info(result == 0 ? entries : nullptr);
+}
+
+Info query_for(std::uint64_t capabilities) {
+    const Info hints(fi_allocinfo());
+    if (!hints) throw std::bad_alloc();
+    hints->caps = capabilities;
+    hints->mode = modes;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->domain_attr->mr_mode = mr_modes;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    return query(hints.get());
+}
+
+std::string provider_of(const fi_info& entry) {
+    return text_of(entry.fabric_attr->prov_name);
+}
+
+/// As in FI_PROVIDER, "tcp" also names "tcp;ofi_rxm".
+bool names(std::string_view name, const std::string& provider) {
+    const std::string wanted = lowercase(name);
+    const std::vector<std::string> layers = split(lowercase(provider), ';');
+    return wanted == lowercase(provider) || std::find(layers.begin(), layers.end(), wanted) != layers.end();
+}
+
+bool admits(std::string_view list, const std::string& provider) {
+    if (list.empty()) return true;
+    const bool negated = list.starts_with('^');
+    const std::vector<std::string> listed = split(list.substr(negated ? 1 : 0), ',');
+    return negated != std::any_of(listed.begin(), listed.end(), [&](const auto& name) { return names(name, provider); });
+}
+
+/// Lower is better. A job on one host stays off the network, and one on several needs an address that others can reach.
+int address_cost(const fi_info& entry, bool one_host) {
+    sockaddr_in6 six{};
+    sockaddr_in four{};
+    if (entry.src_addr == nullptr) return 0;
+    std::memcpy(&six, entry.src_addr, std::min(sizeof(six), entry.src_addrlen));
+    std::memcpy(&four, entry.src_addr, std::min(sizeof(four), entry.src_addrlen));
+    const bool is_four = four.sin_family == AF_INET;
+    const bool loopback = is_four ? ntohl(four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                                  : IN6_IS_ADDR_LOOPBACK(&six.sin6_addr);
+    const bool link_local = !is_four && IN6_IS_ADDR_LINKLOCAL(&six.sin6_addr);
+    return (loopback != one_host ? 4 : 0) + (link_local ? 2 : 0) + (is_four ? 0 : 1);
+}
+
+std::string why_absent(std::string_view provider) {
+    if (provider == "efa") return "libfabric found no EFA device, or was built without it";
+    if (provider.starts_with("verbs")) {
+        return "libfabric found no RDMA device with an active port that has an IP address, or was built without it";
+    }
+    if (provider == "shm") return "libfabric does not offer it, as when /dev/shm lacks room for a region for each CPU";
+    if (provider.starts_with("tcp")) return "libfabric found no network interface that is up";
+    return "libfabric does not offer it";
+}
+
+std::string why_unsuitable(const fi_info* entries, const std::string& provider) {
+    std::string reason = why_absent(provider);
+    for (const fi_info* entry = entries; entry != nullptr; entry = entry->next) {
+        if (provider_of(*entry) != provider) continue;
+        if (entry->ep_attr->type == FI_EP_RDM) {
+            return "it lacks ordered sends, multi-receive or RMA, or it needs a mode that weft does not offer";
+        }
+        reason = "it has no reliable datagram (FI_EP_RDM) endpoint in this version of libfabric";
+    }
+    return reason;
+}
+
+}  // namespace
+
+Catalog::Catalog(Needs needs)
+    : needs_(std::move(needs)), variable_(text_of(std::getenv("FI_PROVIDER"))) {  // NOLINT(concurrency-mt-unsafe)
+    // A provider that was named is worth using without multi-receive or RMA.
+    for (const std::uint64_t features : {FI_MULTI_RECV | FI_RMA, FI_RMA, FI_MULTI_RECV, 0ULL}) {
+        entries_ = query_for(FI_MSG | features);
+        for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
+            const bool known = std::count(candidates_.begin(), candidates_.end(), provider_of(*entry)) != 0;
+            if (!known && objection(*entry).empty()) candidates_.push_back(provider_of(*entry));
+        }
+        if (!candidates_.empty() || !named()) break;
+    }
+    std::stable_sort(candidates_.begin(), candidates_.end(),
+                     [](const auto& left, const auto& right) { return preference(left) < preference(right); });
+}
+
+std::string Catalog::not_asked_for(const std::string& provider) const {
+    if (!admits(variable_, provider)) return "FI_PROVIDER excludes it";
+    if (!admits(needs_.fabric.provider, provider)) return "another provider was asked for";
+    if (!named() && preference(provider) >= automatic) return "it is used only when named";
+    return {};
+}
+
+std::string Catalog::unfit(const fi_info& entry) const {
+    const std::string provider = provider_of(entry);
+    const std::string fabric = text_of(entry.fabric_attr->name);
+    const Quirks quirks(provider, fi_version());
+    if (quirks.one_host_only && !needs_.one_host) return "it reaches only one host, and the job is on several";
+    if (needs_.peers > quirks.most_peers) {
+        return concat("it allows ", quirks.most_peers, " peers, and the job has ", needs_.peers, " workers");
+    }
+    if (provider == "efa" && fabric != "efa") return "only its efa fabric has ordering and large messages";
+    if (!needs_.fabric.fabric.empty() && needs_.fabric.fabric != fabric) {
+        return "it has no fabric " + quote(needs_.fabric.fabric);
+    }
+    if (!needs_.fabric.domain.empty() && needs_.fabric.domain != text_of(entry.domain_attr->name)) {
+        return "it has no domain " + quote(needs_.fabric.domain);
+    }
+    if ((entry.tx_attr->msg_order & FI_ORDER_SAS) == 0) return "it does not keep sends in order";
+    return {};
+}
+
+std::string Catalog::objection(const fi_info& entry) const {
+    const std::string reason = not_asked_for(provider_of(entry));
+    return reason.empty() ? unfit(entry) : reason;
+}
+
+const fi_info& Catalog::entry_for(const std::string& provider) const {
+    const bool by_address = Quirks(provider, fi_version()).uses_sockets;
+    const fi_info* best = nullptr;
+    for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
+        if (provider_of(*entry) != provider || !objection(*entry).empty()) continue;
+        if (best == nullptr ||
+            (by_address && address_cost(*entry, needs_.one_host) < address_cost(*best, needs_.one_host))) {
+            best = entry;
+        }
+    }
+    if (best == nullptr) fail(Code::no_provider, quote(provider), " is not a candidate");
+    return *best;
+}
+
+std::vector<ProviderVerdict> Catalog::verdicts() const {
+    std::vector<ProviderVerdict> verdicts;
+    const auto add = [&](const std::string& provider, const std::string& reason) {
+        const auto same = [&](const ProviderVerdict& verdict) { return verdict.provider == provider; };
+        if (std::none_of(verdicts.begin(), verdicts.end(), same)) verdicts.push_back({provider, reason});
+    };
+    for (const std::string& provider : candidates_) add(provider, {});
+    for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
+        add(provider_of(*entry), objection(*entry));
+    }
+    const Info everything = query(nullptr);
+    for (const std::string_view name : std::span(preferred).first(automatic + 1)) {
+        const std::string provider(name);
+        add(provider, admits(variable_, provider) ? why_unsuitable(everything.get(), provider) : not_asked_for(provider));
+    }
+    for (const fi_info* entry = everything.get(); entry != nullptr; entry = entry->next) {
+        add(provider_of(*entry), why_unsuitable(everything.get(), provider_of(*entry)));
+    }
+    return verdicts;
+}
+
+std::string Catalog::explain_none() const {
+    std::vector<std::string> asked;
+    if (!needs_.fabric.provider.empty()) asked.push_back("the provider option " + quote(needs_.fabric.provider));
+    if (!variable_.empty()) asked.push_back("FI_PROVIDER=" + quote(variable_));
+    std::string text = named() ? join(asked, " with ") + " matches no usable provider here."
+                               : "no libfabric provider is usable here.";
+
+    for (const ProviderVerdict& verdict : verdicts()) {
+        if (not_asked_for(verdict.provider).empty()) text += concat(' ', verdict.provider, ": ", verdict.reason, '.');
+    }
+    if (variable_.find_first_of(" \t\r\n") != std::string::npos) text += " libfabric does not ignore blanks in it.";
+
+    std::vector<std::string> usable;
+    for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
+        const std::string provider = provider_of(*entry);
+        const bool known = std::count(usable.begin(), usable.end(), provider) != 0;
+        if (!known && preference(provider) < preferred.size() && unfit(*entry).empty()) usable.push_back(provider);
+    }
+    if (!usable.empty()) text += " Usable: " + join(usable, ", ") + '.';
+    return text + (variable_.empty() ? " Run weft-info for the reasons."
+                                     : " The variable hides other providers: run weft-info without it to see them.");
+}
+
+}  // namespace weft::detail::ofi

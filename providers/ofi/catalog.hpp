@@ -1,0 +1,50 @@
+#pragma once
+
+#include "ofi/handles.hpp"
+
+#include <weft/info.hpp>
+#include <weft/options.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace weft::detail::ofi {
+
+/// What is known of a job when its provider is chosen.
+struct Needs {
+    Fabric fabric;
+    std::size_t peers = 1;
+    bool one_host = true;
+};
+
+/// The providers that libfabric offers here, judged for one job.
+class Catalog {
+public:
+    explicit Catalog(Needs needs);
+
+    /// The best first.
+    [[nodiscard]] const std::vector<std::string>& candidates() const noexcept { return candidates_; }
+
+    /// The domain and address to open a candidate with.
+    [[nodiscard]] const fi_info& entry_for(const std::string& provider) const;
+
+    [[nodiscard]] std::vector<ProviderVerdict> verdicts() const;
+
+    /// Why there is no candidate, and what to do.
+    [[nodiscard]] std::string explain_none() const;
+
+private:
+    [[nodiscard]] bool named() const noexcept { return !needs_.fabric.provider.empty() || !variable_.empty(); }
+    [[nodiscard]] std::string not_asked_for(const std::string& provider) const;
+    [[nodiscard]] std::string unfit(const fi_info& entry) const;
+    [[nodiscard]] std::string objection(const fi_info& entry) const;
+
+    Needs needs_;
+    std::string variable_;  // FI_PROVIDER
+    Info entries_;
+    std::vector<std::string> candidates_;
+};
+
+}  // namespace weft::detail::ofi

@@ -1,0 +1,103 @@
+#include "ofi/endpoint.hpp"
+
+#include <rdma/fi_cm.h>
+#include <unistd.h>
+
+#include <new>
+
+namespace weft::detail::ofi {
+namespace {
+
+Info duplicate(const fi_info& entry) {
+    Info copy(fi_dupinfo(&entry));
+    if (!copy) throw std::bad_alloc();
+    return copy;
+}
+
+/// Calls `open(&pointer)`, and keeps what it opened.
+template <class Object, class Open>
+int open_into(Handle<Object>& handle, Open open) {
+    Object* object = nullptr;
+    const int result = open(&object);
+    if (result == 0) handle.reset(object);
+    return result;
+}
+
+}  // namespace
+
+Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::string_view job_name)
+    : info(duplicate(entry)),
+      quirks(text_of(entry.fabric_attr->prov_name), fi_version()),
+      features{.provider = text_of(entry.fabric_attr->prov_name),
+               .fabric = text_of(entry.fabric_attr->name),
+               .domain = text_of(entry.domain_attr->name),
+               .multi_receive = options.multi_receive && (entry.caps & FI_MULTI_RECV) != 0,
+               .cq_data = options.cq_data && entry.domain_attr->cq_data_size >= sizeof(std::uint32_t),
+               .rma = options.rma && (entry.caps & FI_RMA) != 0,
+               .frame_limit = options.frame_limit,
+               .inject_limit = entry.tx_attr->inject_size,
+               .read_limit = entry.ep_attr->max_msg_size} {
+    if (entry.ep_attr->max_msg_size < options.frame_limit) {
+        fail(Code::no_provider, features.provider, " carries messages of at most ", entry.ep_attr->max_msg_size,
+             " bytes. Set WEFT_FRAME_LIMIT to that or less.");
+    }
+    check(open_into(fabric, [&](auto out) { return fi_fabric(info->fabric_attr, out, nullptr); }), "fi_fabric");
+    check(open_into(domain, [&](auto out) { return fi_domain(fabric.get(), info.get(), out, nullptr); }), "fi_domain");
+
+    fi_av_attr table{};
+    table.type = FI_AV_TABLE;
+    table.count = options.peers;
+    check(open_into(addresses, [&](auto out) { return fi_av_open(domain.get(), &table, out, nullptr); }), "fi_av_open");
+
+    open_completions(options.wait_descriptor && !quirks.descriptor_always_ready);
+    open_endpoint(job_name);
+}
+
+void Endpoint::open_completions(bool with_descriptor) {
+    fi_cq_attr attributes{};
+    attributes.format = FI_CQ_FORMAT_DATA;
+    const auto open = [&](auto out) { return fi_cq_open(domain.get(), &attributes, out, nullptr); };
+
+    attributes.wait_obj = FI_WAIT_FD;
+    features.wait_descriptor = with_descriptor && open_into(completions, open) == 0 &&
+                               fi_control(&completions->fid, FI_GETWAIT, &wait_descriptor) == 0;
+    if (features.wait_descriptor) return;
+    wait_descriptor = -1;
+    attributes.wait_obj = FI_WAIT_NONE;
+    check(open_into(completions, open), "fi_cq_open");
+}
+
+void Endpoint::open_endpoint(std::string_view job_name) {
+    check(open_into(endpoint, [&](auto out) { return fi_endpoint(domain.get(), info.get(), out, nullptr); }),
+          "fi_endpoint");
+    if (quirks.named_by_file) {
+        // weft-run finds the files of a killed rank by this prefix.
+        std::string name = concat("weft-", job_name, '-', getpid(), '-', std::hex, Secrets().next());
+        check(fi_setname(&endpoint->fid, name.data(), name.size() + 1), "fi_setname");
+    }
+    check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "fi_ep_bind");
+    check(fi_ep_bind(endpoint.get(), &completions->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+
+    if (!quirks.minimum_after_enable) set_minimum();
+    check(fi_enable(endpoint.get()), "fi_enable",
+          features.provider.starts_with("verbs")
+              ? "The device may not allow queues this large: lower FI_UNIVERSE_SIZE, or raise ulimit -l."
+              : "");
+    if (quirks.minimum_after_enable) set_minimum();
+}
+
+// A frame that is longer than the space left overruns the buffer on some providers, so less than one is never left.
+void Endpoint::set_minimum() const {
+    if (!features.multi_receive) return;
+    check(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &features.frame_limit, sizeof(std::size_t)),
+          "fi_setopt(FI_OPT_MIN_MULTI_RECV)");
+}
+
+void Endpoint::check(long result, std::string_view call, std::string_view remedy) const {
+    if (result == 0) return;
+    if (result == -FI_EMFILE) remedy = "Raise the limit on descriptors (ulimit -n).";
+    fail(Code::no_provider, call, " failed on ", features.provider, " (", printable(features.domain),
+         "): ", describe(result), '.', remedy.empty() ? "" : " ", remedy);
+}
+
+}  // namespace weft::detail::ofi

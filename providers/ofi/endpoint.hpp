@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/secrets.hpp"
+#include "ofi/handles.hpp"
+#include "ofi/quirks.hpp"
+#include "transport/transport.hpp"
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include <string_view>
+
+namespace weft::detail::ofi {
+
+/// The libfabric objects of one worker, open and enabled. They are declared in the order that closes them correctly.
+struct Endpoint {
+    /// Throws, with the likely cause.
+    Endpoint(const fi_info& entry, const TransportOptions& options, std::string_view job_name);
+
+    /// Throws if `result` is an error.
+    void check(long result, std::string_view call, std::string_view remedy = {}) const;
+
+    Info info;
+    Quirks quirks;
+    ProviderInfo features;
+    int wait_descriptor = -1;
+
+    Handle<fid_fabric> fabric;
+    Handle<fid_domain> domain;
+    Handle<fid_av> addresses;
+    Handle<fid_cq> completions;
+    Handle<fid_ep> endpoint;
+
+private:
+    void open_completions(bool with_descriptor);
+    void open_endpoint(std::string_view job_name);
+    void set_minimum() const;
+};
+
+}  // namespace weft::detail::ofi

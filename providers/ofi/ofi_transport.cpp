@@ -1,0 +1,206 @@
+#include "ofi/ofi_transport.hpp"
+
+#include "base/quantity.hpp"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_rma.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace weft::detail::ofi {
+namespace {
+
+static_assert(sizeof(Operation::Context::scratch) >= sizeof(fi_context2));
+
+constexpr std::size_t completions_in_batch = 32;
+
+class MemoryRegion final : public Registration {
+public:
+    MemoryRegion(fid_mr* region, std::uint64_t address) : region_(region) {
+        descriptor = fi_mr_desc(region);
+        remote = {address, fi_mr_key(region)};
+    }
+
+private:
+    Handle<fid_mr> region_;
+};
+
+void* descriptor_of(const Registration* registration) noexcept {
+    return registration != nullptr ? registration->descriptor : nullptr;
+}
+
+Operation& operation_of(void* context) noexcept {
+    return *static_cast<Operation::Context*>(context)->operation;
+}
+
+std::string locked_memory_limit() {
+    rlimit limit{};
+    return getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ? "unlimited"
+                                                                                     : format_size(limit.rlim_cur);
+}
+
+}  // namespace
+
+OfiTransport::OfiTransport(const fi_info& entry, const TransportOptions& options, std::string_view job_name)
+    : objects_(entry, options, job_name),
+      ring_(options, {objects_.features.multi_receive, objects_.quirks.release_comes_last, entry.rx_attr->size}),
+      ring_registration_(OfiTransport::register_memory(ring_.memory(), Access::local)) {
+    if (const Status status = post_buffers(); status.failed()) {
+        OfiTransport::shut_down();
+        status.throw_if_failed();
+    }
+}
+
+Address OfiTransport::address() const {
+    constexpr std::size_t longest = 256;
+    Address address(longest, '\0');
+    std::size_t size = address.size();
+    objects_.check(fi_getname(&objects_.endpoint->fid, address.data(), &size), "fi_getname");
+    address.resize(size);
+    return address;
+}
+
+void OfiTransport::set_peers(std::span<const Address> addresses) {
+    for (const Address& address : addresses) {
+        const int inserted = fi_av_insert(objects_.addresses.get(), address.c_str(), 1, &peers_.emplace_back(), 0, nullptr);
+        if (inserted == 1) continue;
+        objects_.check(inserted < 0 ? inserted : -FI_EADDRNOTAVAIL, concat("fi_av_insert of worker ", peers_.size() - 1));
+    }
+}
+
+std::unique_ptr<Registration> OfiTransport::register_memory(Bytes memory, Access access) {
+    const fi_domain_attr& domain = *objects_.info->domain_attr;
+    if (access == Access::local && (domain.mr_mode & FI_MR_LOCAL) == 0) return nullptr;
+
+    const std::uint64_t rights = access == Access::remote_read ? FI_REMOTE_READ
+                                                               : FI_SEND | FI_RECV | (info().rma ? FI_READ : 0);
+    const std::size_t key_bits = 8 * std::clamp<std::size_t>(domain.mr_key_size, 1, sizeof(std::uint64_t));
+    fid_mr* region = nullptr;
+    int result = -FI_ENOKEY;
+    for (int attempt = 0; attempt < 8 && result == -FI_ENOKEY; ++attempt) {  // a short key may be taken
+        const std::uint64_t key = (domain.mr_mode & FI_MR_PROV_KEY) != 0 ? 0 : keys_.next() >> (64 - key_bits);
+        result = fi_mr_reg(objects_.domain.get(), memory.data(), memory.size(), rights, 0, key, 0, &region, nullptr);
+    }
+    if (result != 0) {
+        fail(Code::transport_error, "cannot register ", format_size(memory.size()), " with ", info().provider, ": ",
+             describe(result), ". The limit on locked memory (ulimit -l) is ", locked_memory_limit(), '.');
+    }
+    const bool by_address = (domain.mr_mode & FI_MR_VIRT_ADDR) != 0;
+    return std::make_unique<MemoryRegion>(region, by_address ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0);
+}
+
+Status OfiTransport::posted(long result, std::string_view call, Code accepted) const {
+    if (result == 0) [[likely]] {
+        return accepted;
+    }
+    if (result == -FI_EAGAIN) return Code::retry;
+    return failure(Code::transport_error, call, " failed on ", info().provider, ": ", describe(result));
+}
+
+Status OfiTransport::send(PeerIndex peer, const Departure& frame, Operation& operation) {
+    if (Status status = check_departure(frame, info().frame_limit); !status.done()) return status;
+    fid_ep* const endpoint = objects_.endpoint.get();
+    const void* const data = frame.bytes.data();
+    const std::size_t size = frame.bytes.size();
+    if (frame.may_inject && size <= info().inject_limit) {
+        return posted(frame.cq_data ? fi_injectdata(endpoint, data, size, *frame.cq_data, peers_[peer])
+                                    : fi_inject(endpoint, data, size, peers_[peer]),
+                      "fi_inject", Code::done);
+    }
+    void* const descriptor = descriptor_of(frame.registration);
+    return posted(frame.cq_data
+                      ? fi_senddata(endpoint, data, size, descriptor, *frame.cq_data, peers_[peer], &operation.context)
+                      : fi_send(endpoint, data, size, descriptor, peers_[peer], &operation.context),
+                  "fi_send", Code::pending);
+}
+
+Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
+                          const Registration* registration, Operation& operation) {
+    return posted(fi_read(objects_.endpoint.get(), into.data(), into.size(), descriptor_of(registration), peers_[peer],
+                          from.address, from.key, &operation.context),
+                  "fi_read", Code::pending);
+}
+
+Status OfiTransport::post_buffers() {
+    Status status;
+    ring_.refill([&](ReceiveRing::Buffer& buffer) {
+        const iovec memory{buffer.memory.data(), buffer.memory.size()};
+        void* descriptor = descriptor_of(ring_registration_.get());
+        const fi_msg message{&memory, &descriptor, 1, FI_ADDR_UNSPEC, &buffer.context, 0};
+        const std::uint64_t flags = FI_COMPLETION | (info().multi_receive ? FI_MULTI_RECV : 0);
+        status = posted(fi_recvmsg(objects_.endpoint.get(), &message, flags), "fi_recvmsg", Code::done);
+        return status.done();
+    });
+    return status;
+}
+
+std::size_t OfiTransport::poll(Listener& listener) {
+    std::array<fi_cq_data_entry, completions_in_batch> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const ssize_t result = fi_cq_read(objects_.completions.get(), entries.data(), entries.size());
+    const std::size_t count = result > 0 ? static_cast<std::size_t>(result) : 0;
+    for (const fi_cq_data_entry& entry : std::span(entries).first(count)) complete(entry, listener);
+    if (result == -FI_EAVAIL) {
+        complete_with_error(listener);
+    } else if (result < 0 && result != -FI_EAGAIN) {
+        listener.on_fault(posted(result, "fi_cq_read", Code::done));
+    }
+
+    const Status status = post_buffers();
+    if (!std::exchange(posting_fails_, status.failed()) && status.failed()) listener.on_fault(status);
+    return result == -FI_EAVAIL ? 1 : count;
+}
+
+void OfiTransport::complete(const fi_cq_data_entry& entry, Listener& listener) {
+    ReceiveRing::Buffer* const buffer = ring_.find(entry.op_context);
+    if (buffer == nullptr) {
+        if (entry.op_context != nullptr) operation_of(entry.op_context).on_end({});
+        return;
+    }
+    // A release may come alone, as an entry of no length. Frames are never empty.
+    if (entry.len != 0 || !info().multi_receive) {
+        const bool has_data = (entry.flags & FI_REMOTE_CQ_DATA) != 0;
+        ring_.deliver(*buffer, entry.buf, entry.len,
+                      has_data ? std::optional(static_cast<std::uint32_t>(entry.data)) : std::nullopt, listener);
+    }
+    if (info().multi_receive && (entry.flags & FI_MULTI_RECV) != 0) ring_.release(*buffer);
+}
+
+void OfiTransport::complete_with_error(Listener& listener) {
+    fi_cq_err_entry entry{};
+    if (fi_cq_readerr(objects_.completions.get(), &entry, 0) != 1) return;
+
+    std::string cause = describe(entry.err);
+    if (entry.prov_errno != 0) {
+        std::array<char, 256> room{};
+        const char* const detail =
+            fi_cq_strerror(objects_.completions.get(), entry.prov_errno, entry.err_data, room.data(), room.size());
+        cause += concat(" (provider error ", entry.prov_errno, ": ", printable(text_of(detail)), ')');
+    }
+
+    ReceiveRing::Buffer* const buffer = ring_.find(entry.op_context);
+    if (buffer != nullptr) {
+        ring_.damage(*buffer);
+        if (info().multi_receive && (entry.flags & FI_MULTI_RECV) != 0) ring_.release(*buffer);
+    }
+    const char* const what = buffer != nullptr              ? "a receive"
+                             : (entry.flags & FI_RMA) != 0  ? "an RMA read"
+                             : (entry.flags & FI_SEND) != 0 ? "a send"
+                                                            : "an operation";
+    const Status status = failure(Code::transport_error, what, " failed on ", info().provider, ": ", cause);
+    // An injected send has no context, and nor has a failed read on shm.
+    if (buffer == nullptr && entry.op_context != nullptr) {
+        operation_of(entry.op_context).on_end(status);
+    } else {
+        listener.on_fault(status);
+    }
+}
+
+bool OfiTransport::arm() {
+    fid* queue = &objects_.completions->fid;
+    return !info().wait_descriptor || fi_trywait(objects_.fabric.get(), &queue, 1) == FI_SUCCESS;
+}
+
+}  // namespace weft::detail::ofi

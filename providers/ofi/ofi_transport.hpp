@@ -1,0 +1,49 @@
+#pragma once
+
+#include "base/secrets.hpp"
+#include "ofi/endpoint.hpp"
+#include "transport/receive_ring.hpp"
+#include "transport/transport.hpp"
+
+#include <string_view>
+#include <vector>
+
+namespace weft::detail::ofi {
+
+/// Frames over a libfabric RDM endpoint.
+class OfiTransport final : public Transport {
+public:
+    OfiTransport(const fi_info& entry, const TransportOptions& options, std::string_view job_name);
+    ~OfiTransport() override { OfiTransport::shut_down(); }
+
+    [[nodiscard]] const ProviderInfo& info() const noexcept override { return objects_.features; }
+    [[nodiscard]] Address address() const override;
+    void set_peers(std::span<const Address> addresses) override;
+    std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
+    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
+                Operation& operation) override;
+    std::size_t poll(Listener& listener) override;
+    std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
+    [[nodiscard]] int descriptor() const noexcept override { return objects_.wait_descriptor; }
+    bool arm() override;
+    [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
+
+    // Cancelling the posted buffers instead trips assertions in some providers, and others never answer.
+    void shut_down() noexcept override { objects_.endpoint.reset(); }
+
+private:
+    [[nodiscard]] Status posted(long result, std::string_view call, Code accepted) const;
+    Status post_buffers();
+    void complete(const fi_cq_data_entry& entry, Listener& listener);
+    void complete_with_error(Listener& listener);
+
+    Endpoint objects_;
+    Secrets keys_;
+    ReceiveRing ring_;
+    std::unique_ptr<Registration> ring_registration_;
+    std::vector<fi_addr_t> peers_;
+    bool posting_fails_ = false;
+};
+
+}  // namespace weft::detail::ofi

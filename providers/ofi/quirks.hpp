@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+namespace weft::detail::ofi {
+
+/// How providers differ in ways that `fi_info` does not tell.
+struct Quirks {
+    /// For a provider's full name, and the version of the library that is loaded, not of its headers.
+    Quirks(std::string_view provider, std::uint32_t version);
+
+    bool uses_sockets = false;
+    bool one_host_only = false;
+    std::size_t most_peers = std::numeric_limits<std::size_t>::max();
+    bool named_by_file = false;
+    bool minimum_after_enable = false;
+    bool release_comes_last = false;
+    bool descriptor_always_ready = false;
+};
+
+}  // namespace weft::detail::ofi

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "transport/transport.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+// A fabric inside one process, with the habits of real providers and none of their forgiveness. With one thread
+// driving every endpoint, the same seed gives the same run.
+namespace weft::detail::sim {
+
+struct Quirks {
+    enum class Release : std::uint8_t {
+        with_last_placed,     // rxm 1.x and net: other frames may complete after it
+        with_last_completed,  // tcp
+        alone,                // shm, efa and rxm 2.x
+    };
+
+    /// A mixture that depends on the seed alone.
+    static Quirks from_seed(std::uint64_t seed);
+
+    Release release = Release::alone;
+    bool multi_receive = true;
+    bool cq_data = true;
+    bool rma = true;
+    bool wait_descriptor = true;
+    bool needs_descriptors = false;  // FI_MR_LOCAL
+    bool virtual_addresses = false;  // FI_MR_VIRT_ADDR
+    bool reorders = false;           // completions come in any order
+    bool connects_lazily = false;    // "try again" until the peer has polled
+    unsigned retry_percent = 0;
+    unsigned delay_percent = 0;
+    std::size_t inject_limit = 64;
+    std::size_t read_limit = std::numeric_limits<std::size_t>::max();
+    std::size_t registration_limit = std::numeric_limits<std::size_t>::max();
+};
+
+/// A frame on its way.
+struct Packet {
+    PeerIndex from = 0;
+    PeerIndex to = 0;
+    std::vector<std::byte> bytes;
+    std::optional<std::uint32_t> cq_data;
+};
+
+class SimTransport;
+
+class Network {
+public:
+    Network(std::uint64_t seed, const Quirks& quirks) : seed_(seed), quirks_(quirks) {}
+    explicit Network(std::uint64_t seed) : Network(seed, Quirks::from_seed(seed)) {}
+
+    /// The network must outlive what these return.
+    std::unique_ptr<Transport> open(const TransportOptions& options);
+    std::unique_ptr<Backend> backend();
+
+    /// Lets `tamper` see and change each frame that is sent from now on.
+    void intercept(std::function<void(Packet&)> tamper);
+
+    /// Delivers a frame that nobody sent.
+    void forge(Packet packet);
+
+    /// The most frames that ever waited at one endpoint, where a real provider would have queued them without limit.
+    [[nodiscard]] std::size_t longest_queue() const;
+
+private:
+    friend class SimTransport;
+
+    std::uint64_t seed_;
+    Quirks quirks_;
+    mutable std::mutex mutex_;  // for all endpoints
+    std::vector<SimTransport*> endpoints_;
+    std::function<void(Packet&)> tamper_;
+    std::size_t longest_queue_ = 0;
+};
+
+}  // namespace weft::detail::sim

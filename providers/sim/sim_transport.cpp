@@ -1,0 +1,264 @@
+#include "sim/sim_transport.hpp"
+
+#include "base/quantity.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace weft::detail::sim {
+namespace {
+
+constexpr std::size_t events_in_batch = 32;
+constexpr std::size_t most_posted = 256;
+
+bool covers(Bytes outer, Bytes inner) noexcept {
+    return std::less_equal<>()(outer.data(), inner.data()) &&
+           std::less_equal<>()(inner.data() + inner.size(), outer.data() + outer.size());
+}
+
+}  // namespace
+
+class SimTransport::Region final : public Registration {
+public:
+    Region(SimTransport& owner, Bytes bytes) : memory(bytes), owner_(owner) { descriptor = this; }
+    ~Region() override {
+        const std::scoped_lock lock(owner_.network_.mutex_);
+        owner_.readable_.erase(remote.key);
+    }
+    Region(const Region&) = delete;
+    Region& operator=(const Region&) = delete;
+
+    Bytes memory;
+
+private:
+    SimTransport& owner_;
+};
+
+SimTransport::SimTransport(Network& network, const TransportOptions& options)
+    : network_(network),
+      quirks_(network.quirks_),
+      info_{.provider = "sim",
+            .fabric = "sim",
+            .domain = "sim",
+            .multi_receive = options.multi_receive && quirks_.multi_receive,
+            .cq_data = options.cq_data && quirks_.cq_data,
+            .rma = options.rma && quirks_.rma,
+            .wait_descriptor = options.wait_descriptor && quirks_.wait_descriptor,
+            .frame_limit = options.frame_limit,
+            .inject_limit = quirks_.inject_limit,
+            .read_limit = quirks_.read_limit},
+      ring_(options, {info_.multi_receive, quirks_.release != Quirks::Release::with_last_placed, most_posted}),
+      random_(network.seed_) {
+    SimTransport::register_memory(ring_.memory(), Access::local);
+    if (info_.wait_descriptor) bell_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+    post_buffers();
+    const std::scoped_lock lock(network_.mutex_);
+    slot_ = network_.endpoints_.size();
+    network_.endpoints_.push_back(this);
+}
+
+void SimTransport::set_peers(std::span<const Address> addresses) {
+    const std::scoped_lock lock(network_.mutex_);
+    for (const Address& address : addresses) peers_.push_back(std::stoul(address));
+    index_ = static_cast<PeerIndex>(std::find(peers_.begin(), peers_.end(), slot_) - peers_.begin());
+    random_.seed(network_.seed_ * peers_.size() + index_);
+}
+
+std::unique_ptr<Registration> SimTransport::register_memory(Bytes memory, Access access) {
+    if (access == Access::local && !quirks_.needs_descriptors) return nullptr;
+    if (memory.size() > quirks_.registration_limit) {
+        fail(Code::transport_error, "cannot register ", format_size(memory.size()), " with sim: the limit is ",
+             format_size(quirks_.registration_limit), '.');
+    }
+    auto region = std::make_unique<Region>(*this, memory);
+    if (access == Access::remote_read) {
+        const std::scoped_lock lock(network_.mutex_);
+        region->remote = {quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0, random_() | 1};
+        readable_[region->remote.key] = memory;
+    }
+    return region;
+}
+
+Status SimTransport::admit(PeerIndex peer, Bytes memory, const Registration* registration, bool injected) {
+    if (quirks_.needs_descriptors && !injected &&
+        (registration == nullptr || !covers(static_cast<const Region*>(registration->descriptor)->memory, memory))) {
+        return failure(Code::transport_error, "a buffer was posted without its descriptor");
+    }
+    SimTransport* const target = network_.endpoints_[peers_[peer]];
+    if (target == nullptr) return failure(Code::transport_error, "the peer's endpoint is closed");
+    if (quirks_.connects_lazily && !target->connected_.contains(index_) && !connected_.contains(peer)) {
+        target->connecting_.insert(index_);
+        target->ring_bell();
+        return Code::retry;
+    }
+    return chance(quirks_.retry_percent) ? Code::retry : Code::done;
+}
+
+Status SimTransport::send(PeerIndex peer, const Departure& frame, Operation& operation) {
+    if (Status status = check_departure(frame, info_.frame_limit); !status.done()) return status;
+    if (frame.cq_data && !info_.cq_data) return failure(Code::transport_error, "CQ data was sent where there is none");
+    const std::scoped_lock lock(network_.mutex_);
+    const bool injected = frame.may_inject && frame.bytes.size() <= info_.inject_limit;
+    if (Status status = admit(peer, frame.bytes, frame.registration, injected); !status.done()) return status;
+
+    Queued queued{.packet = {index_, peer, {frame.bytes.begin(), frame.bytes.end()}, frame.cq_data}};
+    if (!injected) queued = {queued.packet, this, &operation, frame.bytes, queued.packet.bytes};
+    if (network_.tamper_) network_.tamper_(queued.packet);
+    network_.endpoints_[peers_[peer]]->enqueue(std::move(queued));
+    return injected ? Code::done : Code::pending;
+}
+
+Status SimTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
+                          const Registration* registration, Operation& operation) {
+    if (!info_.rma || into.size() > info_.read_limit) return failure(Code::transport_error, "a read is not allowed");
+    const std::scoped_lock lock(network_.mutex_);
+    if (Status status = admit(peer, into, registration, false); !status.done()) return status;
+    events_.push_back({.packet = {peer, index_, {}, {}}, .operation = &operation, .into = into, .from = from});
+    ring_bell();
+    return Code::pending;
+}
+
+void SimTransport::enqueue(Queued frame) {
+    queue_.push_back(std::move(frame));
+    network_.longest_queue_ = std::max(network_.longest_queue_, queue_.size());
+    ring_bell();
+}
+
+void SimTransport::post_buffers() {
+    ring_.refill([&](ReceiveRing::Buffer& buffer) {
+        std::fill(buffer.memory.begin(), buffer.memory.end(), std::byte{0xdd});  // it is the provider's now
+        posted_.push_back(std::make_shared<Posted>(Posted{.buffer = &buffer}));
+        return true;
+    });
+}
+
+void SimTransport::place_frames() {
+    while (!queue_.empty() && !posted_.empty() && !chance(quirks_.delay_percent)) {
+        Queued frame = std::move(queue_.front());
+        queue_.pop_front();
+        if (frame.sender != nullptr) {
+            const bool intact = std::equal(frame.source.begin(), frame.source.end(), frame.as_posted.begin());
+            frame.sender->events_.push_back(
+                {.operation = frame.operation,
+                 .status = intact ? Status() : failure(Code::transport_error, "a send's buffer changed under it")});
+            frame.sender->ring_bell();
+        }
+
+        const std::shared_ptr<Posted> posted = posted_.front();
+        const std::size_t offset = posted->used;
+        const std::size_t left = posted->buffer->memory.size() - offset;
+        const bool fits = frame.packet.bytes.size() <= left;
+        posted->used += std::min(frame.packet.bytes.size(), left);
+        posted->full = !info_.multi_receive || posted->buffer->memory.size() - posted->used < info_.frame_limit;
+        ++posted->incomplete;
+        if (posted->full) posted_.pop_front();
+        events_.push_back({.posted = posted,
+                           .offset = offset,
+                           .packet = std::move(frame.packet),
+                           .releases = posted->full,
+                           .status = fits ? Status() : failure(Code::transport_error, "a receive was truncated")});
+    }
+}
+
+std::optional<SimTransport::Event> SimTransport::next_event() {
+    const std::scoped_lock lock(network_.mutex_);
+    connected_.merge(connecting_);
+    connecting_.clear();
+    place_frames();
+    if (events_.empty() || chance(quirks_.delay_percent)) return std::nullopt;
+
+    const auto chosen = events_.begin() + static_cast<std::ptrdiff_t>(quirks_.reorders ? random_() % events_.size() : 0);
+    Event event = std::move(*chosen);
+    events_.erase(chosen);
+    if (!event.into.empty()) event.status = copy_from(event.packet.from, event.from, event.into);
+    return event;
+}
+
+Status SimTransport::copy_from(PeerIndex peer, RemoteMemory from, std::span<std::byte> into) const {
+    const SimTransport* const target = network_.endpoints_[peers_[peer]];
+    if (target == nullptr || !target->readable_.contains(from.key)) {
+        return failure(Code::transport_error, "a read named memory that is not registered");
+    }
+    const Bytes memory = target->readable_.at(from.key);
+    const std::uint64_t offset =
+        from.address - (quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0);
+    if (offset > memory.size() || into.size() > memory.size() - offset) {
+        return failure(Code::transport_error, "a read is out of bounds");
+    }
+    std::memcpy(into.data(), memory.data() + offset, into.size());
+    return {};
+}
+
+void SimTransport::complete_frame(const Event& event, Listener& listener) {
+    Posted& posted = *event.posted;
+    ReceiveRing::Buffer& buffer = *posted.buffer;
+    if (event.status.failed()) {
+        ring_.damage(buffer);
+        listener.on_fault(event.status);
+    } else {
+        std::byte* const at = buffer.memory.data() + event.offset;
+        std::copy(event.packet.bytes.begin(), event.packet.bytes.end(), at);
+        ring_.deliver(buffer, at, event.packet.bytes.size(), event.packet.cq_data, listener);
+    }
+    if (!info_.multi_receive) return;
+
+    const bool last = --posted.incomplete == 0 && posted.full;
+    if (quirks_.release == Quirks::Release::with_last_placed ? event.releases : last) {
+        if (quirks_.release != Quirks::Release::alone) {
+            ring_.release(buffer);
+        } else {
+            const std::scoped_lock lock(network_.mutex_);
+            events_.push_back({.posted = event.posted, .offset = buffer.memory.size()});
+        }
+    }
+}
+
+std::size_t SimTransport::poll(Listener& listener) {
+    std::size_t count = 0;
+    for (; count < events_in_batch; ++count) {
+        const std::optional<Event> event = next_event();
+        if (!event) break;
+        if (event->operation != nullptr) {
+            event->operation->on_end(event->status);
+        } else if (event->offset == event->posted->buffer->memory.size()) {
+            ring_.release(*event->posted->buffer);
+        } else {
+            complete_frame(*event, listener);
+        }
+    }
+    post_buffers();
+    return count;
+}
+
+bool SimTransport::arm() {
+    const std::scoped_lock lock(network_.mutex_);
+    eventfd_t rung = 0;
+    if (bell_) eventfd_read(bell_->get(), &rung);
+    armed_ = events_.empty() && connecting_.empty() && (queue_.empty() || posted_.empty());
+    return armed_;
+}
+
+void SimTransport::ring_bell() {
+    if (std::exchange(armed_, false) && bell_) eventfd_write(bell_->get(), 1);
+}
+
+// As with a reset connection, what this endpoint has sent and the peer has not taken is lost.
+void SimTransport::shut_down() noexcept {
+    const std::scoped_lock lock(network_.mutex_);
+    if (std::exchange(network_.endpoints_[slot_], nullptr) == nullptr) return;
+    for (const Queued& frame : queue_) {
+        if (frame.sender == nullptr || frame.sender == this) continue;
+        frame.sender->events_.push_back({.operation = frame.operation, .status = Code::transport_error});
+        frame.sender->ring_bell();
+    }
+    queue_.clear();
+    for (SimTransport* const endpoint : network_.endpoints_) {
+        if (endpoint == nullptr) continue;
+        std::erase_if(endpoint->queue_, [&](const Queued& frame) { return frame.sender == this; });
+    }
+}
+
+}  // namespace weft::detail::sim

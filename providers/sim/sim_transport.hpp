@@ -1,0 +1,98 @@
+#pragma once
+
+#include "base/file_descriptor.hpp"
+#include "sim/network.hpp"
+#include "transport/receive_ring.hpp"
+
+#include <deque>
+#include <map>
+#include <random>
+#include <set>
+#include <vector>
+
+namespace weft::detail::sim {
+
+/// One endpoint. A frame is placed in a posted buffer at one poll and written there only when it completes, and a
+/// send's buffer is checked when its frame is taken. So memory that is reused too early shows, as it would on a NIC.
+class SimTransport final : public Transport {
+public:
+    struct Queued {
+        Packet packet;
+        SimTransport* sender = nullptr;  // if it waits for a completion
+        Operation* operation = nullptr;
+        Bytes source = {};
+        std::vector<std::byte> as_posted = {};
+    };
+
+    SimTransport(Network& network, const TransportOptions& options);
+    ~SimTransport() override { SimTransport::shut_down(); }
+
+    [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
+    [[nodiscard]] Address address() const override { return std::to_string(slot_); }
+    void set_peers(std::span<const Address> addresses) override;
+    std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
+    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
+                Operation& operation) override;
+    std::size_t poll(Listener& listener) override;
+    std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
+    [[nodiscard]] int descriptor() const noexcept override { return bell_ ? bell_->get() : -1; }
+    bool arm() override;
+    [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
+    void shut_down() noexcept override;
+
+    // With the network's mutex held.
+    [[nodiscard]] PeerIndex index() const noexcept { return index_; }
+    void enqueue(Queued frame);
+
+private:
+    class Region;
+
+    struct Posted {
+        ReceiveRing::Buffer* buffer = nullptr;
+        std::size_t used = 0;
+        std::size_t incomplete = 0;
+        bool full = false;
+    };
+
+    /// A frame that has its place, a read, or an operation that has ended.
+    struct Event {
+        std::shared_ptr<Posted> posted = {};
+        std::size_t offset = 0;
+        Packet packet = {};
+        bool releases = false;
+        Operation* operation = nullptr;
+        Status status = {};
+        std::span<std::byte> into = {};
+        RemoteMemory from = {};
+    };
+
+    bool chance(unsigned percent) { return random_() % 100 < percent; }
+    Status admit(PeerIndex peer, Bytes memory, const Registration* registration, bool injected);
+    void post_buffers();
+    void place_frames();
+    std::optional<Event> next_event();
+    Status copy_from(PeerIndex peer, RemoteMemory from, std::span<std::byte> into) const;
+    void complete_frame(const Event& event, Listener& listener);
+    void ring_bell();
+
+    Network& network_;
+    const Quirks& quirks_;
+    ProviderInfo info_;
+    ReceiveRing ring_;
+    std::optional<FileDescriptor> bell_;
+    bool armed_ = false;
+    std::size_t slot_ = 0;
+    PeerIndex index_ = 0;
+    std::vector<std::size_t> peers_;
+    std::mt19937_64 random_;
+
+    std::set<PeerIndex> connecting_;
+    std::set<PeerIndex> connected_;
+    std::map<std::uint64_t, Bytes> readable_;
+    std::deque<Queued> queue_;
+    std::deque<std::shared_ptr<Posted>> posted_;
+    std::deque<Event> events_;
+};
+
+}  // namespace weft::detail::sim

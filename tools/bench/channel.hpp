@@ -1,0 +1,61 @@
+#pragma once
+
+#include "bench/bench.hpp"
+
+#include <weft/message.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+namespace tool::bench {
+
+/// Numbered messages of one size between ranks. Large ones go from one buffer into another of the receiver's own, as
+/// in the OSU benchmarks. When they are verified, each has different bytes and a place of its own.
+class Channel {
+public:
+    static constexpr weft::Message<weft::Bytes> message{1};
+
+    Channel(Bench& bench, std::size_t size, bool verify);
+    ~Channel();
+    Channel(const Channel&) = delete;
+    Channel& operator=(const Channel&) = delete;
+
+    /// Registers `on_message(source)`.
+    template <class Function>
+    void listen(Function on_message) {
+        const auto place = [this](const weft::Offer& offer) { return std::optional(this->place(offer)); };
+        const auto handle = [this, on_message](const weft::Delivery& delivery, weft::Bytes payload) {
+            if (verify_) check(delivery, payload);
+            on_message(delivery.source());
+        };
+        bench_.worker().on(message, handle, {.place = place});
+    }
+
+    void send(weft::Peer peer, std::uint64_t count);
+
+    /// Waits until the large sends have ended.
+    void finish();
+
+private:
+    [[nodiscard]] weft::Bytes payload(weft::Peer source, std::uint64_t number) const noexcept;
+    void send_large(weft::Peer peer);
+    weft::Placement place(const weft::Offer& offer);
+    void check(const weft::Delivery& delivery, weft::Bytes payload);
+
+    Bench& bench_;
+    std::size_t size_;
+    bool verify_;
+    std::optional<bool> large_;  // known at the first send
+    std::vector<std::byte> pattern_;
+    std::deque<std::vector<std::byte>> buffers_;
+    std::vector<std::byte*> free_buffers_;
+    std::uint64_t sent_ = 0;
+    std::vector<std::uint64_t> received_;  // from each rank
+    weft::Counter ended_;
+    std::uint64_t posted_ = 0;
+};
+
+}  // namespace tool::bench

@@ -1,0 +1,65 @@
+#include "bench/report.hpp"
+
+#include "common/job.hpp"
+
+#include <unistd.h>
+
+#include <utility>
+
+namespace tool::bench {
+namespace {
+
+void show_status(const std::string& text) {
+    if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K{}", text);
+}
+
+}  // namespace
+
+Report::Report(std::string test, std::string provider, std::uint32_t ranks, bool json)
+    : test_(std::move(test)), provider_(std::move(provider)), ranks_(ranks), json_(json) {}
+
+void Report::announce(std::size_t size, std::size_t index, std::size_t count) {
+    show_status(fmt::format("measuring {} bytes ({} of {})", size, index + 1, count));
+}
+
+void Report::add(const Result& result) {
+    show_status("");
+    if (!json_) {
+        print_row(result);
+        return;
+    }
+    Json line{{"test", test_},
+              {"provider", provider_},
+              {"ranks", ranks_},
+              {"size", result.size},
+              {"iterations", result.iterations},
+              {"messages_per_s", result.messages_per_s},
+              {"bytes_per_s", result.messages_per_s * static_cast<double>(result.size)},
+              {"max_rss_bytes", result.max_rss_bytes}};
+    if (const auto& latency = result.latency) {
+        line.update({{"mean_us", latency->mean_us},
+                     {"p50_us", latency->p50_us},
+                     {"p99_us", latency->p99_us},
+                     {"p999_us", latency->p999_us}});
+    }
+    print_json(line);
+}
+
+void Report::print_row(const Result& result) {
+    if (!std::exchange(has_heading_, true)) {
+        fmt::print("# {} over {}, {} ranks\n{:>11} {:>11}", test_, provider_, ranks_, "bytes", "iterations");
+        if (result.latency) fmt::print(" {:>10} {:>10} {:>10} {:>10}", "mean us", "p50 us", "p99 us", "p99.9 us");
+        fmt::print(" {:>12} {:>10} {:>8}\n", "messages/s", "MB/s", "RSS MiB");
+    }
+    fmt::print("{:>11} {:>11}", result.size, result.iterations);
+    if (const auto& latency = result.latency) {
+        fmt::print(" {:>10.2f} {:>10.2f} {:>10.2f} {:>10.2f}", latency->mean_us, latency->p50_us, latency->p99_us,
+                   latency->p999_us);
+    }
+    fmt::print(" {:>12.0f} {:>10.2f} {:>8.1f}\n", result.messages_per_s,
+               result.messages_per_s * static_cast<double>(result.size) / 1e6,
+               static_cast<double>(result.max_rss_bytes) / (1U << 20));
+    static_cast<void>(std::fflush(stdout));
+}
+
+}  // namespace tool::bench

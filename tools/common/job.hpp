@@ -1,0 +1,35 @@
+#pragma once
+
+#include <weft/options.hpp>
+
+#include <fmt/core.h>
+#include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+// For the tools that open a runtime.
+namespace tool {
+
+/// Known before the runtime is, so that `--help` under weft-run is printed once.
+inline bool is_first_rank() {
+    const char* const rank = std::getenv("WEFT_RANK");  // NOLINT(concurrency-mt-unsafe)
+    return rank == nullptr || std::string_view(rank) == "0";
+}
+
+inline void add_fabric_options(CLI::App& app, weft::Fabric& fabric) {
+    app.add_option("-p,--provider", fabric.provider, "libfabric provider, such as tcp, shm or verbs")->type_name("NAME");
+    app.add_option("-d,--domain", fabric.domain, "libfabric domain, such as lo or mlx5_0")->type_name("NAME");
+    app.add_option("-f,--fabric", fabric.fabric, "libfabric fabric")->type_name("NAME");
+}
+
+using Json = nlohmann::ordered_json;
+
+inline void print_json(const Json& object) {
+    fmt::print("{}\n", object.dump(-1, ' ', false, Json::error_handler_t::replace));
+    static_cast<void>(std::fflush(stdout));
+}
+
+}  // namespace tool

@@ -1,0 +1,96 @@
+#include "compare/bare_endpoint.hpp"
+
+#include <fmt/core.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+
+#include <stdexcept>
+
+namespace tool::compare {
+namespace {
+
+void check(long result, const char* call) {
+    if (result < 0) throw std::runtime_error(fmt::format("{}: {}", call, fi_strerror(static_cast<int>(-result))));
+}
+
+template <class Handle, class Open>
+void open(Handle& handle, const char* call, Open open_into) {
+    typename Handle::pointer object = nullptr;
+    check(open_into(&object), call);
+    handle.reset(object);
+}
+
+}  // namespace
+
+BareEndpoint::BareEndpoint(const weft::ProviderInfo& like) {
+    const decltype(info_) hints(fi_allocinfo(), fi_freeinfo);
+    hints->caps = FI_MSG;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    open(info_, "fi_getinfo", [&](auto out) { return fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), out); });
+    fi_info* entry = info_.get();
+    while (entry != nullptr && (like.provider != entry->fabric_attr->prov_name || like.fabric != entry->fabric_attr->name ||
+                                like.domain != entry->domain_attr->name)) {
+        entry = entry->next;
+    }
+    if (entry == nullptr) throw std::runtime_error("libfabric does not offer weft's provider to the bare loop");
+
+    fi_av_attr table{};
+    table.type = FI_AV_TABLE;
+    fi_cq_attr queue{};
+    queue.format = FI_CQ_FORMAT_CONTEXT;
+    open(fabric_, "fi_fabric", [&](auto out) { return fi_fabric(entry->fabric_attr, out, nullptr); });
+    open(domain_, "fi_domain", [&](auto out) { return fi_domain(fabric_.get(), entry, out, nullptr); });
+    open(addresses_, "fi_av_open", [&](auto out) { return fi_av_open(domain_.get(), &table, out, nullptr); });
+    open(completions_, "fi_cq_open", [&](auto out) { return fi_cq_open(domain_.get(), &queue, out, nullptr); });
+    open(endpoint_, "fi_endpoint", [&](auto out) { return fi_endpoint(domain_.get(), entry, out, nullptr); });
+    check(fi_ep_bind(endpoint_.get(), &addresses_->fid, 0), "fi_ep_bind");
+    check(fi_ep_bind(endpoint_.get(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+    check(fi_enable(endpoint_.get()), "fi_enable");
+    for (std::uint64_t& slot : slots_) post(slot);
+}
+
+std::vector<std::byte> BareEndpoint::address() const {
+    std::vector<std::byte> address(256);
+    std::size_t size = address.size();
+    check(fi_getname(&endpoint_->fid, address.data(), &size), "fi_getname");
+    return address;
+}
+
+void BareEndpoint::connect(std::span<const std::byte> address) {
+    check(fi_av_insert(addresses_.get(), address.data(), 1, &peer_, 0, nullptr), "fi_av_insert");
+}
+
+void BareEndpoint::post(std::uint64_t& slot) {
+    check(fi_recv(endpoint_.get(), &slot, sizeof(slot), nullptr, FI_ADDR_UNSPEC, &slot), "fi_recv");
+}
+
+// Receives are posted again at the next poll, so that a reply does not wait for that.
+void BareEndpoint::poll() {
+    for (std::uint64_t* const slot : spent_) post(*slot);
+    spent_.clear();
+    std::array<fi_cq_entry, 32> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
+    if (count == -FI_EAGAIN) return;
+    check(count, "fi_cq_read");
+    for (const fi_cq_entry& entry : std::span(entries).first(static_cast<std::size_t>(count))) {
+        spent_.push_back(static_cast<std::uint64_t*>(entry.op_context));
+    }
+    received_ += spent_.size();
+}
+
+void BareEndpoint::send() {
+    const std::uint64_t payload = 0;
+    ssize_t result = 0;
+    while ((result = fi_inject(endpoint_.get(), &payload, sizeof(payload), peer_)) == -FI_EAGAIN) poll();
+    check(result, "fi_inject");
+}
+
+void BareEndpoint::receive(std::uint64_t count) {
+    awaited_ += count;
+    while (received_ < awaited_) poll();
+}
+
+}  // namespace tool::compare

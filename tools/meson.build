@@ -1,0 +1,63 @@
+wanted = get_option('tools')
+tool_deps = []
+foreach name : ['CLI11', 'fmt', 'nlohmann_json']
+  tool_deps += dependency(name, required: wanted, include_type: 'system')
+endforeach
+hwloc_dep = dependency('hwloc', required: wanted, include_type: 'system')
+
+have_tools = hwloc_dep.found()
+foreach dep : tool_deps
+  have_tools = have_tools and dep.found()
+endforeach
+if not have_tools
+  warning('The tools are not built. They need CLI11, fmt, nlohmann-json and hwloc.')
+  subdir_done()
+endif
+
+tool_args = strict_warnings + [version_define]
+installed = {'install': true, 'install_rpath': get_option('prefix') / get_option('libdir')}
+
+weft_run = executable(
+  'weft-run',
+  'run/cores.cpp',
+  'run/exchange.cpp',
+  'run/guardian.cpp',
+  'run/main.cpp',
+  'run/output.cpp',
+  'run/process.cpp',
+  'run/supervisor.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [hwloc_dep],
+  install: true,
+)
+
+weft_info = executable('weft-info', 'info/main.cpp', cpp_args: tool_args, dependencies: tool_deps + [weft_dep], kwargs: installed)
+
+traffic_lib = static_library(
+  'traffic',
+  'bench/bench.cpp',
+  'bench/channel.cpp',
+  'bench/traffic.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep],
+)
+
+weft_bench = executable(
+  'weft-bench',
+  'bench/main.cpp',
+  'bench/options.cpp',
+  'bench/report.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep],
+  link_with: traffic_lib,
+  kwargs: installed,
+)
+
+weft_compare = executable(
+  'weft-compare',
+  'compare/bare_endpoint.cpp',
+  'compare/main.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep, libfabric_dep],
+  link_with: traffic_lib,
+)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "common/descriptor.hpp"
+
+#include <poll.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tool::run {
+
+/// The allgather by which the ranks find each other, over a socket pair for each. A rank writes a 32-bit length and
+/// its bytes. The answer is a length of 0 and every rank's bytes, or the length and text of an error.
+class Exchange {
+public:
+    /// Returns the new rank's end.
+    Descriptor add_rank();
+
+    [[nodiscard]] pollfd interest(std::size_t rank) const noexcept;
+    void serve(std::size_t rank);
+
+    /// Whoever waits for this rank, now or later, is told that it is gone.
+    void rank_ended(std::size_t rank);
+
+private:
+    struct Connection {
+        Descriptor socket;
+        std::string request = {};
+        std::shared_ptr<const std::string> answer = {};
+        std::size_t answered = 0;
+    };
+
+    void answer_if_ready();
+
+    std::vector<Connection> connections_;
+    std::string error_;
+};
+
+}  // namespace tool::run

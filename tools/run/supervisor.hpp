@@ -1,0 +1,68 @@
+#pragma once
+
+#include "common/descriptor.hpp"
+#include "run/exchange.hpp"
+#include "run/guardian.hpp"
+#include "run/output.hpp"
+#include "run/process.hpp"
+
+#include <chrono>
+#include <cstddef>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tool::run {
+
+struct Plan {
+    std::vector<std::string> command;
+    std::size_t ranks = 1;
+    bool bind = true;
+    bool keep_going = false;
+    std::optional<std::chrono::duration<double>> timeout;
+};
+
+/// Starts the ranks of a job, and sees it to its end.
+class Supervisor {
+public:
+    explicit Supervisor(Plan plan);
+    ~Supervisor();
+    Supervisor(const Supervisor&) = delete;
+    Supervisor& operator=(const Supervisor&) = delete;
+
+    /// True if every rank succeeded.
+    bool run();
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    /// Each stage lasts until no rank runs, or until `deadline_`.
+    enum class Stage { running, asked_to_end, killed };
+
+    void start_rank(const std::optional<cpu_set_t>& cpus);
+    void serve_once(Clock::time_point until);
+    void take_signal();
+    void note_endings();
+    void pass_input();
+    void escalate();
+    void end_job(const std::string& reason, int signal);
+    void say(const std::string& text);
+    void clean_up();
+
+    Plan plan_;
+    std::string name_;
+    Descriptor signals_;
+    Guardian guardian_;
+    Exchange exchange_;
+    Output output_;
+    Descriptor input_;  // to rank 0, which as a background group may not read the terminal itself
+    std::deque<Process> processes_;
+    std::vector<LineRelay> relays_;  // two for each rank
+    std::vector<std::size_t> running_;
+    Stage stage_ = Stage::running;
+    Clock::time_point deadline_ = Clock::time_point::max();
+    bool failed_ = false;
+};
+
+}  // namespace tool::run
