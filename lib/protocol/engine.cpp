@@ -54,12 +54,8 @@ Status Engine::send_eager(PeerState& peer, Item item, const SendOptions& options
     return {};
 }
 
-// Receives come first: they return the credit that the sends below need.
-std::size_t Engine::progress(Turn turn) {
-    may_call_ = turn.may_call;
-    if (turn.ends_burst) outbox_.end_burst();
-    std::size_t events = link_.poll();
-    events += bury_failed();
+std::size_t Engine::follow_up(Turn turn) {
+    std::size_t events = bury_failed();
     if (turn.may_call) events += call_program();
     push();
     events += advance_collective();
@@ -148,16 +144,6 @@ std::size_t Engine::bury_failed() {
         ++count;
     });
     return count;
-}
-
-bool Engine::has_unsent() const noexcept {
-    return outbox_.has_unsent() || control_.has_unsent() || large_sends_.has_unsent() || large_receives_.has_unsent();
-}
-
-Rest Engine::rest(bool may_call) const {
-    const bool calls_wait = inbox_.has_ready() || large_receives_.has_deliveries() || !callbacks_.empty();
-    if (link_.has_own_frames() || !context_.newly_failed.empty() || (may_call && calls_wait)) return Rest::none;
-    return has_unsent() ? Rest::nap : Rest::sleep;
 }
 
 void Engine::begin_flush() {

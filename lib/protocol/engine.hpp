@@ -46,11 +46,24 @@ public:
 
     Status send(Peer destination, HandlerId handler, Parts parts, const SendOptions& options, Origin origin);
 
-    /// Returns how many things happened.
-    std::size_t progress(Turn turn);
+    /// Returns how many things happened. Receives come first: they return the credit that sends need. It is inline
+    /// because a poll is often a system call, after which every return is mispredicted.
+    std::size_t progress(Turn turn) {
+        may_call_ = turn.may_call;
+        if (turn.ends_burst) outbox_.end_burst();
+        const std::size_t events = link_.poll();
+        if (events == 0 && !collective_.running() && rest(turn.may_call) == Rest::sleep) return 0;
+        return events + follow_up(turn);
+    }
+
     void push();
     void end_burst() noexcept { outbox_.end_burst(); }
-    [[nodiscard]] Rest rest(bool may_call) const;
+
+    [[nodiscard]] Rest rest(bool may_call) const noexcept {
+        const bool calls_wait = inbox_.has_ready() || large_receives_.has_deliveries() || !callbacks_.empty();
+        if (link_.has_own_frames() || !context_.newly_failed.empty() || (may_call && calls_wait)) return Rest::none;
+        return has_unsent() ? Rest::nap : Rest::sleep;
+    }
 
     void begin_flush();
     Status flush_status() const;
@@ -63,7 +76,9 @@ public:
 
     /// Whether anything that was accepted has yet to leave this worker.
     [[nodiscard]] bool has_undelivered() const noexcept { return !outbox_.empty() || !large_sends_.empty(); }
-    [[nodiscard]] bool has_unsent() const noexcept;
+    [[nodiscard]] bool has_unsent() const noexcept {
+        return outbox_.has_unsent() || control_.has_unsent() || large_sends_.has_unsent() || large_receives_.has_unsent();
+    }
     [[nodiscard]] bool is_shut_down() const noexcept { return stage_ == Stage::shut_down; }
 
     [[nodiscard]] Statistics statistics();
@@ -80,6 +95,7 @@ private:
     void on_inbound(const Inbound& frame) override;
     bool on_control(PeerState& peer, wire::Kind kind, Bytes item);
     Status send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin);
+    std::size_t follow_up(Turn turn);
     std::size_t call_program();
     std::size_t bury_failed();
     std::size_t advance_collective();

@@ -97,8 +97,8 @@ void Link::end(SendFrame& frame, const Status& status) {
     release(frame);
 }
 
-std::size_t Link::poll() {
-    std::size_t events = context_.transport.poll(*this);
+std::size_t Link::receive_own() {
+    std::size_t events = 0;
     to_self_.drain([&](SendFrame& frame) {
         receive(frame.departure.bytes, frame.departure.cq_data, std::nullopt);
         release(frame);

@@ -63,7 +63,10 @@ public:
     /// True if the frame is gone: sent, or lost with its peer. If not, it is still the caller's.
     bool send(SendFrame& frame, wire::Lane lane, std::size_t body_size);
 
-    std::size_t poll();
+    std::size_t poll() {
+        const std::size_t events = context_.transport.poll(*this);
+        return to_self_.empty() ? events : events + receive_own();
+    }
 
     /// Visits each peer that was told to hold back and now need not.
     template <class Visit>
@@ -92,6 +95,7 @@ private:
     void on_frame(const Arrival& arrival) override;
     void on_fault(const Status& status) override;
     void receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer);
+    std::size_t receive_own();
     void stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size);
     void end(SendFrame& frame, const Status& status);
     [[nodiscard]] bool congested(const PeerState& peer) const noexcept;

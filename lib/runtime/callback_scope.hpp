@@ -25,7 +25,8 @@ public:
     }
 
 private:
-    static inline thread_local constinit unsigned depth = 0;
+    // Read on every turn and every slow send, so it must not cost a call to __tls_get_addr.
+    [[gnu::tls_model("initial-exec")]] static inline thread_local constinit unsigned depth = 0;
 };
 
 }  // namespace weft::detail

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 // Waking costs tens of microseconds, so a round trip over tcp is spun out, and a few more are waited out by yielding.
 constexpr Clock::duration spin_time = 50us;
 constexpr Clock::duration yield_time = 500us;
+constexpr unsigned spins_between_clock_reads = 16;
 
 /// A bell on each worker, for one sleep.
 class Enlistment {
@@ -54,11 +55,18 @@ std::uint64_t generation_of(Workers workers) noexcept {
 
 void Idler::idle(std::uint64_t generation, Clock::time_point deadline) {
     if (patience_.mode == Wait::spin) return;
+    if (spins_ != 0) {
+        --spins_;
+        return;
+    }
     const Clock::time_point now = Clock::now();
     if (!since_) since_ = now;
     const Clock::duration idle = now - *since_;
     const bool adaptive = patience_.mode == Wait::adaptive;
-    if (adaptive && idle < spin_time && !patience_.crowded) return;
+    if (adaptive && idle < spin_time && !patience_.crowded) {
+        spins_ = spins_between_clock_reads;
+        return;
+    }
     if (patience_.mode == Wait::yield || (adaptive && idle < yield_time)) {
         std::this_thread::yield();
     } else if (now < deadline) {

@@ -36,6 +36,7 @@ private:
     Caller caller_;
     Patience patience_;
     std::optional<Clock::time_point> since_;
+    unsigned spins_ = 0;
 };
 
 }  // namespace weft::detail

@@ -1,0 +1,119 @@
+#include "support/streams.hpp"
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+using namespace test;
+using weft::Peer;
+using weft::Rank;
+
+TEST_CASE("nobody leaves a barrier before everybody has entered it") {
+    const std::uint32_t ranks = GENERATE(1U, 2U, 3U, 5U);
+    std::atomic<std::uint32_t> entered = 0;
+    run_job({.ranks = ranks}, [&](Member& me) {
+        me.start();
+        for (std::uint32_t round = 1; round <= 30; ++round) {
+            ++entered;
+            me.worker.barrier();
+            EXPECT(entered >= round * me.size);
+        }
+        me.meet();  // a rank that has left may block outside weft
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a sum is exact for integers, and has the same bits on every rank for reals") {
+    const std::uint32_t ranks = GENERATE(1U, 3U, 4U, 6U);
+    std::array<double, 6> sums{};
+    run_job({.ranks = ranks}, [&](Member& me) {
+        me.start();
+        EXPECT_EQ(me.worker.sum(me.rank + 1), me.size * (me.size + 1) / 2);
+        EXPECT_EQ(me.worker.sum(-5), -5 * static_cast<int>(me.size));
+        EXPECT_EQ(me.worker.sum(UINT64_MAX), 0 - std::uint64_t{me.size});
+        sums[me.rank] = me.worker.sum(std::pow(0.1, me.rank));
+        me.runtime.close();
+    });
+    CHECK(std::abs(sums[0] - (1 - std::pow(0.1, ranks)) / 0.9) < 1e-12);
+    for (std::uint32_t rank = 0; rank < ranks; ++rank) {
+        CHECK(std::bit_cast<std::uint64_t>(sums[rank]) == std::bit_cast<std::uint64_t>(sums[0]));
+    }
+}
+
+TEST_CASE("quiesce waits for every message that a message caused, small or large") {
+    const std::uint32_t ranks = GENERATE(1U, 2U, 5U);
+    std::atomic<std::uint64_t> handled = 0;
+    run_job({.ranks = ranks}, [&](Member& me) {
+        constexpr weft::Message<weft::Bytes> branch{1};
+        const std::vector<std::byte> payload(40'000);
+        me.worker.on(branch, [&](const weft::Delivery& delivery, weft::Bytes /*payload*/) {
+            const std::uint32_t depth = delivery.immediate().value();
+            const std::uint64_t number = ++handled;
+            for (std::uint64_t child = 0; depth != 0 && child < 2; ++child) {
+                const std::size_t size = (number + child) % 16 == 0 ? payload.size() : 8;
+                me.worker.send(Rank((number + child) % me.size), branch, weft::Bytes(payload).first(size), {depth - 1});
+            }
+        });
+        me.start();
+        for (std::uint64_t round = 1; round <= 5; ++round) {
+            if (me.rank == round % me.size) me.worker.send(me.next, branch, weft::Bytes(), {7U});
+            me.worker.quiesce();
+            EXPECT_EQ(handled.load(), round * 255);
+            me.worker.barrier();
+        }
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("workers that disagree on a collective call are all told so, and can go on") {
+    run_job({.ranks = 3}, [](Member& me) {
+        me.start();
+        EXPECT_ERROR(me.rank == 2 ? me.worker.quiesce() : me.worker.barrier(), "disagree on a collective call");
+        EXPECT_EQ(me.worker.sum(1), 3);
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a burst sent just before closing is handled, and so are the replies") {
+    run_job({.ranks = 3}, [](Member& me) {
+        constexpr weft::Message<int> ping{1};
+        constexpr weft::Message<int> pong{2};
+        int pongs = 0;
+        me.worker.on(ping, [&](Peer source, int value) { me.worker.send(source, pong, value); });
+        me.worker.on(pong, [&](Peer /*source*/, int /*value*/) { ++pongs; });
+        me.start();
+        for (int value = 0; value < 20'000; ++value) me.worker.send(me.next, ping, value);
+        me.runtime.close();
+        EXPECT_EQ(pongs, 20'000);
+    });
+}
+
+TEST_CASE("a closed runtime refuses sends and waits, and can be closed again") {
+    run_job({}, [](Member& me) {
+        constexpr weft::Message<int> number{1};
+        me.worker.on(number, [](Peer /*source*/, int /*value*/) {});
+        me.start();
+        for (int value = 0; value < 3; ++value) me.worker.send(me.next, number, value);
+        me.runtime.close();
+        EXPECT_ERROR(me.worker.send(me.next, number, 0), "closed: ");
+        EXPECT_ERROR(me.worker.barrier(), "closed: ");
+        EXPECT_ERROR(me.worker.start(), "closed: ");
+        EXPECT_EQ(me.worker.progress(), 0);
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("closing gives up at its deadline when a peer has stopped, and cancels what is pending") {
+    run_job({.settings = {.close_timeout = 200ms, .log = weft::LogLevel::off}, .mode = Mode::manual}, [](Member& me) {
+        if (me.rank == 0) {
+            const auto source = pattern(100'000, 0);
+            weft::Request request;
+            weft::Status heard;
+            me.worker.send(me.next, Streams::message, source, {.completion = request});
+            me.worker.send(me.next, Streams::message, source, {.completion = [&](const auto& end) { heard = end; }});
+            EXPECT_ERROR(me.runtime.close(), "timed_out: closing gave up after 200 ms");
+            EXPECT(request.status().code() == weft::Code::cancelled && heard.code() == weft::Code::cancelled);
+        }
+        me.meet();
+    });
+}

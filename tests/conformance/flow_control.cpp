@@ -1,0 +1,156 @@
+#include "support/streams.hpp"
+
+#include <thread>
+
+using namespace test;
+using weft::Peer;
+using weft::Rank;
+
+namespace {
+constexpr weft::Message<std::uint64_t> request{1};
+constexpr weft::Message<std::uint64_t> reply{2};
+}  // namespace
+
+TEST_CASE("senders that flood a slow handler wait for credit, and nothing is lost") {
+    run_job({.ranks = 6, .settings = {.memory = 256 * 1024}}, [](Member& me) {
+        Streams streams(me, cycle({200}));
+        streams.also = [](const weft::Delivery& /*delivery*/, std::uint64_t number) {
+            if (number % 100 == 0) std::this_thread::sleep_for(200us);
+        };
+        me.start();
+        if (me.rank != 0) streams.send(Rank(0), 2000);
+        me.runtime.close();
+        EXPECT_EQ(streams.total(), me.rank == 0 ? 10'000 : 0);
+        EXPECT(me.rank == 0 || me.worker.statistics().credit_waits != 0);
+    });
+}
+
+TEST_CASE("a receiver that handles nothing stops its sender within the budget, and loses none of a million") {
+    run_job({}, [](Member& me) {
+        constexpr std::uint64_t count = 1'000'000;
+        std::uint64_t value = 0;
+        if (me.rank == 0) {
+            const auto accepted = [&] { return me.worker.try_send(me.next, request, value).accepted(); };
+            for (bool stuck = false; !stuck;) {
+                while (value < count && accepted()) ++value;
+                const std::uint64_t before = value;
+                me.worker.wait_until([] { return false; }, 20ms);
+                if (value < count && accepted()) ++value;
+                stuck = value == before;
+            }
+            EXPECT(value * 8 < me.worker.statistics().buffer_bytes / 6);
+        }
+        me.meet();
+        me.worker.on(request, [&](Peer /*source*/, std::uint64_t got) { EXPECT_EQ(got, value++); });
+        me.start();
+        if (me.rank == 0) {
+            for (; value < count; ++value) me.worker.send(me.next, request, value);
+        }
+        me.runtime.close();
+        EXPECT_EQ(value, count);
+    });
+}
+
+TEST_CASE("peers that flood each other and reply from their handlers all finish") {
+    const bool minimal = GENERATE(true, false);
+    const std::uint32_t ranks = GENERATE(2U, 3U);
+    const bool one_way = GENERATE(false, true);
+    run_job({.ranks = ranks, .settings = minimal ? minimal_settings() : weft::Settings{}}, [&](Member& me) {
+        const std::uint64_t count = one_way && me.rank == 0 ? 0 : minimal ? 20'000 : 400'000;
+        std::uint64_t replies = 0;
+        me.worker.on(request, [&](Peer source, std::uint64_t value) { me.worker.send(source, reply, value); });
+        me.worker.on(reply, [&](Peer /*source*/, std::uint64_t value) { EXPECT_EQ(value, replies++); });
+        me.start();
+        for (std::uint64_t value = 0; value < count; ++value) me.worker.send(one_way ? Rank(0) : me.next, request, value);
+        me.runtime.close();
+        EXPECT_EQ(replies, count);
+    });
+}
+
+TEST_CASE("a worker that forwards to a slow peer slows its own senders") {
+    run_job({.ranks = 3, .settings = {.memory = 192 * 1024}}, [](Member& me) {
+        constexpr std::uint64_t count = 60'000;
+        std::uint64_t arrived = 0;
+        me.worker.on(request, [&](Peer /*source*/, std::uint64_t value) { me.worker.send(Rank(2), reply, value); });
+        me.worker.on(reply, [&](Peer /*source*/, std::uint64_t value) {
+            EXPECT_EQ(value, arrived++);
+            if (value % 500 == 0) std::this_thread::sleep_for(500us);
+        });
+        me.start();
+        for (std::uint64_t value = 0; me.rank == 0 && value < count; ++value) me.worker.send(Rank(1), request, value);
+        me.runtime.close();
+        EXPECT_EQ(arrived, me.rank == 2 ? count : 0);
+    });
+}
+
+TEST_CASE("at the backlog's cap a handler's send is not accepted and says so") {
+    run_job({.settings = minimal_settings()}, [](Member& me) {
+        constexpr weft::Message<void> go{3};
+        std::uint64_t accepted = 0;
+        std::uint64_t arrived = 0;
+        me.worker.on(reply, [&](Peer /*source*/, std::uint64_t value) { EXPECT_EQ(value, arrived++); });
+        me.worker.on(go, [&](Peer /*source*/) {
+            weft::Status status;
+            while ((status = me.worker.try_send(me.next, reply, accepted)).accepted()) ++accepted;
+            EXPECT(status.retry());
+            EXPECT_ERROR(me.worker.send(me.next, reply, accepted), "backlog_full: ");
+            EXPECT(me.worker.statistics().backlog_bytes <= 16 * 1024UL);
+        });
+        me.start();
+        if (me.rank == 0) me.worker.send(me.worker.self(), go);
+        me.worker.quiesce();
+        EXPECT_EQ(me.worker.sum(accepted), me.worker.sum(arrived));
+        EXPECT(me.rank != 0 || accepted > 1000);
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a peer that has stopped does not stall sends to the others") {
+    run_job({.ranks = 3, .mode = Mode::manual}, [](Member& me) {
+        Streams streams(me, cycle({3000}));
+        me.worker.on(request, [](Peer /*source*/, std::uint64_t /*value*/) {});
+        if (me.rank == 0) {
+            for (int round = 0; round < 200; ++round) {
+                while (me.worker.try_send(Rank(2), request, 0).accepted()) {
+                }
+                me.worker.progress();
+            }
+            streams.send(Rank(1), 3000);
+            EXPECT(!me.worker.flush(10ms));
+        }
+        if (me.rank == 1) streams.await(3000);
+        me.meet_while_progressing(me.rank != 2);
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("flush returns only once the receiver has taken the messages") {
+    run_job({.mode = Mode::manual}, [](Member& me) {
+        Streams streams(me, cycle({64}));
+        me.worker.barrier();
+        me.meet();
+        if (me.rank == 0) {
+            streams.send(me.next, 100);
+            EXPECT(!me.worker.flush(50ms));
+        }
+        me.meet();
+        if (me.rank == 0) EXPECT(me.worker.flush(patience));
+        // The sender makes no progress from here on, and need not.
+        me.meet_while_progressing(me.rank == 1);
+        if (me.rank == 1) streams.await(100);
+        me.meet();
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a job too large to divide the budget borrows credit for each frame") {
+    run_job({.ranks = 7, .settings = {.memory = 48 * 1024}}, [](Member& me) {
+        Streams streams(me, cycle({8, 976, 8, 8, 500, 5000}));
+        me.start();
+        for (int round = 0; round < 20; ++round) {
+            for (std::uint32_t to = 0; to < me.size; ++to) streams.send(Rank(to), 3);
+        }
+        me.runtime.close();
+        EXPECT_EQ(streams.total(), 7 * 60);
+    });
+}

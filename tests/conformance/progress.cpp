@@ -1,0 +1,214 @@
+#include "support/streams.hpp"
+
+#include <poll.h>
+#include <sched.h>
+
+#include <array>
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+using namespace test;
+using weft::Peer;
+using weft::Rank;
+using Clock = std::chrono::steady_clock;
+
+namespace {
+
+constexpr weft::Message<int> number{1};
+
+std::size_t progress_threads() {
+    std::size_t count = 0;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+        std::string name;
+        std::ifstream(task.path() / "comm") >> name;
+        count += name == "weft-progress" ? 1U : 0U;
+    }
+    return count;
+}
+
+void ping_pong(Member& me, int rounds) {
+    int received = 0;
+    me.worker.on(number, [&](Peer /*source*/, int value) { EXPECT_EQ(value, received++); });
+    me.start();
+    for (int round = 0; round < rounds; ++round) {
+        if (me.rank == 0) me.worker.send(me.next, number, round);
+        me.until([&] { return received > round; });
+        if (me.rank == 1) me.worker.send(me.next, number, round);
+    }
+    me.runtime.close();
+}
+
+}  // namespace
+
+TEST_CASE("messages go back and forth in each way of waiting") {
+    const weft::Wait wait = GENERATE(weft::Wait::adaptive, weft::Wait::spin, weft::Wait::yield, weft::Wait::sleep);
+    run_job({.settings = {.wait = wait}}, [&](Member& me) { ping_pong(me, wait == weft::Wait::spin ? 20 : 300); });
+}
+
+// A sleep ends by itself after 100 ms, which would hide a lost wake-up. These would then pass the test's deadline.
+TEST_CASE("no wake-up is lost between sleeping peers") {
+    run_job({.settings = {.wait = weft::Wait::sleep}}, [](Member& me) { ping_pong(me, 3000); });
+}
+
+TEST_CASE("a wait on an idle worker returns when its time is up, and not before") {
+    run_job({.ranks = 1}, [](Member& me) {
+        me.start();
+        const Clock::time_point start = Clock::now();
+        EXPECT(!me.worker.wait_until([] { return false; }, 100ms));
+        EXPECT(Clock::now() - start >= 100ms && Clock::now() - start < 10s);
+        EXPECT(!me.worker.wait_until([] { return false; }, 0s) && !me.worker.wait_until([] { return false; }, -1s));
+        me.worker.stop();
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("wake makes a sleeping wait look at its predicate again") {
+    run_job({.ranks = 1, .settings = {.wait = weft::Wait::sleep}}, [](Member& me) {
+        me.start();
+        std::atomic<int> turn = 0;
+        const std::jthread other([&] {
+            for (int round = 0; round < 3000; ++round) {
+                turn.wait(2 * round);
+                ++turn;
+                me.worker.wake();
+            }
+        });
+        for (int round = 1; round <= 3000; ++round) {
+            ++turn;
+            turn.notify_one();
+            me.until([&] { return turn == 2 * round; });
+        }
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("with a progress thread, sends arrive with no further call") {
+    run_job({.mode = target().mode == Mode::handlers ? Mode::handlers : Mode::thread}, [](Member& me) {
+        Streams streams(me, cycle({8, 100}));
+        const auto source = pattern(2'000'000, 1);
+        bool large_came = false;
+        me.worker.on(weft::Message<>{2}, [&](Peer /*source*/, weft::Bytes payload) { large_came = matches(payload, 1); });
+        me.start();
+        weft::Request request;
+        if (me.rank == 0) {
+            me.worker.send(me.next, weft::Message<>{2}, source, {.completion = request});
+            streams.send(me.next, 100);
+        } else {
+            me.until([&] { return streams.total() == 100 && large_came; });
+        }
+        me.meet();
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a progress thread that was not asked to run handlers takes messages and runs none") {
+    run_job({.mode = Mode::thread}, [](Member& me) {
+        const std::thread::id own = std::this_thread::get_id();
+        Streams streams(me, cycle({100}));
+        streams.also = [&](const weft::Delivery& /*delivery*/, std::uint64_t /*number*/) {
+            EXPECT(std::this_thread::get_id() == own);
+        };
+        if (me.rank == 0) {
+            streams.send(me.next, 500);
+            EXPECT(me.worker.flush(patience));
+        }
+        me.meet();
+        EXPECT_EQ(streams.total(), 0);
+        me.runtime.close();
+        EXPECT_EQ(streams.total(), me.rank == 1 ? 500 : 0);
+    });
+}
+
+TEST_CASE("a pinned progress thread runs the handlers from start until stop, and no thread exists unasked") {
+    run_job({.ranks = 1, .mode = Mode::manual}, [](Member& me) {
+        const auto cpu = static_cast<unsigned>(sched_getcpu());
+        std::atomic<int> handled = 0;
+        std::thread::id where;
+        cpu_set_t allowed{};
+        me.worker.on(number, [&](Peer /*source*/, int /*value*/) {
+            where = std::this_thread::get_id();
+            sched_getaffinity(0, sizeof(allowed), &allowed);
+            ++handled;
+            handled.notify_all();
+        });
+        EXPECT_EQ(progress_threads(), 0);
+        EXPECT_ERROR(me.worker.start({.cpu = 100'000}), "cannot pin the progress thread to CPU 100000");
+
+        me.worker.start({.run_handlers = true, .cpu = cpu});
+        EXPECT(progress_threads() >= 1);
+        me.worker.send(me.next, number, 0);
+        handled.wait(0);
+        me.worker.stop();
+        EXPECT(where != std::this_thread::get_id() && CPU_COUNT(&allowed) == 1 && CPU_ISSET(cpu, &allowed));
+
+        me.worker.send(me.next, number, 0);
+        me.runtime.close();
+        EXPECT(handled == 2 && where == std::this_thread::get_id());
+    });
+}
+
+TEST_CASE("the descriptor becomes readable when a message comes") {
+    run_job({.mode = target().mode == Mode::thread ? Mode::thread : Mode::manual}, [](Member& me) {
+        bool came = false;
+        me.worker.on(number, [&](Peer /*source*/, int /*value*/) { came = true; });
+        me.worker.barrier();
+        while (!me.worker.arm()) me.worker.progress();
+        me.meet();
+        if (me.rank == 0) {
+            me.worker.send(me.next, number, 0);
+            EXPECT(me.worker.flush(patience));
+        }
+        for (pollfd readable{me.worker.descriptor(), POLLIN, 0}; me.rank == 1 && !came;) {
+            EXPECT_EQ(poll(&readable, 1, 60'000), 1);
+            do {
+                me.worker.progress();
+            } while (!me.worker.arm());
+        }
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("one thread waits on several workers at once, and closes them all") {
+    const auto adjust = [](std::uint32_t /*rank*/, weft::Options& options) { options.workers = 3; };
+    run_job({.settings = {.wait = weft::Wait::sleep}, .adjust = adjust}, [](Member& me) {
+        std::array<weft::Worker*, 3> workers{};
+        std::atomic<int> hops = 0;
+        for (std::uint16_t index = 0; index < 3; ++index) {
+            weft::Worker& worker = *(workers[index] = &me.runtime.worker(index));
+            EXPECT(worker.self() == Peer(Rank(me.rank), index));
+            worker.on(number, [&, index](Peer source, int left) {
+                EXPECT(source == Peer(me.next, static_cast<std::uint16_t>((index + 2) % 3)));
+                ++hops;
+                if (left != 0) worker.send(Peer(me.next, static_cast<std::uint16_t>((index + 1) % 3)), number, left - 1);
+            });
+        }
+        me.start();
+        me.worker.send(Peer(me.next, 1), number, 299);
+        EXPECT(weft::wait_until(workers, [&] { return hops == 300; }, patience));
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("each worker of a process can have a thread of its own") {
+    const auto adjust = [](std::uint32_t /*rank*/, weft::Options& options) { options.workers = 2; };
+    run_job({.adjust = adjust}, [](Member& me) {
+        std::array<int, 2> totals{};
+        const auto work = [&](std::uint16_t index) {
+            weft::Worker& worker = me.runtime.worker(index);
+            int sum = 0;
+            worker.on(number, [&](Peer /*source*/, int value) { sum += value; });
+            for (int value = 0; value < 1000; ++value) {
+                worker.send(Peer(Rank(value % 2), static_cast<std::uint16_t>(value / 2 % 2)), number, value);
+            }
+            worker.quiesce();
+            totals[index] = worker.sum(sum);
+        };
+        std::thread second(work, 1);
+        work(0);
+        second.join();
+        me.runtime.close();
+        EXPECT(totals[0] == 4 * 499'500 && totals[1] == totals[0]);
+    });
+}
