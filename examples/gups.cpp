@@ -70,7 +70,8 @@ void run(unsigned log2_size) {
     for (std::size_t index = 0; index < table.size(); ++index) checksum += (2 * (first + index) + 1) * table[index];
     checksum = worker.sum(checksum);
     if (rank == 0) {
-        std::printf("checksum=%016" PRIx64 " updates=%" PRIu64 " ranks=%" PRIu64 " provider=%s seconds=%.3f gups=%.4f\n",
+        std::printf("checksum=%016" PRIx64 " updates=%" PRIu64 " ranks=%" PRIu64
+                    " provider=%s seconds=%.3f gups=%.4f\n",
                     checksum, 4 * words, ranks, runtime.provider().provider.c_str(), elapsed.count(),
                     4e-9 * static_cast<double>(words) / elapsed.count());
     }

@@ -5,9 +5,15 @@ if not (catch_dep.found() and rapidcheck_dep.found())
   subdir_done()
 endif
 
+sanitized_define = '-DWEFT_SANITIZED=@0@'.format((get_option('b_sanitize') != 'none').to_int())
 internal_dep = declare_dependency(
   include_directories: [public_includes, internal_includes, include_directories('.')],
-  compile_args: '-DWEFT_CATCH_VERSION=' + catch_dep.version().split('.')[0],
+  compile_args: [
+    '-DWEFT_CATCH_VERSION=' + catch_dep.version().split('.')[0],
+    '-DWEFT_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    sanitized_define,
+    version_define,
+  ],
   link_with: weft_internal,
   dependencies: [catch_dep, threads_dep],
 )
@@ -34,6 +40,88 @@ conformance = executable(
   'conformance/large_messages.cpp',
   'conformance/messages.cpp',
   'conformance/progress.cpp',
+  'conformance/transport.cpp',
   dependencies: test_dep,
   override_options: light,
 )
+
+unit = executable(
+  'unit-tests',
+  'protocol/bad_frames.cpp',
+  'protocol/random_traffic.cpp',
+  'protocol/startup.cpp',
+  'unit/histogram.cpp',
+  'unit/layers.cpp',
+  'unit/receive_ring.cpp',
+  'unit/settings.cpp',
+  'unit/wire.cpp',
+  dependencies: [test_dep, rapidcheck_dep],
+  override_options: light,
+)
+
+# Suites: `quick` runs in every configuration, `standard` with it in the main one, and `exhaustive` on request.
+common = {'protocol': 'tap', 'timeout': 1800}
+base_env = {
+  'IPATH_NO_BACKTRACE': '1',
+  'HFI_NO_BACKTRACE': '1',
+  'RC_PARAMS': 'seed=1',
+  'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'leaks.supp',
+  'TSAN_OPTIONS': 'halt_on_error=1:suppressions=' + meson.current_source_dir() / 'races.supp',
+  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+}
+
+test('unit', unit, suite: 'quick', env: base_env, kwargs: common)
+test('unit-more-seeds', unit, args: ['random traffic*'], suite: 'exhaustive', env: base_env + {'RC_PARAMS': 'seed=2 max_success=600'}, kwargs: common)
+
+# On libfabric 1.17, tcp means tcp;ofi_rxm.
+providers = {'sim': 'sim', 'tcp': 'tcp', 'rxm': 'tcp;ofi_rxm', 'shm': 'shm'}
+quick = ['sim-manual', 'sim-handlers', 'tcp-manual', 'tcp-thread', 'rxm-epoll', 'shm-manual']
+seed = 0
+foreach short, provider : providers
+  foreach mode : ['manual', 'thread', 'handlers', 'epoll']
+    seed += 1
+    name = short + '-' + mode
+    otherwise = short == 'rxm' ? 'exhaustive' : 'standard'
+    test(
+      'conformance-' + name,
+      conformance,
+      suite: name in quick ? 'quick' : otherwise,
+      env: base_env + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
+      kwargs: common,
+    )
+  endforeach
+endforeach
+
+if not have_tools or examples.keys().length() < 3
+  warning('The tests of whole jobs are not built. They need the tools and the examples.')
+  subdir_done()
+endif
+
+resource_probe = executable('resource-probe', 'process/resource_probe.cpp', cpp_args: sanitized_define, dependencies: weft_dep)
+process = executable(
+  'process-tests',
+  'process/launcher.cpp',
+  'process/tools.cpp',
+  'process/workloads.cpp',
+  'support/shell.cpp',
+  dependencies: [test_dep, tool_deps],
+  override_options: ['optimization=0'],
+)
+
+programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe, examples['hello'], examples['gups'], examples['uts']]
+runs = [['tools', '~[workloads]~[exhaustive]', 'quick', '']]
+foreach short : ['tcp', 'rxm', 'shm']
+  runs += [
+    ['workloads-' + short, '[workloads]~[long]', short == 'rxm' ? 'exhaustive' : 'quick', providers[short]],
+    ['long-workloads-' + short, '[long]', short == 'rxm' ? 'exhaustive' : 'standard', providers[short]],
+    ['all-sizes-' + short, '[exhaustive]', 'exhaustive', providers[short]],
+  ]
+endforeach
+foreach run : runs
+  env = environment(base_env + (run[3] == '' ? {} : {'FI_PROVIDER': run[3]}))
+  foreach folder : ['tools', 'examples', 'tests']
+    env.prepend('PATH', meson.project_build_root() / folder)
+  endforeach
+  # These measure memory and CPU time, or need gigabytes, so they run alone.
+  test(run[0], process, args: run[1], suite: run[2], env: env, depends: programs, is_parallel: run[2] == 'quick', kwargs: common)
+endforeach

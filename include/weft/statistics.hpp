@@ -6,22 +6,22 @@ namespace weft {
 
 /// What a worker has done since it was made.
 struct Statistics {
-    std::uint64_t messages_sent = 0;    ///< Accepted for sending.
+    std::uint64_t messages_sent = 0;  ///< Accepted for sending.
     std::uint64_t messages_handled = 0;
-    std::uint64_t bytes_sent = 0;       ///< Of payloads.
-    std::uint64_t bytes_handled = 0;    ///< Of payloads.
-    std::uint64_t large_sent = 0;       ///< Messages over the eager limit.
+    std::uint64_t bytes_sent = 0;     ///< Of payloads.
+    std::uint64_t bytes_handled = 0;  ///< Of payloads.
+    std::uint64_t large_sent = 0;     ///< Messages over the eager limit.
     std::uint64_t large_handled = 0;
-    std::uint64_t frames_sent = 0;      ///< Control frames included.
+    std::uint64_t frames_sent = 0;  ///< Control frames included.
     std::uint64_t frames_received = 0;
-    std::uint64_t frames_held = 0;      ///< Copied out of the receive buffers, to be handled later.
-    std::uint64_t frames_dropped = 0;   ///< Not from a peer of this job.
-    std::uint64_t reads = 0;            ///< RMA reads posted.
-    std::uint64_t retries = 0;          ///< Posts that the provider answered with "try again".
-    std::uint64_t credit_waits = 0;     ///< Times that messages began to wait for a peer's credit.
-    std::uint64_t buffers_cycled = 0;   ///< Receive buffers that were filled and posted again.
-    std::uint64_t backlog_bytes = 0;    ///< In use now.
-    std::uint64_t buffer_bytes = 0;     ///< The memory set aside for the worker's buffers and pools.
+    std::uint64_t frames_held = 0;     ///< Copied out of the receive buffers, to be handled later.
+    std::uint64_t frames_dropped = 0;  ///< Not from a peer of this job.
+    std::uint64_t reads = 0;           ///< RMA reads posted.
+    std::uint64_t retries = 0;         ///< Posts that the provider answered with "try again".
+    std::uint64_t credit_waits = 0;    ///< Times that messages began to wait for a peer's credit.
+    std::uint64_t buffers_cycled = 0;  ///< Receive buffers that were filled and posted again.
+    std::uint64_t backlog_bytes = 0;   ///< In use now.
+    std::uint64_t buffer_bytes = 0;    ///< The memory set aside for the worker's buffers and pools.
 };
 
 }  // namespace weft

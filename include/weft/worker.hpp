@@ -193,7 +193,7 @@ public:
 
     /// The sum of every worker's value, with the same bits on each. Integers wrap around.
     template <class Number>
-    requires std::integral<Number> || std::same_as<Number, double> || std::same_as<Number, float>
+        requires std::integral<Number> || std::same_as<Number, double> || std::same_as<Number, float>
     [[nodiscard]] Number sum(Number value) {
         if constexpr (std::integral<Number>) {
             return static_cast<Number>(sum_integers(static_cast<std::uint64_t>(value)));

@@ -6,7 +6,7 @@
 namespace weft::detail {
 
 /// A queue of items that hold their own link, so that it never allocates. It does not own them.
-template <class T, T* T::*Next = &T::next>
+template <class T, T* T::* Next = &T::next>
 class List {
 public:
     [[nodiscard]] bool empty() const noexcept { return front_ == nullptr; }

@@ -28,12 +28,9 @@ constexpr std::array size_units{
 };
 
 constexpr std::array time_units{
-    Unit{"h", "h hr hour hours", 3600 * second},
-    Unit{"min", "m min mins minute minutes", 60 * second},
-    Unit{"s", "s sec secs second seconds", second},
-    Unit{"ms", "ms msec", 1'000'000},
-    Unit{"us", "us usec \u00b5s \u03bcs", 1000},
-    Unit{"ns", "ns nsec", 1},
+    Unit{"h", "h hr hour hours", 3600 * second},    Unit{"min", "m min mins minute minutes", 60 * second},
+    Unit{"s", "s sec secs second seconds", second}, Unit{"ms", "ms msec", 1'000'000},
+    Unit{"us", "us usec \u00b5s \u03bcs", 1000},    Unit{"ns", "ns nsec", 1},
 };
 
 std::optional<std::uint64_t> scale_of(const std::string& name, std::span<const Unit> units) {

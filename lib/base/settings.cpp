@@ -145,10 +145,10 @@ Settings resolve_settings(const Settings& given, const Environment& environment)
 
 std::vector<SettingInfo> describe(const Settings& resolved) {
     std::vector<SettingInfo> settings;
-    for_each_setting([&](const char* variable, auto field, const auto& values, const char* fallback,
-                         const char* meaning) {
-        settings.push_back({variable, values.format(*(resolved.*field)), fallback, values.allowed(), meaning});
-    });
+    for_each_setting(
+        [&](const char* variable, auto field, const auto& values, const char* fallback, const char* meaning) {
+            settings.push_back({variable, values.format(*(resolved.*field)), fallback, values.allowed(), meaning});
+        });
     return settings;
 }
 

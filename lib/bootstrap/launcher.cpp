@@ -76,7 +76,7 @@ void allgather_by_weft_run(int socket, std::span<const std::byte> mine, std::spa
 
 Job join_weft_run() {
     const auto socket = static_cast<int>(required_number("WEFT_LAUNCHER_FD"));
-    struct stat status {};
+    struct stat status{};
     if (fstat(socket, &status) != 0 || !S_ISSOCK(status.st_mode)) {
         fail(Code::launch_failed, "WEFT_LAUNCHER_FD is ", socket,
              ", which is not weft-run's socket. A wrapper must pass it on; a child of a rank must unset the variable.");
@@ -111,7 +111,7 @@ std::string host_identity() {
     gethostname(host.data(), host.size() - 1);
     std::string boot;
     std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-    struct stat network {};
+    struct stat network{};
     stat("/proc/self/ns/net", &network);
     return concat(host.data(), ' ', boot, ' ', network.st_ino);
 }

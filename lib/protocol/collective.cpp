@@ -59,7 +59,8 @@ void Allreduce::enter_step() {
 
 void Allreduce::on_share(PeerState& peer, const wire::Share& share) {
     if (share.round - own_.round > 1 || source_at(share.step) != peer.index || shares_[share.round % 2][share.step]) {
-        context_.malformed(peer, "it holds step ", share.step, " of collective ", share.round, ", which is not its turn");
+        context_.malformed(peer, "it holds step ", share.step, " of collective ", share.round,
+                           ", which is not its turn");
         return;
     }
     shares_[share.round % 2][share.step] = share;

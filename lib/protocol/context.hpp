@@ -46,7 +46,8 @@ struct Context {
         try {
             return transport.register_memory(memory, access);
         } catch (const Error& error) {
-            if (!std::exchange(warned_of_registration, true)) log.warn(error.what(), " Such messages are copied instead.");
+            if (!std::exchange(warned_of_registration, true))
+                log.warn(error.what(), " Such messages are copied instead.");
             return std::nullopt;
         }
     }

@@ -29,7 +29,7 @@ Status Engine::send(Peer destination, HandlerId handler, Parts parts, const Send
         return peer->failure;
     }
     if (Notifier::wanted(options.completion)) {
-        if (Status status = Notifier::check(options.completion, context_.backlog, origin); !status.done()) return status;
+        if (Status status = Notifier::check(options.completion); !status.done()) return status;
     }
 
     const Item item{.handler = handler, .parts = parts, .size = total_size(parts)};
@@ -49,8 +49,17 @@ Status Engine::send_eager(PeerState& peer, Item item, const SendOptions& options
         item.head = wire::bytes_of(immediate);
         item.size += sizeof(immediate);
     }
-    if (!outbox_.post(peer, item, origin)) return Code::retry;
-    if (Notifier::wanted(options.completion)) Notifier::end_at_once(options.completion, callbacks_);
+    if (!Notifier::wanted(options.completion)) [[likely]] {
+        return outbox_.post(peer, item, origin) ? Code::done : Code::retry;
+    }
+    // The message must leave room for its callback.
+    const std::size_t room = Notifier::footprint(options.completion);
+    if (room != 0 && !context_.backlog.admits(origin, room)) return Code::retry;
+    context_.backlog.take(room);
+    const bool accepted = outbox_.post(peer, item, origin);
+    context_.backlog.give_back(room);
+    if (!accepted) return Code::retry;
+    Notifier::end_at_once(options.completion, callbacks_);
     return {};
 }
 

@@ -77,7 +77,8 @@ public:
     /// Whether anything that was accepted has yet to leave this worker.
     [[nodiscard]] bool has_undelivered() const noexcept { return !outbox_.empty() || !large_sends_.empty(); }
     [[nodiscard]] bool has_unsent() const noexcept {
-        return outbox_.has_unsent() || control_.has_unsent() || large_sends_.has_unsent() || large_receives_.has_unsent();
+        return outbox_.has_unsent() || control_.has_unsent() || large_sends_.has_unsent() ||
+               large_receives_.has_unsent();
     }
     [[nodiscard]] bool is_shut_down() const noexcept { return stage_ == Stage::shut_down; }
 

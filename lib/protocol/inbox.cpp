@@ -54,7 +54,8 @@ StoredFrame& Inbox::hold(Bytes body, std::uint64_t sequence) {
 
 void Inbox::hold_early(PeerState& peer, Bytes body, std::uint64_t sequence) {
     StoredFrame* previous = nullptr;
-    for (StoredFrame* each = peer.inbox.early.front(); each != nullptr && each->sequence < sequence; each = each->next) {
+    for (StoredFrame* each = peer.inbox.early.front(); each != nullptr && each->sequence < sequence;
+         each = each->next) {
         previous = each;
     }
     peer.inbox.early.insert_after(previous, hold(body, sequence));
@@ -134,7 +135,8 @@ void Inbox::consume(PeerState& peer, std::size_t size) {
 }
 
 void Inbox::on_want(PeerState& peer, const wire::Want& want) {
-    if (context_.limits.terms.reserve == 0 || !peer.receive_credit.want(want.limit, wire::blocks_for(peer.body_limit))) {
+    if (context_.limits.terms.reserve == 0 ||
+        !peer.receive_credit.want(want.limit, wire::blocks_for(peer.body_limit))) {
         context_.malformed(peer, "it asks for more credit than a frame can need");
         return;
     }

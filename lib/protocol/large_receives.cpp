@@ -14,7 +14,7 @@ constexpr std::size_t most_fetches = 256;
 constexpr std::uint32_t most_fetches_from_peer = 16;
 constexpr std::size_t most_pieces = 64;
 constexpr std::size_t allocation_ahead = mebibyte;  // for one peer, beyond which it has one allocation at a time
-constexpr std::size_t largest_read = 4 * mebibyte;     // over tcp, frames wait behind the reply to a read
+constexpr std::size_t largest_read = 4 * mebibyte;  // over tcp, frames wait behind the reply to a read
 constexpr std::size_t chunks_in_piece = 4;
 
 bool parse_offer(Fetch& fetch, Bytes item) {
@@ -83,7 +83,8 @@ bool LargeReceives::has_room(const PeerState& peer, std::size_t to_allocate) con
 wire::Outcome LargeReceives::place(Fetch& fetch, const Handlers::Entry& entry) {
     const std::size_t size = fetch.offer.size;
     try {
-        const std::optional<Placement> placement = entry.options.place({fetch.peer->id, size, fetch.offer.immediate.get()});
+        const std::optional<Placement> placement =
+            entry.options.place({fetch.peer->id, size, fetch.offer.immediate.get()});
         if (!placement) return wire::Outcome::declined;
         if (placement->memory.size() < size) {
             fail(Code::wrong_size, "the placement callback of handler ", fetch.handler, " gave ",
@@ -105,8 +106,8 @@ wire::Outcome LargeReceives::allocate(Fetch& fetch) {
     const std::size_t size = fetch.offer.size;
     void* const memory = operator new(size, std::nothrow);
     if (memory == nullptr) {
-        context_.faults.report(failure(Code::rejected, "cannot allocate ", size, " bytes for a message from ",
-                                       name_of(fetch.peer->id)));
+        context_.faults.report(
+            failure(Code::rejected, "cannot allocate ", size, " bytes for a message from ", name_of(fetch.peer->id)));
         return wire::Outcome::failed;
     }
     fetch.allocation = std::shared_ptr<void>(memory, [](void* allocated) { operator delete(allocated); });
@@ -157,9 +158,9 @@ bool LargeReceives::request_piece(Fetch& fetch) {
 
     const bool by_rma = fetch.segment_count != 0;
     const wire::Segment segment = by_rma ? next_segment(fetch) : wire::Segment{};
-    const std::size_t size = by_rma ? std::min({std::size_t{segment.size}, largest_read, context_.transport.info().read_limit})
-                                    : std::min(fetch.memory.size() - fetch.requested,
-                                               chunks_in_piece * wire::chunk_limit(peer.body_limit));
+    const std::size_t size =
+        by_rma ? std::min({std::size_t{segment.size}, largest_read, context_.transport.info().read_limit})
+               : std::min(fetch.memory.size() - fetch.requested, chunks_in_piece * wire::chunk_limit(peer.body_limit));
     Piece& piece = pieces_.create(*this, fetch, size);
     Status status = Code::pending;
     if (by_rma) {

@@ -29,12 +29,13 @@ std::string_view explain(wire::Outcome outcome) {
 Status LargeSends::post(PeerState& peer, const Item& payload, const SendOptions& options, Origin origin) {
     const bool copy = !Notifier::wanted(options.completion);
     const std::size_t charge = transfer_footprint + (copy ? payload.size : 0);
-    if (charge > context_.backlog.cap()) {
+    const std::size_t with_offer = charge + FrameStore::block_footprint;
+    if (with_offer > context_.backlog.cap()) {
         return failure(Code::backlog_full, "a payload of ", payload.size,
                        " bytes with no completion must be copied, and the backlog holds ",
                        format_size(context_.backlog.cap()), ". Give the send a completion, or raise WEFT_BACKLOG.");
     }
-    if (!context_.backlog.admits(origin, charge)) return Code::retry;
+    if (!context_.backlog.admits(origin, with_offer)) return Code::retry;
     if (origin == Origin::outside && peer.large_sends.offers >= most_offers_from_outside) return Code::retry;
 
     Transfer draft{.peer = &peer, .handler = payload.handler, .size = payload.size, .charge = charge};
@@ -44,8 +45,8 @@ Status LargeSends::post(PeerState& peer, const Item& payload, const SendOptions&
 
     Transfer& transfer = transfers_.create(std::move(draft));
     const wire::OfferHead head{transfer.id, transfer.size, wire::Immediate::from(options.immediate)};
-    const Item offer{wire::Kind::offer, payload.handler, wire::bytes_of(head), {&exposed, 1},
-                     sizeof(head) + exposed.size()};
+    const Item offer{
+        wire::Kind::offer, payload.handler, wire::bytes_of(head), {&exposed, 1}, sizeof(head) + exposed.size()};
     if (!outbox_.post(peer, offer, origin)) {
         transfers_.destroy(transfer);
         return Code::retry;

@@ -76,7 +76,8 @@ bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     if (peer.index == context_.peers.self()) {
         to_self_.push_back(frame);
     } else {
-        const Status status = peer.failed() ? peer.failure : context_.transport.send(peer.index, frame.departure, frame);
+        const Status status =
+            peer.failed() ? peer.failure : context_.transport.send(peer.index, frame.departure, frame);
         if (status.retry()) {
             ++context_.statistics.retries;
             return false;

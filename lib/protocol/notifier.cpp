@@ -29,14 +29,13 @@ std::size_t Callbacks::run() {
     return count;
 }
 
-Status Notifier::check(const Completion& completion, const BacklogBudget& budget, Origin origin) {
-    if (Request* const* request = std::get_if<Request*>(&completion.target_)) {
-        if (!(*request)->status().pending()) return {};
+Status Notifier::check(const Completion& completion) {
+    if (Request* const* request = std::get_if<Request*>(&completion.target_);
+        request != nullptr && (*request)->status().pending()) {
         return failure(Code::invalid_argument, "the request still follows an operation that has not ended");
     }
-    if (const Callback* callback = std::get_if<Callback>(&completion.target_)) {
-        if (!*callback) return failure(Code::invalid_argument, "the completion callback is empty");
-        if (!budget.admits(origin, Callbacks::footprint)) return Code::retry;
+    if (const Callback* callback = std::get_if<Callback>(&completion.target_); callback != nullptr && !*callback) {
+        return failure(Code::invalid_argument, "the completion callback is empty");
     }
     return {};
 }

@@ -47,8 +47,13 @@ class Notifier {
 public:
     [[nodiscard]] static bool wanted(const Completion& completion) noexcept { return completion.target_.index() != 0; }
 
-    /// Done if an operation may be posted with this completion now.
-    static Status check(const Completion& completion, const BacklogBudget& budget, Origin origin);
+    /// What it will take from the backlog's budget once its operation has ended.
+    [[nodiscard]] static std::size_t footprint(const Completion& completion) noexcept {
+        return std::holds_alternative<Callback>(completion.target_) ? Callbacks::footprint : 0;
+    }
+
+    /// Done if an operation may be posted with this completion.
+    static Status check(const Completion& completion);
 
     /// For an operation that ended well in the call that posted it. Allocates nothing.
     static void end_at_once(const Completion& completion, Callbacks& callbacks);

@@ -95,8 +95,8 @@ bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
     unsent_.add_once(peer);
     StoredFrame* frame = box.backlog.back();
     const bool sealed = frame == box.backlog.front() && peer.send_credit.asked();
-    const bool fits = frame != nullptr && !sealed && context_.limits.aggregate &&
-                      frame->size + growth(peer, item) <= peer.body_limit;
+    const bool fits =
+        frame != nullptr && !sealed && context_.limits.aggregate && frame->size + growth(peer, item) <= peer.body_limit;
 
     // From outside, one frame may wait for each peer: enough that a burst to many peers is not sent one round trip
     // at a time, and little enough that a peer that has stopped does not hold up the rest.
@@ -228,7 +228,8 @@ void Outbox::push() {
 void Outbox::begin_flush() {
     unconfirmed_.drain([&](PeerState& peer) {
         auto& box = peer.outbox;
-        const std::uint64_t target = peer.send_credit.frames_sent() + (box.open != nullptr ? 1 : 0) + box.backlog_frames;
+        const std::uint64_t target =
+            peer.send_credit.frames_sent() + (box.open != nullptr ? 1 : 0) + box.backlog_frames;
         if (peer.send_credit.frames_received() == target) return;
         unconfirmed_.push_back(peer);
         if (std::exchange(box.flush_target, target) != target) {

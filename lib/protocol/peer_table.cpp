@@ -21,7 +21,8 @@ static_assert(sizeof(PeerState) + sizeof(Card) + FrameStore::block_footprint <= 
 PeerState::PeerState(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs)
     : index(peer_index),
       id(peer),
-      body_limit(static_cast<std::uint32_t>(wire::body_limit(std::min(ours.terms.frame_limit, theirs.terms.frame_limit)))),
+      body_limit(
+          static_cast<std::uint32_t>(wire::body_limit(std::min(ours.terms.frame_limit, theirs.terms.frame_limit)))),
       token_out(token_between(ours, theirs)),
       send_credit(theirs.terms),
       receive_credit(ours.terms) {}
@@ -32,8 +33,8 @@ PeerTable::PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::vector
 Status PeerTable::no_such(Peer peer) const {
     const std::uint32_t ranks = size() / workers_per_rank_;
     if (peer.rank().value() >= ranks) {
-        return failure(Code::invalid_argument, "rank ", peer.rank().value(), " is out of range: the job has ranks 0 to ",
-                       ranks - 1);
+        return failure(Code::invalid_argument, "rank ", peer.rank().value(),
+                       " is out of range: the job has ranks 0 to ", ranks - 1);
     }
     return failure(Code::invalid_argument, "worker ", peer.worker(), " is out of range: each rank has workers 0 to ",
                    workers_per_rank_ - 1);

@@ -44,7 +44,7 @@ private:
 // A nap adds at most an eighth to the time already waited. Even a full sleep ends now and then, since some providers
 // make their connections only while they are polled.
 Clock::duration longest_sleep(Rest rest, Clock::duration idle) noexcept {
-    return rest == Rest::nap ? std::clamp<Clock::duration>(idle / 8, 10us, 8ms) : 100ms;
+    return rest == Rest::nap ? std::clamp<Clock::duration>(idle / 8, 10us, 20ms) : 100ms;
 }
 
 std::uint64_t generation_of(Workers workers) noexcept {

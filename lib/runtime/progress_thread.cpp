@@ -104,9 +104,9 @@ void ProgressThread::serve() {
         const bool program_drives = (activity & WorkerCore::made_progress) != 0;
         if (program_drives || (activity & WorkerCore::left_unsent) != 0) {
             std::this_thread::sleep_for(program_drives ? 10 * linger : linger);
-            idler.reset();
-            if (program_drives) continue;
         }
+        if ((activity & ~WorkerCore::made_progress) != 0) idler.reset();
+        if (program_drives) continue;
         const Clock::time_point now = Clock::now();
         if ((activity & WorkerCore::sent) != 0) burst_ends = now + linger;
 

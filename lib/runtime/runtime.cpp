@@ -35,7 +35,8 @@ const ProviderInfo& Runtime::provider() const noexcept {
 Worker& Runtime::worker(std::uint16_t index) {
     const auto& workers = core_->workers();
     if (index >= workers.size()) {
-        detail::fail(Code::invalid_argument, "worker ", index, " is out of range: Options::workers is ", workers.size());
+        detail::fail(Code::invalid_argument, "worker ", index, " is out of range: Options::workers is ",
+                     workers.size());
     }
     return workers[index]->worker();
 }

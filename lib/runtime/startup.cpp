@@ -76,8 +76,8 @@ std::size_t RuntimeCore::greet(const Options& options) {
     }
     for (std::size_t rank = 0; rank < all.size(); ++rank) {
         if (all[rank].at(0) != own[0]) {
-            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][0]), " workers and this rank ", own[0],
-                 ", but Options::workers must be the same on all");
+            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][0]), " workers and this rank ",
+                 own[0], ", but Options::workers must be the same on all");
         }
     }
     return static_cast<std::size_t>(std::count(all.begin(), all.end(), own));
@@ -86,11 +86,13 @@ std::size_t RuntimeCore::greet(const Options& options) {
 // Those that every rank has, in the order that rank 0 prefers. Names are compared whole: tcp and tcp;ofi_rxm do not
 // understand each other.
 std::vector<std::string> RuntimeCore::agree_on_providers(Backend& backend, bool one_host) const {
-    const std::vector<Fields> all = together(job_, [&] { return backend.candidates(limits_->transport.peers, one_host); });
+    const std::vector<Fields> all =
+        together(job_, [&] { return backend.candidates(limits_->transport.peers, one_host); });
     Fields common = all.front();
     for (std::size_t rank = 1; rank < all.size(); ++rank) {
         const Fields before = common;
-        std::erase_if(common, [&](const auto& name) { return std::count(all[rank].begin(), all[rank].end(), name) == 0; });
+        std::erase_if(common,
+                      [&](const auto& name) { return std::count(all[rank].begin(), all[rank].end(), name) == 0; });
         if (common.empty()) {
             fail(Code::no_provider, "the ranks have no provider in common: rank ", rank, " can use ",
                  printable(join(all[rank], ", ")), ", and the ranks before it ", printable(join(before, ", ")),

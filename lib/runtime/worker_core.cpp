@@ -92,7 +92,7 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
     events_ += events;
 
     if (threaded_ && caller == Caller::program) {
-        note_activity(engine_.has_unsent() ? made_progress | left_unsent : made_progress);
+        note_activity(made_progress | (events != 0 ? found_events : 0U) | (engine_.has_unsent() ? left_unsent : 0U));
     } else if (threaded_ && events != 0) {
         sleepers_.wake();
     }

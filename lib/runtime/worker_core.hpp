@@ -30,7 +30,7 @@ struct Patience {
 class WorkerCore {
 public:
     /// What the program has done since the progress thread last looked.
-    enum Activity : unsigned { made_progress = 1, sent = 2, left_unsent = 4 };
+    enum Activity : unsigned { made_progress = 1, found_events = 2, sent = 4, left_unsent = 8 };
 
     WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers, Log log, Patience patience);
     ~WorkerCore();

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -49,6 +50,11 @@ Info query_for(std::uint64_t capabilities) {
     return query(hints.get());
 }
 
+std::optional<std::string> provider_variable() {
+    const char* const value = std::getenv("FI_PROVIDER");  // NOLINT(concurrency-mt-unsafe)
+    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
 std::string provider_of(const fi_info& entry) {
     return text_of(entry.fabric_attr->prov_name);
 }
@@ -64,7 +70,8 @@ bool admits(std::string_view list, const std::string& provider) {
     if (list.empty()) return true;
     const bool negated = list.starts_with('^');
     const std::vector<std::string> listed = split(list.substr(negated ? 1 : 0), ',');
-    return negated != std::any_of(listed.begin(), listed.end(), [&](const auto& name) { return names(name, provider); });
+    return negated !=
+           std::any_of(listed.begin(), listed.end(), [&](const auto& name) { return names(name, provider); });
 }
 
 /// Lower is better. A job on one host stays off the network, and one on several needs an address that others can reach.
@@ -105,8 +112,7 @@ std::string why_unsuitable(const fi_info* entries, const std::string& provider) 
 
 }  // namespace
 
-Catalog::Catalog(Needs needs)
-    : needs_(std::move(needs)), variable_(text_of(std::getenv("FI_PROVIDER"))) {  // NOLINT(concurrency-mt-unsafe)
+Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(provider_variable().value_or("")) {
     // A provider that was named is worth using without multi-receive or RMA.
     for (const std::uint64_t features : {FI_MULTI_RECV | FI_RMA, FI_RMA, FI_MULTI_RECV, 0ULL}) {
         entries_ = query_for(FI_MSG | features);
@@ -178,7 +184,8 @@ std::vector<ProviderVerdict> Catalog::verdicts() const {
     const Info everything = query(nullptr);
     for (const std::string_view name : std::span(preferred).first(automatic + 1)) {
         const std::string provider(name);
-        add(provider, admits(variable_, provider) ? why_unsuitable(everything.get(), provider) : not_asked_for(provider));
+        add(provider,
+            admits(variable_, provider) ? why_unsuitable(everything.get(), provider) : not_asked_for(provider));
     }
     for (const fi_info* entry = everything.get(); entry != nullptr; entry = entry->next) {
         add(provider_of(*entry), why_unsuitable(everything.get(), provider_of(*entry)));
@@ -187,11 +194,13 @@ std::vector<ProviderVerdict> Catalog::verdicts() const {
 }
 
 std::string Catalog::explain_none() const {
+    if (provider_variable() == "")
+        return "FI_PROVIDER is set but empty, which to libfabric means no provider. Unset it.";
     std::vector<std::string> asked;
     if (!needs_.fabric.provider.empty()) asked.push_back("the provider option " + quote(needs_.fabric.provider));
     if (!variable_.empty()) asked.push_back("FI_PROVIDER=" + quote(variable_));
-    std::string text = named() ? join(asked, " with ") + " matches no usable provider here."
-                               : "no libfabric provider is usable here.";
+    std::string text =
+        named() ? join(asked, " with ") + " matches no usable provider here." : "no libfabric provider is usable here.";
 
     for (const ProviderVerdict& verdict : verdicts()) {
         if (not_asked_for(verdict.provider).empty()) text += concat(' ', verdict.provider, ": ", verdict.reason, '.');

@@ -71,8 +71,9 @@ void Endpoint::open_endpoint(std::string_view job_name) {
     check(open_into(endpoint, [&](auto out) { return fi_endpoint(domain.get(), info.get(), out, nullptr); }),
           "fi_endpoint");
     if (quirks.named_by_file) {
-        // weft-run finds the files of a killed rank by this prefix.
-        std::string name = concat("weft-", job_name, '-', getpid(), '-', std::hex, Secrets().next());
+        // weft-run finds the files of a killed rank by their job.
+        file_prefix = concat("weft-", job_name, '-', getpid(), '-');
+        std::string name = concat(file_prefix, std::hex, Secrets().next());
         check(fi_setname(&endpoint->fid, name.data(), name.size() + 1), "fi_setname");
     }
     check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "fi_ep_bind");

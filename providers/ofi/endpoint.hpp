@@ -24,6 +24,7 @@ struct Endpoint {
     Quirks quirks;
     ProviderInfo features;
     int wait_descriptor = -1;
+    std::string file_prefix;  // of this process's endpoints, where they are files
 
     Handle<fid_fabric> fabric;
     Handle<fid_domain> domain;

@@ -64,10 +64,15 @@ Address OfiTransport::address() const {
 }
 
 void OfiTransport::set_peers(std::span<const Address> addresses) {
-    for (const Address& address : addresses) {
-        const int inserted = fi_av_insert(objects_.addresses.get(), address.c_str(), 1, &peers_.emplace_back(), 0, nullptr);
+    for (Address address : addresses) {
+        // The shortcut compares names, and a leading slash names the same file.
+        if (objects_.quirks.local_shortcut_is_broken && address.starts_with(objects_.file_prefix))
+            address.insert(0, 1, '/');
+        const int inserted =
+            fi_av_insert(objects_.addresses.get(), address.c_str(), 1, &peers_.emplace_back(), 0, nullptr);
         if (inserted == 1) continue;
-        objects_.check(inserted < 0 ? inserted : -FI_EADDRNOTAVAIL, concat("fi_av_insert of worker ", peers_.size() - 1));
+        objects_.check(inserted < 0 ? inserted : -FI_EADDRNOTAVAIL,
+                       concat("fi_av_insert of worker ", peers_.size() - 1));
     }
 }
 
@@ -75,8 +80,8 @@ std::unique_ptr<Registration> OfiTransport::register_memory(Bytes memory, Access
     const fi_domain_attr& domain = *objects_.info->domain_attr;
     if (access == Access::local && (domain.mr_mode & FI_MR_LOCAL) == 0) return nullptr;
 
-    const std::uint64_t rights = access == Access::remote_read ? FI_REMOTE_READ
-                                                               : FI_SEND | FI_RECV | (info().rma ? FI_READ : 0);
+    const std::uint64_t rights =
+        access == Access::remote_read ? FI_REMOTE_READ : FI_SEND | FI_RECV | (info().rma ? FI_READ : 0);
     const std::size_t key_bits = 8 * std::clamp<std::size_t>(domain.mr_key_size, 1, sizeof(std::uint64_t));
     fid_mr* region = nullptr;
     int result = -FI_ENOKEY;

@@ -20,6 +20,10 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     if (shm) most_peers = 256;
     named_by_file = shm;
 
+    // From 2.5, shm takes a shortcut to an endpoint of its own process that leaves a pointer unset, and crashes when
+    // that endpoint sends back more than an inline message.
+    local_shortcut_is_broken = shm && version >= FI_VERSION(2, 5);
+
     // FI_OPT_MIN_MULTI_RECV crashes these before fi_enable. From 2.0 it is silently ignored after.
     minimum_after_enable = !since_2 && (shm || (efa && version >= FI_VERSION(1, 19)));
 

@@ -16,6 +16,7 @@ struct Quirks {
     bool one_host_only = false;
     std::size_t most_peers = std::numeric_limits<std::size_t>::max();
     bool named_by_file = false;
+    bool local_shortcut_is_broken = false;
     bool minimum_after_enable = false;
     bool release_comes_last = false;
     bool descriptor_always_ready = false;

@@ -76,7 +76,8 @@ std::unique_ptr<Registration> SimTransport::register_memory(Bytes memory, Access
     auto region = std::make_unique<Region>(*this, memory);
     if (access == Access::remote_read) {
         const std::scoped_lock lock(network_.mutex_);
-        region->remote = {quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0, random_() | 1};
+        region->remote = {quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0,
+                          random_() | 1};
         readable_[region->remote.key] = memory;
     }
     return region;
@@ -170,7 +171,8 @@ std::optional<SimTransport::Event> SimTransport::next_event() {
     place_frames();
     if (events_.empty() || chance(quirks_.delay_percent)) return std::nullopt;
 
-    const auto chosen = events_.begin() + static_cast<std::ptrdiff_t>(quirks_.reorders ? random_() % events_.size() : 0);
+    const auto chosen =
+        events_.begin() + static_cast<std::ptrdiff_t>(quirks_.reorders ? random_() % events_.size() : 0);
     Event event = std::move(*chosen);
     events_.erase(chosen);
     if (!event.into.empty()) event.status = copy_from(event.packet.from, event.from, event.into);

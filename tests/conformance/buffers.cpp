@@ -175,7 +175,8 @@ TEST_CASE("peers with different frame limits and budgets use the smaller") {
 
 TEST_CASE("each missing capability is made up for, on one end or on both") {
     using weft::Settings;
-    const auto feature = GENERATE(&Settings::cq_data, &Settings::multi_receive, &Settings::rma, &Settings::wait_descriptor);
+    const auto feature =
+        GENERATE(&Settings::cq_data, &Settings::multi_receive, &Settings::rma, &Settings::wait_descriptor);
     const bool both = GENERATE(false, true);
     const auto adjust = [&](std::uint32_t rank, weft::Options& options) {
         if (both || rank == 0) options.settings.*feature = false;

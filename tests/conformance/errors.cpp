@@ -13,9 +13,8 @@ namespace {
 constexpr weft::Message<std::uint32_t> number{1};
 
 void collect_errors(Member& me, std::vector<std::string>& errors) {
-    me.worker.on_error([&](const std::exception_ptr& error) {
-        errors.push_back(error_of([&] { std::rethrow_exception(error); }));
-    });
+    me.worker.on_error(
+        [&](const std::exception_ptr& error) { errors.push_back(error_of([&] { std::rethrow_exception(error); })); });
 }
 
 }  // namespace
@@ -26,10 +25,12 @@ TEST_CASE("a rank or worker out of range is an error that names it") {
         me.start();
         streams.send(me.next, 3);
         const auto payload = pattern(8, 0);
-        EXPECT_ERROR(me.worker.send(Rank(2), Streams::message, payload), "rank 2 is out of range: the job has ranks 0 to 1");
+        EXPECT_ERROR(me.worker.send(Rank(2), Streams::message, payload),
+                     "rank 2 is out of range: the job has ranks 0 to 1");
         EXPECT_ERROR(me.worker.send(Rank(-1), Streams::message, payload), "invalid_argument: rank");
         EXPECT_ERROR(me.worker.send(Rank(me.next.value() + 128), Streams::message, payload), "out of range");
-        EXPECT_ERROR(me.worker.send(Rank(std::uint64_t{1} << 32U), Streams::message, pattern(99'999, 0)), "out of range");
+        EXPECT_ERROR(me.worker.send(Rank(std::uint64_t{1} << 32U), Streams::message, pattern(99'999, 0)),
+                     "out of range");
         EXPECT_CONTAINS(me.worker.try_send(Peer(Rank(0), 1), number, 0).message(), "worker 1 is out of range");
         EXPECT_ERROR(me.runtime.worker(1), "worker 1 is out of range");
         streams.send(me.next, 3);
@@ -55,7 +56,8 @@ TEST_CASE("an unknown handler or a payload of the wrong size is an error at the 
             send(77, 8);
             send(number.id, 3);
             send(numbers.id, 6);
-            EXPECT_ERROR(send(77, 50'000), "rejected: rank 1 rejected a message of 50000 bytes for handler 77: no handler");
+            EXPECT_ERROR(send(77, 50'000),
+                         "rejected: rank 1 rejected a message of 50000 bytes for handler 77: no handler");
             EXPECT_ERROR(send(number.id, 50'000), "does not fit the handler's payload type");
             streams.send(me.next);
         }
@@ -63,7 +65,8 @@ TEST_CASE("an unknown handler or a payload of the wrong size is an error at the 
         if (me.rank == 0) return;
         EXPECT_EQ(streams.total(), 6);
         EXPECT_EQ(errors.size(), 5);
-        EXPECT_EQ(errors[0], "unknown_handler: dropped a message of 8 bytes from rank 0: no handler is registered for id 77");
+        EXPECT_EQ(errors[0],
+                  "unknown_handler: dropped a message of 8 bytes from rank 0: no handler is registered for id 77");
         EXPECT_EQ(errors[1], "wrong_size: dropped a message of 3 bytes from rank 0: handler 1 takes 4 bytes");
         EXPECT_CONTAINS(errors[2], "handler 2 takes multiples of 4 bytes");
         EXPECT_CONTAINS(errors[3], "unknown_handler: ");
@@ -114,7 +117,8 @@ TEST_CASE("a placement that is too small or misaligned is an error, and rejects 
         const auto place = [&](const weft::Offer& offer) {
             return weft::Placement{std::span(room).subspan(offer.immediate.value())};
         };
-        me.worker.on(reals, [](Peer /*source*/, std::span<const double> /*values*/) { EXPECT(false); }, {.place = place});
+        me.worker.on(reals, [](Peer /*source*/, std::span<const double> /*values*/) { EXPECT(false); },
+                     {.place = place});
         me.start();
         const std::vector<double> values(10'000);
         EXPECT_ERROR(me.worker.send(me.next, reals, values, {16U}), "rejected: ");

@@ -61,7 +61,8 @@ TEST_CASE("peers that flood each other and reply from their handlers all finish"
         me.worker.on(request, [&](Peer source, std::uint64_t value) { me.worker.send(source, reply, value); });
         me.worker.on(reply, [&](Peer /*source*/, std::uint64_t value) { EXPECT_EQ(value, replies++); });
         me.start();
-        for (std::uint64_t value = 0; value < count; ++value) me.worker.send(one_way ? Rank(0) : me.next, request, value);
+        for (std::uint64_t value = 0; value < count; ++value)
+            me.worker.send(one_way ? Rank(0) : me.next, request, value);
         me.runtime.close();
         EXPECT_EQ(replies, count);
     });

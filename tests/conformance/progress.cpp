@@ -89,7 +89,8 @@ TEST_CASE("with a progress thread, sends arrive with no further call") {
         Streams streams(me, cycle({8, 100}));
         const auto source = pattern(2'000'000, 1);
         bool large_came = false;
-        me.worker.on(weft::Message<>{2}, [&](Peer /*source*/, weft::Bytes payload) { large_came = matches(payload, 1); });
+        me.worker.on(weft::Message<>{2},
+                     [&](Peer /*source*/, weft::Bytes payload) { large_came = matches(payload, 1); });
         me.start();
         weft::Request request;
         if (me.rank == 0) {
@@ -181,7 +182,8 @@ TEST_CASE("one thread waits on several workers at once, and closes them all") {
             worker.on(number, [&, index](Peer source, int left) {
                 EXPECT(source == Peer(me.next, static_cast<std::uint16_t>((index + 2) % 3)));
                 ++hops;
-                if (left != 0) worker.send(Peer(me.next, static_cast<std::uint16_t>((index + 1) % 3)), number, left - 1);
+                if (left != 0)
+                    worker.send(Peer(me.next, static_cast<std::uint16_t>((index + 1) % 3)), number, left - 1);
             });
         }
         me.start();

@@ -62,8 +62,8 @@ std::string variable(const char* name, const char* fallback) {
 
 // The other ranks would wait for this one for ever, so there is no way back to Catch2.
 [[noreturn]] void give_up(std::uint32_t rank, const char* what) {
-    std::fprintf(stderr, "\nFAILED in \"%s\", on rank %u: %s\n",
-                 Catch::getResultCapture().getCurrentTestName().c_str(), rank, what);
+    std::fprintf(stderr, "\nFAILED in \"%s\", on rank %u: %s\n", Catch::getResultCapture().getCurrentTestName().c_str(),
+                 rank, what);
     std::_Exit(1);
 }
 
@@ -180,7 +180,8 @@ void run_job(const JobOptions& options, const std::function<void(Member&)>& body
 std::vector<std::string> startup_errors(const JobOptions& options) {
     Launch launch(options);
     std::vector<std::string> errors(options.ranks);
-    launch.on_every_rank([&](std::uint32_t rank) { errors[rank] = error_of([&] { launch.make_runtime(rank)->close(); }); });
+    launch.on_every_rank(
+        [&](std::uint32_t rank) { errors[rank] = error_of([&] { launch.make_runtime(rank)->close(); }); });
     return errors;
 }
 

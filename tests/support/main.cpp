@@ -48,8 +48,8 @@ public:
 
     void testCaseEnded(const Catch::TestCaseStats& stats) override {
         alarm(0);
-        std::fprintf(tap, "%s %d - %s%s%s\n", stats.totals.assertions.allOk() ? "ok" : "not ok", ++count_, name_.c_str(),
-                     skip_reason.empty() ? "" : " # SKIP ", skip_reason.c_str());
+        std::fprintf(tap, "%s %d - %s%s%s\n", stats.totals.assertions.allOk() ? "ok" : "not ok", ++count_,
+                     name_.c_str(), skip_reason.empty() ? "" : " # SKIP ", skip_reason.c_str());
         std::fflush(tap);
     }
 

@@ -33,7 +33,8 @@ std::uint64_t Bench::calibrate(const std::function<void(std::uint64_t)>& work, S
     for (std::uint64_t iterations = 1;; iterations *= 4) {
         const Seconds elapsed = time([&] { work(iterations); });
         if (elapsed < target / 10) continue;
-        return std::max<std::uint64_t>(1, static_cast<std::uint64_t>(static_cast<double>(iterations) * (target / elapsed)));
+        return std::max<std::uint64_t>(
+            1, static_cast<std::uint64_t>(static_cast<double>(iterations) * (target / elapsed)));
     }
 }
 

@@ -37,7 +37,8 @@ Channel::~Channel() {
 }
 
 weft::Bytes Channel::payload(weft::Peer source, std::uint64_t number) const noexcept {
-    return weft::Bytes(pattern_).subspan(verify_ ? (number + std::uint64_t{97} * source.rank().value()) % windows : 0, size_);
+    return weft::Bytes(pattern_).subspan(verify_ ? (number + std::uint64_t{97} * source.rank().value()) % windows : 0,
+                                         size_);
 }
 
 void Channel::send(weft::Peer peer, std::uint64_t count) {

@@ -65,8 +65,10 @@ std::vector<std::size_t> sizes_between(std::size_t least, std::size_t most) {
 }
 
 void declare_options(CLI::App& app, Options& options, const std::vector<std::string>& tests) {
-    static const std::map<std::string, weft::Wait> waits{
-        {"spin", weft::Wait::spin}, {"yield", weft::Wait::yield}, {"sread", weft::Wait::sleep}, {"fd", weft::Wait::sleep}};
+    static const std::map<std::string, weft::Wait> waits{{"spin", weft::Wait::spin},
+                                                         {"yield", weft::Wait::yield},
+                                                         {"sread", weft::Wait::sleep},
+                                                         {"fd", weft::Wait::sleep}};
 
     app.add_option("TEST", options.test, "What to measure")->required()->check(CLI::IsMember(tests));
     add_fabric_options(app, options.runtime.fabric);

@@ -20,7 +20,8 @@ inline bool is_first_rank() {
 }
 
 inline void add_fabric_options(CLI::App& app, weft::Fabric& fabric) {
-    app.add_option("-p,--provider", fabric.provider, "libfabric provider, such as tcp, shm or verbs")->type_name("NAME");
+    app.add_option("-p,--provider", fabric.provider, "libfabric provider, such as tcp, shm or verbs")
+        ->type_name("NAME");
     app.add_option("-d,--domain", fabric.domain, "libfabric domain, such as lo or mlx5_0")->type_name("NAME");
     app.add_option("-f,--fabric", fabric.fabric, "libfabric fabric")->type_name("NAME");
 }

@@ -29,10 +29,11 @@ BareEndpoint::BareEndpoint(const weft::ProviderInfo& like) {
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    open(info_, "fi_getinfo", [&](auto out) { return fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), out); });
+    open(info_, "fi_getinfo",
+         [&](auto out) { return fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), out); });
     fi_info* entry = info_.get();
-    while (entry != nullptr && (like.provider != entry->fabric_attr->prov_name || like.fabric != entry->fabric_attr->name ||
-                                like.domain != entry->domain_attr->name)) {
+    while (entry != nullptr && (like.provider != entry->fabric_attr->prov_name ||
+                                like.fabric != entry->fabric_attr->name || like.domain != entry->domain_attr->name)) {
         entry = entry->next;
     }
     if (entry == nullptr) throw std::runtime_error("libfabric does not offer weft's provider to the bare loop");

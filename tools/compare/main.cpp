@@ -61,8 +61,8 @@ void report(Bench& bench, const Plan& plan, const char* test, const char* unit, 
     const double weft = convert(quantile(times.weft, 0.5));
     const double bare = convert(quantile(times.bare, 0.5));
     if (!plan.json) {
-        fmt::print("{:<16}{:>10.3f}{:>10.3f}{:>12.3f}   {:.3f} to {:.3f}\n", fmt::format("{}, {}", test, unit), weft, bare,
-                   quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75));
+        fmt::print("{:<16}{:>10.3f}{:>10.3f}{:>12.3f}   {:.3f} to {:.3f}\n", fmt::format("{}, {}", test, unit), weft,
+                   bare, quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75));
         return;
     }
     print_json({{"test", test},
@@ -117,7 +117,8 @@ void run(const Plan& plan) {
                    bench.runtime().provider().provider, weft::libfabric_version(), plan.rounds);
         fmt::print("{:<16}{:>10}{:>10}{:>12}   {}\n", "", "weft", "bare", "weft/bare", "quartiles");
     }
-    report(bench, plan, "latency", "us", compare_latency(bench, bare, plan.rounds), [](double s) { return s / 2 * 1e6; });
+    report(bench, plan, "latency", "us", compare_latency(bench, bare, plan.rounds),
+           [](double s) { return s / 2 * 1e6; });
     report(bench, plan, "rate", "M/s", compare_rate(bench, bare, plan.rounds), [](double s) { return 1e-6 / s; });
     bench.runtime().close();
 }

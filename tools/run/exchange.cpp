@@ -77,8 +77,8 @@ void Exchange::answer_if_ready() {
             gathered.append(connection.request, sizeof(Length));
         }
     }
-    const auto answer =
-        std::make_shared<const std::string>(error_.empty() ? with_length(0, gathered) : with_length(error_.size(), error_));
+    const auto answer = std::make_shared<const std::string>(error_.empty() ? with_length(0, gathered)
+                                                                           : with_length(error_.size(), error_));
     for (Connection& connection : connections_) {
         if (waits(connection)) connection = {std::move(connection.socket), {}, answer, 0};
     }

@@ -32,7 +32,8 @@ namespace {
 void remove_files_of(const std::string& job) noexcept {
     const std::string prefix = "weft-" + job + '-';
     std::error_code error;
-    for (std::filesystem::directory_iterator file("/dev/shm", error), end; !error && file != end; file.increment(error)) {
+    for (std::filesystem::directory_iterator file("/dev/shm", error), end; !error && file != end;
+         file.increment(error)) {
         if (file->path().filename().string().starts_with(prefix)) unlink(file->path().c_str());
     }
 }

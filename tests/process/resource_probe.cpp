@@ -1,0 +1,154 @@
+// The two-rank jobs that measure a process's own use of memory and CPU. Each prints one JSON object.
+
+#include <weft/runtime.hpp>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <fstream>
+#include <new>
+#include <string>
+#include <thread>
+
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr weft::Message<std::uint64_t> number{1};
+constexpr weft::Message<weft::Bytes> raw{2};
+
+std::atomic<std::uint64_t> allocations = 0;
+
+long peak_bytes() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss * 1024;
+}
+
+void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
+    std::uint64_t handled = 0;
+    std::uint64_t echoes = 0;
+    worker.on(number, [&](weft::Peer /*source*/, std::uint64_t /*value*/) { ++handled; });
+    worker.on(raw, [&](const weft::Delivery& delivery, weft::Bytes payload) {
+        if (delivery.immediate()) {
+            worker.send(delivery.source(), raw, payload);
+        } else {
+            ++echoes;
+        }
+    });
+    weft::Counter counter;
+    const std::array<std::byte, 100> payload{};
+    const auto exercise = [&](std::uint64_t rounds) {
+        for (std::uint64_t round = 0; round < rounds; ++round) {
+            for (std::uint64_t value = 0; value < round * 20; ++value) worker.send(other, number, value);
+            weft::Request request;
+            worker.send(other, number, 0, {.completion = request});
+            worker.send(other, number, 0, {.completion = counter});
+            worker.send(worker.self(), number, 0, {.completion = [&](const weft::Status& /*status*/) { ++handled; }});
+            worker.send(other, raw, payload, {.immediate = 1});
+            worker.wait_until([&, before = echoes] { return echoes != before; });
+        }
+        worker.flush();
+        worker.quiesce();
+    };
+    exercise(2);  // a peer's state is made on first use
+    const std::uint64_t before = allocations;
+    exercise(400);
+    const std::uint64_t total = worker.sum(allocations - before);
+    if (first) std::printf(R"({"handled":%lu,"allocations":%lu})", handled, total);
+}
+
+void idle(weft::Worker& worker, bool first, weft::Rank other) {
+    bool woken = false;
+    worker.on(number, [&](weft::Peer /*source*/, std::uint64_t /*value*/) { woken = true; });
+    worker.barrier();
+    if (!first) {
+        std::this_thread::sleep_for(5s);
+        worker.send(other, number, 0);
+        worker.flush();
+        return;
+    }
+    const std::clock_t cpu = std::clock();
+    const Clock::time_point start = Clock::now();
+    worker.wait_until([&] { return woken; });
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    std::printf(R"({"seconds":%f,"cpu_share":%f})", seconds,
+                static_cast<double>(std::clock() - cpu) / CLOCKS_PER_SEC / seconds);
+}
+
+bool is_stopped(pid_t process) {
+    std::string status;
+    std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), status);
+    return status.at(status.rfind(')') + 2) == 'T';
+}
+
+void stop_receiver(weft::Worker& worker, bool first, weft::Rank other) {
+    constexpr std::uint64_t count = 1'000'000;
+    std::uint64_t in_order = 0;
+    worker.on(number, [&](weft::Peer /*source*/, std::uint64_t value) { in_order += value == in_order ? 1 : 0; });
+    // libfabric's own pools grow at the first traffic.
+    for (std::uint64_t value = 0; first && value < count; ++value) worker.send(other, number, count);
+    worker.quiesce();
+    const pid_t receiver = worker.sum(first ? 0 : getpid());
+    const long before = peak_bytes();
+    bool flushed = false;
+    if (first) {
+        while (!worker.wait_until([&] { return is_stopped(receiver); }, 1ms)) {
+        }
+        std::uint64_t value = 0;
+        for (const Clock::time_point end = Clock::now() + 5s; Clock::now() < end;) {
+            while (value < count && worker.try_send(other, number, value).accepted()) ++value;
+            flushed = worker.flush(50ms) || flushed;
+        }
+        kill(receiver, SIGCONT);
+        for (; value < count; ++value) worker.send(other, number, value);
+    } else {
+        std::raise(SIGSTOP);
+    }
+    worker.quiesce();
+    const std::uint64_t handled = worker.sum(in_order);
+    const long growth = worker.sum(peak_bytes() - before);
+    if (first) {
+        std::printf(R"({"handled":%lu,"growth_bytes":%ld,"flushed_while_stopped":%s})", handled, growth,
+                    flushed ? "true" : "false");
+    }
+}
+
+}  // namespace
+
+#if !WEFT_SANITIZED
+// NOLINTBEGIN(cppcoreguidelines-no-malloc): every other form of new comes to this one
+void* operator new(std::size_t size) {
+    ++allocations;
+    if (void* const memory = std::malloc(size + 1)) return memory;
+    throw std::bad_alloc();
+}
+
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+    std::free(memory);
+}
+
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
+    std::free(memory);
+}
+// NOLINTEND(cppcoreguidelines-no-malloc)
+#endif
+
+int main(int argc, char** argv) try {
+    const std::string job = argc == 2 ? argv[1] : "";
+    weft::Runtime runtime;
+    const auto run = job == "allocations" ? count_allocations : job == "idle" ? idle : stop_receiver;
+    run(runtime.worker(), runtime.rank() == weft::Rank(0), weft::Rank(1 - runtime.rank().value()));
+    runtime.close();
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+}

@@ -1,0 +1,108 @@
+#include "support/catch.hpp"
+#include "support/shell.hpp"
+
+using test::shell;
+using test::shell_ok;
+
+TEST_CASE("every tool has help with examples, and a version") {
+    const std::string tool = GENERATE("weft-run", "weft-info", "weft-bench", "weft-compare");
+    CHECK_CONTAINS(shell_ok(tool + " --help").output, "Example");
+    CHECK(shell_ok(tool + " --version").output == tool + " " WEFT_VERSION "\n");
+}
+
+TEST_CASE("wrong use ends with status 2 and the cause on standard error") {
+    using Case = std::pair<std::string, std::string>;
+    const Case wrong = GENERATE(
+        Case{"weft-run true", "--ranks"}, Case{"weft-run -n 0 true", "--ranks"}, Case{"weft-run -n 2", "no program"},
+        Case{"weft-run -n 2 --fast true", "--fast"}, Case{"weft-run -n 1 --timeout -1 true", "--timeout"},
+        Case{"weft-info --bogus", "--bogus"}, Case{"weft-bench", "TEST"}, Case{"weft-bench speed", "speed"},
+        Case{"weft-bench rate -S 8,4q", "\"4q\" is not a size"}, Case{"weft-bench rate -S ''", "-S"},
+        Case{"weft-bench rate -I 0", "at least 1"}, Case{"weft-bench rate -I -5", "-5"},
+        Case{"weft-bench rate -c $'a\\nb'", "a\\x0ab"}, Case{"weft-bench rate", "two ranks"},
+        Case{"gups --log2-size 99", "usage"}, Case{"uts --geometric 4", "DEPTH"});
+    const auto outcome = shell(wrong.first);
+    CAPTURE(wrong.first);
+    CHECK(outcome.status == 2);
+    CHECK(outcome.output.empty());
+    CHECK_CONTAINS(outcome.errors, wrong.second);
+}
+
+TEST_CASE("a failure ends with status 1 and the cause on standard error") {
+    using Case = std::pair<std::string, std::string>;
+    const Case failing =
+        GENERATE(Case{"weft-run -n 2 ./no-such-program", "cannot run \"./no-such-program\""},
+                 Case{"FI_PROVIDER=nonesuch weft-run -n 2 hello", "FI_PROVIDER=\"nonesuch\" matches no"},
+                 Case{"FI_PROVIDER=' tcp' weft-info", "does not ignore blanks"},
+                 Case{"FI_PROVIDER= hello", "FI_PROVIDER is set but empty"},
+                 Case{"FI_PROVIDER=shm weft-info -p tcp", "\"tcp\" with FI_PROVIDER=\"shm\""},
+                 Case{"WEFT_MEMORY=lots weft-info --settings", "WEFT_MEMORY is \"lots\""},
+                 Case{"WEFT_PROGRESS=2 weft-run -n 2 weft-bench rate", "WEFT_PROGRESS is \"2\""},
+                 Case{"weft-info --settings >/dev/full", "cannot write"});
+    const auto outcome = shell(failing.first);
+    CAPTURE(failing.first);
+    CHECK(outcome.status == 1);
+    CHECK_CONTAINS(outcome.errors, failing.second);
+}
+
+TEST_CASE("weft-info names the provider that FI_PROVIDER or an option picks, and a reason for each other") {
+    const auto info = [](const std::string& command) { return shell_ok(command + " --json").json().at(0); };
+    const auto chosen = info("weft-info -p tcp");
+    const bool native = chosen["libfabric"] != "1.17";
+    CHECK(chosen["provider"] == (native ? "tcp" : "tcp;ofi_rxm"));
+    CHECK(chosen["local"] == false);
+    CHECK(chosen["rejected"].size() >= 3);
+    for (const auto& rejected : chosen["rejected"]) CHECK(!rejected["reason"].get<std::string>().empty());
+
+    CHECK(info("FI_PROVIDER=TCP weft-info")["provider"] == chosen["provider"]);
+    CHECK(info("FI_PROVIDER=shm,tcp weft-info")["provider"] == chosen["provider"]);
+    CHECK(info("FI_PROVIDER=^efa,verbs,shm weft-info")["provider"] == chosen["provider"]);
+    CHECK(info("FI_PROVIDER='tcp;ofi_rxm' weft-info")["provider"] == "tcp;ofi_rxm");
+    CHECK(info("FI_PROVIDER=shm weft-info")["provider"] == "shm");
+    CHECK(shell_ok("weft-run -n 3 weft-info --json").json().size() == 1);
+}
+
+TEST_CASE("a misspelt variable draws one warning, on standard error") {
+    const auto outcome = shell("WEFT_AGREGATE=off weft-run -n 3 hello");
+    CHECK(outcome.status == 0);
+    CHECK(outcome.lines().size() == 3);
+    CHECK(outcome.errors ==
+          "weft[0]: warning: WEFT_AGREGATE is not a setting, and is ignored. The nearest is WEFT_AGGREGATE.\n");
+}
+
+TEST_CASE("the manual has every setting as the library has it") {
+    const std::string manual = shell_ok("cat '" WEFT_SOURCE_DIR "/docs/settings.md'").output;
+    for (const auto& setting : shell_ok("weft-info --settings --json").json()) {
+        const auto field = [&](const char* name) { return setting[name].get<std::string>(); };
+        const std::string row = "| `" + field("name") + "` | " + field("allowed") + " | " + field("default") + " | " +
+                                field("meaning") + " |";
+        CAPTURE(row);
+        CHECK(test::contains(manual, row));
+    }
+}
+
+TEST_CASE("each benchmark prints a line of JSON for each size, with its data checked, in each way of waiting") {
+    using Case = std::pair<std::string, std::string>;
+    const Case run = GENERATE(Case{"latency", "-c spin"}, Case{"latency", "-c fd"}, Case{"rate", "-c yield -W 7"},
+                              Case{"bandwidth", "-c sread"}, Case{"incast", "--delay 1us -w 0"});
+    const int ranks = run.first == "incast" ? 4 : 2;
+    const auto lines = shell_ok("weft-run -n " + std::to_string(ranks) + " weft-bench " + run.first + " " + run.second +
+                                " -p tcp -S '0, 8,4k,100K' -I 100 -v --json")
+                           .json();
+    const std::vector<std::size_t> sizes{0, 8, 4096, 102'400};
+    REQUIRE(lines.size() == sizes.size());
+    for (std::size_t index = 0; index < sizes.size(); ++index) {
+        const auto& line = lines[index];
+        CAPTURE(line.dump());
+        CHECK((line["test"] == run.first && line["ranks"] == ranks && line["size"] == sizes[index]));
+        CHECK((line["iterations"] == 100 && line["messages_per_s"] > 0 && line["max_rss_bytes"] > 1'000'000));
+        CHECK(line["bytes_per_s"] == line["messages_per_s"].get<double>() * static_cast<double>(sizes[index]));
+        CHECK(line.contains("mean_us") == (run.first == "latency"));
+        if (run.first == "latency") CHECK((line["p50_us"] > 0 && line["p50_us"] <= line["p999_us"]));
+    }
+}
+
+TEST_CASE("the comparison with bare libfabric reports a ratio for latency and for rate") {
+    const auto lines = shell_ok("weft-run -n 2 weft-compare -p tcp --rounds 1 --json").json();
+    REQUIRE(lines.size() == 2);
+    for (const auto& line : lines) CHECK(line["ratio"] == line["weft"].get<double>() / line["bare"].get<double>());
+}

@@ -1,0 +1,96 @@
+// Whole jobs over the provider that FI_PROVIDER names.
+
+#include "support/catch.hpp"
+#include "support/shell.hpp"
+
+using test::shell;
+using test::shell_ok;
+
+namespace {
+
+constexpr const char* large_gups = "gups --log2-size 22";
+constexpr const char* t1 = "uts --geometric 4 10 --seed 19";
+constexpr const char* t3 = "uts --binomial 2000 0.124875 8 --seed 42";
+
+std::string run(int ranks, const std::string& program, const std::string& variables = "") {
+    return shell_ok(variables + " weft-run -n " + std::to_string(ranks) + " " + program).output;
+}
+
+void check_known_answers(int ranks, const std::string& variables) {
+    CAPTURE(ranks, variables);
+    CHECK_CONTAINS(run(ranks, large_gups, variables), "checksum=280c4aa4859ee7af ");
+    CHECK_CONTAINS(run(ranks, t1, variables), "nodes=4130071 depth=10 leaves=3305118 ");
+    CHECK_CONTAINS(run(ranks, t3, variables), "nodes=4112897 depth=1572 leaves=3599034 ");
+}
+
+}  // namespace
+
+TEST_CASE("hello runs alone and as a job", "[workloads]") {
+    CHECK(shell_ok("hello").output == "hello: rank 0 got 100 from rank 0\n");
+    CHECK(run(2, "hello | sort") == "hello: rank 0 got 101 from rank 1\nhello: rank 1 got 100 from rank 0\n");
+}
+
+TEST_CASE("small workloads give one answer whatever the ranks and settings", "[workloads]") {
+    const std::string variables = GENERATE("", "WEFT_PROGRESS=thread", "WEFT_MEMORY=48k", "WEFT_AGGREGATE=off");
+    CAPTURE(variables);
+    CHECK_CONTAINS(run(3, "gups --log2-size 16", variables), "checksum=454873e508d2e8f9 ");
+    const std::string tree = "uts --geometric 4 7 --seed 19 | cut -d' ' -f1-3";
+    CHECK(run(3, tree, variables) == run(1, tree));
+}
+
+TEST_CASE("gups and both UTS trees give the known answers on three ranks", "[workloads][long]") {
+    check_known_answers(3, GENERATE("", "WEFT_PROGRESS=thread"));
+    CHECK_CONTAINS(run(2, "gups --log2-size 20"), "checksum=3c40c182aada84cb ");
+}
+
+TEST_CASE("gups and both UTS trees give the known answers on 1 to 8 ranks", "[exhaustive]") {
+    check_known_answers(GENERATE(range(1, 9)), GENERATE("", "WEFT_PROGRESS=thread"));
+}
+
+TEST_CASE("a message of more than 4 GiB arrives with every byte right, by RMA and in frames", "[exhaustive]") {
+    if (std::stoll(shell_ok("awk '/MemAvailable/ {print $2}' /proc/meminfo").output) < 12'000'000) {
+        return test::skip("it needs 12 GB of free memory");
+    }
+    const std::string variables = GENERATE("", "WEFT_RMA=off");
+    CHECK_CONTAINS(run(2, "weft-bench bandwidth -S 4294967311 -I 1 -w 0 -v --json", variables), "\"size\":4294967311,");
+}
+
+TEST_CASE("ten times the flood on a slow receiver raises no rank's peak memory", "[workloads][long]") {
+    if (test::sanitized()) return test::skip("a sanitizer's own memory grows");
+    using Case = std::pair<std::string, int>;
+    const Case flood = GENERATE(Case{"-S 8 --delay 100ns", 500'000}, Case{"-S 4k --delay 20us", 2000},
+                                Case{"-S 256k --delay 200us", 100});
+    const auto peak = [&](int messages) {
+        const auto result =
+            shell_ok("weft-run -n 4 weft-bench incast --json " + flood.first + " -I " + std::to_string(messages));
+        return result.json().at(0)["max_rss_bytes"].get<double>();
+    };
+    CAPTURE(flood.first);
+    // The slack is for pages of libfabric's own pools, which are touched as they are used.
+    CHECK(peak(10 * flood.second) <= peak(flood.second) + 2e6);
+}
+
+TEST_CASE("a receiver that is stopped for five seconds gets all of a million messages, in bounded memory",
+          "[workloads][long]") {
+    const auto result = shell_ok("weft-run -n 2 resource-probe stopped-receiver").json().at(0);
+    CHECK(result["handled"] == 1'000'000);
+    CHECK(result["flushed_while_stopped"] == false);
+    if (!test::sanitized()) CHECK(result["growth_bytes"] < 2'000'000);
+}
+
+TEST_CASE("sending and handling small messages allocates nothing", "[workloads]") {
+    if (test::sanitized()) return test::skip("a sanitizer replaces the allocator");
+    const std::string variables = GENERATE("", "WEFT_PROGRESS=thread", "WEFT_WAIT=sleep");
+    const auto result = shell_ok(variables + " weft-run -n 2 resource-probe allocations").json().at(0);
+    CHECK(result["handled"] > 1'000'000);
+    CHECK(result["allocations"] == 0);
+}
+
+TEST_CASE("a sleeping worker uses under 2% of a core, and the next message wakes it", "[workloads][long]") {
+    if (test::sanitized()) return test::skip("a sanitizer multiplies CPU time");
+    const std::string way = GENERATE("resource-probe idle", "env WEFT_PROGRESS=thread resource-probe idle");
+    const auto result = shell_ok("weft-run -n 2 " + way).json().at(0);
+    CAPTURE(way, result.dump());
+    CHECK(result["seconds"] > 4.5);
+    CHECK(result["cpu_share"] < 0.02);
+}

@@ -1,0 +1,60 @@
+#include "support/catch.hpp"
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <set>
+#include <string>
+
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Calls `visit(file, header)` for each #include below `folder`.
+template <class Visit>
+void for_each_include(const std::string& folder, Visit visit) {
+    for (const auto& file : fs::recursive_directory_iterator(fs::path(WEFT_SOURCE_DIR) / folder)) {
+        std::ifstream text(file.path());
+        for (std::string line; std::getline(text, line);) {
+            if (line.starts_with("#include "))
+                visit(file.path().string(), line.substr(9, line.find_first_of("\">", 10) - 9));
+        }
+    }
+}
+
+}  // namespace
+
+TEST_CASE("includes point one way") {
+    const std::map<std::string, std::set<std::string>> allowed{
+        {"include", {}},
+        {"lib/base", {"base"}},
+        {"lib/wire", {"base", "wire"}},
+        {"lib/transport", {"base", "transport"}},
+        {"lib/protocol", {"base", "wire", "transport", "protocol"}},
+        {"lib/bootstrap", {"base", "wire", "bootstrap"}},
+        {"lib/runtime", {"base", "wire", "transport", "protocol", "bootstrap", "runtime", "ofi"}},
+        {"providers/ofi", {"base", "transport", "ofi"}},
+        {"providers/sim", {"base", "transport", "sim"}},
+        {"tools", {"common", "run", "bench", "compare"}},
+        {"examples", {}},
+    };
+    for (const auto& layer : allowed) {
+        for_each_include(layer.first, [&](const std::string& file, const std::string& header) {
+            CAPTURE(file, header);
+            if (header.starts_with('"')) CHECK(layer.second.contains(header.substr(1, header.find('/') - 1)));
+            if (header.starts_with("<rdma/"))
+                CHECK((layer.first == "providers/ofi" || test::contains(file, "/compare/")));
+        });
+    }
+}
+
+TEST_CASE("public headers need only the standard library, and the protocol has no thread, clock or system call") {
+    for_each_include("include", [](const std::string& file, const std::string& header) {
+        CAPTURE(file, header);
+        CHECK((header.starts_with("<weft/") || !test::contains(header, ".")));
+    });
+    for_each_include("lib/protocol", [](const std::string& file, const std::string& header) {
+        CAPTURE(file, header);
+        CHECK(!(header == "<thread" || header == "<mutex" || header == "<chrono" || header.ends_with(".h")));
+    });
+}

@@ -1,0 +1,49 @@
+# shellcheck shell=bash disable=SC2034  # the lists are used by the files beside this one
+# The ways in which weft is built and run for its tests.
+
+newer_libfabric=2.6.0
+newer_catch=3.5.4
+other_configurations=(libfabric2 asan tsan catch3)
+
+# conda-forge's libfabric has no headers, so that configuration runs the default build against it.
+build_folder() {
+    case $1 in
+        default | libfabric2) echo build ;;
+        *) echo "build-$1" ;;
+    esac
+}
+
+configure() {
+    local folder options=() prefix
+    local sanitized=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS' -Db_lundef=false)
+    folder=$(build_folder "$1")
+    case $1 in
+        asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
+        tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
+        catch3)
+            prefix=$(conda_prefix "catch2=$newer_catch") || return
+            options=("-Dpkg_config_path=$prefix/share/pkgconfig")
+            ;;
+    esac
+    # Packages may have come since the folder was set up, and Meson remembers what it did not find.
+    if [[ -e $folder/build.ninja ]]; then options+=(--reconfigure); fi
+    meson setup "$folder" -Dtools=enabled -Dexamples=enabled "${options[@]}" "${@:2}" >"$folder.log" || {
+        cat "$folder.log" >&2
+        rm "$folder.log"
+        return 1
+    }
+    rm "$folder.log"
+}
+
+in_configuration() {
+    local prefix
+    if [[ $1 == libfabric2 ]]; then
+        prefix=$(conda_prefix "libfabric=$newer_libfabric") || return
+        local -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        if [[ $(build/tools/weft-info --json) != *"\"libfabric\":\"${newer_libfabric%.*}\""* ]]; then
+            echo "tools/dev: libfabric $newer_libfabric was not the one loaded" >&2
+            return 1
+        fi
+    fi
+    "${@:2}"
+}

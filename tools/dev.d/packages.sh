@@ -1,0 +1,47 @@
+# shellcheck shell=bash disable=SC2034  # the lists are used by the files beside this one
+# What tools/dev needs from Debian and from conda-forge.
+
+llvm=22  # one version, since each formats and warns a little differently
+build_packages=(g++ meson ninja-build pkg-config libfabric-dev libcli11-dev libfmt-dev nlohmann-json3-dev libhwloc-dev
+    libssl-dev)
+test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps)
+lint_packages=("${test_packages[@]}" "clang-format-$llvm" "clang-tidy-$llvm" shellcheck)
+
+need_packages() {
+    if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+        printf "This is not Debian, so nothing is installed. weft needs this system's equivalents of: %s\n" "$*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    printf 'Installing: %s\n' "${missing[*]}"
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            printf 'tools/dev: there is no sudo. As root, run: apt-get install %s\n' "${missing[*]}" >&2
+            exit 1
+        fi
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists that are here."
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Installs NAME=VERSION from conda-forge into a folder of its own under build/, and prints that folder.
+conda_prefix() {
+    local prefix="$PWD/build/conda/${1/=/-}"
+    if [[ ! -e $prefix/.complete ]]; then
+        if ! command -v micromamba >/dev/null; then
+            printf 'tools/dev: this needs micromamba, to install %s from conda-forge\n' "$1" >&2
+            return 1
+        fi
+        printf 'Installing from conda-forge: %s\n' "$1" >&2
+        rm -rf "$prefix"
+        micromamba create -y -q -p "$prefix" -c conda-forge "$1" >&2 || return
+        touch "$prefix/.complete"
+    fi
+    printf '%s\n' "$prefix"
+}
