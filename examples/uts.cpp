@@ -66,7 +66,8 @@ struct Tree {
         std::uint32_t word = 0;
         for (const unsigned char byte : std::span(node.state).last<4>()) word = word << 8U | byte;
         const double draw = (word & 0x7fffffffU) / 0x1p31;
-        if (!geometric) return node.depth == 0 ? static_cast<std::uint32_t>(branching) : draw < probability ? brood : 0;
+        if (!geometric && node.depth == 0) return static_cast<std::uint32_t>(branching);
+        if (!geometric) return draw < probability ? brood : 0;
         if (node.depth >= depth_limit) return 0;
         return static_cast<std::uint32_t>(std::min(100.0, std::log(1 - draw) / std::log(1 - 1 / (1 + branching))));
     }

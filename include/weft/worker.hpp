@@ -43,7 +43,7 @@ struct SendOptions {
 };
 
 struct ThreadOptions {
-    /// Run handlers and callbacks on the progress thread, and only there.
+    /// Run handlers and callbacks on the progress thread, and only there. They may use no other worker.
     bool run_handlers = false;
     /// Pin the thread to this CPU, as the operating system numbers them.
     std::optional<unsigned> cpu = {};
@@ -86,9 +86,10 @@ public:
 
     // Sending --------------------------------------------------------------------------------------------------------
     //
-    // `send` makes progress until the message is accepted, so handlers may run in it. A large payload with no
-    // completion is waited for; in a handler, where nothing waits, it is copied to the backlog. `send` throws only for
-    // its own message, and then that message is not delivered.
+    // `send` makes progress until the message is accepted, so handlers may run in it. They may change a small payload,
+    // which is taken as it was at the call, but not a large one. A large payload with no completion is waited for; in
+    // a handler, where nothing waits, it is copied to the backlog. `send` throws only for its own message, and then
+    // that message is not delivered.
     //
     // `try_send` never blocks and runs no handler. It answers done, pending, retry or a failure. It copies a large
     // payload that has no completion.
@@ -138,7 +139,8 @@ public:
     void push();
 
     /// Waits until every message sent so far has reached its peer, handled or not. Call it before blocking outside
-    /// weft. False if the time ran out.
+    /// weft. The peers must be making progress, so where all are about to block, `quiesce()` instead. False if the time
+    /// ran out.
     bool flush(Timeout timeout = forever);
 
     // Progress and waiting -------------------------------------------------------------------------------------------
@@ -182,7 +184,8 @@ public:
     // Collectives ----------------------------------------------------------------------------------------------------
     //
     // Every worker of the job makes the same calls in the same order. If one is left by a handler's exception or an
-    // error in what arrived, making the same call again resumes it.
+    // error in what arrived, making the same call again resumes it; a resumed `quiesce()` need not cover what was sent
+    // in between.
 
     /// Returns when every worker has entered. It says nothing of messages that are on their way.
     void barrier();

@@ -91,7 +91,8 @@ void for_each_setting(Visit visit) {
     visit("WEFT_RECEIVE_BUFFER_SIZE", &Settings::receive_buffer_size, Amount{Amount::bytes_or_auto, kibibyte, gibibyte},
           "auto", "The size of each, at least two frames. Auto divides a quarter of the memory among them.");
     visit("WEFT_ALLOCATION_LIMIT", &Settings::allocation_limit, Amount{Amount::bytes, 0, 1024 * gibibyte}, "1 GiB",
-          "What weft may allocate at one time for large messages that have no placement. A larger one is rejected.");
+          "What weft may allocate at once for large messages that have no placement; a larger one is rejected. Leases "
+          "may keep as much again.");
     visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, Duration{1ms, 2400h}, "1 min",
           "How long closing waits for the other ranks.");
     visit("WEFT_LOG", &Settings::log, Choice<LogLevel>{{"off", "warn", "info"}}, "warn",
@@ -113,7 +114,7 @@ constexpr std::array<std::string_view, 4> launcher_variables{"WEFT_RANK", "WEFT_
 
 Environment read_environment() {
     Environment environment;
-    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
         const std::string_view text = *entry;
         const std::size_t equals = text.find('=');
         if (text.starts_with(prefix) && equals != std::string_view::npos) {

@@ -14,9 +14,15 @@ class BacklogBudget {
 public:
     explicit BacklogBudget(std::size_t cap) noexcept : cap_(cap) {}
 
-    /// Sends from outside add only to the first quarter, so that they alone never bring on `congested()`.
+    /// Sends from outside add only while three quarters are free, and never bring on `congested()` by themselves.
     [[nodiscard]] bool admits(Origin origin, std::size_t bytes) const noexcept {
-        return used_ + bytes <= cap_ && (origin == Origin::handler || used_ < cap_ / 4);
+        return origin == Origin::handler ? used_ + bytes <= cap_ : used_ < cap_ / 4 && used_ + bytes <= cap_ / 2;
+    }
+
+    /// What the large sends to one peer may take. A peer that has stopped must not use up what all sends from outside
+    /// share.
+    [[nodiscard]] std::size_t share_of_peer(Origin origin) const noexcept {
+        return origin == Origin::handler ? cap_ : cap_ / 8;
     }
 
     /// While this holds, sends from outside handlers wait, both this worker's and its peers' to it.
@@ -26,7 +32,6 @@ public:
     void give_back(std::size_t bytes) noexcept { used_ -= bytes; }
 
     [[nodiscard]] std::size_t used() const noexcept { return used_; }
-    [[nodiscard]] std::size_t cap() const noexcept { return cap_; }
 
 private:
     std::size_t cap_;

@@ -116,7 +116,7 @@ bool Collective::advance(const std::optional<Totals>& counts) {
         return true;
     }
     // The caller may go on to block outside weft, so the shares that others wait for must have left.
-    if (allreduce_.running() || !control_.records_sent()) return false;
+    if (allreduce_.running() || !control_.awaited_records_left()) return false;
     in_round_ = false;
     const Status agreement = allreduce_.agreement();
     const Totals& totals = allreduce_.result();

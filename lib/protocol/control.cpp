@@ -1,5 +1,7 @@
 #include "protocol/control.hpp"
 
+#include <utility>
+
 namespace weft::detail {
 
 void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes body) {
@@ -7,8 +9,9 @@ void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes body) {
     FrameQueue& records = peer.control.records;
     if (records.empty() || records.back()->size + wire::record_header_size + body.size() > peer.body_limit) {
         records.push_back(context_.store.create());
-        ++stored_frames_;
     }
+    const bool awaited = kind == wire::Kind::share || kind == wire::Kind::goodbye;
+    if (awaited && !std::exchange(records.back()->awaited, true)) ++awaited_;
     const wire::RecordHeader header{.kind = kind, .size = static_cast<std::uint32_t>(body.size())};
     context_.store.append(*records.back(), wire::bytes_of(header.pack()));
     context_.store.append(*records.back(), body);
@@ -23,10 +26,10 @@ void Control::push() {
 }
 
 bool Control::push(PeerState& peer) {
-    FrameQueue& records = peer.control.records;
+    const FrameQueue& records = peer.control.records;
     // A frame of messages may have carried the receipt since it fell due.
     while (!records.empty() || (receipts_ && link_.owes_receipt(peer))) {
-        SendFrame* const frame = link_.acquire(peer, Priority::control);
+        SendFrame* const frame = link_.acquire(peer, Priority::control, !records.empty() && records.front()->awaited);
         if (frame == nullptr) return false;
         if (!records.empty()) FrameStore::copy(*records.front(), frame->body());
         if (!link_.send(*frame, wire::Lane::control, records.empty() ? 0 : records.front()->size)) {
@@ -39,8 +42,9 @@ bool Control::push(PeerState& peer) {
 }
 
 void Control::drop_front(PeerState& peer) noexcept {
-    context_.store.destroy(peer.control.records.pop_front());
-    --stored_frames_;
+    StoredFrame& frame = peer.control.records.pop_front();
+    if (frame.awaited) --awaited_;
+    context_.store.destroy(frame);
 }
 
 void Control::abandon(PeerState& peer) noexcept {

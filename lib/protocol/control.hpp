@@ -34,7 +34,9 @@ public:
     void stop_receipts() noexcept { receipts_ = false; }
 
     [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
-    [[nodiscard]] bool records_sent() const noexcept { return stored_frames_ == 0; }
+
+    /// Whether every share and goodbye has left the provider, and so will arrive even if this worker stops polling.
+    [[nodiscard]] bool awaited_records_left() const noexcept { return awaited_ == 0 && !link_.has_awaited_frames(); }
 
 private:
     bool push(PeerState& peer);
@@ -43,7 +45,7 @@ private:
     Context& context_;
     Link& link_;
     List<PeerState, &PeerState::next_control> unsent_;
-    std::size_t stored_frames_ = 0;
+    std::size_t awaited_ = 0;
     bool receipts_ = true;
 };
 

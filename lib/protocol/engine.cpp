@@ -66,7 +66,7 @@ Status Engine::send_eager(PeerState& peer, Item item, const SendOptions& options
 std::size_t Engine::follow_up(Turn turn) {
     std::size_t events = bury_failed();
     if (turn.may_call) events += call_program();
-    push();
+    events += push();
     events += advance_collective();
     if (turn.ends_burst) outbox_.end_burst();
     return events;
@@ -76,15 +76,19 @@ std::size_t Engine::call_program() {
     const std::size_t delivered = large_receives_.deliver();
     if (delivered != 0) inbox_.resume_stalled();
     const std::size_t drained = inbox_.drain();
+    // Offers may have queued behind one that was then refused.
+    if (drained != 0 && large_receives_.empty()) inbox_.resume_stalled();
     return delivered + drained + callbacks_.run();
 }
 
 // Control goes last, since the frames before it carry receipts for free.
-void Engine::push() {
+std::size_t Engine::push() {
+    const std::uint64_t before = outbox_.frames_sent();
     large_receives_.push();
     outbox_.push();
     large_sends_.push();
     control_.push();
+    return outbox_.frames_sent() - before;
 }
 
 std::size_t Engine::advance_collective() {
@@ -161,7 +165,7 @@ void Engine::begin_flush() {
 }
 
 Status Engine::flush_status() const {
-    Status frames = outbox_.flush_status();
+    const Status frames = outbox_.flush_status();
     return frames.done() && !large_sends_.flushed() ? Code::pending : frames;
 }
 

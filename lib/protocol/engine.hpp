@@ -56,7 +56,8 @@ public:
         return events + follow_up(turn);
     }
 
-    void push();
+    /// Returns how many frames of messages left, each of which may have made room for a send.
+    std::size_t push();
     void end_burst() noexcept { outbox_.end_burst(); }
 
     [[nodiscard]] Rest rest(bool may_call) const noexcept {

@@ -33,7 +33,7 @@ public:
         if (std::exchange(peer.farewell.awaited, false)) --awaited_;
     }
 
-    [[nodiscard]] bool done() const noexcept { return awaited_ == 0 && control_.records_sent() && link_.idle(); }
+    [[nodiscard]] bool done() const noexcept { return awaited_ == 0 && control_.awaited_records_left(); }
 
 private:
     Context& context_;

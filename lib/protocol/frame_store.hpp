@@ -21,6 +21,7 @@ struct StoredFrame {
     std::uint64_t sequence = 0;
     std::uint32_t size = 0;
     std::uint32_t handled = 0;  // bytes at the front that are done with
+    bool awaited = false;       // see SendFrame
     StoredFrame* next = nullptr;
 };
 

@@ -35,7 +35,7 @@ void Handlers::dispatch(std::uint32_t id, Batch batch, std::optional<std::uint32
     }
     context_.statistics.messages_handled += batch.count;
     context_.statistics.bytes_handled += batch.count * batch.size;
-    PayloadOwner owner{leases_, context_.transport, buffer, std::move(allocation)};
+    PayloadOwner owner{leased_copies_, leased_allocations_, context_.transport, buffer, std::move(allocation)};
     batch.owner = &owner;
     while (batch.started < batch.count) {
         try {

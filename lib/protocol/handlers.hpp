@@ -23,7 +23,10 @@ public:
         HandlerOptions options;
     };
 
-    explicit Handlers(Context& context) : context_(context), leases_(context.limits.lease_bytes) {}
+    explicit Handlers(Context& context)
+        : context_(context),
+          leased_copies_(context.limits.lease_bytes),
+          leased_allocations_(context.limits.allocation_limit) {}
 
     void add(HandlerId id, Entry entry);
     void remove(HandlerId id);
@@ -47,7 +50,8 @@ public:
 
 private:
     Context& context_;
-    LeasePool leases_;
+    LeaseBudget leased_copies_;
+    LeaseBudget leased_allocations_;               // apart from those of fetches, which must never wait for a lease
     std::vector<std::unique_ptr<Entry>> entries_;  // a handler may register another while it runs
 };
 

@@ -12,10 +12,15 @@ namespace {
 
 constexpr std::size_t most_fetches = 256;
 constexpr std::uint32_t most_fetches_from_peer = 16;
-constexpr std::size_t most_pieces = 64;
+constexpr std::size_t most_pieces = 128;
 constexpr std::size_t allocation_ahead = mebibyte;  // for one peer, beyond which it has one allocation at a time
 constexpr std::size_t largest_read = 4 * mebibyte;  // over tcp, frames wait behind the reply to a read
 constexpr std::size_t chunks_in_piece = 4;
+
+// A peer's share shrinks with what is free, so that peers that have stopped cannot take it all. Its first is its own.
+bool has_share(std::size_t held, std::size_t in_use, std::size_t most) noexcept {
+    return held == 0 || 4 * held + in_use < most;
+}
 
 bool parse_offer(Fetch& fetch, Bytes item) {
     const std::optional<wire::OfferHead> head = wire::take<wire::OfferHead>(item);
@@ -47,6 +52,7 @@ bool LargeReceives::on_offer(PeerState& peer, std::uint32_t handler, Bytes item,
         context_.malformed(peer, "the sizes in an offer do not add up");
         return true;
     }
+    if (first_in_line_ == &peer) first_in_line_ = nullptr;
     if (peer.failed()) return true;
 
     const std::size_t size = draft.offer.size;
@@ -73,11 +79,17 @@ bool LargeReceives::on_offer(PeerState& peer, std::uint32_t handler, Bytes item,
     return true;
 }
 
-bool LargeReceives::has_room(const PeerState& peer, std::size_t to_allocate) const noexcept {
+bool LargeReceives::has_room(const PeerState& peer, std::size_t to_allocate) noexcept {
     const auto& from_peer = peer.large_receives;
-    return fetches_.size() < most_fetches && from_peer.count < most_fetches_from_peer &&
-           allocated_ + to_allocate <= context_.limits.allocation_limit &&
-           (to_allocate == 0 || from_peer.allocated == 0 || from_peer.allocated + to_allocate <= allocation_ahead);
+    if (fetches_.size() == most_fetches || !has_share(from_peer.count, fetches_.size(), most_fetches) ||
+        from_peer.count == most_fetches_from_peer)
+        return false;
+    if (to_allocate == 0) return true;
+    if (from_peer.allocated != 0 && from_peer.allocated + to_allocate > allocation_ahead) return false;
+    // A message near the limit would never find room among smaller ones, so they queue behind it.
+    if (first_in_line_ != nullptr) return false;
+    if (allocated_ + to_allocate > context_.limits.allocation_limit) first_in_line_ = &peer;
+    return first_in_line_ == nullptr;
 }
 
 wire::Outcome LargeReceives::place(Fetch& fetch, const Handlers::Entry& entry) {
@@ -154,7 +166,9 @@ void LargeReceives::push() {
 
 bool LargeReceives::request_piece(Fetch& fetch) {
     PeerState& peer = *fetch.peer;
-    if (pieces_.size() == most_pieces || peer.large_receives.pieces == wire::max_pieces) return false;
+    if (!has_share(peer.large_receives.pieces, pieces_.size(), most_pieces) ||
+        peer.large_receives.pieces == wire::max_pieces)
+        return false;
 
     const bool by_rma = fetch.segment_count != 0;
     const wire::Segment segment = by_rma ? next_segment(fetch) : wire::Segment{};

@@ -79,7 +79,7 @@ private:
         std::size_t missing;
     };
 
-    [[nodiscard]] bool has_room(const PeerState& peer, std::size_t to_allocate) const noexcept;
+    bool has_room(const PeerState& peer, std::size_t to_allocate) noexcept;
     wire::Outcome place(Fetch& fetch, const Handlers::Entry& entry);
     wire::Outcome allocate(Fetch& fetch);
     void start(Fetch draft);
@@ -96,6 +96,7 @@ private:
     List<Fetch> requesting_;
     List<PeerState, &PeerState::next_fetched> fetched_;
     std::size_t allocated_ = 0;
+    const PeerState* first_in_line_ = nullptr;  // for an allocation
     bool retrying_ = false;
 };
 

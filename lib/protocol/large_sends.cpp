@@ -11,7 +11,6 @@ namespace weft::detail {
 namespace {
 
 constexpr std::size_t transfer_footprint = 256;
-constexpr std::uint32_t most_offers_from_outside = 256;  // to one peer, which must not use up the budget of all
 
 std::string_view explain(wire::Outcome outcome) {
     switch (outcome) {
@@ -30,13 +29,14 @@ Status LargeSends::post(PeerState& peer, const Item& payload, const SendOptions&
     const bool copy = !Notifier::wanted(options.completion);
     const std::size_t charge = transfer_footprint + (copy ? payload.size : 0);
     const std::size_t with_offer = charge + FrameStore::block_footprint;
-    if (with_offer > context_.backlog.cap()) {
+    const std::size_t share = context_.backlog.share_of_peer(origin);
+    if (with_offer > share) {
         return failure(Code::backlog_full, "a payload of ", payload.size,
-                       " bytes with no completion must be copied, and the backlog holds ",
-                       format_size(context_.backlog.cap()), ". Give the send a completion, or raise WEFT_BACKLOG.");
+                       " bytes with no completion must be copied, and the backlog has at most ", format_size(share),
+                       " for that. Give the send a completion, or raise WEFT_BACKLOG.");
     }
-    if (!context_.backlog.admits(origin, with_offer)) return Code::retry;
-    if (origin == Origin::outside && peer.large_sends.offers >= most_offers_from_outside) return Code::retry;
+    if (peer.large_sends.charged + with_offer > share || !context_.backlog.admits(origin, with_offer))
+        return Code::retry;
 
     Transfer draft{.peer = &peer, .handler = payload.handler, .size = payload.size, .charge = charge};
     describe(draft, payload.parts, copy);
@@ -53,7 +53,7 @@ Status LargeSends::post(PeerState& peer, const Item& payload, const SendOptions&
     }
     transfer.notifier = Notifier(options.completion);
     context_.backlog.take(charge);
-    ++peer.large_sends.offers;
+    peer.large_sends.charged += charge;
     ++context_.statistics.large_sent;
     return copy ? Code::done : Code::pending;
 }
@@ -163,7 +163,7 @@ void LargeSends::on_finished(PeerState& peer, const wire::Finished& finished) {
 void LargeSends::end(Transfer& transfer, const Status& status) {
     Notifier notifier = std::move(transfer.notifier);
     context_.backlog.give_back(transfer.charge);
-    --transfer.peer->large_sends.offers;
+    transfer.peer->large_sends.charged -= transfer.charge;
     if (transfer.flushing) --flushing_;
     transfers_.destroy(transfer);  // deregisters, which must be over before the buffer is the program's again
     if (!notifier.end(status, callbacks_) && status.failed()) context_.faults.report(status);

@@ -12,12 +12,15 @@
 
 namespace weft::detail {
 
-/// Bounds the copies that are made for leases that cannot pin their buffer.
-class LeasePool {
+/// Bounds a kind of memory that leases keep.
+class LeaseBudget {
 public:
-    explicit LeasePool(std::size_t cap) : cap_(cap) {}
+    explicit LeaseBudget(std::size_t cap) : cap_(cap) {}
 
-    std::optional<Lease> copy(Bytes payload);
+    [[nodiscard]] bool admits(std::size_t bytes) const noexcept { return *used_ + bytes <= cap_; }
+
+    /// Counts `bytes` until the result, which keeps `memory`, is dropped.
+    std::shared_ptr<const void> charge(std::shared_ptr<const void> memory, std::size_t bytes);
 
 private:
     std::size_t cap_;
@@ -28,7 +31,8 @@ private:
 /// The memory that a batch lies in, and so the ways in which a handler can keep a payload.
 class PayloadOwner {
 public:
-    LeasePool& pool;
+    LeaseBudget& copies;
+    LeaseBudget& allocations;
     Transport& transport;
     std::optional<std::uint32_t> buffer = {};     // one of the transport's
     std::shared_ptr<const void> allocation = {};  // made for this message alone

@@ -10,8 +10,8 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t largest_frame = 16 * kibibyte;  // rxm's eager size; larger frames complete out of order there
-constexpr std::size_t least_frames_in_memory = 48;    // eight to send from, and six to hold
+constexpr std::size_t least_frames_in_memory = 48;  // eight to send from, and six to hold
+constexpr std::size_t least_frames_in_backlog = 4;  // so that sends from outside can queue one
 
 std::size_t or_auto(std::size_t given, std::size_t automatic) {
     return (given != 0 ? given : automatic) / payload_alignment * payload_alignment;
@@ -39,7 +39,7 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     : allocation_limit(*settings.allocation_limit), aggregate(*settings.aggregate) {
     const std::size_t memory = *settings.memory;
     const std::size_t frame_limit =
-        or_auto(*settings.frame_limit, std::min(largest_frame, memory / least_frames_in_memory));
+        or_auto(*settings.frame_limit, std::min(wire::largest_frame_limit, memory / least_frames_in_memory));
     if (frame_limit * least_frames_in_memory > memory) {
         fail(Code::bad_setting, "WEFT_MEMORY is ", format_size(memory), ", but a WEFT_FRAME_LIMIT of ",
              format_size(frame_limit), " needs ", format_size(frame_limit * least_frames_in_memory));
@@ -65,6 +65,10 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     send_frames = memory / 6 / frame_limit;
     hold_blocks = memory / 6 / FrameStore::block_footprint;
     backlog_bytes = or_auto(*settings.backlog, memory / 3);
+    if (backlog_bytes < least_frames_in_backlog * frame_limit) {
+        fail(Code::bad_setting, "WEFT_BACKLOG is ", format_size(backlog_bytes), ", but frames of ",
+             format_size(frame_limit), " need ", format_size(least_frames_in_backlog * frame_limit));
+    }
     lease_bytes = memory / 12;
     terms = choose_terms(frame_limit, hold_blocks, workers_in_job);
 }

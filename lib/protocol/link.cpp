@@ -21,12 +21,11 @@ Link::Link(Context& context, Receiver& receiver)
       registration_(context.transport.register_memory(memory_.bytes(), Access::local)),
       free_count_(context.limits.send_frames) {
     for (std::size_t index = 0; index < free_count_; ++index) {
-        std::byte* const start = memory_.bytes().data() + index * context.limits.transport.frame_limit;
-        free_.push_back(frames_.emplace_back(*this, start));
+        free_.push_back(frames_.emplace_back(*this, &memory_.bytes()[index * context.limits.transport.frame_limit]));
     }
 }
 
-SendFrame* Link::acquire(PeerState& peer, Priority priority) noexcept {
+SendFrame* Link::acquire(PeerState& peer, Priority priority, bool awaited) noexcept {
     // A peer's share shrinks with what is free, so that peers that have stopped reading cannot take it all.
     constexpr std::size_t free_for_each_held = 4;
     constexpr std::size_t kept_for_control = 2;
@@ -39,11 +38,14 @@ SendFrame* Link::acquire(PeerState& peer, Priority priority) noexcept {
     SendFrame& frame = free_.pop_front();
     frame.peer = &peer;
     frame.priority = priority;
+    frame.awaited = awaited;
+    if (awaited) ++awaited_;
     return &frame;
 }
 
 void Link::release(SendFrame& frame) noexcept {
     --frames_held(*frame.peer, frame.priority);
+    if (frame.awaited) --awaited_;
     ++free_count_;
     free_.insert_after(nullptr, frame);
 }
@@ -67,7 +69,7 @@ void Link::stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     frame.departure = {.bytes = {frame.memory, size},
                        .registration = registration_.get(),
                        .cq_data = has_cq_data_ ? std::optional(envelope) : std::nullopt,
-                       .may_inject = !parting_};
+                       .may_inject = !frame.awaited};
 }
 
 bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {

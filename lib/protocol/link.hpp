@@ -29,6 +29,7 @@ struct SendFrame final : Operation {
     std::byte* memory;
     PeerState* peer = nullptr;
     Priority priority = Priority::bulk;
+    bool awaited = false;  // a call must not return while the provider may still hold it, so it is never injected
     Departure departure;
     SendFrame* next = nullptr;
 };
@@ -57,7 +58,7 @@ public:
     Link(Context& context, Receiver& receiver);
 
     /// Null if the peer has its share.
-    SendFrame* acquire(PeerState& peer, Priority priority) noexcept;
+    SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) noexcept;
     void release(SendFrame& frame) noexcept;
 
     /// True if the frame is gone: sent, or lost with its peer. If not, it is still the caller's.
@@ -82,11 +83,10 @@ public:
         return peer.receive_credit.receipt_due() || (peer.receive_credit.withholding() && !congested(peer));
     }
 
-    /// From here on, frames are not injected, so that `idle()` tells when they have left; and since peers hang up
-    /// when they are done, errors are not news.
+    /// Peers hang up when they are done, so from here on errors are not news.
     void begin_farewell() noexcept { parting_ = true; }
 
-    [[nodiscard]] bool idle() const noexcept { return free_count_ == frames_.size(); }
+    [[nodiscard]] bool has_awaited_frames() const noexcept { return awaited_ != 0; }
     [[nodiscard]] bool has_own_frames() const noexcept { return !to_self_.empty(); }
 
 private:
@@ -110,6 +110,7 @@ private:
     std::size_t free_count_;
     List<SendFrame> to_self_;
     List<PeerState, &PeerState::next_withheld> withheld_;
+    std::size_t awaited_ = 0;
     bool parting_ = false;
 };
 

@@ -100,7 +100,7 @@ bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
 
     // From outside, one frame may wait for each peer: enough that a burst to many peers is not sent one round trip
     // at a time, and little enough that a peer that has stopped does not hold up the rest.
-    if (origin == Origin::outside && box.backlog_frames > (fits ? 1 : 0)) return false;
+    if (origin == Origin::outside && box.backlog_frames > (fits ? 1U : 0U)) return false;
     const std::size_t cost =
         fits ? footprint(frame->size + growth(peer, item)) - footprint(frame->size) : footprint(record_size(item));
     if (!context_.backlog.admits(origin, cost)) return false;

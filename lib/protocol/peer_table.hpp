@@ -76,7 +76,7 @@ struct PeerState {
     } inbox;
 
     struct {
-        std::uint32_t offers = 0;
+        std::size_t charged = 0;  // to the backlog's budget
         std::uint32_t streams = 0;
     } large_sends;
 

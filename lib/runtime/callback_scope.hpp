@@ -7,6 +7,11 @@
 
 namespace weft::detail {
 
+class WorkerCore;
+
+/// The worker whose progress thread this is, if it is one.
+[[gnu::tls_model("initial-exec")]] inline thread_local constinit const WorkerCore* served_worker = nullptr;
+
 /// Marks this thread as running the program's code inside weft. The rules for handlers hold for every worker that it
 /// uses there, not only the one that called it.
 class CallbackScope {

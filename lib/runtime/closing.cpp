@@ -9,8 +9,6 @@ void RuntimeCore::close() {
     CallbackScope::forbid("close()");
     if (workers_.front()->is_shut_down()) return;
     const Status status = quiesce_and_part();
-    // All threads first: a handler on one may still send through another worker.
-    for (const auto& core : workers_) core->stop_thread();
     for (const auto& core : workers_) core->shut_down(true);
     status.throw_if_failed();
 }
@@ -18,6 +16,7 @@ void RuntimeCore::close() {
 Status RuntimeCore::quiesce_and_part() {
     const Clock::time_point deadline = deadline_after(*settings_.close_timeout);
     std::vector<Worker*> workers;
+    workers.reserve(workers_.size());
     for (const auto& core : workers_) workers.push_back(&core->worker());
 
     // Calls `step` on every worker, and says whether it held for all.

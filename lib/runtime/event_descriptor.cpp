@@ -29,11 +29,13 @@ void EventDescriptor::watch(int descriptor) {
 bool EventDescriptor::arm() {
     const auto lock = core_.guard();
     const std::uint64_t generation = core_.sleepers().generation();
+    const std::uint64_t events = core_.events();
     const std::uint64_t own_wakes = core_.push() ? 1 : 0;
     core_.sleepers().renew(bell_);
     const bool woken = std::exchange(generation_seen_, generation + own_wakes) != generation ||
                        core_.sleepers().generation() != generation_seen_;
-    const Rest rest = woken || core_.has_fault() ? Rest::none : core_.prepare_to_sleep(Caller::program);
+    const Rest rest =
+        woken || core_.events() != events || core_.has_fault() ? Rest::none : core_.prepare_to_sleep(Caller::program);
     if (rest == Rest::none) return false;
 
     const Clock::time_point now = Clock::now();

@@ -76,6 +76,7 @@ void ProgressThread::run(std::promise<void> serving) {
         serving.set_exception(std::current_exception());
         return;
     }
+    served_worker = &core_;
     serving.set_value();
     while (!stopping_) {
         try {
@@ -100,6 +101,7 @@ void ProgressThread::serve() {
     Clock::time_point burst_ends;
 
     while (!stopping_) {
+        const std::uint64_t generation = core_.sleepers().generation();
         const unsigned activity = core_.take_activity();
         const bool program_drives = (activity & WorkerCore::made_progress) != 0;
         if (program_drives || (activity & WorkerCore::left_unsent) != 0) {
@@ -111,7 +113,6 @@ void ProgressThread::serve() {
         if ((activity & WorkerCore::sent) != 0) burst_ends = now + linger;
 
         const std::size_t events = core_.turn(Caller::progress_thread, now >= burst_ends);
-        const std::uint64_t generation = core_.sleepers().generation();
         if (events != 0) {
             idler.reset();
         } else if (!stopping_) {

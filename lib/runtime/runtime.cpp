@@ -15,10 +15,7 @@ Runtime::Runtime(const Options& options)
 
 Runtime::Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept : core_(std::move(core)) {}
 
-Runtime::~Runtime() {
-    // A handler on one worker's thread may use another worker.
-    for (const auto& worker : core_->workers()) worker->stop_thread();
-}
+Runtime::~Runtime() = default;
 
 Rank Runtime::rank() const noexcept {
     return core_->job().rank;

@@ -59,7 +59,7 @@ RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
 // Returns how many ranks are on this host.
 std::size_t RuntimeCore::greet(const Options& options) {
     const Environment environment = read_environment();
-    const Fields own{std::to_string(worker_count_), host_identity()};
+    Fields own{std::to_string(worker_count_), host_identity()};
     const std::vector<Fields> all = together(job_, [&] {
         const std::size_t peers = std::size_t{job_.size} * worker_count_;
         if (worker_count_ == 0 || worker_count_ > most_workers || peers > wire::Envelope::max_sources) {

@@ -5,6 +5,8 @@
 #include "runtime/waiting.hpp"
 #include "runtime/worker_core.hpp"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 
 namespace weft {
@@ -22,18 +24,38 @@ bool wait_alone(WorkerCore& core, Predicate predicate, Timeout timeout, WaitKind
     return detail::wait_for({&worker, 1}, predicate, detail::deadline_after(timeout), kind);
 }
 
-void post(WorkerCore& core, Peer peer, HandlerId handler, Parts parts, const SendOptions& options, Origin origin) {
-    Status status;
-    const auto accepted = [&] { return !(status = core.try_send(peer, handler, parts, options, origin)).retry(); };
-    if (!accepted()) {
-        if (origin == Origin::handler) {
-            detail::fail(Code::backlog_full, "a handler's message to ", detail::name_of(peer),
-                         " was not sent: the backlog is full. Use try_send and keep surplus work in a queue of your "
-                         "own, or raise WEFT_BACKLOG.");
-        }
-        wait_alone(core, accepted, forever, WaitKind::inside);
+// Handlers run while a send waits, and may change or free what it was given. So it goes on with a copy, if the payload
+// is small; a large one is read in place in any case.
+[[gnu::noinline]] Status post_patiently(WorkerCore& core, Peer peer, HandlerId handler, Parts parts,
+                                        const SendOptions& options) {
+    std::array<std::byte, wire::largest_frame_limit> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    Bytes copy;
+    if (const std::size_t size = detail::total_size(parts); size <= core.worker().eager_limit(peer)) {
+        std::byte* next = room.data();
+        for (const Bytes part : parts) next = std::copy(part.begin(), part.end(), next);
+        copy = {room.data(), size};
+        parts = {&copy, 1};
     }
-    status.throw_if_failed();
+    Status status;
+    const auto accepted = [&] {
+        return !(status = core.try_send(peer, handler, parts, options, Origin::outside)).retry();
+    };
+    wait_alone(core, accepted, forever, WaitKind::inside);
+    return status;
+}
+
+void post(WorkerCore& core, Peer peer, HandlerId handler, Parts parts, const SendOptions& options, Origin origin) {
+    const Status status = core.try_send(peer, handler, parts, options, origin);
+    if (!status.retry()) [[likely]] {
+        status.throw_if_failed();
+    } else if (origin == Origin::outside) {
+        post_patiently(core, peer, handler, parts, options).throw_if_failed();
+    } else {
+        detail::fail(
+            Code::backlog_full, "a handler's message to ", detail::name_of(peer),
+            " was not sent: the backlog is full. Use try_send and keep surplus work in a queue of your own, or "
+            "raise WEFT_BACKLOG.");
+    }
 }
 
 std::uint64_t collective(WorkerCore& core, detail::Purpose purpose, std::uint64_t value) {

@@ -1,6 +1,5 @@
 #include "runtime/worker_core.hpp"
 
-#include "runtime/callback_scope.hpp"
 #include "runtime/event_descriptor.hpp"
 #include "runtime/progress_thread.hpp"
 
@@ -43,7 +42,12 @@ WorkerCore::~WorkerCore() {
     while (!engine_.faults().empty()) log_.warn("an error was never reported: ", message_of(engine_.faults().take()));
 }
 
+Status WorkerCore::refuse_foreign() {
+    return failure(Code::invalid_argument, "a handler on a progress thread may use only its own worker");
+}
+
 Status WorkerCore::try_send(Peer peer, HandlerId handler, Parts parts, const SendOptions& options, Origin origin) {
+    if (is_foreign()) return refuse_foreign();
     if (!threaded_) return engine_.send(peer, handler, parts, options, origin);
 
     const std::scoped_lock lock(lock_);
@@ -58,7 +62,7 @@ Status WorkerCore::try_send(Peer peer, HandlerId handler, Parts parts, const Sen
 bool WorkerCore::push() {
     const auto lock = guard();
     if (engine_.is_shut_down()) return false;
-    engine_.push();
+    events_ += engine_.push();
     engine_.end_burst();
     if (!threaded_ || in_turn_ || engine_.rest(handlers_on_thread_) == Rest::sleep) return false;
     sleepers_.wake();

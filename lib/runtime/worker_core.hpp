@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol/engine.hpp"
+#include "runtime/callback_scope.hpp"
 #include "runtime/sleepers.hpp"
 #include "runtime/worker_lock.hpp"
 #include "transport/transport.hpp"
@@ -42,6 +43,7 @@ public:
 
     /// Holds the lock if the worker has a progress thread. Needed around any use of `engine()`.
     [[nodiscard]] std::unique_lock<WorkerLock> guard() {
+        if (is_foreign()) refuse_foreign().throw_if_failed();
         return threaded_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
     }
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
@@ -87,6 +89,9 @@ private:
     [[nodiscard]] bool calls_program(Caller caller) const noexcept {
         return (caller == Caller::progress_thread) == handlers_on_thread_;
     }
+    // Two progress threads whose handlers used each other's worker would each hold the lock that the other needs.
+    [[nodiscard]] bool is_foreign() const noexcept { return served_worker != nullptr && served_worker != this; }
+    static Status refuse_foreign();
     void set_threaded(bool threaded, bool handlers_on_thread);
     void note_activity(unsigned activity) noexcept;
     std::size_t pass_faults_to_callback();

@@ -55,7 +55,7 @@ void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std:
         damage(buffer);
         return;
     }
-    Bytes bytes = buffer.memory.subspan(offset, size);
+    const Bytes bytes = buffer.memory.subspan(offset, size);
     if (offset == padded(offset)) [[likely]] {
         listener.on_frame({bytes, cq_data, buffer.index});
     } else {

@@ -61,6 +61,8 @@ constexpr std::uint32_t blocks_for(std::size_t bytes) noexcept {
 
 /// Room for any record but a payload.
 inline constexpr std::size_t least_frame_limit = 512;
+/// rxm's eager size. Larger frames take a slower path there, and complete out of order.
+inline constexpr std::size_t largest_frame_limit = 16384;
 
 /// The most bytes of records in a frame.
 constexpr std::size_t body_limit(std::size_t frame_limit) noexcept {

@@ -122,8 +122,9 @@ Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(provider_var
         }
         if (!candidates_.empty() || !named()) break;
     }
-    std::stable_sort(candidates_.begin(), candidates_.end(),
-                     [](const auto& left, const auto& right) { return preference(left) < preference(right); });
+    std::sort(candidates_.begin(), candidates_.end(), [](const auto& left, const auto& right) {
+        return std::pair(preference(left), left) < std::pair(preference(right), right);
+    });
 }
 
 std::string Catalog::not_asked_for(const std::string& provider) const {

@@ -36,6 +36,11 @@ Operation& operation_of(void* context) noexcept {
     return *static_cast<Operation::Context*>(context)->operation;
 }
 
+std::string_view kind_of_operation(std::uint64_t flags) noexcept {
+    if ((flags & FI_RMA) != 0) return "an RMA read";
+    return (flags & FI_SEND) != 0 ? "a send" : "an operation";
+}
+
 std::string locked_memory_limit() {
     rlimit limit{};
     return getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ? "unlimited"
@@ -190,10 +195,7 @@ void OfiTransport::complete_with_error(Listener& listener) {
         ring_.damage(*buffer);
         if (info().multi_receive && (entry.flags & FI_MULTI_RECV) != 0) ring_.release(*buffer);
     }
-    const char* const what = buffer != nullptr              ? "a receive"
-                             : (entry.flags & FI_RMA) != 0  ? "an RMA read"
-                             : (entry.flags & FI_SEND) != 0 ? "a send"
-                                                            : "an operation";
+    const std::string_view what = buffer != nullptr ? "a receive" : kind_of_operation(entry.flags);
     const Status status = failure(Code::transport_error, what, " failed on ", info().provider, ": ", cause);
     // An injected send has no context, and nor has a failed read on shm.
     if (buffer == nullptr && entry.op_context != nullptr) {

@@ -57,7 +57,7 @@ void Network::intercept(std::function<void(Packet&)> tamper) {
     tamper_ = std::move(tamper);
 }
 
-void Network::forge(Packet packet) {
+void Network::forge(const Packet& packet) {
     const std::scoped_lock lock(mutex_);
     for (SimTransport* const endpoint : endpoints_) {
         if (endpoint != nullptr && endpoint->index() == packet.to) endpoint->enqueue({.packet = packet});

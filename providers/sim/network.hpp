@@ -65,7 +65,7 @@ public:
     void intercept(std::function<void(Packet&)> tamper);
 
     /// Delivers a frame that nobody sent.
-    void forge(Packet packet);
+    void forge(const Packet& packet);
 
     /// The most frames that ever waited at one endpoint, where a real provider would have queued them without limit.
     [[nodiscard]] std::size_t longest_queue() const;

@@ -195,3 +195,17 @@ TEST_CASE("each missing capability is made up for, on one end or on both") {
         EXPECT_EQ(streams.total(), 100);
     });
 }
+
+TEST_CASE("leases on large messages are refused past the allocation limit, and messages still arrive") {
+    run_job({.settings = {.allocation_limit = 400'000}}, [](Member& me) {
+        Streams streams(me, cycle({100'000}));
+        std::vector<Lease> leases;
+        streams.also = [&](const Delivery& delivery, std::uint64_t /*number*/) {
+            if (const std::optional<Lease> lease = delivery.lease()) leases.push_back(*lease);
+        };
+        me.start();
+        streams.send(me.next, 10);
+        me.runtime.close();
+        EXPECT(streams.total() == 10 && leases.size() == 4);
+    });
+}

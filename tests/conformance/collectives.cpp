@@ -117,3 +117,37 @@ TEST_CASE("closing gives up at its deadline when a peer has stopped, and cancels
         me.meet();
     });
 }
+
+TEST_CASE("a rank that leaves a barrier with data still on its way holds up nobody by blocking outside weft") {
+    run_job({.mode = Mode::manual}, [](Member& me) {
+        const std::vector<std::byte> source(std::size_t{64} << 20U);
+        bool offered = false;
+        std::vector<std::byte> room(source.size());
+        const auto place = [&](const weft::Offer& /*offer*/) {
+            offered = true;
+            return weft::Placement{room};
+        };
+        me.worker.on(Streams::message, [](Peer /*source*/, weft::Bytes /*payload*/) {}, {.place = place});
+        weft::Request request;
+        if (me.rank == 0) me.worker.send(me.next, Streams::message, source, {.completion = request});
+        if (me.rank == 1) me.until([&] { return offered; });
+        me.meet_while_progressing(me.rank == 0);
+        me.worker.barrier();
+        me.meet();
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a barrier does not wait for a rank that has left it to answer something else") {
+    run_job({.ranks = 4, .settings = {.memory = std::size_t{768} << 10U}, .mode = Mode::manual}, [](Member& me) {
+        Streams streams(me, cycle({16'000}));
+        if (me.rank == 0) {
+            streams.send(Rank(3));
+            static_cast<void>(me.worker.flush(0s));
+        }
+        me.worker.barrier();
+        me.meet();
+        me.runtime.close();
+        EXPECT_EQ(streams.total(), me.rank == 3 ? 1 : 0);
+    });
+}

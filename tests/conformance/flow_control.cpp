@@ -56,7 +56,8 @@ TEST_CASE("peers that flood each other and reply from their handlers all finish"
     const std::uint32_t ranks = GENERATE(2U, 3U);
     const bool one_way = GENERATE(false, true);
     run_job({.ranks = ranks, .settings = minimal ? minimal_settings() : weft::Settings{}}, [&](Member& me) {
-        const std::uint64_t count = one_way && me.rank == 0 ? 0 : minimal ? 20'000 : 400'000;
+        const std::uint64_t flood = minimal ? 20'000 : 400'000;
+        const std::uint64_t count = one_way && me.rank == 0 ? 0 : flood;
         std::uint64_t replies = 0;
         me.worker.on(request, [&](Peer source, std::uint64_t value) { me.worker.send(source, reply, value); });
         me.worker.on(reply, [&](Peer /*source*/, std::uint64_t value) { EXPECT_EQ(value, replies++); });
@@ -153,5 +154,41 @@ TEST_CASE("a job too large to divide the budget borrows credit for each frame") 
         }
         me.runtime.close();
         EXPECT_EQ(streams.total(), 7 * 60);
+    });
+}
+
+TEST_CASE("a send that has to wait carries the value it was given, whatever handlers do meanwhile") {
+    run_job({.settings = minimal_settings(), .mode = Mode::manual}, [](Member& me) {
+        std::uint64_t variable = 0;
+        std::uint64_t expected = 0;
+        me.worker.on(request, [&](Peer /*source*/, std::uint64_t value) {
+            EXPECT_EQ(value, expected++);
+            variable = UINT64_MAX;
+        });
+        for (std::uint64_t value = 0; value < 50'000; ++value) {
+            variable = value;
+            me.worker.send(me.next, request, variable);
+        }
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("copies for a peer that has stopped leave room for sends to the others") {
+    run_job({.ranks = 3, .mode = Mode::manual}, [](Member& me) {
+        constexpr weft::Message<weft::Bytes> large{3};
+        Streams streams(me, cycle({8, 100'000}));
+        me.worker.on(large, [](Peer /*source*/, weft::Bytes /*payload*/) {});
+        if (me.rank == 0) {
+            for (std::size_t size = std::size_t{4} << 20U; size > 20'000; size /= 2) {
+                const std::vector<std::byte> payload(size);
+                while (me.worker.try_send(Rank(2), large, payload).accepted()) {
+                }
+            }
+            streams.send(Rank(1), 20);
+            me.worker.push();
+        }
+        if (me.rank == 1) streams.await(20);
+        me.meet_while_progressing(me.rank != 2);
+        me.runtime.close();
     });
 }

@@ -214,3 +214,35 @@ TEST_CASE("each worker of a process can have a thread of its own") {
         EXPECT(totals[0] == 4 * 499'500 && totals[1] == totals[0]);
     });
 }
+
+TEST_CASE("a handler on a progress thread cannot use another worker") {
+    const auto adjust = [](std::uint32_t /*rank*/, weft::Options& options) { options.workers = 2; };
+    run_job({.ranks = 1, .adjust = adjust, .mode = Mode::handlers}, [](Member& me) {
+        weft::Worker& other = me.runtime.worker(1);
+        bool tried = false;
+        me.worker.on(number, [&](Peer source, int value) {
+            EXPECT_ERROR(other.send(source, number, value), "may use only its own worker");
+            EXPECT_ERROR(other.push(), "may use only its own worker");
+            tried = true;
+        });
+        me.start();
+        other.start({.run_handlers = true});
+        me.worker.send(me.next, number, 0);
+        me.runtime.close();
+        EXPECT(tried);
+    });
+}
+
+TEST_CASE("no wake-up of a sleeping progress thread is lost") {
+    run_job({.ranks = 1, .settings = {.wait = weft::Wait::sleep}, .mode = Mode::handlers}, [](Member& me) {
+        me.start();
+        int slow = 0;
+        for (int round = 0; round < 5000; ++round) {
+            const Clock::time_point start = Clock::now();
+            me.worker.barrier();
+            slow += Clock::now() - start >= 100ms ? 1 : 0;
+        }
+        EXPECT(slow < 5);  // a lost one costs a whole sleep; a few may be the machine's doing
+        me.runtime.close();
+    });
+}

@@ -94,7 +94,7 @@ TEST_CASE("weft-run binds ranks to cores of their own when there are enough") {
     CHECK(shell_ok("weft-run -n $(($(nproc) + 1)) " + allowed + " | sort -u").lines() == Lines{own});
     if (std::stoi(shell_ok("lscpu -p=core | grep -v '#' | sort -u | wc -l").output) < 2 ||
         shell_ok("nproc").output == "1\n") {
-        return test::skip("it needs two cores");
+        SKIP_TEST("it needs two cores");
     }
     CHECK(shell_ok("weft-run -n 2 " + allowed + " | sort -u").lines().size() == 2);
 }

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
+#include <map>
 #include <new>
 #include <string>
 #include <thread>
@@ -126,7 +127,7 @@ void stop_receiver(weft::Worker& worker, bool first, weft::Rank other) {
 
 #if !WEFT_SANITIZED
 // NOLINTBEGIN(cppcoreguidelines-no-malloc): every other form of new comes to this one
-void* operator new(std::size_t size) {
+[[gnu::noinline]] void* operator new(std::size_t size) {
     ++allocations;
     if (void* const memory = std::malloc(size + 1)) return memory;
     throw std::bad_alloc();
@@ -145,8 +146,9 @@ void* operator new(std::size_t size) {
 int main(int argc, char** argv) try {
     const std::string job = argc == 2 ? argv[1] : "";
     weft::Runtime runtime;
-    const auto run = job == "allocations" ? count_allocations : job == "idle" ? idle : stop_receiver;
-    run(runtime.worker(), runtime.rank() == weft::Rank(0), weft::Rank(1 - runtime.rank().value()));
+    const std::map<std::string, decltype(&idle)> jobs{
+        {"allocations", count_allocations}, {"idle", idle}, {"stopped-receiver", stop_receiver}};
+    jobs.at(job)(runtime.worker(), runtime.rank() == weft::Rank(0), weft::Rank(1 - runtime.rank().value()));
     runtime.close();
 } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

@@ -3,7 +3,6 @@
 #include "support/catch.hpp"
 #include "support/shell.hpp"
 
-using test::shell;
 using test::shell_ok;
 
 namespace {
@@ -49,14 +48,14 @@ TEST_CASE("gups and both UTS trees give the known answers on 1 to 8 ranks", "[ex
 
 TEST_CASE("a message of more than 4 GiB arrives with every byte right, by RMA and in frames", "[exhaustive]") {
     if (std::stoll(shell_ok("awk '/MemAvailable/ {print $2}' /proc/meminfo").output) < 12'000'000) {
-        return test::skip("it needs 12 GB of free memory");
+        SKIP_TEST("it needs 12 GB of free memory");
     }
     const std::string variables = GENERATE("", "WEFT_RMA=off");
     CHECK_CONTAINS(run(2, "weft-bench bandwidth -S 4294967311 -I 1 -w 0 -v --json", variables), "\"size\":4294967311,");
 }
 
 TEST_CASE("ten times the flood on a slow receiver raises no rank's peak memory", "[workloads][long]") {
-    if (test::sanitized()) return test::skip("a sanitizer's own memory grows");
+    if (test::sanitized()) SKIP_TEST("a sanitizer's own memory grows");
     using Case = std::pair<std::string, int>;
     const Case flood = GENERATE(Case{"-S 8 --delay 100ns", 500'000}, Case{"-S 4k --delay 20us", 2000},
                                 Case{"-S 256k --delay 200us", 100});
@@ -79,7 +78,7 @@ TEST_CASE("a receiver that is stopped for five seconds gets all of a million mes
 }
 
 TEST_CASE("sending and handling small messages allocates nothing", "[workloads]") {
-    if (test::sanitized()) return test::skip("a sanitizer replaces the allocator");
+    if (test::sanitized()) SKIP_TEST("a sanitizer replaces the allocator");
     const std::string variables = GENERATE("", "WEFT_PROGRESS=thread", "WEFT_WAIT=sleep");
     const auto result = shell_ok(variables + " weft-run -n 2 resource-probe allocations").json().at(0);
     CHECK(result["handled"] > 1'000'000);
@@ -87,7 +86,7 @@ TEST_CASE("sending and handling small messages allocates nothing", "[workloads]"
 }
 
 TEST_CASE("a sleeping worker uses under 2% of a core, and the next message wakes it", "[workloads][long]") {
-    if (test::sanitized()) return test::skip("a sanitizer multiplies CPU time");
+    if (test::sanitized()) SKIP_TEST("a sanitizer multiplies CPU time");
     const std::string way = GENERATE("resource-probe idle", "env WEFT_PROGRESS=thread resource-probe idle");
     const auto result = shell_ok("weft-run -n 2 " + way).json().at(0);
     CAPTURE(way, result.dump());

@@ -84,9 +84,9 @@ TEST_CASE("control records that answer nothing are errors, and change nothing") 
     pair.forge_control(wire::Kind::share, wire::Share{0, 77});
     pair.forge_control(wire::Kind::share, wire::Want{});
     pair.forge_control(wire::Kind::run, wire::Want{});
-    pair.send(9000);
+    pair.send(3000);
     CHECK(pair.cluster.quiesce());
-    CHECK(pair.handled == std::vector<std::size_t>{1, 9000});
+    CHECK(pair.handled == std::vector<std::size_t>{1, 3000});
     const auto errors = pair.cluster.take_errors(1);
     CHECK(errors.size() == 7);
     for (const std::string& error : errors) CHECK_CONTAINS(error, "malformed frame from rank 0");

@@ -14,7 +14,11 @@ namespace {
 class Traffic {
 public:
     Traffic(std::uint64_t seed, std::uint32_t size, const weft::Settings& settings)
-        : random_(seed), size_(size), network_(seed), cluster_(network_, size, settings), expected_(size * size) {
+        : random_(seed),
+          size_(size),
+          network_(seed),
+          cluster_(network_, size, settings),
+          expected_(std::size_t{size} * size) {
         for (std::uint32_t rank = 0; rank < size; ++rank) {
             for (weft::HandlerId id = 0; id < 2; ++id) {
                 cluster_.on(rank, id, [this, rank, id](const weft::Delivery& delivery, weft::Bytes payload) {
@@ -69,8 +73,15 @@ private:
 
     bool send(std::uint32_t from, std::uint32_t to, Sent message, Origin origin) {
         message.key = random_();
-        const weft::Status status =
-            cluster_.send(from, to, message.id, test::pattern(message.size, message.key), origin);
+        std::vector<std::byte> payload = test::pattern(message.size, message.key);
+        const weft::Bytes bytes = payload;
+        weft::Status status = cluster_.send(from, to, message.id, bytes, origin);
+        if (status.code() == weft::Code::backlog_full) {
+            // Too large to copy. Its buffer goes when its callback has run.
+            const auto ended = [this, kept = std::make_shared<std::vector<std::byte>>(std::move(payload))](
+                                   const weft::Status& end) { wrong_ += end.done() ? 0U : 1U; };
+            status = cluster_[from].send(weft::Rank(to), message.id, {&bytes, 1}, {.completion = ended}, origin);
+        }
         wrong_ += status.failed() ? 1U : 0U;
         if (status.accepted()) expected_[from * size_ + to].push_back(message);
         return status.accepted();
@@ -128,10 +139,31 @@ TEST_CASE("300 senders flood one receiver that has 48 KiB, and what waits for it
     });
     CHECK(cluster.run_until([&] {
         for (std::uint32_t rank = 1; rank < size; ++rank) {
-            while (sent[rank] < each && cluster.send(rank, 0, 0, test::pattern(16, sent[rank])).accepted())
-                ++sent[rank];
+            for (std::uint64_t& number = sent[rank]; number < each; ++number) {
+                if (!cluster.send(rank, 0, 0, test::pattern(16, number)).accepted()) break;
+            }
         }
         return in_order == (size - 1) * each;
     }));
     CHECK(network.longest_queue() <= std::size_t{size} * cluster.limits.terms.frame_window);
+}
+
+TEST_CASE("senders that have stopped in mid-transfer do not keep a large message of another from arriving") {
+    constexpr std::uint32_t size = 40;
+    sim::Network network(0, {.rma = false});
+    test::Cluster cluster(network, size, {.memory = 2 * 1024 * 1024, .frame_limit = 1024});
+    std::uint32_t arrived_from = 0;
+    cluster.on(0, 0, [&](weft::Peer source, weft::Bytes /*payload*/) { arrived_from = source.rank().value(); });
+    const std::vector<std::byte> source = test::pattern(200'000, 0);
+    const weft::Bytes payload = source;
+    weft::Counter ended;
+    for (std::uint32_t rank = 1; rank < size; ++rank) {
+        REQUIRE(cluster[rank].send(weft::Rank(0), 0, {&payload, 1}, {.completion = ended}, Origin::outside).pending());
+        cluster[0].progress({});
+    }
+    for (int turn = 0; turn < 1000; ++turn) {
+        cluster[0].progress({});
+        cluster[size - 1].progress({});
+    }
+    CHECK(arrived_from == size - 1);
 }

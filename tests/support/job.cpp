@@ -98,6 +98,7 @@ public:
 
     void on_every_rank(const std::function<void(std::uint32_t)>& run) const {
         std::vector<std::jthread> threads;
+        threads.reserve(options_.ranks);
         for (std::uint32_t rank = 0; rank < options_.ranks; ++rank) {
             threads.emplace_back([&, rank] {
                 try {

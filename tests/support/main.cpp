@@ -71,7 +71,7 @@ void test::skip(std::string_view reason) {
     skip_reason = reason;
 }
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): Catch2 catches what the tests throw
     // Standard output is for TAP alone, so Catch2's own report goes to standard error.
     tap = fdopen(dup(STDOUT_FILENO), "w");
     dup2(STDERR_FILENO, STDOUT_FILENO);

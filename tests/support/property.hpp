@@ -4,14 +4,12 @@
 
 #include <rapidcheck.h>
 
-#include <utility>
-
 namespace test {
 
 /// RapidCheck prints its seed. RC_PARAMS="seed=N max_success=M" repeats a run, or makes it longer.
 template <class Property>
-void check_property(Property&& property) {
-    CHECK(rc::check(std::forward<Property>(property)));
+void check_property(const Property& property) {
+    CHECK(rc::check(property));
 }
 
 }  // namespace test

@@ -41,7 +41,8 @@ std::vector<nlohmann::json> Outcome::json() const {
     return result;
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe,cert-env33-c): these tests have one thread, and running commands is their job
+// NOLINTBEGIN(concurrency-mt-unsafe,cert-env33-c,bugprone-command-processor): these tests have one thread, and running
+// commands is their job
 Outcome shell(const std::string& script) {
     std::string folder = (fs::temp_directory_path() / "weft-test-XXXXXX").string();
     REQUIRE(mkdtemp(folder.data()) != nullptr);
@@ -52,7 +53,7 @@ Outcome shell(const std::string& script) {
     fs::remove_all(folder);
     return outcome;
 }
-// NOLINTEND(concurrency-mt-unsafe,cert-env33-c)
+// NOLINTEND(concurrency-mt-unsafe,cert-env33-c,bugprone-command-processor)
 
 Outcome shell_ok(const std::string& script) {
     Outcome outcome = shell(script);

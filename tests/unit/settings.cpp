@@ -65,6 +65,7 @@ TEST_CASE("a bad value is an error that names the variable, the value and what i
     CHECK(with("WEFT_FRAME_LIMIT", "17k") ==
           "bad_setting: WEFT_FRAME_LIMIT is \"17k\", but must be auto, or 512 B to 16 KiB");
     CHECK_CONTAINS(with("WEFT_AGGREGATE", "o\x1b[2J\nn"), "\"o\\x1b[2J\\x0an\"");
+    CHECK_CONTAINS(with("WEFT_BACKLOG", "16k"), "frames of 16 KiB need 64 KiB");
     CHECK_CONTAINS(with("WEFT_RECEIVE_BUFFER_SIZE", "16k"), "do not hold two frames of 16 KiB");
     CHECK_CONTAINS(error_of([] { resolve_settings({.receive_buffers = 1}, {}); }), "Settings::receive_buffers is 1");
     CHECK_CONTAINS(error_of([] { Limits(resolve_settings({.memory = 65536, .frame_limit = 8192}, {}), 2); }),

@@ -71,7 +71,7 @@ void Stream::reply_to(weft::Peer source) {
 void Stream::run(std::uint64_t messages) {
     const std::uint32_t rank = bench_.rank();
     if (messages == 0) return;
-    if (rank == (shape_.incast ? 0 : 1)) {
+    if (rank == (shape_.incast ? 0U : 1U)) {
         receive(messages);
     } else if (shape_.incast || rank == 0) {
         send(messages);

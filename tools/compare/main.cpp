@@ -55,6 +55,7 @@ void report(Bench& bench, const Plan& plan, const char* test, const char* unit, 
             double (*convert)(double)) {
     if (bench.rank() != 0) return;
     std::vector<double> ratios;
+    ratios.reserve(times.weft.size());
     for (std::size_t round = 0; round < times.weft.size(); ++round) {
         ratios.push_back(convert(times.weft[round]) / convert(times.bare[round]));
     }

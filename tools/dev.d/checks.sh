@@ -80,7 +80,7 @@ format_sources() {
 
 tidy_sources() {
     sources | grep -z '\.cpp$' | xargs -0 -n 1 -P "$(nproc)" "clang-tidy-$llvm" -p build --quiet \
-        --extra-arg=-Wno-unknown-warning-option 2> >(grep -v ' warnings\? generated\.$' >&2)
+        2> >(grep -v ' warnings\? generated\.$' >&2)
 }
 
 # Some warnings come only from the optimiser, so this is a real build.

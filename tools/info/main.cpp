@@ -62,11 +62,14 @@ Json describe(weft::Runtime& runtime) {
               {"buffer_bytes", runtime.worker().statistics().buffer_bytes}}}};
 }
 
+std::string text_of(const Json& value) {
+    if (value.is_string()) return value.get<std::string>();
+    if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
+    return value.is_null() ? "none" : value.dump();
+}
+
 void print_row(std::string_view indent, std::string_view name, const Json& value) {
-    const std::string text = value.is_string()    ? value.get<std::string>()
-                             : value.is_boolean() ? (value.get<bool>() ? "yes" : "no")
-                             : value.is_null()    ? "none"
-                                                  : value.dump();
+    const std::string text = text_of(value);
     fmt::print("{:<22}{}\n", fmt::format("{}{}", indent, tool::printable(name)), tool::printable(text));
 }
 

@@ -2,6 +2,7 @@
 #include "run/supervisor.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,7 +52,8 @@ int main(int argc, char** argv) {
     return tool::main("weft-run", static_cast<int>(own), argv, true, declare, [&](const CLI::App& app) {
         if (plan.command.empty()) throw tool::WrongUse("no program was given");
         if (app.count("--timeout") != 0) {
-            if (!(timeout > 0 && timeout <= longest_timeout)) throw tool::WrongUse("--timeout must be above 0 seconds");
+            if (std::isnan(timeout) || timeout <= 0 || timeout > longest_timeout)
+                throw tool::WrongUse("--timeout must be above 0 seconds, and at most 1e9");
             plan.timeout = std::chrono::duration<double>(timeout);
         }
         plan.ranks = static_cast<std::size_t>(ranks);

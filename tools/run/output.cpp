@@ -50,7 +50,7 @@ void LineRelay::read_some(Output& output) {
         if (count == 0 || errno != EINTR) close(output);
         return;
     }
-    std::string_view text(buffer.data(), static_cast<std::size_t>(count));
+    const std::string_view text(buffer.data(), static_cast<std::size_t>(count));
     const std::size_t whole = partial_.size() > longest_line ? text.size() : text.rfind('\n') + 1;
     if (whole != 0) output.add(target_, std::exchange(partial_, {}).append(text.substr(0, whole)));
     partial_ += text.substr(whole);

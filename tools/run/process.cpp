@@ -21,7 +21,8 @@ namespace {
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
     if (start.cpus) sched_setaffinity(0, sizeof(cpu_set_t), &*start.cpus);
-    dup2(start.input >= 0 ? start.input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    const int input = start.input >= 0 ? start.input : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (input >= 0) dup2(input, STDIN_FILENO);
     dup2(start.output, STDOUT_FILENO);
     dup2(start.errors, STDERR_FILENO);
     fcntl(start.inherited, F_SETFD, 0);

@@ -2,7 +2,7 @@
 
 #include "run/cores.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -175,9 +175,9 @@ void Supervisor::note_endings() {
 
 void Supervisor::escalate() {
     if (stage_ == Stage::running) {
-        end_job(fmt::format("timed out after {} s with {} {} still running", plan_.timeout->count(),
-                            running_.size() == 1 ? "rank" : "ranks", fmt::join(running_, ", ")),
-                SIGTERM);
+        std::string ranks = running_.size() == 1 ? "rank" : "ranks";
+        for (const std::size_t rank : running_) ranks += fmt::format(" {}", rank);
+        end_job(fmt::format("timed out after {} s with {} still running", plan_.timeout->count(), ranks), SIGTERM);
         return;
     }
     stage_ = Stage::killed;

@@ -23,7 +23,8 @@ struct Shape {
 template <class T>
 struct Payload {
     static_assert(std::is_trivially_copyable_v<T>, "a payload travels as its bytes, so it must be trivially copyable");
-    static_assert(!std::is_pointer_v<T>, "a pointer means nothing to another process: send what it points to");
+    static_assert(!std::is_pointer_v<T> && !std::ranges::enable_borrowed_range<T>,
+                  "a pointer or view means nothing to another process: send what it points to");
 
     static constexpr bool in_place = alignof(T) <= payload_alignment;
     static constexpr Shape shape{sizeof(T), false, in_place ? alignof(T) : 1};
