@@ -65,7 +65,6 @@ base_env = {
   'IPATH_NO_BACKTRACE': '1',
   'HFI_NO_BACKTRACE': '1',
   'RC_PARAMS': 'seed=1',
-  'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'leaks.supp',
   'TSAN_OPTIONS': 'halt_on_error=1:suppressions=' + meson.current_source_dir() / 'races.supp',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }
@@ -73,19 +72,18 @@ base_env = {
 test('unit', unit, suite: 'quick', env: base_env, kwargs: common)
 test('unit-more-seeds', unit, args: ['random traffic*'], suite: 'exhaustive', env: base_env + {'RC_PARAMS': 'seed=2 max_success=600'}, kwargs: common)
 
-# On libfabric 1.17, tcp means tcp;ofi_rxm.
+# On libfabric 1.17 tcp means tcp;ofi_rxm, so the tests in the suite `rxm` only repeat others there.
 providers = {'sim': 'sim', 'tcp': 'tcp', 'rxm': 'tcp;ofi_rxm', 'shm': 'shm'}
-quick = ['sim-manual', 'sim-handlers', 'tcp-manual', 'tcp-thread', 'rxm-epoll', 'shm-manual']
+quick = ['sim-manual', 'sim-handlers', 'tcp-epoll', 'tcp-thread', 'rxm-manual', 'shm-manual']
 seed = 0
 foreach short, provider : providers
   foreach mode : ['manual', 'thread', 'handlers', 'epoll']
     seed += 1
     name = short + '-' + mode
-    otherwise = short == 'rxm' ? 'exhaustive' : 'standard'
     test(
       'conformance-' + name,
       conformance,
-      suite: name in quick ? 'quick' : otherwise,
+      suite: [name in quick ? 'quick' : 'standard', short],
       env: base_env + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
       kwargs: common,
     )
@@ -109,19 +107,20 @@ process = executable(
 )
 
 programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe, examples['hello'], examples['gups'], examples['uts']]
-runs = [['tools', '~[workloads]~[exhaustive]', 'quick', '']]
+runs = [['tools', '~[workloads]~[exhaustive]', ['quick'], {}]]
 foreach short : ['tcp', 'rxm', 'shm']
+  provider = {'FI_PROVIDER': providers[short]}
   runs += [
-    ['workloads-' + short, '[workloads]~[long]', short == 'rxm' ? 'exhaustive' : 'quick', providers[short]],
-    ['long-workloads-' + short, '[long]', short == 'rxm' ? 'exhaustive' : 'standard', providers[short]],
-    ['all-sizes-' + short, '[exhaustive]', 'exhaustive', providers[short]],
+    ['workloads-' + short, '[workloads]~[long]', ['quick', short], provider],
+    ['long-workloads-' + short, '[long]', ['standard', short], provider],
+    ['all-sizes-' + short, '[exhaustive]', ['exhaustive', short], provider],
   ]
 endforeach
 foreach run : runs
-  env = environment(base_env + (run[3] == '' ? {} : {'FI_PROVIDER': run[3]}))
+  env = environment(base_env + run[3])
   foreach folder : ['tools', 'examples', 'tests']
     env.prepend('PATH', meson.project_build_root() / folder)
   endforeach
-  # These measure memory and CPU time, or need gigabytes, so they run alone.
-  test(run[0], process, args: run[1], suite: run[2], env: env, depends: programs, is_parallel: run[2] == 'quick', kwargs: common)
+  # The longer ones measure memory and CPU time, or need gigabytes, so they run alone. A sanitizer skips those cases.
+  test(run[0], process, args: run[1], suite: run[2], env: env, depends: programs, is_parallel: 'quick' in run[2] or get_option('b_sanitize') != 'none', kwargs: common)
 endforeach

@@ -125,6 +125,9 @@ Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(provider_var
     std::sort(candidates_.begin(), candidates_.end(), [](const auto& left, const auto& right) {
         return std::pair(preference(left), left) < std::pair(preference(right), right);
     });
+    // "verbs" also names verbs;ofi_rxd, but whoever asks for it wants an error sooner than that as a fallback.
+    const auto unknown = [](const std::string& provider) { return preference(provider) == preferred.size(); };
+    if (!std::all_of(candidates_.begin(), candidates_.end(), unknown)) std::erase_if(candidates_, unknown);
 }
 
 std::string Catalog::not_asked_for(const std::string& provider) const {
@@ -180,7 +183,8 @@ std::vector<ProviderVerdict> Catalog::verdicts() const {
     };
     for (const std::string& provider : candidates_) add(provider, {});
     for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
-        add(provider_of(*entry), objection(*entry));
+        const std::string reason = objection(*entry);
+        add(provider_of(*entry), reason.empty() ? "it is used only when nothing better is named" : reason);
     }
     const Info everything = query(nullptr);
     for (const std::string_view name : std::span(preferred).first(automatic + 1)) {

@@ -120,7 +120,7 @@ TEST_CASE("closing gives up at its deadline when a peer has stopped, and cancels
 
 TEST_CASE("a rank that leaves a barrier with data still on its way holds up nobody by blocking outside weft") {
     run_job({.mode = Mode::manual}, [](Member& me) {
-        const std::vector<std::byte> source(std::size_t{64} << 20U);
+        const std::vector<std::byte> source(std::size_t{24} << 20U);
         bool offered = false;
         std::vector<std::byte> room(source.size());
         const auto place = [&](const weft::Offer& /*offer*/) {

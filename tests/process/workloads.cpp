@@ -43,10 +43,12 @@ TEST_CASE("gups and both UTS trees give the known answers on three ranks", "[wor
 }
 
 TEST_CASE("gups and both UTS trees give the known answers on 1 to 8 ranks", "[exhaustive]") {
+    if (test::sanitized()) SKIP_TEST("it takes too long under a sanitizer, where three ranks are run");
     check_known_answers(GENERATE(range(1, 9)), GENERATE("", "WEFT_PROGRESS=thread"));
 }
 
 TEST_CASE("a message of more than 4 GiB arrives with every byte right, by RMA and in frames", "[exhaustive]") {
+    if (test::sanitized()) SKIP_TEST("a sanitizer's shadow of 8 GiB does not fit in memory");
     if (std::stoll(shell_ok("awk '/MemAvailable/ {print $2}' /proc/meminfo").output) < 12'000'000) {
         SKIP_TEST("it needs 12 GB of free memory");
     }

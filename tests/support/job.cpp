@@ -81,9 +81,9 @@ public:
     Meeting& meeting() { return meeting_; }
 
     std::unique_ptr<weft::Runtime> make_runtime(std::uint32_t rank) {
-        weft::Options options{.settings = options_.settings};
-        options.job = {weft::Rank(rank), options_.ranks,
-                       [this, rank](auto mine, auto all) { meeting_.allgather(rank, mine, all); }};
+        const auto allgather = [this, rank](auto mine, auto all) { meeting_.allgather(rank, mine, all); };
+        weft::Options options{.settings = options_.settings,
+                              .job = weft::Job{weft::Rank(rank), options_.ranks, allgather}};
         options.settings.progress = mode() == Mode::thread ? weft::Progress::thread : weft::Progress::manual;
         if (options_.adjust) options_.adjust(rank, options);
 

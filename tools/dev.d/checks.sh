@@ -32,6 +32,7 @@ test_suites() {
     log="$folder/meson-logs/$name.txt"
     for suite in "${@:2}"; do suites+=(--suite "$suite"); done
     need_packages "${test_packages[@]}"
+    if [[ $name != libfabric2 ]] && ! pkg-config --atleast-version=1.18 libfabric; then suites+=(--no-suite rxm); fi
     printf '\n== tests (%s) in the %s configuration\n' "${*:2}" "$name"
     rm -f "$log"
     # The tests choose their own providers and settings.

@@ -22,7 +22,7 @@ configure() {
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
         catch3)
             prefix=$(conda_prefix "catch2=$newer_catch") || return
-            options=("-Dpkg_config_path=$prefix/share/pkgconfig")
+            options=(-Dbuildtype=plain -Doptimization=1 "-Dpkg_config_path=$prefix/share/pkgconfig")
             ;;
     esac
     # Packages may have come since the folder was set up, and Meson remembers what it did not find.
