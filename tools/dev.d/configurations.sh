@@ -14,7 +14,7 @@ build_folder() {
 }
 
 configure() {
-    local folder options=() prefix
+    local folder options=() again=() prefix output
     local sanitized=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS' -Db_lundef=false)
     folder=$(build_folder "$1")
     case $1 in
@@ -25,14 +25,15 @@ configure() {
             options=(-Dbuildtype=plain -Doptimization=1 "-Dpkg_config_path=$prefix/share/pkgconfig")
             ;;
     esac
-    # Packages may have come since the folder was set up, and Meson remembers what it did not find.
-    if [[ -e $folder/build.ninja ]]; then options+=(--reconfigure); fi
-    meson setup "$folder" -Dtools=enabled -Dexamples=enabled "${options[@]}" "${@:2}" >"$folder.log" || {
-        cat "$folder.log" >&2
-        rm "$folder.log"
+    options+=(-Dtools=enabled -Dexamples=enabled "${@:2}")
+    # From then on Ninja keeps the folder up to date.
+    if grep -sqxF -e "${options[*]}" "$folder/configured-with"; then return; fi
+    if [[ -e $folder/build.ninja ]]; then again=(--reconfigure); fi
+    output=$(meson setup "$folder" "${again[@]}" "${options[@]}" 2>&1) || {
+        printf '%s\n' "$output" >&2
         return 1
     }
-    rm "$folder.log"
+    printf '%s\n' "${options[*]}" >>"$folder/configured-with"
 }
 
 in_configuration() {
