@@ -74,18 +74,29 @@ bool admits(std::string_view list, const std::string& provider) {
            std::any_of(listed.begin(), listed.end(), [&](const auto& name) { return names(name, provider); });
 }
 
-/// Lower is better. A job on one host stays off the network, and one on several needs an address that others can reach.
-int address_cost(const fi_info& entry, bool one_host) {
+struct IpAddress {
+    bool version_6 = false;
+    bool loopback = false;
+    bool link_local = false;
+};
+
+/// For a provider that uses sockets.
+IpAddress address_of(const fi_info& entry) {
+    if (entry.src_addr == nullptr) return {};
     sockaddr_in6 six{};
     sockaddr_in four{};
-    if (entry.src_addr == nullptr) return 0;
     std::memcpy(&six, entry.src_addr, std::min(sizeof(six), entry.src_addrlen));
     std::memcpy(&four, entry.src_addr, std::min(sizeof(four), entry.src_addrlen));
-    const bool is_four = four.sin_family == AF_INET;
-    const bool loopback = is_four ? ntohl(four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-                                  : IN6_IS_ADDR_LOOPBACK(&six.sin6_addr);
-    const bool link_local = !is_four && IN6_IS_ADDR_LINKLOCAL(&six.sin6_addr);
-    return (loopback != one_host ? 4 : 0) + (link_local ? 2 : 0) + (is_four ? 0 : 1);
+    if (four.sin_family == AF_INET) {
+        return {.loopback = ntohl(four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET};
+    }
+    return {true, IN6_IS_ADDR_LOOPBACK(&six.sin6_addr) != 0, IN6_IS_ADDR_LINKLOCAL(&six.sin6_addr) != 0};
+}
+
+/// Lower is better. Loopback comes first, so that a job on one host stays off the network; other jobs never get it.
+int address_cost(const fi_info& entry) {
+    const IpAddress address = address_of(entry);
+    return (address.loopback ? 0 : 4) + (address.link_local ? 2 : 0) + (address.version_6 ? 1 : 0);
 }
 
 std::string why_absent(std::string_view provider) {
@@ -142,6 +153,9 @@ std::string Catalog::unfit(const fi_info& entry) const {
     const std::string fabric = text_of(entry.fabric_attr->name);
     const Quirks quirks(provider, fi_version());
     if (quirks.one_host_only && !needs_.one_host) return "it reaches only one host, and the job is on several";
+    if (quirks.uses_sockets && !needs_.one_host && needs_.fabric.domain.empty() && address_of(entry).loopback) {
+        return "it has only a loopback address here, and the job is on several hosts";
+    }
     if (needs_.peers > quirks.most_peers) {
         return concat("it allows ", quirks.most_peers, " peers, and the job has ", needs_.peers, " workers");
     }
@@ -166,8 +180,7 @@ const fi_info& Catalog::entry_for(const std::string& provider) const {
     const fi_info* best = nullptr;
     for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
         if (provider_of(*entry) != provider || !objection(*entry).empty()) continue;
-        if (best == nullptr ||
-            (by_address && address_cost(*entry, needs_.one_host) < address_cost(*best, needs_.one_host))) {
+        if (best == nullptr || (by_address && address_cost(*entry) < address_cost(*best))) {
             best = entry;
         }
     }

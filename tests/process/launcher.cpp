@@ -109,3 +109,10 @@ TEST_CASE("a launcher that is there but unusable is an error, not a job of one")
     CHECK_CONTAINS(shell("WEFT_LAUNCHER_FD=99 hello").errors, "which is not weft-run's socket");
     CHECK_CONTAINS(shell("OMPI_COMM_WORLD_SIZE=4 hello").errors, "a launcher that weft cannot use");
 }
+
+TEST_CASE("ranks on several hosts that have only loopback or shm get an error, not a hang") {
+    if (shell("unshare -ru hostname elsewhere").status != 0) SKIP_TEST("it needs namespaces, to rename the host");
+    const std::string job = " FI_TCP_IFACE=lo weft-run -n 2 unshare -ru bash -c 'hostname host$WEFT_RANK; exec hello'";
+    CHECK_CONTAINS(shell("FI_PROVIDER=tcp" + job).errors, "only a loopback address here");
+    CHECK_CONTAINS(shell("FI_PROVIDER=shm" + job).errors, "it reaches only one host");
+}
