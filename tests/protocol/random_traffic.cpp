@@ -137,14 +137,15 @@ TEST_CASE("300 senders flood one receiver that has 48 KiB, and what waits for it
     cluster.on(0, 0, [&](weft::Peer source, weft::Bytes payload) {
         in_order += test::matches(payload, handled[source.rank().value()]++) ? 1U : 0U;
     });
-    CHECK(cluster.run_until([&] {
+    const auto send_until_all_arrive = [&] {
         for (std::uint32_t rank = 1; rank < size; ++rank) {
             for (std::uint64_t& number = sent[rank]; number < each; ++number) {
                 if (!cluster.send(rank, 0, 0, test::pattern(16, number)).accepted()) break;
             }
         }
         return in_order == (size - 1) * each;
-    }));
+    };
+    CHECK(cluster.run_until(send_until_all_arrive));
     CHECK(network.longest_queue() <= std::size_t{size} * cluster.limits.terms.frame_window);
 }
 
