@@ -1,7 +1,10 @@
 wanted = get_option('tests')
 catch_dep = dependency('catch2', required: wanted, include_type: 'system')
+if not catch_dep.found()
+  subdir_done()
+endif
 rapidcheck_dep = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h', required: wanted)
-if not (catch_dep.found() and rapidcheck_dep.found())
+if not rapidcheck_dep.found()
   subdir_done()
 endif
 

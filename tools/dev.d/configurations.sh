@@ -14,7 +14,7 @@ build_folder() {
 }
 
 configure() {
-    local folder options=() again=() prefix output
+    local folder options=() attempts=('') attempt prefix output status=1
     local sanitized=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS' -Db_lundef=false)
     folder=$(build_folder "$1")
     case $1 in
@@ -28,11 +28,15 @@ configure() {
     options+=(-Dtools=enabled -Dexamples=enabled "${@:2}")
     # From then on Ninja keeps the folder up to date.
     if grep -sqxF -e "${options[*]}" "$folder/configured-with"; then return; fi
-    if [[ -e $folder/build.ninja ]]; then again=(--reconfigure); fi
-    output=$(meson setup "$folder" "${again[@]}" "${options[@]}" 2>&1) || {
+    # Meson remembers a header that it did not find, even once its package has come, until the folder is wiped.
+    [[ ! -e $folder/build.ninja ]] || attempts=(--reconfigure --wipe)
+    for attempt in "${attempts[@]}"; do
+        output=$(meson setup "$folder" ${attempt:+"$attempt"} "${options[@]}" 2>&1) && status=0 && break
+    done
+    if ((status != 0)); then
         printf '%s\n' "$output" >&2
         return 1
-    }
+    fi
     printf '%s\n' "${options[*]}" >>"$folder/configured-with"
 }
 
