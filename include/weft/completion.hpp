@@ -15,10 +15,21 @@ namespace weft {
 namespace detail {
 
 class Notifier;
+class RequestAwaiter;
+
+/// Resumed as a callback once its request has ended.
+class Waiter {
+public:
+    virtual void resume() = 0;
+
+protected:
+    ~Waiter() = default;
+};
 
 struct RequestState {
     Status status;
     std::atomic<bool> ended = false;
+    std::atomic<Waiter*> waiter = nullptr;
 };
 
 struct CounterState {
@@ -40,6 +51,7 @@ public:
 
 private:
     friend class detail::Notifier;
+    friend class detail::RequestAwaiter;
     std::shared_ptr<detail::RequestState> state_;  // null if the operation ended in the call, so nothing is allocated
 };
 

@@ -27,7 +27,7 @@ struct ProviderInfo {
     bool wait_descriptor = false;
     std::size_t frame_limit = 0;   ///< The largest frame that this process receives.
     std::size_t inject_limit = 0;  ///< The largest frame that leaves with no completion.
-    std::size_t read_limit = 0;    ///< The largest single RMA read.
+    std::size_t rma_limit = 0;     ///< The largest single RMA read or write.
 };
 
 struct ProviderVerdict {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/completion.hpp>
 #include <weft/detail/export.hpp>
 #include <weft/peer.hpp>
 
@@ -13,6 +14,8 @@
 
 namespace weft {
 
+class Region;
+
 using Bytes = std::span<const std::byte>;
 
 /// The pieces of a gather send. They arrive as one payload.
@@ -25,6 +28,29 @@ using HandlerId = std::uint16_t;
 template <class Payload = Bytes>
 struct Message {
     HandlerId id;
+};
+
+/// Memory that travels with a message, and is read in place whatever its size.
+struct Buffer {
+    Bytes bytes;
+    /// Ends when this buffer is free. Without it, the buffer is free when the send ends.
+    Completion completion = {};
+    /// Holds all of the buffer.
+    const Region* region = nullptr;
+};
+
+struct SendOptions {
+    /// Given to the handler as `Delivery::immediate()`, or to a receive in its `Envelope`.
+    std::optional<std::uint32_t> immediate = {};
+    /// With a completion, a payload over the eager limit is read in place, and must stay unchanged until the send has
+    /// ended. Without one, the payload is the caller's again when the call returns.
+    Completion completion = {};
+    /// Holds all of the payload.
+    const Region* region = nullptr;
+    /// Up to 2^20, for an active message whose payload is within the eager limit. The receiver places and fetches each,
+    /// and then runs the handler once. If any has no completion, its own or the send's, `send` waits for all, and
+    /// `try_send` or a handler's `send` fails. The list itself is needed only during the call.
+    std::span<const Buffer> buffers = {};
 };
 
 /// Keeps a payload readable after its handler has returned, until the last copy of the lease is gone. A lease may be
@@ -56,6 +82,7 @@ struct Batch {
     std::size_t count = 0;
     std::size_t started = 0;  // how many the handler was called for; the library resumes here after an exception
     PayloadOwner* owner = nullptr;
+    std::span<const std::span<std::byte>> buffers = {};
 };
 
 WEFT_API std::optional<Lease> lease(const Batch& batch, Bytes payload);
@@ -76,6 +103,10 @@ public:
     /// Whether the payload lies in memory that the placement callback named.
     [[nodiscard]] bool placed() const noexcept { return batch_->placed; }
 
+    /// Where the sender's `SendOptions::buffers` are now, in their order. Those that weft allocated are freed when the
+    /// handler returns.
+    [[nodiscard]] std::span<const std::span<std::byte>> buffers() const noexcept { return batch_->buffers; }
+
     /// Keeps the payload. Empty when leases already hold all the memory that they may: copy the payload instead.
     [[nodiscard]] std::optional<Lease> lease() const { return detail::lease(*batch_, {payload_, batch_->size}); }
 
@@ -84,21 +115,27 @@ private:
     const std::byte* payload_;
 };
 
-/// A message over the eager limit, whose data is still with its sender.
+/// Data that is still with its sender: a payload over the eager limit, or one of a message's buffers.
 struct Offer {
     Peer source;
     std::size_t size = 0;
     std::optional<std::uint32_t> immediate;
+    /// For a buffer: which, of how many, and the message's payload. `buffer_count` is 0 otherwise.
+    std::size_t buffer_index = 0;
+    std::size_t buffer_count = 0;
+    Bytes payload = {};
 };
 
-/// Where a large message goes: at least `Offer::size` bytes, aligned for the payload's type. The memory is weft's
+/// Where an offer goes: at least `Offer::size` bytes, and for a payload aligned for its type. The memory is weft's
 /// until the message's handler runs, or its failure is reported.
 struct Placement {
     std::span<std::byte> memory;
+    /// Holds all of the memory.
+    const Region* region = nullptr;
 };
 
 struct HandlerOptions {
-    /// Names the memory for each message over the eager limit, or rejects it with `std::nullopt`, which fails the send.
+    /// Names the memory for each offer, or rejects its whole message with `std::nullopt`, which fails the send.
     /// It is called in the order sent and after the handlers of all earlier small messages, but may run before the
     /// handlers of earlier large ones, since several arrive at once. Without it weft allocates the memory.
     std::function<std::optional<Placement>(const Offer&)> place = {};

@@ -38,6 +38,7 @@ struct Settings {
     std::optional<std::size_t> receive_buffers = {};
     std::optional<std::size_t> receive_buffer_size = {};
     std::optional<std::size_t> allocation_limit = {};
+    std::optional<std::size_t> tag_budget = {};
     std::optional<std::chrono::nanoseconds> close_timeout = {};
     std::optional<LogLevel> log = {};
     std::optional<bool> multi_receive = {};

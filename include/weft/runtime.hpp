@@ -39,7 +39,8 @@ public:
     /// Ends the job in order, together with the other ranks: refuses sends from outside handlers, quiesces, and
     /// exchanges goodbyes. It drives every worker of this process, so no other thread may be using one. If that takes
     /// longer than the `close_timeout` setting, it shuts down all the same and throws. If a handler's exception or an
-    /// error in what arrived is thrown, calling it again resumes it.
+    /// error in what arrived is thrown, calling it again resumes it. Tagged messages that were never received are an
+    /// error, `unmatched`, once all is closed.
     void close();
 
 private:

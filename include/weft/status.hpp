@@ -16,7 +16,7 @@ enum class Code : std::uint8_t {
     pending,           ///< Accepted, and not ended yet.
     retry,             ///< Not accepted. Make progress and try again.
     timed_out,         ///< A deadline passed.
-    cancelled,         ///< The runtime was shut down first.
+    cancelled,         ///< A receive was cancelled, or the runtime was shut down first.
     invalid_argument,  ///< The call was wrong, and had no effect.
     bad_setting,       ///< An option or a `WEFT_*` variable has a value that cannot be used.
     no_provider,       ///< No libfabric provider fits, or none could be opened.
@@ -24,6 +24,10 @@ enum class Code : std::uint8_t {
     unknown_handler,   ///< A message arrived for an id that has no handler.
     wrong_size,        ///< A payload's size does not fit the type of its handler.
     rejected,          ///< The receiver would not take a large message.
+    truncated,         ///< A tagged message was longer than its receive's buffer.
+    unmatched,         ///< Tagged messages were never received.
+    call_failed,       ///< The handler of a call threw an exception.
+    bad_region,        ///< A descriptor is wrong, or its region is closing or closed.
     backlog_full,      ///< A handler sent more than the backlog holds.
     wait_in_handler,   ///< A handler or callback tried to wait.
     closed,            ///< The runtime is closing or closed.

@@ -2,45 +2,33 @@
 
 #include <weft/completion.hpp>
 #include <weft/detail/condition.hpp>
-#include <weft/detail/cursor.hpp>
 #include <weft/detail/export.hpp>
-#include <weft/detail/payload.hpp>
-#include <weft/message.hpp>
+#include <weft/group.hpp>
+#include <weft/one_sided.hpp>
 #include <weft/peer.hpp>
+#include <weft/region.hpp>
 #include <weft/statistics.hpp>
 #include <weft/status.hpp>
 
+#include <array>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
 #include <type_traits>
-#include <utility>
 
 namespace weft {
 
-class Worker;
-
 namespace detail {
-class WorkerCore;
 WEFT_API bool wait_until(std::span<Worker* const> workers, Condition condition, std::chrono::nanoseconds timeout);
 }  // namespace detail
 
 using Timeout = std::chrono::nanoseconds;
 inline constexpr Timeout forever = Timeout::max();
-
-struct SendOptions {
-    /// Given to the handler as `Delivery::immediate()`.
-    std::optional<std::uint32_t> immediate = {};
-    /// With a completion, a payload over the eager limit is read in place, and must stay unchanged until the send has
-    /// ended. Without one, the payload is the caller's again when the call returns.
-    Completion completion = {};
-};
 
 struct ThreadOptions {
     /// Run handlers and callbacks on the progress thread, and only there. They may use no other worker.
@@ -49,12 +37,13 @@ struct ThreadOptions {
     std::optional<unsigned> cpu = {};
 };
 
-/// An endpoint with its own buffers and handlers. One thread at a time may use it, besides its own progress thread.
+/// An endpoint with its own buffers, and its view of the `Group` of all the job's workers. One thread at a time may use
+/// it, besides its own progress thread.
 ///
 /// Handlers and callbacks run one at a time, inside the calls that make progress. They may send, but a call that
 /// waits or makes progress throws there. Their exceptions, and errors in what arrives, go to the `on_error` callback;
 /// without one, the next progress or wait throws them, one each. No other message is lost either way.
-class WEFT_API Worker {
+class WEFT_API Worker : public Group {
 public:
     Worker(const Worker&) = delete;
     Worker& operator=(const Worker&) = delete;
@@ -64,83 +53,82 @@ public:
     /// Payloads up to this size are copied into frames. Larger ones are fetched by the receiver.
     [[nodiscard]] std::size_t eager_limit(Peer peer) const;
 
-    // Receiving ------------------------------------------------------------------------------------------------------
-
-    /// Registers `function(Delivery or Peer, payload)`; for `Message<void>` there is no second argument. The payload is
-    /// valid until the function returns. Nothing is handled before the first progress, wait or `start()`, and from then
-    /// on a message with no handler is an error. Throws if the id is taken.
-    template <class T, class Function>
-    void on(Message<T> message, Function function, HandlerOptions options = {}) {
-        add_handler(message.id, detail::Payload<T>::shape,
-                    std::make_unique<detail::TypedHandler<T, Function>>(std::move(function)), std::move(options));
-    }
-
-    /// Removes a handler and frees its id. Not from a handler or callback.
-    template <class T>
-    void off(Message<T> message) {
-        remove_handler(message.id);
-    }
-
     /// Takes the errors that belong to no call. It runs where handlers run, under their rules.
     void on_error(std::function<void(std::exception_ptr)> callback);
 
-    // Sending --------------------------------------------------------------------------------------------------------
+    // One-sided operations -------------------------------------------------------------------------------------------
     //
-    // `send` makes progress until the message is accepted, so handlers may run in it. They may change a small payload,
-    // which is taken as it was at the call, but not a large one. A large payload with no completion is waited for; in
-    // a handler, where nothing waits, it is copied to the backlog. `send` throws only for its own message, and then
-    // that message is not delivered.
+    // They run no code of the target's, but its worker must be making progress. They are not ordered against messages
+    // or each other, except that atomics from one worker to one region are applied in the order posted. Offsets are in
+    // bytes. One that is out of bounds, misaligned or beyond the rights fails in the call, with `invalid_argument`.
     //
-    // `try_send` never blocks and runs no handler. It answers done, pending, retry or a failure. It copies a large
-    // payload that has no completion.
+    // The owner checks a descriptor at its first use. A plain call outside handlers waits for that, and throws
+    // `bad_region` if it is wrong or the region has closed. Otherwise the operation is accepted and ends with that
+    // error; with no completion, that goes to `on_error`. Lists of segments are needed only during the call.
 
-    template <class T>
-    void send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
-        if (detail::append(*cursors_, peer, message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
-            return;
-        }
-        send(peer, message, payload, SendOptions{});
+    /// Any memory will do: where the provider cannot register it, its data travels in frames.
+    [[nodiscard]] Region register_memory(std::span<std::byte> memory, const RegionOptions& options = {});
+
+    /// With either completion the source must stay unchanged until that ends. With neither it is the caller's again
+    /// when the call returns: `put` waits for that, and `try_put` or a handler's `put` copies it to the backlog.
+    void put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
+    Status try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
+
+    void put(const Descriptor& target, std::size_t offset, Bytes bytes, const PutOptions& options = {}) {
+        put(target, std::array{PutSegment{offset, bytes}}, options);
+    }
+    Status try_put(const Descriptor& target, std::size_t offset, Bytes bytes, const PutOptions& options = {}) {
+        return try_put(target, std::array{PutSegment{offset, bytes}}, options);
     }
 
-    template <class T>
-    void send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload, const SendOptions& options) {
-        const Bytes bytes = detail::Payload<T>::bytes(payload);
-        send(peer, Message<>{message.id}, Parts(&bytes, 1), options);
+    /// With no completion `get` waits for the data. `try_get` needs one.
+    void get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options = {});
+    Status try_get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options);
+
+    void get(const Descriptor& source, std::size_t offset, std::span<std::byte> into, const GetOptions& options = {}) {
+        get(source, std::array{GetSegment{offset, into}}, options);
+    }
+    Status try_get(const Descriptor& source, std::size_t offset, std::span<std::byte> into, const GetOptions& options) {
+        return try_get(source, std::array{GetSegment{offset, into}}, options);
     }
 
-    void send(Peer peer, Message<void> message, const SendOptions& options = {}) {
-        send(peer, Message<>{message.id}, Parts(), options);
+    /// Atomic against all others, and against the target's own `std::atomic_ref`. With no options it is packed like a
+    /// small message, and `flush` or `quiesce` says when it has been applied.
+    template <AtomicValue T>
+    void atomic(const Descriptor& target, std::size_t offset, const Atomic<T>& change) {
+        if (!append_atomic(target, offset, detail::AtomicWord::from(change))) atomic(target, offset, change, {});
     }
 
-    /// Gathers. The list itself is needed only during the call.
-    void send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options = {});
-
-    template <class T>
-    Status try_send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
-        if (detail::append(*cursors_, peer, message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
-            return {};
-        }
-        return try_send(peer, message, payload, SendOptions{});
+    /// If it fetches and has no completion, it waits. `try_atomic` then needs one.
+    template <AtomicValue T>
+    void atomic(const Descriptor& target, std::size_t offset, const Atomic<T>& change,
+                const AtomicOptions<std::type_identity_t<T>>& options) {
+        atomic_word(target, offset, detail::AtomicWord::from(change), options.previous, options.completion);
     }
 
-    template <class T>
-    Status try_send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload, const SendOptions& options) {
-        const Bytes bytes = detail::Payload<T>::bytes(payload);
-        return try_send(peer, Message<>{message.id}, Parts(&bytes, 1), options);
+    template <AtomicValue T>
+    Status try_atomic(const Descriptor& target, std::size_t offset, const Atomic<T>& change,
+                      const AtomicOptions<std::type_identity_t<T>>& options = {}) {
+        return try_atomic_word(target, offset, detail::AtomicWord::from(change), options.previous, options.completion);
     }
 
-    Status try_send(Peer peer, Message<void> message, const SendOptions& options = {}) {
-        return try_send(peer, Message<>{message.id}, Parts(), options);
+    /// Waits, and returns the value from before the change.
+    template <AtomicValue T>
+    [[nodiscard]] T fetch_atomic(const Descriptor& target, std::size_t offset, const Atomic<T>& change) {
+        T previous{};
+        atomic(target, offset, change, {.previous = &previous});
+        return previous;
     }
 
-    Status try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options = {});
+    // Pushing --------------------------------------------------------------------------------------------------------
 
     /// Sends the frames that are being packed, as far as credit allows. Does not wait, and runs no handler.
     void push();
 
-    /// Waits until every message sent so far has reached its peer, handled or not. Call it before blocking outside
-    /// weft. The peers must be making progress, so where all are about to block, `quiesce()` instead. False if the time
-    /// ran out.
+    /// Waits until every message sent so far has reached its peer, handled or not, and every one-sided operation has
+    /// taken effect. Call it before blocking outside weft. The peers must be making progress, so where all are about to
+    /// block, `quiesce()` instead. It does not wait for a tagged payload over the eager limit, which stays here until
+    /// it is received. False if the time ran out.
     bool flush(Timeout timeout = forever);
 
     // Progress and waiting -------------------------------------------------------------------------------------------
@@ -181,45 +169,24 @@ public:
     /// Returns once the progress thread, if there is one, has left.
     void stop();
 
-    // Collectives ----------------------------------------------------------------------------------------------------
-    //
-    // Every worker of the job makes the same calls in the same order. If one is left by a handler's exception or an
-    // error in what arrived, making the same call again resumes it; a resumed `quiesce()` need not cover what was sent
-    // in between.
-
-    /// Returns when every worker has entered. It says nothing of messages that are on their way.
-    void barrier();
-
-    /// Returns when every message of the job has been handled, with all the messages that they caused. The next
-    /// messages of a worker that has already returned may be handled first.
+    /// A collective call of the whole job that waits. It returns when every active message, call and one-sided
+    /// operation has been handled and every tagged message has arrived, with all that they caused. The next messages
+    /// of a worker that has already returned may be handled first. If it is left by an error that belongs to no call,
+    /// calling it again resumes it, and need not cover what was sent in between.
     void quiesce();
-
-    /// The sum of every worker's value, with the same bits on each. Integers wrap around.
-    template <class Number>
-        requires std::integral<Number> || std::same_as<Number, double> || std::same_as<Number, float>
-    [[nodiscard]] Number sum(Number value) {
-        if constexpr (std::integral<Number>) {
-            return static_cast<Number>(sum_integers(static_cast<std::uint64_t>(value)));
-        } else {
-            return static_cast<Number>(sum_reals(static_cast<double>(value)));
-        }
-    }
 
     [[nodiscard]] Statistics statistics() const;
 
 private:
     friend class detail::WorkerCore;
-    explicit Worker(detail::WorkerCore& core) noexcept : core_(&core) {}
+    explicit Worker(detail::WorkerCore& core) noexcept : Group(core) {}
     ~Worker() = default;
 
-    void add_handler(HandlerId id, detail::Shape shape, std::unique_ptr<detail::Handler> handler,
-                     HandlerOptions options);
-    void remove_handler(HandlerId id);
-    std::uint64_t sum_integers(std::uint64_t value);
-    double sum_reals(double value);
-
-    detail::CursorTable* cursors_ = nullptr;
-    detail::WorkerCore* core_;
+    bool append_atomic(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change) noexcept;
+    void atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change, void* previous,
+                     const Completion& completion);
+    Status try_atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change,
+                           void* previous, const Completion& completion);
 };
 
 /// Makes progress on several workers until `predicate()` holds, and sleeps on all of them at once. False if the time

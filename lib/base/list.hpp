@@ -6,7 +6,8 @@
 namespace weft::detail {
 
 /// A queue of items that hold their own link, so that it never allocates. It does not own them.
-template <class T, T* T::* Next = &T::next>
+/// The link is the member `next` unless another is named, and then `T` may be incomplete where the list is declared.
+template <class T, T* T::* Member = nullptr>
 class List {
 public:
     [[nodiscard]] bool empty() const noexcept { return front_ == nullptr; }
@@ -14,13 +15,13 @@ public:
     [[nodiscard]] T* back() const noexcept { return back_; }
 
     /// Whether the item is in a list that uses this link, given that only this one does.
-    [[nodiscard]] bool contains(const T& item) const noexcept { return item.*Next != nullptr || &item == back_; }
+    [[nodiscard]] bool contains(const T& item) const noexcept { return link(item) != nullptr || &item == back_; }
 
     void push_back(T& item) noexcept { insert_after(back_, item); }
 
     /// At the front if `previous` is null.
     void insert_after(T* previous, T& item) noexcept {
-        item.*Next = std::exchange(previous != nullptr ? previous->*Next : front_, &item);
+        link(item) = std::exchange(previous != nullptr ? link(*previous) : front_, &item);
         if (previous == back_) back_ = &item;
     }
 
@@ -30,7 +31,7 @@ public:
 
     T& pop_front() noexcept {
         T& item = *front_;
-        front_ = std::exchange(item.*Next, nullptr);
+        front_ = std::exchange(link(item), nullptr);
         if (front_ == nullptr) back_ = nullptr;
         return item;
     }
@@ -48,11 +49,20 @@ public:
     template <class Predicate>
     [[nodiscard]] T* find(Predicate predicate) const {
         T* item = front_;
-        while (item != nullptr && !predicate(*item)) item = item->*Next;
+        while (item != nullptr && !predicate(*item)) item = link(*item);
         return item;
     }
 
 private:
+    template <class Item>
+    static auto& link(Item& item) noexcept {
+        if constexpr (Member == nullptr) {
+            return item.next;
+        } else {
+            return item.*Member;
+        }
+    }
+
     T* front_ = nullptr;
     T* back_ = nullptr;
 };

@@ -32,17 +32,23 @@ public:
     }
 
     [[nodiscard]] T* find(std::uint64_t id) noexcept {
-        const auto index = static_cast<std::uint32_t>(id);
-        if (index >= slots_.size()) return nullptr;
-        std::optional<T>& object = slots_[index]->object;
-        return object && object->id == id ? &*object : nullptr;
+        T* const object = at(static_cast<std::uint32_t>(id));
+        return object != nullptr && object->id == id ? object : nullptr;
     }
 
-    /// `visit` may destroy the object that it is given.
+    /// The low half of an id names an object too, but only while that lives.
+    [[nodiscard]] static std::uint32_t index_of(const T& object) noexcept {
+        return static_cast<std::uint32_t>(object.id);
+    }
+    [[nodiscard]] T* at(std::uint32_t index) noexcept {
+        return index < slots_.size() && slots_[index]->object ? &*slots_[index]->object : nullptr;
+    }
+
+    /// `visit` may create and destroy any object.
     template <class Visit>
     void for_each(Visit visit) {
-        for (const std::unique_ptr<Slot>& slot : slots_) {
-            if (slot->object) visit(*slot->object);
+        for (std::uint32_t index = 0; index < slots_.size(); ++index) {
+            if (T* const object = at(index)) visit(*object);
         }
     }
 

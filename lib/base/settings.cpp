@@ -93,6 +93,9 @@ void for_each_setting(Visit visit) {
     visit("WEFT_ALLOCATION_LIMIT", &Settings::allocation_limit, Amount{Amount::bytes, 0, 1024 * gibibyte}, "1 GiB",
           "What weft may allocate at once for large messages that have no placement; a larger one is rejected. Leases "
           "may keep as much again.");
+    visit("WEFT_TAG_BUDGET", &Settings::tag_budget, Amount{Amount::bytes, 4 * kibibyte, 1024 * gibibyte}, "64 MiB",
+          "What weft may allocate for tagged messages that come before their receive. Those that it sends may take as "
+          "much again.");
     visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, Duration{1ms, 2400h}, "1 min",
           "How long closing waits for the other ranks.");
     visit("WEFT_LOG", &Settings::log, Choice<LogLevel>{{"off", "warn", "info"}}, "warn",
@@ -102,7 +105,7 @@ void for_each_setting(Visit visit) {
     visit("WEFT_CQ_DATA", &Settings::cq_data, Switch{}, "on",
           "Off puts a frame's source into the frame, as on a provider without CQ data.");
     visit("WEFT_RMA", &Settings::rma, Switch{}, "on",
-          "Off streams large messages in frames, as on a provider without RMA.");
+          "Off moves large messages, puts and gets in frames, as on a provider without RMA.");
     visit("WEFT_WAIT_DESCRIPTOR", &Settings::wait_descriptor, Switch{}, "on",
           "Off sleeps by polling with back-off, as on a provider without a wait descriptor.");
 }

@@ -16,6 +16,10 @@ std::string_view to_string(Code code) noexcept {
         case Code::unknown_handler: return "unknown_handler";
         case Code::wrong_size: return "wrong_size";
         case Code::rejected: return "rejected";
+        case Code::truncated: return "truncated";
+        case Code::unmatched: return "unmatched";
+        case Code::call_failed: return "call_failed";
+        case Code::bad_region: return "bad_region";
         case Code::backlog_full: return "backlog_full";
         case Code::wait_in_handler: return "wait_in_handler";
         case Code::closed: return "closed";

@@ -1,140 +1,194 @@
 #include "protocol/collective.hpp"
 
-#include <bit>
+#include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace weft::detail {
 namespace {
 
-constexpr std::uint32_t bit(Purpose purpose) noexcept {
-    return 1U << static_cast<unsigned>(purpose);
-}
-
-bool counts_frames(Purpose purpose) noexcept {
-    return purpose == Purpose::quiesce || purpose == Purpose::close;
-}
+// A slow member may be sent one of these by every other.
+constexpr std::size_t alltoall_inline_limit = 256;
 
 }  // namespace
 
-std::string_view to_string(Purpose purpose) noexcept {
-    switch (purpose) {
-        case Purpose::barrier: return "barrier";
-        case Purpose::sum_integers: return "sum of integers";
-        case Purpose::sum_reals: return "sum of reals";
-        case Purpose::quiesce: return "quiesce";
-        case Purpose::close: return "close";
+Status Collective::post(Assignment assignment, const Completion& completion) {
+    if (broken_.failed()) return broken_;
+    queue_.push_back({std::move(assignment), Notifier(completion)});
+    return Code::pending;
+}
+
+bool Collective::advance(const std::optional<Totals>& idle) {
+    bool changed = false;
+    // Ending a round may run a callback, so the next must ask again whether the worker is idle.
+    while (running() && (plan_ || begin(changed ? std::nullopt : idle))) {
+        for (; next_step_ < plan_->steps.size() && take_step(plan_->steps[next_step_]); ++next_step_) changed = true;
+        if (next_step_ < plan_->steps.size() || !end_round()) break;
+        changed = true;
     }
-    return "unknown";
+    return changed;
 }
 
-Allreduce::Allreduce(Context& context, Control& control)
-    : context_(context),
-      control_(control),
-      core_(std::bit_floor(context.peers.size())),
-      last_step_(static_cast<std::uint32_t>(std::countr_zero(core_)) + 1) {}
-
-std::optional<PeerIndex> Allreduce::source_at(std::uint32_t step) const noexcept {
-    const PeerIndex self = context_.peers.self();
-    if (self >= core_) return step == last_step_ ? std::optional(self - core_) : std::nullopt;
-    if (step == 0) return self + core_ < context_.peers.size() ? std::optional(self + core_) : std::nullopt;
-    return step < last_step_ ? std::optional(self ^ (1U << (step - 1))) : std::nullopt;
+bool Collective::begin(const std::optional<Totals>& idle) {
+    Assignment& assignment = queue_.front().assignment;
+    if (is_quiescence()) {
+        if (!idle && !broken_.failed()) return false;
+        totals_ = idle.value_or(Totals{});
+        assignment.reduction = {Reduce::sum, Number::of<std::uint64_t>()};
+        assignment.input = assignment.output = std::as_writable_bytes(std::span(totals_));
+    }
+    plan_.emplace(assignment, roster_->own, roster_->size, inline_limit_);
+    next_step_ = 0;
+    failure_ = broken_;
+    return true;
 }
 
-// The first step and the last mirror each other.
-std::optional<PeerIndex> Allreduce::target_at(std::uint32_t step) const noexcept {
-    return source_at(step == 0 || step == last_step_ ? last_step_ - step : step);
+// False if it must wait.
+bool Collective::take_step(const Step& step) {
+    if (broken_.failed()) return true;
+    switch (step.kind) {
+        case Step::Kind::send: send(step); break;
+        case Step::Kind::receive:
+        case Step::Kind::receive_ballot: receive(step); break;
+        case Step::Kind::wait: return outstanding_ == 0;
+        case Step::Kind::merge: merge(step); break;
+        case Step::Kind::verdict: judge(step); break;
+        case Step::Kind::combine: combine(step.member, step.from, step.into); break;
+        case Step::Kind::copy:
+            if (!step.from.empty()) std::memmove(step.into.data(), step.from.data(), step.from.size());
+    }
+    return true;
 }
 
-void Allreduce::begin(Purpose purpose, const Totals& values) {
-    purpose_ = purpose;
-    own_ = {.round = own_.round, .step = 0, .purposes = bit(purpose), .values = values};
-    running_ = true;
-    enter_step();
-    advance();
-}
-
-void Allreduce::enter_step() {
-    if (const auto target = target_at(own_.step)) control_.post(context_.peers.at(*target), wire::Kind::share, own_);
-}
-
-void Allreduce::on_share(PeerState& peer, const wire::Share& share) {
-    if (share.round - own_.round > 1 || source_at(share.step) != peer.index || shares_[share.round % 2][share.step]) {
-        context_.malformed(peer, "it holds step ", share.step, " of collective ", share.round,
-                           ", which is not its turn");
+void Collective::send(const Step& step) {
+    PeerState& peer = peer_of(step.member);
+    const wire::ParcelHead head{round_, roster_->id, step.label};
+    const std::uint32_t marks = wire::Mark::awaited | (is_quiescence() ? 0 : wire::Mark::counted);
+    const bool to_all = queue_.front().assignment.purpose == Purpose::alltoall;
+    told_.push_back(&peer);
+    if (step.from.size() <= (to_all ? alltoall_inline_limit : sizeof(Ballot) + inline_limit_)) {
+        kit_.control.post(peer, wire::Kind::parcel, head, marks, step.from);
         return;
     }
-    shares_[share.round % 2][share.step] = share;
-    advance();
+    Offered& offered = kit_.offers.in_place(peer, {&step.from, 1});
+    offered.ended = [this](const Status& status) { end_transfer(status); };
+    ++outstanding_;
+    kit_.control.post(peer, wire::Kind::parcel_offer, head, marks, wire::bytes_of(offered.extent()));
 }
 
-void Allreduce::advance() {
-    while (running_) {
-        if (source_at(own_.step)) {
-            const std::optional<wire::Share> share = std::exchange(shares_[own_.round % 2][own_.step], std::nullopt);
-            if (!share) return;
-            own_.purposes |= share->purposes;
-            if (own_.step == last_step_) {
-                own_.values = share->values;
-            } else if (purpose_ == Purpose::sum_reals) {
-                own_.values[0] = std::bit_cast<std::uint64_t>(std::bit_cast<double>(own_.values[0]) +
-                                                              std::bit_cast<double>(share->values[0]));
-            } else {
-                own_.values = {own_.values[0] + share->values[0], own_.values[1] + share->values[1]};
-            }
-        }
-        if (own_.step == last_step_) {
-            running_ = false;
-            ++own_.round;
-        } else {
-            ++own_.step;
-            enter_step();
-        }
+void Collective::receive(const Step& step) {
+    ++outstanding_;
+    if (const auto node = early_.extract(Key{round_, step.member, step.label})) {
+        accept(step, node.mapped().data, node.mapped().offered);
+    } else {
+        expected_.push_back(&step);
     }
 }
 
-Status Allreduce::agreement() const {
-    const std::uint32_t others = own_.purposes & ~bit(purpose_);
-    if (others == 0) return {};
-    return failure(Code::invalid_argument, "the workers disagree on a collective call: this one called ",
-                   to_string(purpose_), ", and another ", to_string(static_cast<Purpose>(std::countr_zero(others))));
+void Collective::on_parcel(PeerState& peer, const wire::ParcelHead& head, Bytes data, bool offered) {
+    const std::optional<std::uint32_t> member = roster_->index_of(peer.index);
+    const auto expected = std::find_if(expected_.begin(), expected_.end(), [&](const Step* step) {
+        return head.round == round_ && step->member == member && step->label == head.label;
+    });
+    if (expected != expected_.end()) {
+        const Step& step = **expected;
+        expected_.erase(expected);
+        accept(step, data, offered);
+        return;
+    }
+    if (broken_.failed()) {
+        if (offered) kit_.finish(peer, wire::load<wire::Extent>(data.data()).transfer, broken_, wire::Mark::counted);
+        return;
+    }
+    constexpr std::size_t most_in_rounds = 256;  // besides one from each member
+    if (!member || head.round - round_ > 1 || early_.size() >= roster_->size + most_in_rounds ||
+        !early_.try_emplace({head.round, *member, head.label}, Parcel{{data.begin(), data.end()}, offered}).second) {
+        kit_.context.malformed(peer, "it holds step ", head.label, " of collective ", head.round,
+                               ", which is not its turn");
+    }
 }
 
-void Collective::begin(Purpose purpose, const Totals& values) {
-    current_ = purpose;
-    previous_.reset();
-    status_ = broken_.failed() ? broken_ : Code::pending;
-    in_round_ = running() && !counts_frames(purpose);
-    if (in_round_) allreduce_.begin(purpose, values);
+void Collective::accept(const Step& step, Bytes data, bool offered) {
+    PeerState& peer = peer_of(step.member);
+    const wire::Extent extent = offered ? wire::load<wire::Extent>(data.data()) : wire::Extent{.size = data.size()};
+    const auto finish = [this, &peer, transfer = extent.transfer](const Status& status) {
+        kit_.finish(peer, transfer, status, wire::Mark::counted | wire::Mark::awaited);
+        told_.push_back(&peer);
+    };
+    const bool ballot = step.kind == Step::Kind::receive_ballot && !offered && data.size() >= sizeof(Ballot);
+    if (!ballot && extent.size != step.into.size()) {
+        if (offered) finish({});  // the mistake may be this member's, so only it fails
+        end_transfer(failure(Code::wrong_size, name_of(peer.id), " sent ", extent.size,
+                             " bytes in a collective, and this member's buffer for them has ", step.into.size()));
+    } else if (offered) {
+        kit_.mover.read(peer, FarMemory::in(extent), step.into, {}, [this, finish](const Status& status) {
+            finish(status);
+            end_transfer(status);
+        });
+    } else {
+        std::copy_n(data.begin(), std::min(data.size(), step.into.size()), step.into.begin());
+        end_transfer({});
+    }
 }
 
-bool Collective::advance(const std::optional<Totals>& counts) {
-    if (!running()) return false;
-    if (!in_round_) {
-        if (!counts) return false;
-        in_round_ = true;
-        allreduce_.begin(*current_, *counts);
+void Collective::end_transfer(const Status& status) {
+    --outstanding_;
+    if (status.failed() && !failure_.failed()) failure_ = status;
+}
+
+void Collective::combine(std::uint32_t member, Bytes theirs, std::span<std::byte> ours) const noexcept {
+    const bool we_lead = roster_->own < member;
+    queue_.front().assignment.reduction.apply(ours, we_lead ? ours.data() : theirs.data(),
+                                              we_lead ? theirs.data() : ours.data());
+}
+
+void Collective::merge(const Step& step) {
+    const auto ours = wire::load<Ballot>(step.into.data());
+    const auto theirs = wire::load<Ballot>(step.from.data());
+    wire::store(step.into.data(), Ballot{std::min(ours.least, theirs.least), std::max(ours.greatest, theirs.greatest)});
+    combine(step.member, step.from.subspan(sizeof(Ballot)), step.into.subspan(sizeof(Ballot)));
+}
+
+void Collective::judge(const Step& step) {
+    const auto ballot = wire::load<Ballot>(step.from.data());
+    if (ballot.least == ballot.greatest) return;
+    const Signature own = Signature::of(queue_.front().assignment);
+    failure_ =
+        failure(Code::invalid_argument, "the workers disagree on a collective call: this one called ", own.describe(),
+                ", and another ", (own == ballot.least ? ballot.greatest : ballot.least).describe());
+    next_step_ = plan_->steps.size() - 1;
+}
+
+// The caller may go on to block outside weft, so what others wait for must have left.
+bool Collective::end_round() {
+    std::erase_if(told_,
+                  [&](const PeerState* peer) { return broken_.failed() || Control::awaited_records_left(*peer); });
+    if (outstanding_ != 0 || !told_.empty()) return false;
+    plan_.reset();
+    ++round_;
+    if (is_quiescence() && !failure_.failed() &&
+        (std::exchange(previous_totals_, totals_) != totals_ || totals_[0] != totals_[1])) {
         return true;
     }
-    // The caller may go on to block outside weft, so the shares that others wait for must have left.
-    if (allreduce_.running() || !control_.awaited_records_left()) return false;
-    in_round_ = false;
-    const Status agreement = allreduce_.agreement();
-    const Totals& totals = allreduce_.result();
-    if (agreement.failed() || !counts_frames(*current_) || (totals[0] == totals[1] && previous_ == totals)) {
-        status_ = agreement;
+    previous_totals_.reset();
+    if (queue_.front().assignment.purpose == Purpose::close && !failure_.failed()) {
+        broken_ = failure(Code::cancelled, "the runtime was closed before a collective had begun");
     }
-    previous_ = totals;
+    queue_.front().notifier.end(failure_, kit_.callbacks);
+    queue_.pop_front();
     return true;
 }
 
 void Collective::abandon(const Status& status) {
-    broken_ = status;
-    if (running()) status_ = status;
-}
-
-Status Collective::take_outcome() noexcept {
-    current_.reset();
-    return status_;
+    if (!broken_.failed()) broken_ = status;
+    if (!failure_.failed()) failure_ = status;
+    outstanding_ -= expected_.size();
+    expected_.clear();
+    for (const auto& [key, parcel] : std::exchange(early_, {})) {
+        if (!parcel.offered) continue;
+        kit_.finish(peer_of(std::get<1>(key)), wire::load<wire::Extent>(parcel.data.data()).transfer, status,
+                    wire::Mark::counted);
+    }
 }
 
 }  // namespace weft::detail

@@ -1,87 +1,95 @@
 #pragma once
 
-#include "protocol/context.hpp"
-#include "protocol/control.hpp"
-#include "wire/record.hpp"
+#include "protocol/plan.hpp"
+#include "protocol/toolkit.hpp"
+#include "wire/items.hpp"
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
 #include <optional>
-#include <string_view>
+#include <tuple>
+#include <vector>
 
 namespace weft::detail {
 
-enum class Purpose : std::uint8_t { barrier, sum_integers, sum_reals, quiesce, close };
-
-std::string_view to_string(Purpose purpose) noexcept;
-
+/// What a worker has sent and handled, of everything that can give an idle worker something to do.
 using Totals = std::array<std::uint64_t, 2>;
 
-/// A sum over all workers by recursive doubling. Partners add the same two values, so every worker gets the same
-/// bits. Workers beyond the largest power of two hand their values to a partner first, and get the result last.
-class Allreduce {
-public:
-    Allreduce(Context& context, Control& control);
-
-    void begin(Purpose purpose, const Totals& values);
-    void on_share(PeerState& peer, const wire::Share& share);
-
-    [[nodiscard]] bool running() const noexcept { return running_; }
-    [[nodiscard]] const Totals& result() const noexcept { return own_.values; }
-
-    /// A failure if the workers did not all take part for the same purpose.
-    Status agreement() const;
-
-private:
-    static constexpr std::uint32_t most_steps = 32;
-
-    [[nodiscard]] std::optional<PeerIndex> source_at(std::uint32_t step) const noexcept;
-    [[nodiscard]] std::optional<PeerIndex> target_at(std::uint32_t step) const noexcept;
-    void enter_step();
-    void advance();
-
-    Context& context_;
-    Control& control_;
-    std::uint32_t core_;       // the largest power of two that is at most the number of workers
-    std::uint32_t last_step_;  // which hands the result back
-    wire::Share own_;
-    Purpose purpose_ = Purpose::barrier;
-    bool running_ = false;
-    // No worker can finish a round without this one, so none is more than a round ahead.
-    std::array<std::array<std::optional<wire::Share>, most_steps>, 2> shares_{};
-};
-
-/// The collective call that this worker is in.
+/// One group's collectives, run in the order posted. Parcels go on the control lane, so no message holds them up.
 ///
-/// Quiescence sums the message frames sent and handled. A worker adds its counts only while it is idle, and only a
-/// frame can give it new work, so two rounds in a row with equal, unchanged totals mean that nothing is left.
+/// Quiescence sums the `Totals` again and again. A worker adds its own only while it is idle, so two rounds in a row
+/// with equal, unchanged sums mean that nothing is left.
 class Collective {
 public:
-    Collective(Context& context, Control& control) : control_(control), allreduce_(context, control) {}
+    Collective(const Toolkit& kit, std::shared_ptr<const Roster> roster, std::size_t inline_limit)
+        : kit_(kit), roster_(std::move(roster)), inline_limit_(inline_limit) {}
 
-    void begin(Purpose purpose, const Totals& values);
-    void on_share(PeerState& peer, const wire::Share& share) { allreduce_.on_share(peer, share); }
+    Status post(Assignment assignment, const Completion& completion);
 
-    /// `counts` are the frames sent and handled, if the worker is idle. True if anything changed.
-    bool advance(const std::optional<Totals>& counts);
+    /// `data` is the parcel, or its `Extent`.
+    void on_parcel(PeerState& peer, const wire::ParcelHead& head, Bytes data, bool offered);
 
-    /// Fails this call and all later ones.
+    /// Goes as far as it can. `idle` holds this worker's totals if it is idle. True if anything changed.
+    bool advance(const std::optional<Totals>& idle);
+
+    /// Fails what is posted and all that follows, once the buffers are free.
     void abandon(const Status& status);
 
-    /// The call that has begun and whose outcome has not been taken.
-    [[nodiscard]] std::optional<Purpose> current() const noexcept { return current_; }
-    [[nodiscard]] bool running() const noexcept { return status_.pending(); }
-    Status take_outcome() noexcept;
-    [[nodiscard]] const Totals& result() const noexcept { return allreduce_.result(); }
+    [[nodiscard]] const Roster& roster() const noexcept { return *roster_; }
+    [[nodiscard]] bool running() const noexcept { return !queue_.empty(); }
+
+    /// Whether it can go on with no word from a peer, and so keeps the worker from being idle.
+    [[nodiscard]] bool busy() const noexcept { return running() && !is_quiescence() && outstanding_ == 0; }
+
+    Collective* next = nullptr;
 
 private:
-    Control& control_;
-    Allreduce allreduce_;
-    std::optional<Purpose> current_;
-    Status status_;
+    struct Posted {
+        Assignment assignment;
+        Notifier notifier;
+    };
+
+    struct Parcel {
+        std::vector<std::byte> data;
+        bool offered = false;
+    };
+
+    using Key = std::tuple<std::uint64_t, std::uint32_t, std::uint32_t>;  // round, member, label
+
+    [[nodiscard]] bool is_quiescence() const noexcept { return queue_.front().assignment.purpose >= Purpose::quiesce; }
+    bool begin(const std::optional<Totals>& idle);
+    bool take_step(const Step& step);
+    void send(const Step& step);
+    void receive(const Step& step);
+    void accept(const Step& step, Bytes data, bool offered);
+    void merge(const Step& step);
+    void judge(const Step& step);
+    void combine(std::uint32_t member, Bytes theirs, std::span<std::byte> ours) const noexcept;
+    void end_transfer(const Status& status);
+    bool end_round();
+    PeerState& peer_of(std::uint32_t member) { return kit_.context.peers.at(roster_->member(member)); }
+
+    Toolkit kit_;
+    std::shared_ptr<const Roster> roster_;
+    std::size_t inline_limit_;
+    std::deque<Posted> queue_;
     Status broken_;
-    bool in_round_ = false;
-    std::optional<Totals> previous_;
+    std::uint64_t round_ = 0;
+    std::map<Key, Parcel> early_;
+
+    // Of the round that runs.
+    std::optional<Plan> plan_;
+    std::size_t next_step_ = 0;
+    std::size_t outstanding_ = 0;  // receives, and sends that were offered
+    std::vector<const Step*> expected_;
+    std::vector<const PeerState*> told_;  // whose parcels may not have left yet
+    Status failure_;
+    Totals totals_{};
+    std::optional<Totals> previous_totals_;
 };
 
 }  // namespace weft::detail

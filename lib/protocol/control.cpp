@@ -1,20 +1,27 @@
 #include "protocol/control.hpp"
 
-#include <utility>
+#include <array>
 
 namespace weft::detail {
 
-void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes body) {
-    if (peer.failed()) return;
+// After a goodbye nothing may follow, or the peer would close with input unread, which resets the connection.
+void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes head, std::uint32_t marks, Bytes tail) {
+    if (peer.failed() || (context_.stage >= Stage::parting && kind != wire::Kind::goodbye)) return;
+    const std::size_t size = head.size() + tail.size();
     FrameQueue& records = peer.control.records;
-    if (records.empty() || records.back()->size + wire::record_header_size + body.size() > peer.body_limit) {
+    if (records.empty() || records.back()->size + wire::record_header_size + padded(size) > peer.body_limit) {
         records.push_back(context_.store.create());
+        ++peer.control.frames;
     }
-    const bool awaited = kind == wire::Kind::share || kind == wire::Kind::goodbye;
-    if (awaited && !std::exchange(records.back()->awaited, true)) ++awaited_;
-    const wire::RecordHeader header{.kind = kind, .size = static_cast<std::uint32_t>(body.size())};
-    context_.store.append(*records.back(), wire::bytes_of(header.pack()));
-    context_.store.append(*records.back(), body);
+    StoredFrame& frame = *records.back();
+    if ((marks & wire::Mark::awaited) != 0 && !std::exchange(frame.awaited, true)) link_.count_awaited(peer);
+    if ((marks & wire::Mark::counted) != 0) ++counted_;
+
+    constexpr std::array<std::byte, payload_alignment> zeros{};
+    const std::uint64_t header = wire::RecordHeader{kind, marks, static_cast<std::uint32_t>(size)}.pack();
+    for (const Bytes bytes : {wire::bytes_of(header), head, tail, Bytes(zeros).first(padded(size) - size)}) {
+        context_.store.append(frame, bytes);
+    }
     unsent_.add_once(peer);
 }
 
@@ -28,7 +35,7 @@ void Control::push() {
 bool Control::push(PeerState& peer) {
     const FrameQueue& records = peer.control.records;
     // A frame of messages may have carried the receipt since it fell due.
-    while (!records.empty() || (receipts_ && link_.owes_receipt(peer))) {
+    while (!records.empty() || (context_.stage < Stage::parting && link_.owes_receipt(peer))) {
         SendFrame* const frame = link_.acquire(peer, Priority::control, !records.empty() && records.front()->awaited);
         if (frame == nullptr) return false;
         if (!records.empty()) FrameStore::copy(*records.front(), frame->body());
@@ -43,7 +50,8 @@ bool Control::push(PeerState& peer) {
 
 void Control::drop_front(PeerState& peer) noexcept {
     StoredFrame& frame = peer.control.records.pop_front();
-    if (frame.awaited) --awaited_;
+    if (frame.awaited) link_.uncount_awaited(peer);
+    if (--peer.control.frames == pile) relieved_ = true;
     context_.store.destroy(frame);
 }
 

@@ -3,9 +3,11 @@
 #include "base/list.hpp"
 #include "protocol/context.hpp"
 #include "protocol/link.hpp"
-#include "wire/record.hpp"
+#include "wire/items.hpp"
 
 #include <cstddef>
+#include <cstdint>
+#include <utility>
 
 namespace weft::detail {
 
@@ -15,12 +17,13 @@ class Control {
 public:
     Control(Context& context, Link& link) noexcept : context_(context), link_(link) {}
 
-    template <wire::Plain Body>
-    void post(PeerState& peer, wire::Kind kind, const Body& body) {
-        static_assert(sizeof(Body) == padded(sizeof(Body)));
-        post_bytes(peer, kind, wire::bytes_of(body));
+    /// The item is `head`, then `tail`. `marks` are those of `wire::Mark`.
+    template <wire::Plain Head>
+    void post(PeerState& peer, wire::Kind kind, const Head& head, std::uint32_t marks = 0, Bytes tail = {}) {
+        static_assert(sizeof(Head) == padded(sizeof(Head)));
+        post_bytes(peer, kind, wire::bytes_of(head), marks, tail);
     }
-    void post_bytes(PeerState& peer, wire::Kind kind, Bytes body);
+    void post_bytes(PeerState& peer, wire::Kind kind, Bytes head, std::uint32_t marks = 0, Bytes tail = {});
 
     /// Call after changing the peer's receive credit.
     void consider_receipt(PeerState& peer) noexcept {
@@ -28,25 +31,36 @@ public:
     }
 
     void push();
-    void abandon(PeerState& peer) noexcept;
 
-    /// After a goodbye nothing may follow, or the peer would close with input unread, which resets the connection.
-    void stop_receipts() noexcept { receipts_ = false; }
+    /// True if nothing is left for the peer.
+    bool push(PeerState& peer);
+
+    void abandon(PeerState& peer) noexcept;
 
     [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
 
-    /// Whether every share and goodbye has left the provider, and so will arrive even if this worker stops polling.
-    [[nodiscard]] bool awaited_records_left() const noexcept { return awaited_ == 0 && !link_.has_awaited_frames(); }
+    /// Whether so much waits for the peer that its calls should not be answered yet.
+    [[nodiscard]] static bool piling_up(const PeerState& peer) noexcept { return peer.control.frames > pile; }
+
+    /// Whether `piling_up` has ceased to hold for some peer since the last call.
+    [[nodiscard]] bool take_relief() noexcept { return std::exchange(relieved_, false); }
+
+    /// Whether what others wait for has left the provider, and so will arrive even if this worker stops polling.
+    [[nodiscard]] static bool awaited_records_left(const PeerState& peer) noexcept { return peer.link.awaited == 0; }
+    [[nodiscard]] bool awaited_records_left() const noexcept { return !link_.has_awaited_frames(); }
+
+    [[nodiscard]] std::uint64_t counted_records() const noexcept { return counted_; }
 
 private:
-    bool push(PeerState& peer);
+    static constexpr std::uint32_t pile = 2;
+
     void drop_front(PeerState& peer) noexcept;
 
     Context& context_;
     Link& link_;
     List<PeerState, &PeerState::next_control> unsent_;
-    std::size_t awaited_ = 0;
-    bool receipts_ = true;
+    std::uint64_t counted_ = 0;
+    bool relieved_ = false;
 };
 
 }  // namespace weft::detail

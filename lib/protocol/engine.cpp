@@ -10,31 +10,39 @@ Engine::Engine(Transport& transport, const Limits& limits, PeerTable peers, Log 
       control_(context_, link_),
       outbox_(context_, link_, control_),
       callbacks_(context_),
-      handlers_(context_),
-      large_sends_(context_, link_, outbox_, callbacks_),
-      large_receives_(context_, control_, handlers_),
-      inbox_(context_, control_, handlers_, large_receives_),
-      collective_(context_, control_),
-      farewell_(context_, link_, control_) {}
+      offers_(context_, link_),
+      mover_(context_, control_),
+      regions_(context_, control_, callbacks_, offers_),
+      kit_{context_, control_, outbox_, callbacks_, offers_, mover_, regions_},
+      handlers_(context_, control_),
+      large_sends_(kit_),
+      large_receives_(kit_, handlers_),
+      inbox_(context_, control_, handlers_, large_receives_, *this),
+      calls_(kit_),
+      tag_sends_(kit_),
+      tag_receives_(kit_),
+      errands_(kit_),
+      one_sided_(kit_, errands_),
+      collectives_(kit_),
+      farewell_(context_, control_) {}
 
-Status Engine::send(Peer destination, HandlerId handler, Parts parts, const SendOptions& options, Origin origin) {
-    if (stage_ > (origin == Origin::handler ? Stage::closing : Stage::open)) [[unlikely]] {
-        return failure(Code::closed, "cannot send: the runtime is closing or closed");
-    }
-    PeerState* const peer = context_.peers.find(destination);
-    if (peer == nullptr) [[unlikely]] {
-        return context_.peers.no_such(destination);
-    }
-    if (peer->failed()) [[unlikely]] {
-        return peer->failure;
-    }
-    if (Notifier::wanted(options.completion)) {
-        if (Status status = Notifier::check(options.completion); !status.done()) return status;
+Status Engine::send(const Roster& group, Peer destination, HandlerId handler, Parts parts, const SendOptions& options,
+                    Origin origin) {
+    PeerState* const peer = context_.find_member(group, destination);
+    if (Status status = kit_.check_post(peer, destination, options.completion, origin); !status.done()) return status;
+    for (const Bytes part : options.region != nullptr ? parts : Parts()) {
+        if (Status status = regions_.check(options.region, part); !status.done()) return status;
     }
 
-    const Item item{.handler = handler, .parts = parts, .size = total_size(parts)};
-    Status status = item.size <= wire::eager_limit(peer->body_limit) ? send_eager(*peer, item, options, origin)
-                                                                     : large_sends_.post(*peer, item, options, origin);
+    const Item item{.subject = subject_of(group.id, handler), .parts = parts, .size = total_size(parts)};
+    Status status;
+    if (!options.buffers.empty()) {
+        status = large_sends_.post_bundle(*peer, item, options, origin);
+    } else if (item.size > wire::eager_limit(peer->body_limit)) {
+        status = large_sends_.post(*peer, item, options, origin);
+    } else if (!send_eager(*peer, item, options, origin)) {
+        status = Code::retry;
+    }
     if (status.accepted()) {
         ++context_.statistics.messages_sent;
         context_.statistics.bytes_sent += item.size;
@@ -42,32 +50,19 @@ Status Engine::send(Peer destination, HandlerId handler, Parts parts, const Send
     return status;
 }
 
-Status Engine::send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin) {
+bool Engine::send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin) {
     const wire::Immediate immediate = wire::Immediate::from(options.immediate);
-    if (options.immediate) {
-        item.kind = wire::Kind::immediate;
-        item.head = wire::bytes_of(immediate);
-        item.size += sizeof(immediate);
-    }
-    if (!Notifier::wanted(options.completion)) [[likely]] {
-        return outbox_.post(peer, item, origin) ? Code::done : Code::retry;
-    }
-    // The message must leave room for its callback.
-    const std::size_t room = Notifier::footprint(options.completion);
-    if (room != 0 && !context_.backlog.admits(origin, room)) return Code::retry;
-    context_.backlog.take(room);
-    const bool accepted = outbox_.post(peer, item, origin);
-    context_.backlog.give_back(room);
-    if (!accepted) return Code::retry;
-    Notifier::end_at_once(options.completion, callbacks_);
-    return {};
+    if (options.immediate) item = Item::of(wire::Kind::immediate, item.subject, immediate, item.parts);
+    return kit_.post_and_end(peer, item, options.completion, origin);
 }
 
 std::size_t Engine::follow_up(Turn turn) {
     std::size_t events = bury_failed();
+    events += advance_collectives();
+    events += regions_.end_closes();
     if (turn.may_call) events += call_program();
     events += push();
-    events += advance_collective();
+    events += advance_collectives();
     if (turn.ends_burst) outbox_.end_burst();
     return events;
 }
@@ -78,29 +73,44 @@ std::size_t Engine::call_program() {
     const std::size_t drained = inbox_.drain();
     // Offers may have queued behind one that was then refused.
     if (drained != 0 && large_receives_.empty()) inbox_.resume_stalled();
-    return delivered + drained + callbacks_.run();
+    const std::size_t called = callbacks_.run();
+    handlers_.end_turn();
+    return delivered + drained + called;
 }
 
 // Control goes last, since the frames before it carry receipts for free.
 std::size_t Engine::push() {
     const std::uint64_t before = outbox_.frames_sent();
-    large_receives_.push();
+    mover_.push();
+    if (errands_.has_unsent() || tag_sends_.has_unsent()) outbox_.push();  // they wait for the backlog to shrink
+    errands_.push();
+    tag_sends_.push();
+    if (flush_waits_ && context_.ledger.flushed()) {
+        flush_waits_ = false;
+        errands_.fence_all();
+        outbox_.begin_flush();
+    }
     outbox_.push();
-    large_sends_.push();
+    offers_.push();
+    tag_receives_.budget().push();
     control_.push();
+    if (control_.take_relief()) inbox_.resume_stalled();
     return outbox_.frames_sent() - before;
 }
 
-std::size_t Engine::advance_collective() {
-    if (!collective_.running() || !collective_.advance(idle_counts())) return 0;
-    control_.push();
-    return 1;
+std::size_t Engine::advance_collectives() {
+    const std::size_t changed = collectives_.running() ? collectives_.advance(idle_totals()) : 0;
+    if (changed != 0) control_.push();
+    return changed;
 }
 
-std::optional<Totals> Engine::idle_counts() const noexcept {
-    const bool receiving = link_.has_own_frames() || !inbox_.empty() || !large_receives_.empty();
-    if (has_undelivered() || receiving || !callbacks_.empty()) return std::nullopt;
-    return Totals{outbox_.frames_sent(), inbox_.frames_handled()};
+// A tagged message that waits for its receive, and a collective that waits for its members, do not count as work.
+std::optional<Totals> Engine::idle_totals() const noexcept {
+    const bool sending = has_undelivered() || errands_.has_unfenced() || !calls_.empty();
+    const bool receiving = link_.has_own_frames() || !inbox_.empty() || !large_receives_.empty() || !mover_.empty();
+    const bool ending = !callbacks_.empty() || regions_.has_closes_to_end() || collectives_.busy();
+    if (sending || receiving || ending) return std::nullopt;
+    return Totals{outbox_.frames_sent() + control_.counted_records(), inbox_.frames_handled() + counted_records_};
 }
 
 void Engine::on_inbound(const Inbound& frame) {
@@ -115,26 +125,49 @@ void Engine::on_inbound(const Inbound& frame) {
     }
     for (Bytes records = frame.body; !records.empty();) {
         const std::optional<wire::Record> record = wire::take_record(records);
-        if (!record || !on_control(frame.peer, record->header.kind, record->first_item())) {
+        if (!record || !on_control(frame.peer, *record)) {
             context_.malformed(frame.peer, "a control record is of an unknown kind, or of the wrong size");
             if (!record) return;
         }
     }
 }
 
-bool Engine::on_control(PeerState& peer, wire::Kind kind, Bytes item) {
-    const auto pass = [&]<class Part, class Body>(Part& part, void (Part::*method)(PeerState&, const Body&)) {
-        if (item.size() != sizeof(Body)) return false;
-        (part.*method)(peer, wire::load<Body>(item.data()));
-        return true;
+bool Engine::serve(PeerState& peer, const wire::Record& record) {
+    return record.header.kind <= wire::Kind::tagged_offer ? tag_receives_.serve(peer, record)
+                                                          : regions_.serve(peer, record);
+}
+
+bool Engine::on_control(PeerState& peer, const wire::Record& record) {
+    Bytes item = record.first_item();
+    const bool lost = (record.header.subject & wire::Mark::lost) != 0;
+    if ((record.header.subject & wire::Mark::counted) != 0) ++counted_records_;
+    const auto pass = [&]<class Part, class Body, class... More>(
+                          Part& part, void (Part::*method)(PeerState&, const Body&, More...), More... more) {
+        const std::optional<Body> body = wire::take_all<Body>(item);
+        if (body) (part.*method)(peer, *body, more...);
+        return body.has_value();
     };
-    switch (kind) {
+    const auto pass_with_data = [&]<class Part, class Head, class... More>(
+                                    Part& part, void (Part::*method)(PeerState&, const Head&, Bytes, More...),
+                                    More... more) {
+        const std::optional<Head> head = wire::take<Head>(item);
+        if (head) (part.*method)(peer, *head, item, more...);
+        return head.has_value();
+    };
+    switch (record.header.kind) {
         case wire::Kind::want: return pass(inbox_, &Inbox::on_want);
         case wire::Kind::confirm: return pass(inbox_, &Inbox::on_confirm);
-        case wire::Kind::pull: return pass(large_sends_, &LargeSends::on_pull);
-        case wire::Kind::finished: return pass(large_sends_, &LargeSends::on_finished);
-        case wire::Kind::share: return pass(collective_, &Collective::on_share);
-        case wire::Kind::chunk: large_receives_.on_chunk(peer, item); return true;
+        case wire::Kind::pull: return pass(offers_, &Offers::on_pull);
+        case wire::Kind::chunk: return pass_with_data(mover_, &Mover::on_chunk, lost);
+        case wire::Kind::finished: return pass(offers_, &Offers::on_finished);
+        case wire::Kind::reply: return pass_with_data(calls_, &Calls::on_reply);
+        case wire::Kind::tag_want: return pass(tag_receives_.budget(), &TagBudget::on_want);
+        case wire::Kind::tag_grant: return pass(tag_sends_, &TagSends::on_grant);
+        case wire::Kind::attached: return pass(errands_, &Errands::on_attached);
+        case wire::Kind::revoke: return pass(errands_, &Errands::on_revoke);
+        case wire::Kind::answer: return pass(errands_, &Errands::on_answer, lost);
+        case wire::Kind::parcel: return collectives_.on_parcel(peer, item, false);
+        case wire::Kind::parcel_offer: return collectives_.on_parcel(peer, item, true);
         case wire::Kind::goodbye: farewell_.on_goodbye(peer); return true;
         default: return false;
     }
@@ -146,44 +179,86 @@ std::size_t Engine::bury_failed() {
         // A peer that has said goodbye may hang up before the last frames to it have been acknowledged.
         if (!peer.farewell.heard) {
             context_.faults.report(peer.failure);
-            collective_.abandon(peer.failure);
+            collectives_.abandon(&peer, peer.failure);
         }
         farewell_.on_goodbye(peer);
         control_.abandon(peer);
         outbox_.abandon(peer);
-        large_sends_.abandon(&peer, peer.failure);
-        large_receives_.abandon(peer);
+        end_operations(&peer, peer.failure);
+        regions_.abandon(peer);
         inbox_.abandon(peer);
+        inbox_.resume_stalled();
         ++count;
     });
     return count;
 }
 
+// Those with one peer, or with all if it is null. Transfers go first, since the operations wait for theirs.
+void Engine::end_operations(PeerState* peer, const Status& status) {
+    mover_.abandon(peer, status);
+    offers_.abandon(peer, status);
+    errands_.abandon(peer, status);
+    calls_.abandon(peer, status);
+    tag_sends_.abandon(peer);
+    tag_receives_.abandon(peer, status);
+}
+
 void Engine::begin_flush() {
-    outbox_.begin_flush();
-    large_sends_.begin_flush();
+    context_.ledger.begin_flush();
+    flush_waits_ = true;
+    if (!is_shut_down()) push();
 }
 
 Status Engine::flush_status() const {
-    const Status frames = outbox_.flush_status();
-    return frames.done() && !large_sends_.flushed() ? Code::pending : frames;
+    return flush_waits_ ? Code::pending : outbox_.flush_status();
 }
 
-void Engine::refuse_outside_sends() noexcept {
+std::optional<std::uint64_t> Engine::free_group_number(std::uint64_t least) const noexcept {
+    for (std::uint64_t number = least; number < least + Groups::most; ++number) {
+        if (!collectives_.has_group(Groups::id_at(number))) return number;
+    }
+    return std::nullopt;
+}
+
+void Engine::add_group(const std::shared_ptr<const Roster>& roster) {
+    context_.groups.add(roster->id);
+    collectives_.add_group(roster);
+}
+
+void Engine::remove_group(GroupId group) {
+    context_.groups.remove(group);
+    handlers_.remove_group(group);
+    collectives_.remove_group(group);
+    if (!is_shut_down()) tag_receives_.remove_group(group);
+    inbox_.resume_stalled();
+}
+
+void Engine::wake_groups() {
+    context_.groups.wake();
+    inbox_.resume_stalled();
+}
+
+void Engine::refuse_outside_sends() {
     outbox_.settle_cursors();
-    if (stage_ == Stage::open) stage_ = Stage::closing;
+    if (context_.stage != Stage::open) return;
+    context_.stage = Stage::closing;
+    tag_receives_.budget().open_wide();
 }
 
 void Engine::say_goodbye() {
-    if (std::exchange(stage_, Stage::parting) != Stage::parting) farewell_.begin();
+    if (std::exchange(context_.stage, Stage::parting) != Stage::parting) farewell_.begin();
 }
 
 void Engine::shut_down() {
-    stage_ = Stage::shut_down;
+    context_.stage = Stage::shut_down;
     outbox_.settle_cursors();
     context_.transport.shut_down();
+    const Status cancelled = failure(Code::cancelled, "the runtime was shut down before the operation had ended");
+    collectives_.abandon(nullptr, cancelled);
+    end_operations(nullptr, cancelled);
+    collectives_.advance(std::nullopt);
     large_receives_.clear();
-    large_sends_.abandon(nullptr, failure(Code::cancelled, "the runtime was shut down before a send had ended"));
+    regions_.close_all();
 }
 
 Statistics Engine::statistics() {

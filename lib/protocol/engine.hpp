@@ -1,29 +1,24 @@
 #pragma once
 
-#include "protocol/collective.hpp"
-#include "protocol/context.hpp"
-#include "protocol/control.hpp"
+#include "protocol/calls.hpp"
+#include "protocol/collectives.hpp"
+#include "protocol/errands.hpp"
 #include "protocol/farewell.hpp"
 #include "protocol/handlers.hpp"
 #include "protocol/inbox.hpp"
 #include "protocol/large_receives.hpp"
 #include "protocol/large_sends.hpp"
 #include "protocol/link.hpp"
-#include "protocol/notifier.hpp"
-#include "protocol/outbox.hpp"
-
-#include <weft/worker.hpp>
+#include "protocol/one_sided.hpp"
+#include "protocol/tag_receives.hpp"
+#include "protocol/tag_sends.hpp"
+#include "protocol/toolkit.hpp"
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 namespace weft::detail {
-
-inline std::size_t total_size(Parts parts) noexcept {
-    std::size_t size = 0;
-    for (const Bytes part : parts) size += part.size();
-    return size;
-}
 
 /// What a turn may do besides moving data.
 struct Turn {
@@ -39,12 +34,13 @@ enum class Rest : std::uint8_t {
 };
 
 /// One worker's protocol. It never blocks, and has no thread, lock or clock.
-class Engine final : private Link::Receiver {
+class Engine final : private Link::Receiver, private Inbox::Server {
 public:
     /// The transport must outlive the engine, and be shut down before it is destroyed.
     Engine(Transport& transport, const Limits& limits, PeerTable peers, Log log);
 
-    Status send(Peer destination, HandlerId handler, Parts parts, const SendOptions& options, Origin origin);
+    Status send(const Roster& group, Peer destination, HandlerId handler, Parts parts, const SendOptions& options,
+                Origin origin);
 
     /// Returns how many things happened. Receives come first: they return the credit that sends need. It is inline
     /// because a poll is often a system call, after which every return is mispredicted.
@@ -52,7 +48,7 @@ public:
         may_call_ = turn.may_call;
         if (turn.ends_burst) outbox_.end_burst();
         const std::size_t events = link_.poll();
-        if (events == 0 && !collective_.running() && rest(turn.may_call) == Rest::sleep) return 0;
+        if (events == 0 && !collectives_.running() && rest(turn.may_call) == Rest::sleep) return 0;
         return events + follow_up(turn);
     }
 
@@ -62,60 +58,89 @@ public:
 
     [[nodiscard]] Rest rest(bool may_call) const noexcept {
         const bool calls_wait = inbox_.has_ready() || large_receives_.has_deliveries() || !callbacks_.empty();
-        if (link_.has_own_frames() || !context_.newly_failed.empty() || (may_call && calls_wait)) return Rest::none;
+        if (link_.has_own_frames() || !context_.newly_failed.empty() || regions_.has_closes_to_end() ||
+            (may_call && calls_wait)) {
+            return Rest::none;
+        }
         return has_unsent() ? Rest::nap : Rest::sleep;
     }
 
     void begin_flush();
     Status flush_status() const;
 
+    /// The first number from `least` on that gives a group an id which is free here. Empty if there is none.
+    [[nodiscard]] std::optional<std::uint64_t> free_group_number(std::uint64_t least) const noexcept;
+    void add_group(const std::shared_ptr<const Roster>& roster);
+    void remove_group(GroupId group);
+
+    /// Lets in the messages of the groups that the program has been given.
+    void wake_groups();
+
     /// Closing, in this order: refuse sends, quiesce with `Purpose::close`, say goodbye, shut down.
-    void refuse_outside_sends() noexcept;
+    void refuse_outside_sends();
     void say_goodbye();
     [[nodiscard]] bool goodbyes_done() const noexcept { return farewell_.done(); }
     void shut_down();
 
     /// Whether anything that was accepted has yet to leave this worker.
-    [[nodiscard]] bool has_undelivered() const noexcept { return !outbox_.empty() || !large_sends_.empty(); }
+    [[nodiscard]] bool has_undelivered() const noexcept { return !outbox_.empty() || !context_.ledger.empty(); }
     [[nodiscard]] bool has_unsent() const noexcept {
-        return outbox_.has_unsent() || control_.has_unsent() || large_sends_.has_unsent() ||
-               large_receives_.has_unsent();
+        return outbox_.has_unsent() || control_.has_unsent() || offers_.has_unsent() || mover_.has_unsent() ||
+               errands_.has_unsent() || tag_sends_.has_unsent() || tag_receives_.budget().has_unsent();
     }
-    [[nodiscard]] bool is_shut_down() const noexcept { return stage_ == Stage::shut_down; }
+    [[nodiscard]] bool is_shut_down() const noexcept { return context_.stage == Stage::shut_down; }
 
     [[nodiscard]] Statistics statistics();
     [[nodiscard]] CursorTable& cursors() noexcept { return outbox_.cursors(); }
     [[nodiscard]] PeerTable& peers() noexcept { return context_.peers; }
+    [[nodiscard]] Groups& groups() noexcept { return context_.groups; }
     [[nodiscard]] Faults& faults() noexcept { return context_.faults; }
     [[nodiscard]] Handlers& handlers() noexcept { return handlers_; }
     [[nodiscard]] Callbacks& callbacks() noexcept { return callbacks_; }
-    [[nodiscard]] Collective& collective() noexcept { return collective_; }
+    [[nodiscard]] Calls& calls() noexcept { return calls_; }
+    [[nodiscard]] TagSends& tag_sends() noexcept { return tag_sends_; }
+    [[nodiscard]] TagReceives& tag_receives() noexcept { return tag_receives_; }
+    [[nodiscard]] Regions& regions() noexcept { return regions_; }
+    [[nodiscard]] OneSided& one_sided() noexcept { return one_sided_; }
+    [[nodiscard]] Collectives& collectives() noexcept { return collectives_; }
 
 private:
-    enum class Stage : std::uint8_t { open, closing, parting, shut_down };
-
     void on_inbound(const Inbound& frame) override;
-    bool on_control(PeerState& peer, wire::Kind kind, Bytes item);
-    Status send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin);
+    bool serve(PeerState& peer, const wire::Record& record) override;
+    bool on_control(PeerState& peer, const wire::Record& record);
+    bool send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin);
     std::size_t follow_up(Turn turn);
     std::size_t call_program();
     std::size_t bury_failed();
-    std::size_t advance_collective();
-    [[nodiscard]] std::optional<Totals> idle_counts() const noexcept;
+    void end_operations(PeerState* peer, const Status& status);
+    std::size_t advance_collectives();
+    [[nodiscard]] std::optional<Totals> idle_totals() const noexcept;
 
     Context context_;
     Link link_;
     Control control_;
     Outbox outbox_;
     Callbacks callbacks_;
+    Offers offers_;
+    Mover mover_;
+    Regions regions_;
+    Toolkit kit_;
+
     Handlers handlers_;
     LargeSends large_sends_;
     LargeReceives large_receives_;
     Inbox inbox_;
-    Collective collective_;
+    Calls calls_;
+    TagSends tag_sends_;
+    TagReceives tag_receives_;
+    Errands errands_;
+    OneSided one_sided_;
+    Collectives collectives_;
     Farewell farewell_;
-    Stage stage_ = Stage::open;
+
+    std::uint64_t counted_records_ = 0;  // that have arrived
     bool may_call_ = false;
+    bool flush_waits_ = false;  // for operations to post their last records
 };
 
 }  // namespace weft::detail

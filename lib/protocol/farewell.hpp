@@ -2,7 +2,6 @@
 
 #include "protocol/context.hpp"
 #include "protocol/control.hpp"
-#include "protocol/link.hpp"
 
 #include <cstddef>
 #include <utility>
@@ -14,15 +13,12 @@ namespace weft::detail {
 /// sent and the others' have come. After quiescence both ends of a pair agree on whether they have talked.
 class Farewell {
 public:
-    Farewell(Context& context, Link& link, Control& control) noexcept
-        : context_(context), link_(link), control_(control) {}
+    Farewell(Context& context, Control& control) noexcept : context_(context), control_(control) {}
 
     void begin() {
-        link_.begin_farewell();
-        control_.stop_receipts();
         context_.peers.for_each_used([&](PeerState& peer) {
             if (!peer.link.contacted || peer.index == context_.peers.self()) return;
-            control_.post_bytes(peer, wire::Kind::goodbye, {});
+            control_.post_bytes(peer, wire::Kind::goodbye, {}, wire::Mark::awaited);
             peer.farewell.awaited = !peer.farewell.heard;
             if (peer.farewell.awaited) ++awaited_;
         });
@@ -37,7 +33,6 @@ public:
 
 private:
     Context& context_;
-    Link& link_;
     Control& control_;
     std::size_t awaited_ = 0;
 };

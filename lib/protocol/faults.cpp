@@ -6,6 +6,16 @@
 
 namespace weft::detail {
 
+std::string message_of(const std::exception_ptr& error) {
+    try {
+        std::rethrow_exception(error);
+    } catch (const std::exception& exception) {
+        return exception.what();
+    } catch (...) {
+        return "an exception of a handler's own type";
+    }
+}
+
 void Faults::report(const Status& status) {
     report(std::make_exception_ptr(Error(status.code(), std::string(status.message()))));
 }

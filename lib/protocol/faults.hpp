@@ -5,8 +5,11 @@
 #include <cstddef>
 #include <deque>
 #include <exception>
+#include <string>
 
 namespace weft::detail {
+
+std::string message_of(const std::exception_ptr& error);
 
 /// Errors that belong to no call, kept until the program can be told. Past a bound they are only counted.
 class Faults {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "protocol/context.hpp"
+#include "protocol/control.hpp"
 #include "protocol/leases.hpp"
+#include "wire/items.hpp"
 
 #include <weft/detail/payload.hpp>
 #include <weft/message.hpp>
@@ -10,11 +12,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace weft::detail {
 
-/// The program's handlers, and the one place that calls them.
+/// The program's handlers, and the one place that calls them. A subject is a group's id above a handler's.
 class Handlers {
 public:
     struct Entry {
@@ -23,36 +27,65 @@ public:
         HandlerOptions options;
     };
 
-    explicit Handlers(Context& context)
+    /// Where a payload lies, which decides how a handler can keep it.
+    struct Home {
+        std::optional<std::uint32_t> buffer = {};     // one of the transport's
+        std::shared_ptr<const void> allocation = {};  // made for this message alone
+    };
+
+    Handlers(Context& context, Control& control)
         : context_(context),
+          control_(control),
           leased_copies_(context.limits.lease_bytes),
           leased_allocations_(context.limits.allocation_limit) {}
 
-    void add(HandlerId id, Entry entry);
-    void remove(HandlerId id);
+    void add(std::uint32_t subject, Entry entry);
+    void remove(std::uint32_t subject);
 
-    [[nodiscard]] const Entry* find(std::uint32_t id) const noexcept {
-        return id < entries_.size() ? entries_[id].get() : nullptr;
+    /// One of them may be running, so they are destroyed only at the end of a turn.
+    void remove_group(GroupId group);
+
+    [[nodiscard]] const Entry* find(std::uint32_t subject) const noexcept {
+        const Table* const table = group_of(subject) == 0 ? &job_ : table_of(group_of(subject));
+        return table != nullptr && handler_of(subject) < table->size() ? (*table)[handler_of(subject)].get() : nullptr;
     }
 
-    /// Whether the handler takes payloads of this size.
-    [[nodiscard]] static bool takes(const Entry* entry, std::size_t size) noexcept {
+    /// Whether the handler takes payloads of this size. `call` is null for a message.
+    [[nodiscard]] static bool takes(const Entry* entry, std::size_t size, const wire::CallHead* call) noexcept {
         if (entry == nullptr) return false;
-        return entry->shape.array ? size % entry->shape.element == 0 : size == entry->shape.element;
+        const Shape& shape = entry->shape;
+        return (call != nullptr ? shape.result == call->result_size : !shape.result) &&
+               (shape.array ? size % shape.element == 0 : size == shape.element);
     }
 
     /// Reports messages that `takes` has refused.
-    void report_misfit(std::uint32_t id, Peer source, std::size_t size, std::size_t count);
+    void report_misfit(std::uint32_t subject, Peer source, std::size_t size, std::size_t count);
 
     /// Handles each message of the batch or reports why not. A handler's exception costs no other message.
-    void dispatch(std::uint32_t id, Batch batch, std::optional<std::uint32_t> buffer,
-                  std::shared_ptr<const void> allocation = {});
+    void dispatch(std::uint32_t subject, Batch batch, Home home);
+
+    /// Handles a call. Whatever goes wrong is the reply.
+    void answer(PeerState& peer, std::uint32_t subject, const wire::CallHead& call, Batch batch, Home home);
+
+    void end_turn() {
+        replied_ = false;
+        while (!removed_.empty()) std::exchange(removed_, {}).clear();
+    }
 
 private:
+    using Table = std::vector<std::unique_ptr<Entry>>;  // a handler may register another while it runs
+
+    [[nodiscard]] const Table* table_of(GroupId group) const noexcept;
+    [[nodiscard]] Status explain_misfit(std::uint32_t subject, const wire::CallHead* call) const;
+
     Context& context_;
+    Control& control_;
     LeaseBudget leased_copies_;
-    LeaseBudget leased_allocations_;               // apart from those of fetches, which must never wait for a lease
-    std::vector<std::unique_ptr<Entry>> entries_;  // a handler may register another while it runs
+    LeaseBudget leased_allocations_;  // apart from those of fetches, which must never wait for a lease
+    Table job_;
+    std::unordered_map<GroupId, Table> groups_;
+    std::vector<Table> removed_;
+    bool replied_ = false;
 };
 
 }  // namespace weft::detail

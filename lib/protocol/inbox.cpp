@@ -2,11 +2,12 @@
 
 namespace weft::detail {
 
-Inbox::Inbox(Context& context, Control& control, Handlers& handlers, LargeReceives& large)
+Inbox::Inbox(Context& context, Control& control, Handlers& handlers, LargeReceives& large, Server& server)
     : context_(context),
       control_(control),
       handlers_(handlers),
       large_(large),
+      server_(server),
       scratch_(context.limits.transport.frame_limit),
       reserve_(context.limits.terms.reserve) {}
 
@@ -27,20 +28,48 @@ void Inbox::accept(const Inbound& frame, bool may_call) {
         return;
     }
 
+    // A receipt says that the frame's writes and atomics have been applied, and a handler may send one.
+    Bytes rest = serve(peer, frame.body);
     credit.count_in_order();
-    const Bytes rest = box.held.empty() ? handle(peer, frame.body, frame.buffer, may_call) : frame.body;
+    if (box.held.empty()) rest = handle(peer, rest, frame.buffer, may_call);
     if (rest.empty()) [[likely]] {
         consume(peer, frame.body.size());
     } else {
         box.held.push_back(hold(frame.body, sequence));
         box.held.back()->handled = static_cast<std::uint32_t>(frame.body.size() - rest.size());
     }
-    while (!box.early.empty() && box.early.front()->sequence == credit.received()) {
-        box.held.push_back(box.early.pop_front());
-        credit.count_in_order();
-    }
+    while (!box.early.empty() && box.early.front()->sequence == credit.received()) take_early(peer);
     if (!box.held.empty() && !stalled_.contains(peer)) ready_.add_once(peer);
     control_.consider_receipt(peer);
+}
+
+// Returns the records from the first that is not served.
+Bytes Inbox::serve(PeerState& peer, Bytes records) {
+    std::optional<Bytes> left;
+    while (!records.empty()) {
+        const Bytes here = records;
+        const std::optional<wire::Record> record = wire::take_record(records);
+        if (!record) return left.value_or(here);  // `handle` reports it
+        if (!wire::is_served(record->header.kind)) {
+            if (!left) left = here;
+        } else if (!server_.serve(peer, *record)) [[unlikely]] {
+            context_.malformed(peer, "a record of kind ", static_cast<int>(record->header.kind), " and ",
+                               record->header.size, " bytes has the wrong size, or goes beyond what it was granted");
+        }
+    }
+    return left.value_or(Bytes());
+}
+
+void Inbox::take_early(PeerState& peer) {
+    StoredFrame& frame = peer.inbox.early.pop_front();
+    FrameStore::copy(frame, scratch_.data());
+    frame.handled = frame.size - static_cast<std::uint32_t>(serve(peer, Bytes(scratch_).first(frame.size)).size());
+    peer.receive_credit.count_in_order();
+    if (frame.handled == frame.size) {
+        drop(peer, frame);
+    } else {
+        peer.inbox.held.push_back(frame);
+    }
 }
 
 StoredFrame& Inbox::hold(Bytes body, std::uint64_t sequence) {
@@ -70,7 +99,7 @@ Bytes Inbox::handle(PeerState& peer, Bytes records, std::optional<std::uint32_t>
             context_.malformed(peer, "a record is empty, or runs past the end of its frame");
             return {};
         }
-        if (!handle(peer, *record, buffer, may_call)) break;
+        if (!wire::is_served(record->header.kind) && !handle(peer, *record, buffer, may_call)) break;
         records = rest;
     }
     return records;
@@ -78,21 +107,29 @@ Bytes Inbox::handle(PeerState& peer, Bytes records, std::optional<std::uint32_t>
 
 bool Inbox::handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call) {
     const wire::RecordHeader& header = record.header;
-    if (header.kind == wire::Kind::offer) return large_.on_offer(peer, header.subject, record.first_item(), may_call);
+    const wire::Kind kind = header.kind;
+    if (group_of(header.subject) != 0 && context_.groups.is_dormant(group_of(header.subject))) return false;
+    if ((kind == wire::Kind::call || kind == wire::Kind::call_offer) && Control::piling_up(peer)) return false;
+    if (kind == wire::Kind::offer || kind == wire::Kind::call_offer) return large_.on_offer(peer, record, may_call);
+    if (kind == wire::Kind::bundle || kind == wire::Kind::bundle_offer) return large_.on_bundle(peer, record, may_call);
     if (!may_call || peer.large_receives.count != 0) return false;
 
-    Batch batch{.source = peer.id, .payloads = record.items.data(), .size = header.size, .count = header.count};
-    if (header.kind != wire::Kind::run) {
-        Bytes payload = record.first_item();
-        const std::optional<wire::Immediate> immediate = wire::take<wire::Immediate>(payload);
-        if (header.kind != wire::Kind::immediate || !immediate) [[unlikely]] {
-            context_.malformed(peer, "a record of kind ", static_cast<int>(header.kind), " and ", header.size,
-                               " bytes is not a message");
-            return true;
-        }
-        batch = {peer.id, immediate->get(), false, payload.data(), payload.size(), 1};
+    if (kind == wire::Kind::run) [[likely]] {
+        handlers_.dispatch(header.subject, {peer.id, {}, false, record.items.data(), header.size, header.count},
+                           {buffer});
+        return true;
     }
-    handlers_.dispatch(header.subject, batch, buffer);
+    Bytes payload = record.first_item();
+    if (const auto immediate = kind == wire::Kind::immediate ? wire::take<wire::Immediate>(payload) : std::nullopt) {
+        handlers_.dispatch(header.subject, {peer.id, immediate->get(), false, payload.data(), payload.size(), 1},
+                           {buffer});
+    } else if (const auto call = kind == wire::Kind::call ? wire::take<wire::CallHead>(payload) : std::nullopt) {
+        handlers_.answer(peer, header.subject, *call, {peer.id, {}, false, payload.data(), payload.size(), 1},
+                         {buffer});
+    } else {
+        context_.malformed(peer, "a record of kind ", static_cast<int>(kind), " and ", header.size,
+                           " bytes is not a message");
+    }
     return true;
 }
 
@@ -134,9 +171,9 @@ void Inbox::consume(PeerState& peer, std::size_t size) {
     if (!borrowers_.empty()) lend();
 }
 
-void Inbox::on_want(PeerState& peer, const wire::Want& want) {
+void Inbox::on_want(PeerState& peer, const wire::Limit& want) {
     if (context_.limits.terms.reserve == 0 ||
-        !peer.receive_credit.want(want.limit, wire::blocks_for(peer.body_limit))) {
+        !peer.receive_credit.want(want.total, wire::blocks_for(peer.body_limit))) {
         context_.malformed(peer, "it asks for more credit than a frame can need");
         return;
     }

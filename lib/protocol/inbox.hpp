@@ -6,7 +6,7 @@
 #include "protocol/handlers.hpp"
 #include "protocol/large_receives.hpp"
 #include "protocol/link.hpp"
-#include "wire/record.hpp"
+#include "wire/items.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -15,22 +15,32 @@
 
 namespace weft::detail {
 
-/// The receiving half of the message lane. A frame is handled where it lies if it can be. If it is early, or behind a
-/// large message, or the turn may not run handlers, it is copied out and held against its sender's credit, so that the
-/// receive buffers always turn over.
+/// The receiving half of the message lane. The records that need no handler are served as soon as their frame is next
+/// in order. The others are handled where they lie if they can be. If the frame is early, or behind a large message, or
+/// the turn may not run handlers, it is copied out and held against its sender's credit, so that the receive buffers
+/// always turn over.
 class Inbox {
 public:
-    Inbox(Context& context, Control& control, Handlers& handlers, LargeReceives& large);
+    class Server {
+    public:
+        /// False if the record is malformed.
+        virtual bool serve(PeerState& peer, const wire::Record& record) = 0;
+
+    protected:
+        ~Server() = default;
+    };
+
+    Inbox(Context& context, Control& control, Handlers& handlers, LargeReceives& large, Server& server);
 
     void accept(const Inbound& frame, bool may_call);
 
     /// Handles the frames that are held and can go on.
     std::size_t drain();
 
-    /// Call when a large message has been handled.
+    /// Call when something that a record may wait for has happened.
     void resume_stalled() noexcept;
 
-    void on_want(PeerState& peer, const wire::Want& want);
+    void on_want(PeerState& peer, const wire::Limit& want);
     void on_confirm(PeerState& peer, const wire::Confirm& confirm);
     void abandon(PeerState& peer);
 
@@ -39,6 +49,8 @@ public:
     [[nodiscard]] std::uint64_t frames_handled() const noexcept { return frames_handled_; }
 
 private:
+    Bytes serve(PeerState& peer, Bytes records);
+    void take_early(PeerState& peer);
     Bytes handle(PeerState& peer, Bytes records, std::optional<std::uint32_t> buffer, bool may_call);
     bool handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call);
     StoredFrame& hold(Bytes body, std::uint64_t sequence);
@@ -51,6 +63,7 @@ private:
     Control& control_;
     Handlers& handlers_;
     LargeReceives& large_;
+    Server& server_;
     std::vector<std::byte> scratch_;  // a held frame, in one piece again
     List<PeerState, &PeerState::next_ready> ready_;
     List<PeerState, &PeerState::next_stalled> stalled_;

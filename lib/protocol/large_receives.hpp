@@ -2,102 +2,85 @@
 
 #include "base/list.hpp"
 #include "base/pool.hpp"
-#include "protocol/context.hpp"
-#include "protocol/control.hpp"
 #include "protocol/handlers.hpp"
-#include "wire/record.hpp"
+#include "protocol/manifests.hpp"
+#include "protocol/toolkit.hpp"
+#include "wire/items.hpp"
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 namespace weft::detail {
 
-/// A large message, from its offer until its handler has run.
+/// A message whose data is fetched, from its offer until its handler has run.
 struct Fetch {
     std::uint64_t id = 0;
     PeerState* peer = nullptr;
-    std::uint32_t handler = 0;
-    wire::OfferHead offer = {};
-    std::array<wire::Segment, wire::max_segments> segments = {};
-    std::size_t segment_count = 0;  // 0 if it is pulled in chunks
+    std::uint32_t subject = 0;
+    std::optional<std::uint32_t> immediate = {};
+    std::optional<wire::CallHead> call = {};
 
-    std::span<std::byte> memory = {};
+    bool bundle = false;
+    std::vector<std::byte> small_payload = {};      // of a bundle
+    std::vector<std::span<std::byte>> places = {};  // of a bundle's buffers, or of a large payload
     std::shared_ptr<const void> allocation = {};
-    std::unique_ptr<Registration> registration = {};
+    std::size_t charged = 0;  // against the allocation limit
 
-    std::size_t requested = 0;
-    std::uint32_t pieces = 0;  // on their way
-    bool queued = false;
-    bool ended = false;
+    std::size_t moves = 0;
     Status failure = {};
-
     Fetch* next = nullptr;
-    Fetch* next_from_peer = nullptr;
 };
 
-/// The receiver's side of messages over the eager limit. It finds memory for each offer and fetches the data in
-/// pieces, by RMA read or as chunks. Several are fetched at once, and handled in the order sent.
+/// The receiver's side of large payloads and of messages with buffers. It finds memory for each offer and fetches the
+/// data. Several messages are fetched at once, and handled in the order sent.
 class LargeReceives {
 public:
-    LargeReceives(Context& context, Control& control, Handlers& handlers) noexcept
-        : context_(context), control_(control), handlers_(handlers) {}
+    LargeReceives(const Toolkit& kit, Handlers& handlers) noexcept : kit_(kit), handlers_(handlers), manifests_(kit) {}
 
-    /// False if the offer must wait: for earlier ones to be handled, or for a turn that may run the program's code.
-    bool on_offer(PeerState& peer, std::uint32_t handler, Bytes item, bool may_call);
+    /// False if the record must wait: for earlier ones to be handled, or for a turn that may run the program's code.
+    bool on_offer(PeerState& peer, const wire::Record& record, bool may_call);
+    bool on_bundle(PeerState& peer, const wire::Record& record, bool may_call);
 
-    void on_chunk(PeerState& peer, Bytes item);
-
-    /// Asks for more pieces.
-    void push();
-
-    /// Runs the handlers of the messages that are whole and next in order.
+    /// Runs the handlers of the messages that are whole and next in order. Unless it returns 0, a record that had to
+    /// wait may now go on.
     std::size_t deliver();
-
-    void abandon(PeerState& peer);
 
     /// After the transport has shut down.
     void clear();
 
-    [[nodiscard]] bool has_unsent() const noexcept { return retrying_; }
-    [[nodiscard]] bool has_deliveries() const noexcept { return !fetched_.empty(); }
+    [[nodiscard]] bool has_deliveries() const noexcept { return !fetched_.empty() || manifests_.changed(); }
     [[nodiscard]] bool empty() const noexcept { return fetches_.empty(); }
 
 private:
-    struct Piece final : Operation {
-        Piece(LargeReceives& receives, Fetch& of, std::size_t length) noexcept
-            : owner(&receives), fetch(&of), offset(of.requested), size(length), missing(length) {}
-        void on_end(const Status& status) override { owner->end(*this, status); }
-
-        std::uint64_t id = 0;
-        LargeReceives* owner;
-        Fetch* fetch;
-        std::size_t offset;
-        std::size_t size;
-        std::size_t missing;
+    /// What a record offers, until it has been given memory or refused.
+    struct Draft {
+        Fetch fetch;
+        std::size_t payload_size = 0;
+        std::vector<wire::Extent> extents = {};
+        std::vector<RegionUse> regions = {};
     };
 
-    bool has_room(const PeerState& peer, std::size_t to_allocate) noexcept;
-    wire::Outcome place(Fetch& fetch, const Handlers::Entry& entry);
-    wire::Outcome allocate(Fetch& fetch);
-    void start(Fetch draft);
-    bool request_piece(Fetch& fetch);
-    void end(Piece& piece, const Status& status);
-    void end_if_over(Fetch& fetch);
+    bool take_bundle(PeerState& peer, std::uint32_t subject, const wire::BundleHead& head, Bytes manifest,
+                     bool may_call);
+    std::optional<wire::Outcome> find_memory(Draft& draft, bool may_call);
+    bool has_room(const PeerState& peer, std::size_t to_charge) noexcept;
+    wire::Outcome place(Draft& draft, const Handlers::Entry& entry);
+    wire::Outcome allocate(Draft& draft, std::size_t size);
+    Fetch& start(Draft& draft, std::size_t moves);
+    void end_move(Fetch& fetch, const Status& status);
     void hand_over(Fetch& fetch);
 
-    Context& context_;
-    Control& control_;
+    Toolkit kit_;
     Handlers& handlers_;
+    Manifests manifests_;
     Pool<Fetch> fetches_;
-    Pool<Piece> pieces_;
-    List<Fetch> requesting_;
     List<PeerState, &PeerState::next_fetched> fetched_;
     std::size_t allocated_ = 0;
     const PeerState* first_in_line_ = nullptr;  // for an allocation
-    bool retrying_ = false;
 };
 
 }  // namespace weft::detail

@@ -12,6 +12,8 @@
 
 namespace weft::detail {
 
+class Replier;
+
 /// Bounds a kind of memory that leases keep.
 class LeaseBudget {
 public:
@@ -36,6 +38,7 @@ public:
     Transport& transport;
     std::optional<std::uint32_t> buffer = {};     // one of the transport's
     std::shared_ptr<const void> allocation = {};  // made for this message alone
+    const Replier* replier = nullptr;             // if it is a call
 };
 
 }  // namespace weft::detail

@@ -36,7 +36,7 @@ Terms choose_terms(std::size_t frame_limit, std::size_t hold_blocks, std::size_t
 }  // namespace
 
 Limits::Limits(const Settings& settings, std::size_t workers_in_job)
-    : allocation_limit(*settings.allocation_limit), aggregate(*settings.aggregate) {
+    : allocation_limit(*settings.allocation_limit), tag_budget(*settings.tag_budget), aggregate(*settings.aggregate) {
     const std::size_t memory = *settings.memory;
     const std::size_t frame_limit =
         or_auto(*settings.frame_limit, std::min(wire::largest_frame_limit, memory / least_frames_in_memory));
@@ -71,6 +71,7 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     }
     lease_bytes = memory / 12;
     terms = choose_terms(frame_limit, hold_blocks, workers_in_job);
+    terms.tag_window = std::max(tag_budget / 2 / workers_in_job, least_tag_window);
 }
 
 std::size_t Limits::buffer_bytes() const noexcept {

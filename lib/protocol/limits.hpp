@@ -9,12 +9,16 @@
 
 namespace weft::detail {
 
+/// Twice an offer and a little more, so that some message can always come.
+inline constexpr std::size_t least_tag_window = 768;
+
 /// What a worker tells its peers at start-up about sending to it.
 struct Terms {
     std::uint32_t frame_limit = 0;
     std::uint32_t window = 0;        // blocks that each peer may have on their way, or held here
     std::uint32_t frame_window = 0;  // frames that each peer may have on their way
     std::uint32_t reserve = 0;       // blocks lent to peers that ask; 0 where the windows divide the whole budget
+    std::uint64_t tag_window = 0;    // bytes of the tagged budget that are each peer's own
 };
 
 /// How one worker's memory is divided.
@@ -32,6 +36,7 @@ struct Limits {
     std::size_t backlog_bytes = 0;
     std::size_t lease_bytes = 0;
     std::size_t allocation_limit = 0;
+    std::size_t tag_budget = 0;
     bool aggregate = true;
 };
 

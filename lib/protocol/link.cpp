@@ -39,13 +39,13 @@ SendFrame* Link::acquire(PeerState& peer, Priority priority, bool awaited) noexc
     frame.peer = &peer;
     frame.priority = priority;
     frame.awaited = awaited;
-    if (awaited) ++awaited_;
+    if (awaited) count_awaited(peer);
     return &frame;
 }
 
 void Link::release(SendFrame& frame) noexcept {
     --frames_held(*frame.peer, frame.priority);
-    if (frame.awaited) --awaited_;
+    if (frame.awaited) uncount_awaited(*frame.peer);
     ++free_count_;
     free_.insert_after(nullptr, frame);
 }
@@ -115,7 +115,8 @@ void Link::on_frame(const Arrival& arrival) {
 }
 
 void Link::on_fault(const Status& status) {
-    if (!parting_) context_.faults.report(status);
+    // Peers hang up when they are done, so after the goodbyes errors are not news.
+    if (context_.stage < Stage::parting) context_.faults.report(status);
 }
 
 void Link::receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer) {

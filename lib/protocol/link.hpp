@@ -83,9 +83,15 @@ public:
         return peer.receive_credit.receipt_due() || (peer.receive_credit.withholding() && !congested(peer));
     }
 
-    /// Peers hang up when they are done, so from here on errors are not news.
-    void begin_farewell() noexcept { parting_ = true; }
-
+    /// Counts the frames that a call waits to see leave, whether the link or its user has them.
+    void count_awaited(PeerState& peer) noexcept {
+        ++peer.link.awaited;
+        ++awaited_;
+    }
+    void uncount_awaited(PeerState& peer) noexcept {
+        --peer.link.awaited;
+        --awaited_;
+    }
     [[nodiscard]] bool has_awaited_frames() const noexcept { return awaited_ != 0; }
     [[nodiscard]] bool has_own_frames() const noexcept { return !to_self_.empty(); }
 
@@ -111,7 +117,6 @@ private:
     List<SendFrame> to_self_;
     List<PeerState, &PeerState::next_withheld> withheld_;
     std::size_t awaited_ = 0;
-    bool parting_ = false;
 };
 
 }  // namespace weft::detail

@@ -3,6 +3,15 @@
 #include <utility>
 
 namespace weft::detail {
+namespace {
+
+Callback resume_waiter(std::shared_ptr<RequestState> request) {
+    return [request = std::move(request)](const Status& /*status*/) {
+        if (Waiter* const waiter = request->waiter.exchange(nullptr)) waiter->resume();
+    };
+}
+
+}  // namespace
 
 Callbacks::Callbacks(Context& context) : context_(context) {
     constexpr std::size_t usual = 64;
@@ -61,7 +70,8 @@ Notifier::Notifier(const Completion& completion) {
 bool Notifier::end(const Status& status, Callbacks& callbacks) {
     if (const auto* request = std::get_if<std::shared_ptr<RequestState>>(&target_)) {
         (*request)->status = status;
-        (*request)->ended.store(true, std::memory_order_release);
+        (*request)->ended = true;
+        if ((*request)->waiter != nullptr) callbacks.push(resume_waiter(*request), {});
     } else if (const auto* counter = std::get_if<std::shared_ptr<CounterState>>(&target_)) {
         (status.failed() ? (*counter)->errors : (*counter)->successes).fetch_add(1, std::memory_order_release);
     } else if (Callback* callback = std::get_if<Callback>(&target_)) {

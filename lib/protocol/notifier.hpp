@@ -55,6 +55,18 @@ public:
     /// Done if an operation may be posted with this completion.
     static Status check(const Completion& completion);
 
+    /// The failure of an operation that needs a completion and has none.
+    static Status missing(std::string_view operation) {
+        return failure(Code::invalid_argument, operation,
+                       " needs a completion here, since the call cannot wait for it");
+    }
+
+    /// Null unless it is a request.
+    [[nodiscard]] static const Request* request_of(const Completion& completion) noexcept {
+        Request* const* const request = std::get_if<Request*>(&completion.target_);
+        return request != nullptr ? *request : nullptr;
+    }
+
     /// For an operation that ended well in the call that posted it. Allocates nothing.
     static void end_at_once(const Completion& completion, Callbacks& callbacks);
 
@@ -62,6 +74,8 @@ public:
 
     /// For an operation that has been accepted and is pending.
     explicit Notifier(const Completion& completion);
+
+    [[nodiscard]] bool wanted() const noexcept { return target_.index() != 0; }
 
     /// False if nobody was to be told.
     bool end(const Status& status, Callbacks& callbacks);

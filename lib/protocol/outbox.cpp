@@ -17,7 +17,7 @@ constexpr std::size_t record_size(const Item& item) noexcept {
 
 bool joins_run(const PeerState& peer, const Item& item) noexcept {
     const auto& box = peer.outbox;
-    return box.run_at != nullptr && item.kind == wire::Kind::run && box.run.subject == item.handler &&
+    return box.run_at != nullptr && box.run.kind == item.kind && box.run.subject == item.subject &&
            box.run.size == item.size && box.run.count < wire::RecordHeader::max_count;
 }
 
@@ -34,9 +34,9 @@ void pack(PeerState& peer, const Item& item, Write write) {
         ++box.run.count;
         wire::store(box.run_at, box.run.pack());
     } else {
-        box.run = {.kind = item.kind, .subject = item.handler, .size = static_cast<std::uint32_t>(item.size)};
+        box.run = {.kind = item.kind, .subject = item.subject, .size = static_cast<std::uint32_t>(item.size)};
         std::byte* const header = write(wire::bytes_of(box.run.pack()));
-        box.run_at = item.kind == wire::Kind::run ? header : nullptr;
+        box.run_at = item.kind == wire::Kind::run || item.kind == wire::Kind::changes ? header : nullptr;
     }
     constexpr std::array<std::byte, payload_alignment> zeros{};
     if (!item.head.empty()) write(item.head);
@@ -50,8 +50,9 @@ void pack(PeerState& peer, const Item& item, Write write) {
 
 bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
     auto& box = peer.outbox;
+    if (origin == Origin::own && (peer.failed() || context_.stage >= Stage::parting)) return true;
     settle_cursor(peer);
-    if (origin == Origin::outside && (context_.backlog.congested() || peer.send_credit.throttled())) return false;
+    if (origin == Origin::outside && holds_back(peer)) return false;
     unconfirmed_.add_once(peer);
     if (!make_room(peer, item)) return enqueue(peer, item, origin);
 
@@ -61,7 +62,8 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
         box.open_size += static_cast<std::uint32_t>(bytes.size());
         return at;
     });
-    if (box.burst != burst_ || !context_.limits.aggregate || box.open_room - box.open_size < padded(item.size)) {
+    if ((box.burst != burst_ && !item.more) || !context_.limits.aggregate ||
+        box.open_room - box.open_size < padded(item.size)) {
         box.burst = burst_;
         send_open(peer);
         if (box.open == nullptr && box.backlog.empty()) return true;
@@ -139,8 +141,8 @@ void Outbox::expose_cursor(PeerState& peer) noexcept {
     const std::size_t room =
         std::min<std::size_t>((box.open_room - box.open_size) / stride, wire::RecordHeader::max_count - box.run.count);
     std::byte* const next = box.open->body() + box.open_size;
-    cursors_[slot] = {peer.id, cursor_key(static_cast<HandlerId>(box.run.subject), box.run.size), next,
-                      next + room * stride};
+    const std::uint64_t subject = box.run.kind == wire::Kind::run ? box.run.subject : changes_subject(box.run.subject);
+    cursors_[slot] = {peer.id, cursor_key(subject, box.run.size), next, next + room * stride};
     cursor_owners_[slot] = &peer;
     box.cursor_exposed = true;
 }
@@ -154,8 +156,12 @@ void Outbox::settle_cursor(PeerState& peer) noexcept {
     box.open_size += appended;
     box.run.count += count;
     wire::store(box.run_at, box.run.pack());
-    context_.statistics.messages_sent += count;
-    context_.statistics.bytes_sent += std::uint64_t{count} * box.run.size;
+    if (box.run.kind == wire::Kind::run) {
+        context_.statistics.messages_sent += count;
+        context_.statistics.bytes_sent += std::uint64_t{count} * box.run.size;
+    } else {
+        context_.statistics.atomics += count;
+    }
     cursors_[slot] = {};
     cursor_owners_[slot] = nullptr;
     box.cursor_exposed = false;
@@ -199,7 +205,7 @@ void Outbox::send_backlog(PeerState& peer) {
         if (blocks > peer.send_credit.available()) {
             if (!std::exchange(box.waiting_for_credit, true)) ++context_.statistics.credit_waits;
             if (const std::uint64_t limit = peer.send_credit.ask_for(blocks)) {
-                control_.post(peer, wire::Kind::want, wire::Want{limit});
+                control_.post(peer, wire::Kind::want, wire::Limit{limit});
             }
             return;
         }

@@ -4,7 +4,7 @@
 #include "protocol/context.hpp"
 #include "protocol/control.hpp"
 #include "protocol/link.hpp"
-#include "wire/record.hpp"
+#include "wire/items.hpp"
 
 #include <weft/detail/cursor.hpp>
 
@@ -17,11 +17,24 @@ namespace weft::detail {
 /// One item for the message lane: `head`, then `parts`.
 struct Item {
     wire::Kind kind = wire::Kind::run;
-    HandlerId handler = 0;
+    std::uint32_t subject = 0;
     Bytes head = {};
     Parts parts = {};
     std::size_t size = 0;  // of them all
+    bool more = false;     // another item follows in the same call, and should share the frame
+
+    template <wire::Plain Head>
+    static Item of(wire::Kind kind, std::uint32_t subject, const Head& head, Parts parts = {}) noexcept {
+        Item item{kind, subject, wire::bytes_of(head), parts, sizeof(Head)};
+        for (const Bytes part : parts) item.size += part.size();
+        return item;
+    }
 };
+
+/// The subject of a cursor for `changes`, which inline code can never name.
+constexpr std::uint64_t changes_subject(std::uint32_t subject) noexcept {
+    return std::uint64_t{1} << 32U | subject;
+}
 
 /// The sending half of the message lane. The first message of a burst leaves at once, and those that follow are
 /// packed into the peer's open frame. What has no credit or no frame is packed the same way into its backlog.
@@ -30,8 +43,16 @@ public:
     Outbox(Context& context, Link& link, Control& control) noexcept
         : context_(context), link_(link), control_(control) {}
 
-    /// False if the item is not accepted now.
+    /// False if the item is not accepted now. One of weft's own always is, and is dropped if it can no longer go.
     bool post(PeerState& peer, const Item& item, Origin origin);
+
+    /// Whether an operation may begin that will post its items as `Origin::own`.
+    [[nodiscard]] bool lets_begin(const PeerState& peer, Origin origin) const noexcept {
+        return origin != Origin::outside || (!holds_back(peer) && wants_more(peer));
+    }
+
+    /// Whether one with many items should post the next now, so that they do not pile up in the backlog.
+    [[nodiscard]] static bool wants_more(const PeerState& peer) noexcept { return peer.outbox.backlog_frames <= 1; }
 
     /// Sends open frames and backlogs, as far as credit allows.
     void push();
@@ -60,6 +81,9 @@ public:
     [[nodiscard]] std::uint64_t frames_sent() const noexcept { return frames_sent_; }
 
 private:
+    [[nodiscard]] bool holds_back(const PeerState& peer) const noexcept {
+        return context_.backlog.congested() || peer.send_credit.throttled();
+    }
     bool make_room(PeerState& peer, const Item& item);
     bool enqueue(PeerState& peer, const Item& item, Origin origin);
     void expose_cursor(PeerState& peer) noexcept;

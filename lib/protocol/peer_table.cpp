@@ -25,7 +25,9 @@ PeerState::PeerState(PeerIndex peer_index, Peer peer, const Card& ours, const Ca
           static_cast<std::uint32_t>(wire::body_limit(std::min(ours.terms.frame_limit, theirs.terms.frame_limit)))),
       token_out(token_between(ours, theirs)),
       send_credit(theirs.terms),
-      receive_credit(ours.terms) {}
+      receive_credit(ours.terms),
+      tag_sends{.credit = TagSendCredit(theirs.terms.tag_window), .waiting = {}},
+      tag_receives(ours.terms.tag_window) {}
 
 PeerTable::PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::vector<Card> cards)
     : self_(self), workers_per_rank_(workers_per_rank), cards_(std::move(cards)), states_(cards_.size()) {}
@@ -38,6 +40,12 @@ Status PeerTable::no_such(Peer peer) const {
     }
     return failure(Code::invalid_argument, "worker ", peer.worker(), " is out of range: each rank has workers 0 to ",
                    workers_per_rank_ - 1);
+}
+
+std::size_t PeerTable::least_body_limit() const noexcept {
+    std::size_t least = wire::largest_frame_limit;
+    for (const Card& card : cards_) least = std::min<std::size_t>(least, card.terms.frame_limit);
+    return wire::body_limit(least);
 }
 
 PeerState* PeerTable::authenticate(std::uint32_t source, std::uint64_t token) {

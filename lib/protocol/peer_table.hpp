@@ -4,6 +4,7 @@
 #include "protocol/credit.hpp"
 #include "protocol/frame_store.hpp"
 #include "protocol/limits.hpp"
+#include "protocol/tag_credit.hpp"
 #include "transport/transport.hpp"
 #include "wire/record.hpp"
 
@@ -20,6 +21,8 @@ namespace weft::detail {
 
 struct SendFrame;
 struct Fetch;
+struct Move;
+struct WaitingTag;
 
 /// What a worker publishes at start-up, through the launcher.
 struct Card {
@@ -40,15 +43,18 @@ struct PeerState {
     SendCredit send_credit;
     ReceiveCredit receive_credit;
     Status failure;
+    std::size_t charged = 0;  // to the backlog's budget, by operations that have not ended
 
     struct {
         std::uint32_t bulk_frames = 0;  // send frames that it holds
         std::uint32_t control_frames = 0;
+        std::uint32_t awaited = 0;  // frames, with those that control has stored
         bool contacted = false;
     } link;
 
     struct {
         FrameQueue records;
+        std::uint32_t frames = 0;
     } control;
 
     struct {
@@ -76,17 +82,28 @@ struct PeerState {
     } inbox;
 
     struct {
-        std::size_t charged = 0;  // to the backlog's budget
         std::uint32_t streams = 0;
-    } large_sends;
+    } offers;
 
     struct {
-        Fetch* first = nullptr;  // in the order sent, which is the order of their handlers
-        Fetch* last = nullptr;
-        std::uint32_t count = 0;
+        List<Move> queue;
         std::uint32_t pieces = 0;
+    } mover;
+
+    struct {
+        List<Fetch> fetches;  // in the order sent, which is the order of their handlers
+        std::uint32_t count = 0;
         std::size_t allocated = 0;
     } large_receives;
+
+    struct {
+        TagSendCredit credit;
+        List<WaitingTag> waiting;
+        std::size_t charged = 0;
+        bool held_up = false;
+    } tag_sends;
+
+    TagReceiveCredit tag_receives;
 
     // Links of the work lists, so that no turn walks all peers.
     PeerState* next_failed = nullptr;
@@ -98,6 +115,11 @@ struct PeerState {
     PeerState* next_stalled = nullptr;
     PeerState* next_borrower = nullptr;
     PeerState* next_fetched = nullptr;
+    PeerState* next_moving = nullptr;
+    PeerState* next_unfenced = nullptr;
+    PeerState* next_tag_sender = nullptr;
+    PeerState* next_tag_borrower = nullptr;
+    PeerState* next_tag_due = nullptr;
 };
 
 /// The workers of a job. A peer's state is made when it is first used.
@@ -113,12 +135,21 @@ public:
 
     PeerState& at(PeerIndex index) { return states_[index] ? *states_[index] : create(index); }
 
+    [[nodiscard]] std::optional<PeerIndex> index_of(Peer peer) const noexcept {
+        const std::uint64_t index = std::uint64_t{peer.rank().value()} * workers_per_rank_ + peer.worker();
+        if (peer.worker() >= workers_per_rank_ || index >= size()) return std::nullopt;
+        return static_cast<PeerIndex>(index);
+    }
+
     /// Null if there is no such peer, and then `no_such` says why.
     PeerState* find(Peer peer) {
-        const std::uint64_t index = std::uint64_t{peer.rank().value()} * workers_per_rank_ + peer.worker();
-        return peer.worker() < workers_per_rank_ && index < size() ? &at(static_cast<PeerIndex>(index)) : nullptr;
+        const std::optional<PeerIndex> index = index_of(peer);
+        return index ? &at(*index) : nullptr;
     }
     Status no_such(Peer peer) const;
+
+    /// What fits a frame between any two workers of the job.
+    [[nodiscard]] std::size_t least_body_limit() const noexcept;
 
     /// Null unless `token` is the one that the worker numbered `source` would send. Strangers make no state.
     PeerState* authenticate(std::uint32_t source, std::uint64_t token);

@@ -3,6 +3,8 @@
 #include "runtime/runtime_core.hpp"
 #include "runtime/waiting.hpp"
 
+#include <algorithm>
+
 namespace weft::detail {
 
 void RuntimeCore::close() {
@@ -11,6 +13,7 @@ void RuntimeCore::close() {
     const Status status = quiesce_and_part();
     for (const auto& core : workers_) core->shut_down(true);
     status.throw_if_failed();
+    for (const auto& core : workers_) core->report_unmatched();
 }
 
 Status RuntimeCore::quiesce_and_part() {
@@ -19,35 +22,41 @@ Status RuntimeCore::quiesce_and_part() {
     workers.reserve(workers_.size());
     for (const auto& core : workers_) workers.push_back(&core->worker());
 
-    // Calls `step` on every worker, and says whether it held for all.
-    const auto on_all = [&](auto step) {
-        bool all = true;
-        for (const auto& core : workers_) {
-            const auto lock = core->guard();
-            all = step(*core) && all;
-        }
-        return all;
-    };
     const auto late = [&](std::string_view what) {
         return failure(Code::timed_out, "closing gave up after ", format_duration(*settings_.close_timeout), ": ", what,
                        ". If a rank only needs longer, call barrier() before close(), or raise WEFT_CLOSE_TIMEOUT.");
     };
 
-    const auto quiesced = [](WorkerCore& core) {
-        core.engine().refuse_outside_sends();
-        return core.step_collective(Purpose::close, {});
-    };
-    if (!wait_for(workers, [&] { return on_all(quiesced); }, deadline, WaitKind::open)) {
-        return late("some rank has not called close(), or messages are still on their way");
+    std::vector<std::shared_ptr<WorkerCore::Resumable>> calls;
+    try {
+        for (const auto& core : workers_) {
+            core->use([](Engine& engine) { engine.refuse_outside_sends(); });
+            calls.push_back(core->begin_or_resume(0, {Purpose::close}));
+        }
+    } catch (const Error& error) {
+        return {error.code(), error.what()};
     }
-    for (const auto& core : workers_) {
-        core->stop_thread();
-        if (Status status = core->engine().collective().take_outcome(); status.failed()) return status;
+    const auto quiesced = [&] {
+        return std::none_of(calls.begin(), calls.end(),
+                            [](const auto& call) { return call->request.status().pending(); });
+    };
+    if (!wait_for(workers, quiesced, deadline, WaitKind::open)) {
+        const Status unmatched =
+            workers_.front()->use([](Engine& engine) { return engine.tag_receives().unmatched(); });
+        return late(concat("some rank has not called close(), or messages are still on their way",
+                           unmatched.failed() ? "; " : "", unmatched.failed() ? unmatched.message() : ""));
+    }
+    for (const auto& core : workers_) core->stop_thread();
+    for (const auto& call : calls) {
+        if (Status status = call->request.status(); status.failed()) return status;
     }
 
     for (const auto& core : workers_) core->engine().say_goodbye();
-    const auto parted = [](WorkerCore& core) { return core.engine().goodbyes_done(); };
-    if (!wait_for(workers, [&] { return on_all(parted); }, deadline, WaitKind::inside)) {
+    const auto parted = [&] {
+        return std::all_of(workers_.begin(), workers_.end(),
+                           [](const auto& core) { return core->engine().goodbyes_done(); });
+    };
+    if (!wait_for(workers, parted, deadline, WaitKind::inside)) {
         return late("every message was handled, but some rank has not said goodbye");
     }
     return {};

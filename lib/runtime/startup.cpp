@@ -22,7 +22,7 @@ std::string encode(const Card& card) {
 Card decode_card(const std::string& field) {
     const Card card = field.size() == sizeof(Card) ? wire::load<Card>(std::as_bytes(std::span(field)).data()) : Card{};
     if (card.terms.frame_limit < wire::least_frame_limit || card.terms.frame_limit % payload_alignment != 0 ||
-        card.terms.window == 0 || card.terms.frame_window == 0) {
+        card.terms.window == 0 || card.terms.frame_window == 0 || card.terms.tag_window < least_tag_window) {
         fail(Code::launch_failed, "the job's allgather returned damaged data");
     }
     return card;
@@ -34,7 +34,8 @@ RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
     : job_(options.job ? *options.job : find_job()), worker_count_(options.workers) {
     check_job(job_);
     const std::size_t ranks_here = greet(options);
-    const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency()};
+    const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency(),
+                            *settings_.close_timeout};
 
     const std::vector<std::string> providers = agree_on_providers(backend, ranks_here == job_.size);
     for (const std::string& provider : providers) {

@@ -45,8 +45,9 @@ Clock::time_point deadline_after(Timeout timeout) noexcept {
 
 bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind) {
     CallbackScope::forbid("waiting");
-    const bool open = kind == WaitKind::open;
-    if (open && holds(workers, condition, kind)) {
+    for (const Worker* const worker : workers) WorkerCore::of(*worker).wake_groups();
+    const bool ends_burst = kind != WaitKind::inside;
+    if (ends_burst && holds(workers, condition, kind)) {
         push_all(workers);
         return true;
     }
@@ -55,7 +56,7 @@ bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, W
     Idler idler(workers, Caller::program, patience_for(workers));
     while (true) {
         std::size_t events = 0;
-        for (const Worker* const worker : workers) events += WorkerCore::of(*worker).turn(Caller::program, open);
+        for (const Worker* const worker : workers) events += WorkerCore::of(*worker).turn(Caller::program, ends_burst);
         const std::uint64_t generation = generation_of(workers);
         const bool held = holds(workers, condition, kind);
         if (held || (deadline != Clock::time_point::max() && Clock::now() >= deadline)) {

@@ -9,7 +9,8 @@ namespace weft::detail {
 
 enum class WaitKind : std::uint8_t {
     open,    // one of the program's waits: it throws the errors that have come, and ends the burst
-    inside,  // part of a call that must not be left by another message's error
+    quiet,   // the same, but in a call that must not be left by another message's error
+    inside,  // as quiet, for room in a burst that goes on
 };
 
 Clock::time_point deadline_after(Timeout timeout) noexcept;

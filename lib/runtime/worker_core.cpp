@@ -2,7 +2,9 @@
 
 #include "runtime/event_descriptor.hpp"
 #include "runtime/progress_thread.hpp"
+#include "runtime/waiting.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace weft::detail {
@@ -10,16 +12,6 @@ namespace {
 
 // Inline code takes no lock, so a worker with a progress thread shows it these. They have no room, and never change.
 constinit CursorTable no_cursors{};
-
-std::string message_of(const std::exception_ptr& error) {
-    try {
-        std::rethrow_exception(error);
-    } catch (const std::exception& exception) {
-        return exception.what();
-    } catch (...) {
-        return "an exception of a handler's own type";
-    }
-}
 
 }  // namespace
 
@@ -30,6 +22,7 @@ WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limit
       engine_(*transport_, limits, std::move(peers), log),
       log_(log),
       patience_(patience) {
+    worker_.roster_ = engine_.groups().job();
     set_threaded(false, false);
 }
 
@@ -39,6 +32,7 @@ WorkerCore::~WorkerCore() {
         log_.warn("the runtime was destroyed without close(), and messages that had not left are lost");
     }
     shut_down(false);
+    for (Group* const group : groups_) group->core_ = nullptr;
     while (!engine_.faults().empty()) log_.warn("an error was never reported: ", message_of(engine_.faults().take()));
 }
 
@@ -46,17 +40,62 @@ Status WorkerCore::refuse_foreign() {
     return failure(Code::invalid_argument, "a handler on a progress thread may use only its own worker");
 }
 
-Status WorkerCore::try_send(Peer peer, HandlerId handler, Parts parts, const SendOptions& options, Origin origin) {
-    if (is_foreign()) return refuse_foreign();
-    if (!threaded_) return engine_.send(peer, handler, parts, options, origin);
+Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
+                            Origin origin) {
+    if (is_private()) return engine_.send(group, peer, handler, parts, options, origin);
+    const bool plain = parts.size() == 1 && !options.immediate && !Notifier::wanted(options.completion) &&
+                       options.region == nullptr && options.buffers.empty();
+    return post([&](Engine& engine) {
+        if (plain && append(engine.cursors(), peer, subject_of(group.id, handler), parts[0])) return Status();
+        return engine.send(group, peer, handler, parts, options, origin);
+    });
+}
 
+void WorkerCore::hand_over() noexcept {
+    const bool rests = engine_.rest(handlers_on_thread_) == Rest::sleep;
+    note_activity(rests ? sent : sent | left_unsent);
+}
+
+std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const Roster> roster) {
+    std::unique_ptr<Group> group(new Group(*this));
+    engine_.add_group(roster);
+    group->cursors_ = worker_.cursors_;
+    group->prefix_ = subject_of(roster->id, 0);
+    group->roster_ = std::move(roster);
+    groups_.insert(group.get());
+    return group;
+}
+
+void WorkerCore::remove_group(Group& group) noexcept {
     const std::scoped_lock lock(lock_);
-    const bool plain = parts.size() == 1 && !options.immediate && !Notifier::wanted(options.completion);
-    Status status = plain && append(engine_.cursors(), peer, handler, parts[0])
-                        ? Status()
-                        : engine_.send(peer, handler, parts, options, origin);
-    if (!in_turn_) note_activity(engine_.rest(handlers_on_thread_) == Rest::sleep ? sent : sent | left_unsent);
-    return status;
+    const Handover handover{this};
+    groups_.erase(&group);
+    resumables_.erase(group.roster_->id);
+    engine_.remove_group(group.roster_->id);
+}
+
+const Roster* WorkerCore::group_to_notify(const PutOptions& options) const noexcept {
+    const Group& group = options.notify && options.notify->group != nullptr ? *options.notify->group : worker_;
+    return group.core_ == this ? group.roster_.get() : nullptr;
+}
+
+void WorkerCore::close_unattended(RegionState& region) noexcept {
+    {
+        const std::scoped_lock lock(lock_);
+        const Handover handover{this};
+        if (region.closing || engine_.regions().close(region, {}).done()) return;
+    }
+    if (CallbackScope::origin() == Origin::outside && std::uncaught_exceptions() == 0) {
+        Worker* const self = &worker_;
+        try {
+            const auto closed = [&] { return region.closed.load(); };
+            if (wait_for({&self, 1}, closed, deadline_after(patience_.for_closing), WaitKind::quiet)) return;
+        } catch (const std::exception& error) {
+            log_.warn("cannot wait for a region to close: ", error.what());
+        }
+    }
+    const std::scoped_lock lock(lock_);
+    engine_.regions().drop(region);
 }
 
 bool WorkerCore::push() {
@@ -136,16 +175,24 @@ void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> call
     error_callback_ = callback ? std::make_shared<decltype(callback)>(std::move(callback)) : nullptr;
 }
 
-bool WorkerCore::step_collective(Purpose purpose, const Totals& values) {
+std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group, Assignment assignment) {
     const auto lock = guard();
-    Collective& collective = engine_.collective();
-    if (collective.current() == purpose) return !collective.running();
-    // Another call that was left by an exception must end first, since the other workers are still in it.
-    if (!collective.running() && !engine_.is_shut_down()) {
-        collective.begin(purpose, values);
-        sleepers_.wake();
-    }
-    return false;
+    std::shared_ptr<Resumable>& last = resumables_[group];
+    if (last && last->signature == Signature::of(assignment)) return last;
+
+    const auto call = std::make_shared<Resumable>(Resumable{Signature::of(assignment), {}});
+    std::copy(assignment.input.begin(), assignment.input.end(), call->value.begin());
+    assignment.input = assignment.output = std::span(call->value).first(assignment.input.size());
+    assignment.keep = call;
+    const Origin origin = assignment.purpose == Purpose::close ? Origin::own : Origin::outside;
+    engine_.collectives().post(group, std::move(assignment), call->request, origin).throw_if_failed();
+    if (threaded_) sleepers_.wake();
+    return last = call;
+}
+
+void WorkerCore::end_resumable(GroupId group) {
+    const auto lock = guard();
+    resumables_[group].reset();
 }
 
 Rest WorkerCore::prepare_to_sleep(Caller caller) {
@@ -168,6 +215,7 @@ void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
     threaded_ = threaded;
     handlers_on_thread_ = handlers_on_thread;
     worker_.cursors_ = threaded ? &no_cursors : &engine_.cursors();
+    for (Group* const group : groups_) group->cursors_ = worker_.cursors_;
 }
 
 void WorkerCore::start_thread(const ThreadOptions& options) {
@@ -186,6 +234,15 @@ void WorkerCore::stop_thread() {
     if (!thread_) return;
     thread_.reset();
     set_threaded(false, false);
+}
+
+void WorkerCore::report_unmatched() {
+    const Status status = engine_.tag_receives().unmatched();
+    if (!status.failed()) return;
+    if (!error_callback_) status.throw_if_failed();
+    const CallbackScope scope;
+    const auto callback = error_callback_;
+    (*callback)(std::make_exception_ptr(Error(status.code(), std::string(status.message()))));
 }
 
 void WorkerCore::shut_down(bool run_callbacks) {

@@ -8,11 +8,14 @@
 
 #include <weft/worker.hpp>
 
+#include <array>
 #include <atomic>
 #include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace weft::detail {
 
@@ -25,6 +28,7 @@ enum class Caller : std::uint8_t { program, progress_thread };
 struct Patience {
     Wait mode = Wait::adaptive;
     bool crowded = false;  // this host has more workers than CPUs, so spinning would only delay the one waited for
+    Timeout for_closing = forever;
 };
 
 /// A worker's engine, and the rules for the threads that use it.
@@ -32,6 +36,12 @@ class WorkerCore {
 public:
     /// What the program has done since the progress thread last looked.
     enum Activity : unsigned { made_progress = 1, found_events = 2, sent = 4, left_unsent = 8 };
+
+    struct Resumable {
+        Signature signature;
+        Request request;
+        std::array<std::byte, sizeof(std::uint64_t)> value{};
+    };
 
     WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers, Log log, Patience patience);
     ~WorkerCore();
@@ -48,7 +58,41 @@ public:
     }
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
 
-    Status try_send(Peer peer, HandlerId handler, Parts parts, const SendOptions& options, Origin origin);
+    /// Whether the engine may be used with no lock.
+    [[nodiscard]] bool is_private() const noexcept { return !threaded_ && !is_foreign(); }
+
+    /// Calls `action(engine)` under the lock, and hands the progress thread whatever that leaves to do.
+    template <class Action>
+    decltype(auto) use(Action action) {
+        const auto lock = guard();
+        const Handover handover{this};
+        return action(engine_);
+    }
+
+    /// The same for an action that answers with a status, and throws nothing.
+    template <class Action>
+    Status post(Action action) {
+        return is_foreign() ? refuse_foreign() : use(action);
+    }
+
+    Status try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
+                    Origin origin);
+
+    std::unique_ptr<Group> add_group(std::shared_ptr<const Roster> roster);
+    void remove_group(Group& group) noexcept;
+
+    /// Call where the program makes progress. Only its own thread hands groups over, so looking needs no lock.
+    void wake_groups() {
+        if (engine_.groups().has_waking()) [[unlikely]] {
+            use([](Engine& engine) { engine.wake_groups(); });
+        }
+    }
+
+    /// Null if it is another worker's.
+    [[nodiscard]] const Roster* group_to_notify(const PutOptions& options) const noexcept;
+
+    /// Closes a region that is being destroyed, and waits if it may.
+    void close_unattended(RegionState& region) noexcept;
 
     /// True if it woke the sleepers, to hand the progress thread what could not be sent.
     bool push();
@@ -59,8 +103,9 @@ public:
     [[nodiscard]] bool has_fault() noexcept;
     void set_error_callback(std::function<void(std::exception_ptr)> callback);
 
-    /// Begins or resumes a collective call. True once it has ended.
-    bool step_collective(Purpose purpose, const Totals& values);
+    /// Posts a collective of at most one number, unless the group's last call was the same and was left by an error.
+    std::shared_ptr<Resumable> begin_or_resume(GroupId group, Assignment assignment);
+    void end_resumable(GroupId group);
 
     /// Whether and how the caller may sleep. It arms the transport, if the caller `polls`.
     Rest prepare_to_sleep(Caller caller);
@@ -82,10 +127,21 @@ public:
 
     [[nodiscard]] bool is_shut_down() const noexcept { return engine_.is_shut_down(); }
 
+    /// Throws the error of messages that were never received, or gives it to the callback. Call after `shut_down`.
+    void report_unmatched();
+
     /// Ends whatever is left, and runs the callbacks of that if asked.
     void shut_down(bool run_callbacks);
 
 private:
+    struct Handover {
+        ~Handover() {
+            if (core->threaded_ && !core->in_turn_) core->hand_over();
+        }
+        WorkerCore* core;
+    };
+
+    void hand_over() noexcept;
     [[nodiscard]] bool calls_program(Caller caller) const noexcept {
         return (caller == Caller::progress_thread) == handlers_on_thread_;
     }
@@ -104,6 +160,8 @@ private:
     std::shared_ptr<std::function<void(std::exception_ptr)>> error_callback_;
     std::exception_ptr error_of_callback_;
     std::uint64_t events_ = 0;
+    std::unordered_set<Group*> groups_;
+    std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
 
     // These two change only while there is no progress thread.
     bool threaded_ = false;

@@ -34,7 +34,17 @@ public:
     RemoteMemory remote;         // of the first byte
 };
 
-enum class Access : std::uint8_t { local, remote_read };
+enum class Access : std::uint8_t {
+    local,            // for any operation of this worker's
+    local_source,     // only for its writes, so the memory may be read-only
+    remote_read,      // only for a peer's reads, likewise
+    readable_region,  // local, and for peers' reads
+    writable_region,  // and for their writes
+};
+
+constexpr bool is_remote(Access access) noexcept {
+    return access >= Access::remote_read;
+}
 
 /// Something posted to a transport. It must stay where it is until it ends, or the transport is shut down.
 class Operation {
@@ -113,9 +123,13 @@ public:
 
     virtual Status send(PeerIndex peer, const Departure& frame, Operation& operation) = 0;
 
-    /// Reads at most `info().read_limit` bytes.
+    /// Reads at most `info().rma_limit` bytes.
     virtual Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                         Operation& operation) = 0;
+
+    /// Writes at most `info().rma_limit` bytes. Once it has ended, a frame that is sent to the peer finds them there.
+    virtual Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
+                         Operation& operation) = 0;
 
     /// Reports a bounded batch of what has happened, and returns how much that was.
     virtual std::size_t poll(Listener& listener) = 0;

@@ -43,4 +43,10 @@ std::optional<T> take(Bytes& bytes) noexcept {
     return value;
 }
 
+/// Empty unless `bytes` are exactly one `T`.
+template <Plain T>
+std::optional<T> take_all(Bytes bytes) noexcept {
+    return bytes.size() == sizeof(T) ? take<T>(bytes) : std::nullopt;
+}
+
 }  // namespace weft::wire

@@ -4,7 +4,6 @@
 
 #include <weft/detail/cursor.hpp>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -13,18 +12,51 @@
 namespace weft::wire {
 
 enum class Kind : std::uint8_t {
-    // On the message lane. The subject is the handler's id.
-    run = 1,    // items: payloads
-    immediate,  // Immediate, then the payload
-    offer,      // OfferHead, then Segments
-    // On the control lane.
-    want,      // Want
-    confirm,   // Confirm
-    pull,      // Pull
-    chunk,     // ChunkHead, then data
-    finished,  // Finished
-    share,     // Share
-    goodbye,   // nothing
+    // On the message lane, for the program's handlers. The subject names the handler.
+    run = 1,       // items: payloads
+    immediate,     // Immediate, then the payload
+    offer,         // OfferHead, then Segments
+    call,          // CallHead, then the argument
+    call_offer,    // as an offer
+    bundle,        // BundleHead, then the manifest
+    bundle_offer,  // BundleHead, then the manifest's Extent
+    // On the message lane, served at arrival. The subject is a group for the first two, and a Use from `detach` on.
+    tagged,        // TagHead, then the payload
+    tagged_offer,  // TagHead, then an Extent
+    attach,        // Attach
+    detach,        // nothing
+    write,         // WriteHead, then data
+    changes,       // items: Changes
+    exchange,      // Exchange
+    fence,         // Fence
+    // On the control lane. The subject holds Marks.
+    want,          // Limit
+    confirm,       // Confirm
+    pull,          // Pull
+    chunk,         // ChunkHead, then data
+    finished,      // Finished
+    reply,         // ReplyHead, then data
+    tag_want,      // Limit
+    tag_grant,     // Limit
+    attached,      // Attached
+    revoke,        // Revoke
+    answer,        // Answer
+    parcel,        // ParcelHead, then data
+    parcel_offer,  // ParcelHead, then an Extent
+    goodbye,       // nothing
+};
+
+constexpr bool is_served(Kind kind) noexcept {
+    return kind >= Kind::tagged && kind <= Kind::fence;
+}
+
+struct Mark {
+    /// It can give an idle worker something to do, so quiescence counts it as it does a frame of messages.
+    static constexpr std::uint32_t counted = 1;
+    /// A call must not return while the provider may still hold it.
+    static constexpr std::uint32_t awaited = 2;
+    /// Of a chunk or an answer: the region's memory was gone.
+    static constexpr std::uint32_t lost = 4;
 };
 
 struct RecordHeader {
@@ -65,83 +97,5 @@ inline std::optional<Record> take_record(Bytes& body) noexcept {
     body = rest.subspan(length);
     return Record{header, rest.first(length)};
 }
-
-struct Immediate {
-    std::uint32_t value = 0;
-    std::uint32_t present = 0;
-
-    static Immediate from(std::optional<std::uint32_t> immediate) noexcept {
-        return {immediate.value_or(0), immediate ? 1U : 0U};
-    }
-    [[nodiscard]] std::optional<std::uint32_t> get() const noexcept {
-        return present != 0 ? std::optional(value) : std::nullopt;
-    }
-};
-
-/// The largest payload that fits a frame's body, with or without an immediate.
-constexpr std::size_t eager_limit(std::size_t body_limit) noexcept {
-    return body_limit - record_header_size - sizeof(Immediate);
-}
-
-/// A large message. With no segments it cannot be read by RMA, and must be pulled.
-struct OfferHead {
-    std::uint64_t transfer = 0;
-    std::uint64_t size = 0;
-    Immediate immediate;
-};
-
-struct Segment {
-    std::uint64_t address = 0;
-    std::uint64_t key = 0;
-    std::uint64_t size = 0;
-};
-
-inline constexpr std::size_t max_segments = 8;
-
-/// Asks that the credit limit be raised to this, for a frame that is ready to leave.
-struct Want {
-    std::uint64_t limit = 0;
-};
-
-/// Asks for a receipt once this many message frames have arrived.
-struct Confirm {
-    std::uint64_t frames = 0;
-};
-
-/// Asks for a piece of an offered message, as chunks.
-struct Pull {
-    std::uint64_t transfer = 0;
-    std::uint64_t piece = 0;
-    std::uint64_t offset = 0;
-    std::uint64_t size = 0;
-};
-
-/// The pieces that a receiver may have asked of one sender and not yet got.
-inline constexpr std::uint32_t max_pieces = 8;
-
-struct ChunkHead {
-    std::uint64_t piece = 0;
-    std::uint64_t offset = 0;  // in the message
-};
-
-constexpr std::size_t chunk_limit(std::size_t body_limit) noexcept {
-    return body_limit - record_header_size - sizeof(ChunkHead);
-}
-
-enum class Outcome : std::uint64_t { arrived, declined, over_allocation_limit, unknown_handler, wrong_size, failed };
-
-/// The receiver is done with an offered buffer.
-struct Finished {
-    std::uint64_t transfer = 0;
-    Outcome outcome = Outcome::arrived;
-};
-
-/// One step of a sum over all workers.
-struct Share {
-    std::uint64_t round = 0;
-    std::uint32_t step = 0;
-    std::uint32_t purposes = 0;  // a bit for each kind of call that took part: more than one is the program's mistake
-    std::array<std::uint64_t, 2> values{};
-};
 
 }  // namespace weft::wire

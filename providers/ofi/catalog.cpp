@@ -36,13 +36,13 @@ Info query(const fi_info* hints) {
     return Info(result == 0 ? entries : nullptr);
 }
 
-Info query_for(std::uint64_t capabilities) {
+Info query_for(std::uint64_t capabilities, std::uint64_t order) {
     const Info hints(fi_allocinfo());
     if (!hints) throw std::bad_alloc();
     hints->caps = capabilities;
     hints->mode = modes;
     hints->ep_attr->type = FI_EP_RDM;
-    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = order;
     hints->domain_attr->mr_mode = mr_modes;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
@@ -126,7 +126,9 @@ std::string why_unsuitable(const fi_info* entries, const std::string& provider) 
 Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(provider_variable().value_or("")) {
     // A provider that was named is worth using without multi-receive or RMA.
     for (const std::uint64_t features : {FI_MULTI_RECV | FI_RMA, FI_RMA, FI_MULTI_RECV, 0ULL}) {
-        entries_ = query_for(FI_MSG | features);
+        entries_ = query_for(FI_MSG | features, FI_ORDER_SAS);
+        ordered_entries_ =
+            (features & FI_RMA) != 0 ? query_for(FI_MSG | features, FI_ORDER_SAS | FI_ORDER_SAW) : Info();
         for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
             const bool known = std::count(candidates_.begin(), candidates_.end(), provider_of(*entry)) != 0;
             if (!known && objection(*entry).empty()) candidates_.push_back(provider_of(*entry));
@@ -177,15 +179,15 @@ std::string Catalog::objection(const fi_info& entry) const {
 
 const fi_info& Catalog::entry_for(const std::string& provider) const {
     const bool by_address = Quirks(provider, fi_version()).uses_sockets;
-    const fi_info* best = nullptr;
-    for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
-        if (provider_of(*entry) != provider || !objection(*entry).empty()) continue;
-        if (best == nullptr || (by_address && address_cost(*entry) < address_cost(*best))) {
-            best = entry;
+    for (const Info* const list : {&ordered_entries_, &entries_}) {
+        const fi_info* best = nullptr;
+        for (const fi_info* entry = list->get(); entry != nullptr; entry = entry->next) {
+            if (provider_of(*entry) != provider || !objection(*entry).empty()) continue;
+            if (best == nullptr || (by_address && address_cost(*entry) < address_cost(*best))) best = entry;
         }
+        if (best != nullptr) return *best;
     }
-    if (best == nullptr) fail(Code::no_provider, quote(provider), " is not a candidate");
-    return *best;
+    fail(Code::no_provider, quote(provider), " is not a candidate");
 }
 
 std::vector<ProviderVerdict> Catalog::verdicts() const {

@@ -44,6 +44,7 @@ private:
     Needs needs_;
     std::string variable_;  // FI_PROVIDER
     Info entries_;
+    Info ordered_entries_;  // those that also keep a send behind a write, which some do only when asked
     std::vector<std::string> candidates_;
 };
 

@@ -36,7 +36,7 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
                .rma = options.rma && (entry.caps & FI_RMA) != 0,
                .frame_limit = options.frame_limit,
                .inject_limit = entry.tx_attr->inject_size,
-               .read_limit = entry.ep_attr->max_msg_size} {
+               .rma_limit = entry.ep_attr->max_msg_size} {
     if (entry.ep_attr->max_msg_size < options.frame_limit) {
         fail(Code::no_provider, features.provider, " carries messages of at most ", entry.ep_attr->max_msg_size,
              " bytes. Set WEFT_FRAME_LIMIT to that or less.");

@@ -37,8 +37,20 @@ Operation& operation_of(void* context) noexcept {
 }
 
 std::string_view kind_of_operation(std::uint64_t flags) noexcept {
-    if ((flags & FI_RMA) != 0) return "an RMA read";
+    if ((flags & FI_RMA) != 0) return (flags & FI_WRITE) != 0 ? "an RMA write" : "an RMA read";
     return (flags & FI_SEND) != 0 ? "a send" : "an operation";
+}
+
+std::uint64_t rights_for(Access access, bool rma) noexcept {
+    const std::uint64_t local = FI_SEND | FI_RECV | (rma ? FI_READ | FI_WRITE : 0);
+    switch (access) {
+        case Access::local: return local;
+        case Access::local_source: return FI_WRITE;
+        case Access::remote_read: return FI_REMOTE_READ;
+        case Access::readable_region: return local | FI_REMOTE_READ;
+        case Access::writable_region: return local | FI_REMOTE_READ | FI_REMOTE_WRITE;
+    }
+    return 0;
 }
 
 std::string locked_memory_limit() {
@@ -83,10 +95,9 @@ void OfiTransport::set_peers(std::span<const Address> addresses) {
 
 std::unique_ptr<Registration> OfiTransport::register_memory(Bytes memory, Access access) {
     const fi_domain_attr& domain = *objects_.info->domain_attr;
-    if (access == Access::local && (domain.mr_mode & FI_MR_LOCAL) == 0) return nullptr;
+    if (!is_remote(access) && (domain.mr_mode & FI_MR_LOCAL) == 0) return nullptr;
 
-    const std::uint64_t rights =
-        access == Access::remote_read ? FI_REMOTE_READ : FI_SEND | FI_RECV | (info().rma ? FI_READ : 0);
+    const std::uint64_t rights = rights_for(access, info().rma);
     const std::size_t key_bits = 8 * std::clamp<std::size_t>(domain.mr_key_size, 1, sizeof(std::uint64_t));
     fid_mr* region = nullptr;
     int result = -FI_ENOKEY;
@@ -132,6 +143,18 @@ Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
     return posted(fi_read(objects_.endpoint.get(), into.data(), into.size(), descriptor_of(registration), peers_[peer],
                           from.address, from.key, &operation.context),
                   "fi_read", Code::pending);
+}
+
+// Where a send may overtake a write, as on efa, the write ends only once it has been delivered.
+Status OfiTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
+                           Operation& operation) {
+    const bool ordered = (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) != 0;
+    const iovec local{const_cast<std::byte*>(from.data()), from.size()};  // libfabric has no const iovec
+    const fi_rma_iov remote{to.address, from.size(), to.key};
+    void* descriptor = descriptor_of(registration);
+    const fi_msg_rma message{&local, &descriptor, 1, peers_[peer], &remote, 1, &operation.context, 0};
+    return posted(fi_writemsg(objects_.endpoint.get(), &message, FI_COMPLETION | (ordered ? 0 : FI_DELIVERY_COMPLETE)),
+                  "fi_writemsg", Code::pending);
 }
 
 Status OfiTransport::post_buffers() {

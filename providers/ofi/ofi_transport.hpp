@@ -23,6 +23,8 @@ public:
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                 Operation& operation) override;
+    Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
+                 Operation& operation) override;
     std::size_t poll(Listener& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
     [[nodiscard]] int descriptor() const noexcept override { return objects_.wait_descriptor; }

@@ -41,7 +41,7 @@ Quirks Quirks::from_seed(std::uint64_t seed) {
             .retry_percent = one_of(std::array{0U, 5U, 30U}),
             .delay_percent = one_of(std::array{0U, 20U, 60U}),
             .inject_limit = one_of(std::array<std::size_t, 4>{0, 64, 192, 4096}),
-            .read_limit = one_of(std::array<std::size_t, 3>{5000, 65536, std::size_t{8} << 20U})};
+            .rma_limit = one_of(std::array<std::size_t, 3>{5000, 65536, std::size_t{8} << 20U})};
 }
 
 std::unique_ptr<Transport> Network::open(const TransportOptions& options) {

@@ -38,7 +38,7 @@ struct Quirks {
     unsigned retry_percent = 0;
     unsigned delay_percent = 0;
     std::size_t inject_limit = 64;
-    std::size_t read_limit = std::numeric_limits<std::size_t>::max();
+    std::size_t rma_limit = std::numeric_limits<std::size_t>::max();
     std::size_t registration_limit = std::numeric_limits<std::size_t>::max();
 };
 

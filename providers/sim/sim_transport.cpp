@@ -26,7 +26,7 @@ public:
     Region(SimTransport& owner, Bytes bytes) : memory(bytes), owner_(owner) { descriptor = this; }
     ~Region() override {
         const std::scoped_lock lock(owner_.network_.mutex_);
-        owner_.readable_.erase(remote.key);
+        owner_.exposed_.erase(remote.key);
     }
     Region(const Region&) = delete;
     Region& operator=(const Region&) = delete;
@@ -49,7 +49,7 @@ SimTransport::SimTransport(Network& network, const TransportOptions& options)
             .wait_descriptor = options.wait_descriptor && quirks_.wait_descriptor,
             .frame_limit = options.frame_limit,
             .inject_limit = quirks_.inject_limit,
-            .read_limit = quirks_.read_limit},
+            .rma_limit = quirks_.rma_limit},
       ring_(options, {info_.multi_receive, quirks_.release != Quirks::Release::with_last_placed, most_posted}),
       random_(network.seed_) {
     SimTransport::register_memory(ring_.memory(), Access::local);
@@ -68,17 +68,17 @@ void SimTransport::set_peers(std::span<const Address> addresses) {
 }
 
 std::unique_ptr<Registration> SimTransport::register_memory(Bytes memory, Access access) {
-    if (access == Access::local && !quirks_.needs_descriptors) return nullptr;
+    if (!is_remote(access) && !quirks_.needs_descriptors) return nullptr;
     if (memory.size() > quirks_.registration_limit) {
         fail(Code::transport_error, "cannot register ", format_size(memory.size()), " with sim: the limit is ",
              format_size(quirks_.registration_limit), '.');
     }
     auto region = std::make_unique<Region>(*this, memory);
-    if (access == Access::remote_read) {
+    if (is_remote(access)) {
         const std::scoped_lock lock(network_.mutex_);
         region->remote = {quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0,
                           random_() | 1};
-        readable_[region->remote.key] = memory;
+        exposed_[region->remote.key] = {memory, access};
     }
     return region;
 }
@@ -114,12 +114,34 @@ Status SimTransport::send(PeerIndex peer, const Departure& frame, Operation& ope
 
 Status SimTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
                           const Registration* registration, Operation& operation) {
-    if (!info_.rma || into.size() > info_.read_limit) return failure(Code::transport_error, "a read is not allowed");
+    if (!info_.rma || into.size() > info_.rma_limit) return failure(Code::transport_error, "a read is not allowed");
     const std::scoped_lock lock(network_.mutex_);
     if (Status status = admit(peer, into, registration, false); !status.done()) return status;
     events_.push_back({.packet = {peer, index_, {}, {}}, .operation = &operation, .into = into, .from = from});
     ring_bell();
     return Code::pending;
+}
+
+// As over tcp, it ends before it has landed, and lands before the frames behind it.
+Status SimTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
+                           Operation& operation) {
+    if (!info_.rma || from.size() > info_.rma_limit) return failure(Code::transport_error, "a write is not allowed");
+    const std::scoped_lock lock(network_.mutex_);
+    if (Status status = admit(peer, from, registration, false); !status.done()) return status;
+    network_.endpoints_[peers_[peer]]->enqueue(
+        {.packet = {index_, peer, {from.begin(), from.end()}, {}}, .write_to = to});
+    events_.push_back({.operation = &operation});
+    ring_bell();
+    return Code::pending;
+}
+
+void SimTransport::apply_write(const Queued& write) {
+    const std::vector<std::byte>& data = write.packet.bytes;
+    if (const std::optional<Bytes> memory = resolve(*write.write_to, data.size(), Access::writable_region)) {
+        std::memcpy(const_cast<std::byte*>(memory->data()), data.data(), data.size());  // it was registered as writable
+    } else {
+        ++stray_writes_;
+    }
 }
 
 void SimTransport::enqueue(Queued frame) {
@@ -140,6 +162,10 @@ void SimTransport::place_frames() {
     while (!queue_.empty() && !posted_.empty() && !chance(quirks_.delay_percent)) {
         Queued frame = std::move(queue_.front());
         queue_.pop_front();
+        if (frame.write_to) {
+            apply_write(frame);
+            continue;
+        }
         if (frame.sender != nullptr) {
             const bool intact = std::equal(frame.source.begin(), frame.source.end(), frame.as_posted.begin());
             frame.sender->events_.push_back(
@@ -179,18 +205,21 @@ std::optional<SimTransport::Event> SimTransport::next_event() {
     return event;
 }
 
+std::optional<Bytes> SimTransport::resolve(RemoteMemory remote, std::size_t size, Access access) const {
+    const auto found = exposed_.find(remote.key);
+    if (found == exposed_.end() || found->second.second < access) return std::nullopt;
+    const Bytes memory = found->second.first;
+    const std::uint64_t offset =
+        remote.address - (quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0);
+    if (offset > memory.size() || size > memory.size() - offset) return std::nullopt;
+    return memory.subspan(offset, size);
+}
+
 Status SimTransport::copy_from(PeerIndex peer, RemoteMemory from, std::span<std::byte> into) const {
     const SimTransport* const target = network_.endpoints_[peers_[peer]];
-    if (target == nullptr || !target->readable_.contains(from.key)) {
-        return failure(Code::transport_error, "a read named memory that is not registered");
-    }
-    const Bytes memory = target->readable_.at(from.key);
-    const std::uint64_t offset =
-        from.address - (quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0);
-    if (offset > memory.size() || into.size() > memory.size() - offset) {
-        return failure(Code::transport_error, "a read is out of bounds");
-    }
-    std::memcpy(into.data(), memory.data() + offset, into.size());
+    const auto memory = target != nullptr ? target->resolve(from, into.size(), Access::remote_read) : std::nullopt;
+    if (!memory) return failure(Code::transport_error, "a read named memory that is not registered");
+    std::memcpy(into.data(), memory->data(), into.size());
     return {};
 }
 
@@ -230,6 +259,9 @@ std::size_t SimTransport::poll(Listener& listener) {
         } else {
             complete_frame(*event, listener);
         }
+    }
+    for (; stray_writes_ != 0; --stray_writes_) {
+        listener.on_fault(failure(Code::transport_error, "a write named memory that is not registered for it"));
     }
     post_buffers();
     return count;

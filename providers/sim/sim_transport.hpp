@@ -22,6 +22,7 @@ public:
         Operation* operation = nullptr;
         Bytes source = {};
         std::vector<std::byte> as_posted = {};
+        std::optional<RemoteMemory> write_to = {};  // if it is a write, and not a frame
     };
 
     SimTransport(Network& network, const TransportOptions& options);
@@ -34,6 +35,8 @@ public:
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                 Operation& operation) override;
+    Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
+                 Operation& operation) override;
     std::size_t poll(Listener& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
     [[nodiscard]] int descriptor() const noexcept override { return bell_ ? bell_->get() : -1; }
@@ -72,7 +75,9 @@ private:
     void post_buffers();
     void place_frames();
     std::optional<Event> next_event();
+    [[nodiscard]] std::optional<Bytes> resolve(RemoteMemory remote, std::size_t size, Access access) const;
     Status copy_from(PeerIndex peer, RemoteMemory from, std::span<std::byte> into) const;
+    void apply_write(const Queued& write);
     void complete_frame(const Event& event, Listener& listener);
     void ring_bell();
 
@@ -89,7 +94,8 @@ private:
 
     std::set<PeerIndex> connecting_;
     std::set<PeerIndex> connected_;
-    std::map<std::uint64_t, Bytes> readable_;
+    std::map<std::uint64_t, std::pair<Bytes, Access>> exposed_;
+    std::size_t stray_writes_ = 0;
     std::deque<Queued> queue_;
     std::deque<std::shared_ptr<Posted>> posted_;
     std::deque<Event> events_;

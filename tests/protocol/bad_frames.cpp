@@ -2,7 +2,7 @@
 #include "support/pattern.hpp"
 #include "support/property.hpp"
 #include "wire/frame.hpp"
-#include "wire/record.hpp"
+#include "wire/items.hpp"
 
 using namespace weft::detail;
 namespace wire = weft::wire;
@@ -56,11 +56,14 @@ TEST_CASE("a malformed record is an error that names the peer and the cause, and
         wire::RecordHeader header;
         const char* cause;
     };
-    const Case bad =
-        GENERATE(Case{{wire::Kind::run, 0, 4000, 1}, "runs past the end"}, Case{{wire::Kind::run, 0, 8, 0}, "is empty"},
-                 Case{{static_cast<wire::Kind>(31), 0, 8, 1}, "kind 31"},
-                 Case{{wire::Kind::immediate, 0, 4, 1}, "is not a message"},
-                 Case{{wire::Kind::offer, 0, 8, 1}, "do not add up"});
+    const Case bad = GENERATE(
+        Case{{wire::Kind::run, 0, 4000, 1}, "runs past the end"}, Case{{wire::Kind::run, 0, 8, 0}, "is empty"},
+        Case{{static_cast<wire::Kind>(31), 0, 8, 1}, "kind 31"},
+        Case{{wire::Kind::immediate, 0, 4, 1}, "is not a message"}, Case{{wire::Kind::offer, 0, 8, 1}, "do not add up"},
+        Case{{wire::Kind::bundle, 0, 8, 1}, "do not add up"}, Case{{wire::Kind::call, 0, 4, 1}, "is not a message"},
+        Case{{wire::Kind::tagged, 0, 8, 1}, "wrong size"}, Case{{wire::Kind::attach, 0, 8, 1}, "wrong size"},
+        Case{{wire::Kind::write, 0, 8, 1}, "what it was granted"},
+        Case{{wire::Kind::detach, 0, 8, 1}, "what it was granted"});
     Pair pair;
     pair.send(1);
     pair.tamper = [&](sim::Packet& packet) { wire::store(&packet.bytes[body_at], bad.header.pack()); };
@@ -80,15 +83,20 @@ TEST_CASE("control records that answer nothing are errors, and change nothing") 
     pair.forge_control(wire::Kind::pull, wire::Pull{5, 0, 0, 1 << 20});
     pair.forge_control(wire::Kind::chunk, std::array<std::uint64_t, 3>{1, 0, 0});
     pair.forge_control(wire::Kind::finished, wire::Finished{5});
-    pair.forge_control(wire::Kind::want, wire::Want{1 << 30});
-    pair.forge_control(wire::Kind::share, wire::Share{0, 77});
-    pair.forge_control(wire::Kind::share, wire::Want{});
-    pair.forge_control(wire::Kind::run, wire::Want{});
+    pair.forge_control(wire::Kind::want, wire::Limit{1 << 30});
+    pair.forge_control(wire::Kind::parcel, wire::ParcelHead{77});
+    pair.forge_control(wire::Kind::parcel, wire::Limit{});
+    pair.forge_control(wire::Kind::parcel_offer, wire::ParcelHead{});
+    pair.forge_control(wire::Kind::reply, wire::ReplyHead{});
+    pair.forge_control(wire::Kind::attached, wire::Attached{1, 0, {}});
+    pair.forge_control(wire::Kind::revoke, wire::Revoke{1});
+    pair.forge_control(wire::Kind::answer, wire::Answer{1});
+    pair.forge_control(wire::Kind::run, wire::Limit{});
     pair.send(3000);
     CHECK(pair.cluster.quiesce());
     CHECK(pair.handled == std::vector<std::size_t>{1, 3000});
     const auto errors = pair.cluster.take_errors(1);
-    CHECK(errors.size() == 7);
+    CHECK(errors.size() == 12);
     for (const std::string& error : errors) CHECK_CONTAINS(error, "malformed frame from rank 0");
 }
 
@@ -139,7 +147,7 @@ TEST_CASE("a send that the transport fails ends what was pending for that peer, 
     const auto source = test::pattern(9000, 0);
     const weft::Bytes payload = source;
     weft::Request request;
-    CHECK(pair.cluster[0].send(weft::Rank(1), 0, {&payload, 1}, {.completion = request}, Origin::outside).pending());
+    CHECK(pair.cluster.send(0, 1, 0, payload, {.completion = request}, Origin::outside).pending());
     pair.cluster[1].shut_down();
     static_cast<void>(pair.cluster.send(0, 1, 0, {}));
     for (int turn = 0; turn < 3; ++turn) pair.cluster[0].progress({});

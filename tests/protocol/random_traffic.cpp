@@ -80,7 +80,7 @@ private:
             // Too large to copy. Its buffer goes when its callback has run.
             const auto ended = [this, kept = std::make_shared<std::vector<std::byte>>(std::move(payload))](
                                    const weft::Status& end) { wrong_ += end.done() ? 0U : 1U; };
-            status = cluster_[from].send(weft::Rank(to), message.id, {&bytes, 1}, {.completion = ended}, origin);
+            status = cluster_.send(from, to, message.id, bytes, {.completion = ended}, origin);
         }
         wrong_ += status.failed() ? 1U : 0U;
         if (status.accepted()) expected_[from * size_ + to].push_back(message);
@@ -159,7 +159,7 @@ TEST_CASE("senders that have stopped in mid-transfer do not keep a large message
     const weft::Bytes payload = source;
     weft::Counter ended;
     for (std::uint32_t rank = 1; rank < size; ++rank) {
-        REQUIRE(cluster[rank].send(weft::Rank(0), 0, {&payload, 1}, {.completion = ended}, Origin::outside).pending());
+        REQUIRE(cluster.send(rank, 0, 0, payload, {.completion = ended}, Origin::outside).pending());
         cluster[0].progress({});
     }
     for (int turn = 0; turn < 1000; ++turn) {

@@ -5,7 +5,6 @@
 #include "sim/network.hpp"
 #include "support/catch.hpp"
 
-#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
@@ -52,8 +51,15 @@ public:
     weft::Status send(std::size_t from, std::size_t to, weft::HandlerId id, weft::Bytes payload,
                       weft::detail::Origin origin = weft::detail::Origin::outside) {
         if (weft::detail::append(engines_[from]->cursors(), weft::Rank(to), id, payload)) return {};
-        return engines_[from]->send(weft::Rank(to), id, weft::Parts(&payload, 1), {}, origin);
+        return send(from, to, id, payload, {}, origin);
     }
+
+    weft::Status send(std::size_t from, std::size_t to, weft::HandlerId id, weft::Bytes payload,
+                      const weft::SendOptions& options, weft::detail::Origin origin) {
+        return engines_[from]->send(job(from), weft::Rank(to), id, weft::Parts(&payload, 1), options, origin);
+    }
+
+    const weft::detail::Roster& job(std::size_t index) { return *engines_[index]->groups().job(); }
 
     /// Gives every engine turns until `done()` holds. False if it never does.
     bool run_until(const std::function<bool()>& done, int rounds = 200'000) {
@@ -63,12 +69,21 @@ public:
         return done();
     }
 
+    /// Runs a collective on every engine. False if any fails, or it never ends.
+    bool run_collective(const std::function<weft::detail::Assignment(std::size_t index)>& assignment_of) {
+        weft::Counter ended;
+        for (std::size_t index = 0; index < engines_.size(); ++index) {
+            engines_[index]
+                ->collectives()
+                .post(0, assignment_of(index), ended, weft::detail::Origin::outside)
+                .throw_if_failed();
+        }
+        return run_until([&] { return ended.successes() + ended.errors() == engines_.size(); }) && ended.errors() == 0;
+    }
+
     bool quiesce() {
-        for (const auto& engine : engines_) engine->collective().begin(weft::detail::Purpose::quiesce, {});
-        const auto ended = [](const auto& engine) { return !engine->collective().running(); };
-        const auto well = [](const auto& engine) { return engine->collective().take_outcome().done(); };
-        return run_until([&] { return std::all_of(engines_.begin(), engines_.end(), ended); }) &&
-               std::all_of(engines_.begin(), engines_.end(), well);
+        return run_collective(
+            [](std::size_t /*index*/) { return weft::detail::Assignment{weft::detail::Purpose::quiesce}; });
     }
 
     std::vector<std::string> take_errors(std::size_t index) {

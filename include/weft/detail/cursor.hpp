@@ -33,14 +33,17 @@ constexpr std::size_t cursor_slot(Peer peer) noexcept {
     return (peer.rank().value() + peer.worker() * worker_stride) % std::tuple_size_v<CursorTable>;
 }
 
-constexpr std::uint64_t cursor_key(HandlerId id, std::size_t size) noexcept {
-    return std::uint64_t{size} << 16 | id;
+/// `subject` is a group's id above a handler's. The library puts other subjects above those, for its own records.
+constexpr std::uint64_t cursor_key(std::uint64_t subject, std::size_t size) noexcept {
+    constexpr int subject_bits = 33;
+    constexpr std::size_t too_large = 0xffff;  // for a frame, so that no size wraps around to a small one
+    return std::uint64_t{size < too_large ? size : too_large} << subject_bits | subject;
 }
 
-inline bool append(CursorTable& cursors, Peer peer, HandlerId id, Bytes payload) noexcept {
+inline bool append(CursorTable& cursors, Peer peer, std::uint64_t subject, Bytes payload) noexcept {
     Cursor& cursor = cursors[cursor_slot(peer)];
     std::byte* const at = cursor.next;
-    if (cursor.peer != peer || cursor.key != cursor_key(id, payload.size()) || at == cursor.end) [[unlikely]] {
+    if (cursor.peer != peer || cursor.key != cursor_key(subject, payload.size()) || at == cursor.end) [[unlikely]] {
         return false;
     }
     const std::size_t stride = padded(payload.size());

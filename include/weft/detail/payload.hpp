@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -18,6 +19,7 @@ struct Shape {
     std::size_t element = 0;
     bool array = false;
     std::size_t alignment = 1;
+    std::optional<std::size_t> result = {};  // its size, if the handler answers calls
 };
 
 template <class T>

@@ -1,0 +1,260 @@
+#pragma once
+
+#include <weft/call.hpp>
+#include <weft/collective.hpp>
+#include <weft/completion.hpp>
+#include <weft/detail/cursor.hpp>
+#include <weft/detail/export.hpp>
+#include <weft/detail/payload.hpp>
+#include <weft/message.hpp>
+#include <weft/peer.hpp>
+#include <weft/status.hpp>
+#include <weft/tagged.hpp>
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+namespace weft {
+
+class Worker;
+
+namespace detail {
+class WorkerCore;
+struct Roster;
+}  // namespace detail
+
+/// Workers that share handler ids, tags and collectives, as one of them sees it. A `Worker` is the group of the whole
+/// job, and `split` makes others. Members keep their `Peer`; their index orders the buffers of collectives. Using or
+/// destroying a group is a use of its worker. After the runtime is gone it may only be destroyed.
+class WEFT_API Group {
+public:
+    Group(const Group&) = delete;
+    Group& operator=(const Group&) = delete;
+
+    /// Waits for nobody. It removes the handlers and cancels the posted receives; collectives that were posted go on.
+    /// Messages that were not received, or that come later, are errors of the worker.
+    ~Group();
+
+    [[nodiscard]] Worker& worker() const noexcept;
+    [[nodiscard]] std::uint32_t size() const noexcept;
+    [[nodiscard]] std::uint32_t index() const noexcept;
+    [[nodiscard]] Peer member(std::uint32_t index) const;
+    [[nodiscard]] std::optional<std::uint32_t> index_of(Peer peer) const noexcept;
+
+    /// A collective call that waits. Members that give the same colour get one new group, sorted by `order` and then by
+    /// their index here. With no colour the result is null. The new group's messages are not handled before this
+    /// worker's next progress, wait or `start()`, so register its handlers first.
+    [[nodiscard]] std::unique_ptr<Group> split(std::optional<std::uint32_t> colour, std::int64_t order = 0);
+
+    // Handlers -------------------------------------------------------------------------------------------------------
+
+    /// Registers `function(Delivery or Peer, payload)`; for `Message<void>` there is no second argument. The payload is
+    /// valid until the function returns. Nothing is handled before the first progress, wait or `start()`, and from then
+    /// on a message with no handler is an error. Throws if the id is taken.
+    template <class T, class Function>
+    void on(Message<T> message, Function function, HandlerOptions options = {}) {
+        add_handler(message.id, detail::Payload<T>::shape,
+                    std::make_unique<detail::TypedHandler<T, Function>>(std::move(function)), std::move(options));
+    }
+
+    /// The same for a call. What the function returns is the reply. If it throws, the caller gets the error.
+    template <class Argument, class Result, class Function>
+    void on(Call<Argument, Result> call, Function function, HandlerOptions options = {}) {
+        detail::Shape shape = detail::Payload<Argument>::shape;
+        shape.result = detail::result_size<Result>();
+        add_handler(call.id, shape,
+                    std::make_unique<detail::CallHandler<Argument, Result, Function>>(std::move(function)),
+                    std::move(options));
+    }
+
+    /// Removes a handler and frees its id. Not from a handler or callback.
+    template <class T>
+    void off(Message<T> message) {
+        remove_handler(message.id);
+    }
+
+    template <class Argument, class Result>
+    void off(Call<Argument, Result> call) {
+        remove_handler(call.id);
+    }
+
+    // Active messages ------------------------------------------------------------------------------------------------
+    //
+    // `send` makes progress until the message is accepted, so handlers may run in it. They may change a small payload,
+    // which is taken as it was at the call, but not a large one. A large payload with no completion is waited for; in
+    // a handler, where nothing waits, it is copied to the backlog. `send` throws only for its own message, and then
+    // that message is not delivered.
+    //
+    // `try_send` never blocks and runs no handler. It answers done, pending, retry or a failure. It copies a large
+    // payload that has no completion.
+
+    template <class T>
+    void send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
+        if (detail::append(*cursors_, peer, prefix_ | message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
+            return;
+        }
+        send(peer, message, payload, SendOptions{});
+    }
+
+    template <class T>
+    void send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload, const SendOptions& options) {
+        const Bytes bytes = detail::Payload<T>::bytes(payload);
+        send(peer, Message<>{message.id}, Parts(&bytes, 1), options);
+    }
+
+    void send(Peer peer, Message<void> message, const SendOptions& options = {}) {
+        send(peer, Message<>{message.id}, Parts(), options);
+    }
+
+    /// Gathers. The list itself is needed only during the call.
+    void send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options = {});
+
+    template <class T>
+    Status try_send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
+        if (detail::append(*cursors_, peer, prefix_ | message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
+            return {};
+        }
+        return try_send(peer, message, payload, SendOptions{});
+    }
+
+    template <class T>
+    Status try_send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload, const SendOptions& options) {
+        const Bytes bytes = detail::Payload<T>::bytes(payload);
+        return try_send(peer, Message<>{message.id}, Parts(&bytes, 1), options);
+    }
+
+    Status try_send(Peer peer, Message<void> message, const SendOptions& options = {}) {
+        return try_send(peer, Message<>{message.id}, Parts(), options);
+    }
+
+    Status try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options = {});
+
+    // Calls ----------------------------------------------------------------------------------------------------------
+    //
+    // A call is handled in order with the active messages. Its reply needs no credit and no handler. It fails with
+    // `unknown_handler` or `wrong_size` if the two ends disagree, and with `call_failed` if its handler throws.
+
+    /// Waits for the result.
+    template <class Argument, class Result>
+    Result call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument = {}) {
+        std::array<std::byte, detail::result_size<Result>()> result{};
+        call_bytes(peer, {which.id, detail::argument_bytes<Argument>(argument), result.data(), result.size()}, {});
+        if constexpr (!std::is_void_v<Result>) return std::bit_cast<Result>(result);
+    }
+
+    /// With a completion it waits only until the call is accepted, and a handler may use it.
+    template <class Argument, class Result>
+    void call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument,
+              const CallOptions<std::type_identity_t<Result>>& options) {
+        const Bytes bytes = detail::argument_bytes<Argument>(argument);
+        call_bytes(peer, {which.id, bytes, options.result, detail::result_size<Result>()}, options.completion);
+    }
+
+    /// It needs a completion.
+    template <class Argument, class Result>
+    Status try_call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument,
+                    const CallOptions<std::type_identity_t<Result>>& options) {
+        const Bytes bytes = detail::argument_bytes<Argument>(argument);
+        return try_call_bytes(peer, {which.id, bytes, options.result, detail::result_size<Result>()},
+                              options.completion);
+    }
+
+    // Tagged messages ------------------------------------------------------------------------------------------------
+    //
+    // Messages from one worker match in the order sent, each the earliest receive that takes it. One that comes first
+    // is held, within the `tag_budget` setting; when that is full its sender waits. A receive that is too small gets
+    // what fits and fails with `truncated`.
+
+    /// A payload of up to 64 KiB is copied, so its send does not wait for a receive. A larger one is treated as a large
+    /// active message is, and its send ends only once it has been received or discarded.
+    void send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
+    Status try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
+
+    /// Waits for a message. If it throws an error that belongs to no call, it has taken none.
+    Envelope receive(const Match& match, std::span<std::byte> buffer, const Region* region = nullptr);
+    Envelope receive(const Claim& claim, std::span<std::byte> buffer, const Region* region = nullptr);
+
+    /// Never waits, and needs a completion.
+    Ticket post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options);
+    void post_receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options);
+
+    /// True if no message had matched yet. The receive then ends as `cancelled`.
+    bool cancel(Ticket ticket);
+
+    /// The held message that a receive would take. These make no progress, so a predicate or handler may use them.
+    [[nodiscard]] std::optional<Envelope> peek(const Match& match) const;
+    [[nodiscard]] std::optional<Claim> claim(const Match& match);
+
+    /// Drops the message. Its send ends well.
+    void discard(const Claim& claim);
+
+    // Collectives ----------------------------------------------------------------------------------------------------
+    //
+    // Every member makes the same calls in the same order; if they disagree on the kind, size, root or operation, the
+    // call fails on all. Any number may be posted, and a group runs them in turn. None ends before all members have
+    // begun it, and none says anything of messages that are on their way.
+    //
+    // With no completion a call waits. `barrier` and `sum` then throw the errors that belong to no call, and making the
+    // same call again resumes it. The others leave those errors to the next wait, since they hold buffers.
+
+    void barrier(const CollectiveOptions& options = {});
+    void broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options = {});
+
+    /// Combines element by element. `result` may be the same memory as `values`. Only the root's is used.
+    template <ReducibleRange Range>
+    void reduce(Peer root, Reduce op, std::span<const std::ranges::range_value_t<Range>> values, Range&& result,
+                const CollectiveOptions& options = {}) {
+        reduce_bytes(root, op, detail::Number::of<std::ranges::range_value_t<Range>>(), std::as_bytes(values),
+                     std::as_writable_bytes(std::span(result)), options);
+    }
+
+    /// The result has the same bits on every member, and in every run with the same group and values.
+    template <ReducibleRange Range>
+    void allreduce(Reduce op, std::span<const std::ranges::range_value_t<Range>> values, Range&& result,
+                   const CollectiveOptions& options = {}) {
+        reduce_bytes({}, op, detail::Number::of<std::ranges::range_value_t<Range>>(), std::as_bytes(values),
+                     std::as_writable_bytes(std::span(result)), options);
+    }
+
+    template <Reducible T>
+    [[nodiscard]] T sum(T value) {
+        sum_bytes(detail::Number::of<T>(), std::as_writable_bytes(std::span(&value, 1)));
+        return value;
+    }
+
+    /// `all` has `size()` times the size of `mine`, which may lie within it.
+    void allgather(Bytes mine, std::span<std::byte> all, const CollectiveOptions& options = {});
+
+    /// `to[i]` goes to member i, and `from[i]` gets what that member has for this one. A member whose buffer has
+    /// another size than what comes fails with `wrong_size`. The lists themselves are needed only during the call.
+    void alltoall(std::span<const Bytes> to, std::span<const std::span<std::byte>> from,
+                  const CollectiveOptions& options = {});
+
+private:
+    friend class Worker;
+    friend class detail::WorkerCore;
+    explicit Group(detail::WorkerCore& core) noexcept : core_(&core) {}
+
+    void add_handler(HandlerId id, detail::Shape shape, std::unique_ptr<detail::Handler> handler,
+                     HandlerOptions options);
+    void remove_handler(HandlerId id);
+    void call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion);
+    Status try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion);
+    void reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,
+                      std::span<std::byte> result, const CollectiveOptions& options);
+    void sum_bytes(detail::Number number, std::span<std::byte> value);
+
+    detail::CursorTable* cursors_ = nullptr;
+    std::uint32_t prefix_ = 0;  // the group's id, above a handler's
+    detail::WorkerCore* core_;
+    std::shared_ptr<const detail::Roster> roster_;
+};
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <weft/completion.hpp>
+#include <weft/detail/export.hpp>
+#include <weft/peer.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace weft {
+
+namespace detail {
+class Regions;
+struct RegionState;
+class WorkerCore;
+}  // namespace detail
+
+/// What peers may do to a region. An atomic needs `write`, and one that fetches needs `read` as well.
+enum class Rights : std::uint8_t { none, read, write, read_write };
+
+struct RegionOptions {
+    Rights rights = Rights::read_write;
+};
+
+/// Names a region to any worker of the job. It is plain bytes, so it can be a payload. It holds a secret: whoever has
+/// it may use the region.
+class Descriptor {
+public:
+    [[nodiscard]] Peer owner() const noexcept { return owner_; }
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
+    [[nodiscard]] Rights rights() const noexcept { return static_cast<Rights>(rights_); }
+    bool operator==(const Descriptor&) const noexcept = default;
+
+private:
+    friend class detail::Regions;
+    Peer owner_;
+    std::uint64_t secret_ = 0;
+    std::uint64_t size_ = 0;
+    std::uint32_t rights_ = 0;
+    std::uint32_t misalignment_ = 0;  // of the first byte, from a multiple of 8
+};
+
+/// Memory that is registered with one worker, from `Worker::register_memory`. Peers reach it through its descriptor,
+/// and this worker's own operations may name it, which saves them from registering their buffers. Using or destroying
+/// a region is a use of its worker. It may outlive the runtime, whose end closes it.
+class WEFT_API Region {
+public:
+    Region() noexcept = default;
+    Region(Region&&) noexcept = default;
+    Region& operator=(Region&& other) noexcept;
+
+    /// Closes a region that is still open, and waits as `close()` does, for at most the `close_timeout` setting. It
+    /// cannot wait in a handler, or while an exception unwinds the stack. If it gives up on a region that is in use,
+    /// that is reported as an error of the worker.
+    ~Region();
+
+    [[nodiscard]] std::span<std::byte> memory() const noexcept;
+    [[nodiscard]] Descriptor descriptor() const noexcept;
+
+    /// Ends once every operation that was accepted for the region, here or at a peer, is over. Later ones fail where
+    /// they are posted. Only then may the memory be freed. The peers that have used it must be making progress. With no
+    /// completion the call waits.
+    void close(const Completion& completion = {});
+
+private:
+    friend class detail::Regions;
+    friend class Worker;
+    std::shared_ptr<detail::RegionState> state_;
+    detail::WorkerCore* core_ = nullptr;
+};
+
+}  // namespace weft

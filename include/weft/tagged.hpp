@@ -1,0 +1,56 @@
+#pragma once
+
+#include <weft/completion.hpp>
+#include <weft/peer.hpp>
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace weft {
+
+class Region;
+
+struct Tag {
+    std::uint64_t value = 0;
+    constexpr auto operator<=>(const Tag&) const noexcept = default;
+};
+
+/// Which tagged messages a receive takes.
+struct Match {
+    /// Empty for any source.
+    std::optional<Peer> source = {};
+    Tag tag = {};
+    /// The bits of the tag that are not compared.
+    std::uint64_t ignore = 0;
+};
+
+/// All of a tagged message but its payload.
+struct Envelope {
+    Peer source;
+    Tag tag;
+    std::size_t size = 0;  ///< As sent, even if the receive was too small.
+    std::optional<std::uint32_t> immediate;
+};
+
+/// A message that no receive will match any more. Pass it once to `receive`, `post_receive` or `discard`.
+struct Claim {
+    Envelope envelope;
+    std::uint64_t id = 0;
+};
+
+/// Names a posted receive, for `cancel`. It stays harmless once the receive has ended.
+struct Ticket {
+    std::uint64_t id = 0;
+};
+
+struct ReceiveOptions {
+    /// Filled in when a message matches, and must stay valid until the receive ends.
+    Envelope* envelope = nullptr;
+    Completion completion = {};
+    /// Holds all of the buffer.
+    const Region* region = nullptr;
+};
+
+}  // namespace weft

@@ -1,0 +1,69 @@
+#include "protocol/collectives.hpp"
+
+#include "base/quantity.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::detail {
+
+Collectives::Collectives(const Toolkit& kit)
+    : kit_(kit),
+      inline_limit_(std::min(4 * kibibyte, kit.context.peers.least_body_limit() - wire::record_header_size -
+                                               sizeof(wire::ParcelHead) - sizeof(Ballot))) {
+    add_group(kit.context.groups.job());
+}
+
+void Collectives::add_group(const std::shared_ptr<const Roster>& roster) {
+    groups_.try_emplace(roster->id, kit_, roster, inline_limit_);
+}
+
+void Collectives::remove_group(GroupId group) {
+    if (!running_.contains(groups_.at(group))) groups_.erase(group);
+}
+
+Status Collectives::post(GroupId group, Assignment assignment, const Completion& completion, Origin origin) {
+    if (Status status = kit_.context.check_open(origin); !status.done()) return status;
+    if (Status status = Notifier::check(completion); !status.done()) return status;
+    Collective& collective = groups_.at(group);
+    if (Status status = collective.post(std::move(assignment), completion); status.failed()) return status;
+    ++kit_.context.statistics.collectives;
+    running_.add_once(collective);
+    collective.advance(std::nullopt);
+    kit_.control.push();
+    return Code::pending;
+}
+
+bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered) {
+    const std::optional<wire::ParcelHead> head = wire::take<wire::ParcelHead>(item);
+    if (!head || (offered && item.size() != sizeof(wire::Extent))) return false;
+    if (const auto found = groups_.find(head->group); found != groups_.end()) {
+        found->second.on_parcel(peer, *head, item, offered);
+    } else {
+        kit_.context.faults.report(failure(Code::invalid_argument, name_of(peer.id),
+                                           " has begun a collective in a group that this worker has destroyed"));
+    }
+    return true;
+}
+
+std::size_t Collectives::advance(const std::optional<Totals>& idle) {
+    std::size_t count = 0;
+    running_.drain([&](Collective& collective) {
+        if (collective.advance(count == 0 ? idle : std::nullopt)) ++count;
+        const GroupId group = collective.roster().id;
+        if (collective.running()) {
+            running_.push_back(collective);
+        } else if (!kit_.context.groups.exists(group)) {
+            groups_.erase(group);
+        }
+    });
+    return count;
+}
+
+void Collectives::abandon(const PeerState* peer, const Status& status) {
+    for (auto& [group, collective] : groups_) {
+        if (peer == nullptr || collective.roster().index_of(peer->index)) collective.abandon(status);
+    }
+}
+
+}  // namespace weft::detail

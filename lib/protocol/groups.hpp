@@ -1,0 +1,75 @@
+#pragma once
+
+#include "transport/transport.hpp"
+
+#include <weft/message.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+namespace weft::detail {
+
+/// 0 is the whole job.
+using GroupId = std::uint16_t;
+
+/// A record names a handler by its group's id above its own.
+constexpr std::uint32_t subject_of(GroupId group, HandlerId handler) noexcept {
+    return std::uint32_t{group} << 16U | handler;
+}
+constexpr GroupId group_of(std::uint32_t subject) noexcept {
+    return static_cast<GroupId>(subject >> 16U);
+}
+constexpr HandlerId handler_of(std::uint32_t subject) noexcept {
+    return static_cast<HandlerId>(subject);
+}
+
+/// The members of a group. The whole job keeps no list, since there a member's index is its worker's.
+struct Roster {
+    Roster(PeerIndex self, std::uint32_t workers) : size(workers), own(self) {}
+    Roster(GroupId group, PeerIndex self, std::vector<PeerIndex> workers);
+
+    [[nodiscard]] PeerIndex member(std::uint32_t index) const noexcept { return id == 0 ? index : members[index]; }
+    [[nodiscard]] std::optional<std::uint32_t> index_of(PeerIndex peer) const noexcept;
+
+    GroupId id = 0;
+    std::uint32_t size;
+    std::uint32_t own = 0;
+    std::vector<PeerIndex> members;
+    std::unordered_map<PeerIndex, std::uint32_t> indices;
+};
+
+/// The groups that this worker's program holds.
+class Groups {
+public:
+    static constexpr std::uint64_t most = 65535;
+
+    Groups(PeerIndex self, std::uint32_t workers) : job_(std::make_shared<const Roster>(self, workers)) {}
+
+    [[nodiscard]] const std::shared_ptr<const Roster>& job() const noexcept { return job_; }
+    [[nodiscard]] bool exists(std::uint32_t id) const noexcept { return id == 0 || dormant_.contains(id); }
+
+    /// Groups are numbered by a count that only rises, so an id comes round again only after all the others.
+    static GroupId id_at(std::uint64_t number) noexcept { return static_cast<GroupId>(number % most + 1); }
+    [[nodiscard]] std::uint64_t next_number() const noexcept { return next_number_; }
+    void take_number(std::uint64_t number) noexcept { next_number_ = number + 1; }
+
+    /// A new group's messages wait until `wake` is called after `hand_over`, so that its handlers can be registered.
+    void add(GroupId id) { dormant_[id] = true; }
+    void hand_over(GroupId id) { waking_.push_back(id); }
+    [[nodiscard]] bool has_waking() const noexcept { return !waking_.empty(); }
+    void wake();
+    [[nodiscard]] bool is_dormant(GroupId id) const noexcept;
+
+    void remove(GroupId id) { dormant_.erase(id); }
+
+private:
+    std::shared_ptr<const Roster> job_;
+    std::unordered_map<std::uint32_t, bool> dormant_;
+    std::vector<GroupId> waking_;
+    std::uint64_t next_number_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,212 @@
+#include "protocol/tag_receives.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace weft::detail {
+
+Pattern TagReceives::pattern_of(const Roster& group, const Match& match) {
+    const PeerState* const source = match.source ? kit_.context.find_member(group, *match.source) : nullptr;
+    if (match.source && source == nullptr) kit_.context.no_member(*match.source).throw_if_failed();
+    return {match.tag.value & ~match.ignore, match.ignore, source != nullptr ? source->index : Pattern::any_source,
+            group.id};
+}
+
+TagReceives::Held& TagReceives::claimed(const Roster& group, const Claim& claim) {
+    Held* const held = held_.find(claim.id);
+    if (held == nullptr || !held->claimed || held->pattern.group != group.id) {
+        fail(Code::invalid_argument, "the claim has been used already, or is not this group's");
+    }
+    return *held;
+}
+
+TagReceives::Posted& TagReceives::accept(std::span<std::byte> buffer, const ReceiveOptions& options, Origin origin) {
+    kit_.context.check_open(origin).throw_if_failed();
+    if (!Notifier::wanted(options.completion)) Notifier::missing("a receive").throw_if_failed();
+    Notifier::check(options.completion).throw_if_failed();
+    kit_.regions.check(options.region, buffer).throw_if_failed();
+    Posted& receive = posted_.create();
+    receive.buffer = buffer;
+    receive.envelope = options.envelope;
+    receive.region = Regions::use(options.region);
+    receive.notifier = Notifier(options.completion);
+    return receive;
+}
+
+Ticket TagReceives::post(const Roster& group, const Match& match, std::span<std::byte> buffer,
+                         const ReceiveOptions& options, Origin origin) {
+    const Pattern pattern = pattern_of(group, match);
+    Held* const held = static_cast<Held*>(matcher_.message_for(pattern));
+    if (held == nullptr && match.source) kit_.context.peers.at(pattern.source).failure.throw_if_failed();
+    Posted& receive = accept(buffer, options, origin);
+    const Ticket ticket{receive.id};
+    if (held != nullptr) {
+        deliver_held(*held, receive);
+    } else {
+        receive.pattern = pattern;
+        matcher_.post(receive);
+    }
+    return ticket;
+}
+
+void TagReceives::post(const Roster& group, const Claim& claim, std::span<std::byte> buffer,
+                       const ReceiveOptions& options, Origin origin) {
+    Held& held = claimed(group, claim);
+    deliver_held(held, accept(buffer, options, origin));
+}
+
+bool TagReceives::cancel(Ticket ticket) {
+    Posted* const receive = posted_.find(ticket.id);
+    if (receive == nullptr || receive->matched) return false;
+    end(*receive, Code::cancelled);
+    return true;
+}
+
+std::optional<Envelope> TagReceives::peek(const Roster& group, const Match& match) {
+    const Held* const held = static_cast<Held*>(matcher_.message_for(pattern_of(group, match)));
+    return held != nullptr ? std::optional(held->arrival.envelope()) : std::nullopt;
+}
+
+std::optional<Claim> TagReceives::claim(const Roster& group, const Match& match) {
+    Held* const held = static_cast<Held*>(matcher_.message_for(pattern_of(group, match)));
+    if (held == nullptr) return std::nullopt;
+    matcher_.remove(*held);
+    held->claimed = true;
+    return Claim{held->arrival.envelope(), held->id};
+}
+
+void TagReceives::discard(const Roster& group, const Claim& claim) {
+    Held& held = claimed(group, claim);
+    drop(held.arrival, {});
+    forget(held);
+}
+
+bool TagReceives::serve(PeerState& peer, const wire::Record& record) {
+    Bytes data = record.first_item();
+    const std::optional<wire::TagHead> head = wire::take<wire::TagHead>(data);
+    const Arrival arrival{&peer, head.value_or(wire::TagHead{}), record.header.kind == wire::Kind::tagged_offer, data};
+    if (!head || (arrival.offered && data.size() != sizeof(wire::Extent)) || !peer.tag_receives.admit(arrival.cost())) {
+        return false;
+    }
+    if (!kit_.context.groups.exists(record.header.subject)) [[unlikely]] {
+        kit_.context.faults.report(failure(Code::unmatched, "dropped a message with tag ", head->tag, " from ",
+                                           name_of(peer.id), ": its group has been destroyed"));
+        drop(arrival, Code::unmatched);
+        return true;
+    }
+    const Pattern pattern{head->tag, 0, peer.index, static_cast<GroupId>(record.header.subject)};
+    if (auto* const receive = static_cast<Posted*>(matcher_.receive_for(pattern))) {
+        matcher_.remove(*receive);
+        deliver(arrival, *receive);
+    } else if (kit_.context.stage == Stage::closing &&
+               kit_.context.statistics.tagged_held_bytes > kit_.context.limits.tag_budget) {
+        ++dropped_;
+        drop(arrival, Code::unmatched);
+    } else {
+        hold(pattern, arrival);
+    }
+    return true;
+}
+
+void TagReceives::hold(const Pattern& pattern, const Arrival& arrival) {
+    Held& held = held_.create();
+    held.pattern = pattern;
+    held.data.assign(arrival.data.begin(), arrival.data.end());
+    held.arrival = arrival;
+    held.arrival.data = held.data;
+    matcher_.hold(held);
+    ++kit_.context.statistics.tagged_held;
+    kit_.context.statistics.tagged_held_bytes += arrival.cost();
+}
+
+void TagReceives::forget(Held& held) {
+    if (!held.claimed) matcher_.remove(held);
+    --kit_.context.statistics.tagged_held;
+    kit_.context.statistics.tagged_held_bytes -= held.arrival.cost();
+    held_.destroy(held);
+}
+
+void TagReceives::deliver_held(Held& held, Posted& receive) {
+    PeerState& peer = *held.arrival.peer;
+    deliver(held.arrival, receive);
+    forget(held);
+    kit_.mover.push(peer);
+}
+
+void TagReceives::deliver(const Arrival& arrival, Posted& receive) {
+    PeerState& peer = *arrival.peer;
+    receive.matched = true;
+    ++kit_.context.statistics.tagged_received;
+    budget_.release(peer, arrival.cost());
+    if (receive.envelope != nullptr) *receive.envelope = arrival.envelope();
+    if (arrival.size() > receive.buffer.size()) [[unlikely]] {
+        receive.outcome =
+            failure(Code::truncated, "a message of ", arrival.size(), " bytes with tag ", arrival.head.tag, " from ",
+                    name_of(peer.id), " was truncated: its receive has room for ", receive.buffer.size());
+    }
+    const std::span<std::byte> into = receive.buffer.first(std::min(arrival.size(), receive.buffer.size()));
+    if (!arrival.offered) {
+        std::copy_n(arrival.data.begin(), into.size(), into.begin());
+        end(receive, {});
+        return;
+    }
+    const wire::Extent extent = arrival.extent();
+    kit_.mover.read(peer, FarMemory::in(extent), into, receive.region.share(),
+                    [this, &peer, &receive, transfer = extent.transfer](const Status& status) {
+                        kit_.finish(peer, transfer, status, wire::Mark::counted);
+                        end(receive, status);
+                    });
+}
+
+void TagReceives::drop(const Arrival& arrival, const Status& to_sender) {
+    budget_.release(*arrival.peer, arrival.cost());
+    if (arrival.offered) kit_.finish(*arrival.peer, arrival.extent().transfer, to_sender, wire::Mark::counted);
+}
+
+void TagReceives::end(Posted& receive, const Status& status) {
+    if (!receive.matched) matcher_.remove(receive);
+    receive.region = {};
+    receive.notifier.end(status.failed() ? status : receive.outcome, kit_.callbacks);
+    posted_.destroy(receive);
+}
+
+void TagReceives::remove_group(GroupId group) {
+    posted_.for_each([&](Posted& receive) {
+        if (!receive.matched && receive.pattern.group == group) end(receive, Code::cancelled);
+    });
+    if (const Status status = describe_unmatched(group, 0); status.failed()) kit_.context.faults.report(status);
+    held_.for_each([&](Held& held) {
+        if (held.pattern.group != group) return;
+        drop(held.arrival, Code::unmatched);
+        forget(held);
+    });
+}
+
+// What has arrived can still be received.
+void TagReceives::abandon(PeerState* peer, const Status& status) {
+    posted_.for_each([&](Posted& receive) {
+        if (!receive.matched && (peer == nullptr || receive.pattern.source == peer->index)) end(receive, status);
+    });
+    if (peer != nullptr) budget_.abandon(*peer);
+}
+
+Status TagReceives::unmatched() {
+    return describe_unmatched(std::nullopt, dropped_);
+}
+
+Status TagReceives::describe_unmatched(std::optional<GroupId> group, std::size_t dropped) {
+    std::size_t count = dropped;
+    std::string example;
+    held_.for_each([&](const Held& held) {
+        if (group && held.pattern.group != *group) return;
+        if (count++ != dropped) return;
+        example = concat(", such as ", held.arrival.size(), " bytes with tag ", held.arrival.head.tag, " from ",
+                         name_of(held.arrival.peer->id));
+    });
+    if (count == 0) return {};
+    return failure(Code::unmatched, count, count == 1 ? " tagged message was" : " tagged messages were",
+                   " never received", group ? " in a group that has been destroyed" : "", example);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,103 @@
+#include <weft/worker.hpp>
+
+#include "runtime/posting.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+// The program's collective calls.
+namespace weft {
+
+using detail::Assignment;
+using detail::CallbackScope;
+using detail::fail;
+using detail::Purpose;
+using detail::WorkerCore;
+
+namespace {
+
+void run(WorkerCore& core, const detail::Roster& group, Assignment assignment, const CollectiveOptions& options) {
+    detail::post_or_finish(core, "a collective with no completion", options.completion, [&](const Completion& chosen) {
+        core.use([&](detail::Engine& engine) {
+            engine.collectives()
+                .post(group.id, std::move(assignment), chosen, CallbackScope::origin())
+                .throw_if_failed();
+        });
+    });
+}
+
+/// For the calls that an error may interrupt, since they hold no memory of the caller's.
+void run_resumably(WorkerCore& core, const detail::Roster& group, Assignment assignment,
+                   std::span<std::byte> value = {}) {
+    CallbackScope::forbid("a collective with no completion");
+    assignment.input = value;
+    const std::shared_ptr<WorkerCore::Resumable> call = core.begin_or_resume(group.id, std::move(assignment));
+    detail::wait_alone(core, [&] { return !call->request.status().pending(); }, detail::WaitKind::open);
+    core.end_resumable(group.id);
+    call->request.status().throw_if_failed();
+    std::copy_n(call->value.begin(), value.size(), value.begin());
+}
+
+std::uint32_t root_index(const Group& group, Peer root) {
+    const std::optional<std::uint32_t> index = group.index_of(root);
+    if (!index) fail(Code::invalid_argument, "the root, ", detail::name_of(root), ", is not a member of this group");
+    return *index;
+}
+
+}  // namespace
+
+void Group::barrier(const CollectiveOptions& options) {
+    if (detail::Notifier::wanted(options.completion)) {
+        run(*core_, *roster_, {Purpose::barrier}, options);
+    } else {
+        run_resumably(*core_, *roster_, {Purpose::barrier});
+    }
+}
+
+void Group::broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options) {
+    run(*core_, *roster_,
+        {.purpose = Purpose::broadcast, .root = root_index(*this, root), .input = data, .output = data}, options);
+}
+
+void Group::reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,
+                         std::span<std::byte> result, const CollectiveOptions& options) {
+    const Assignment assignment{
+        root ? Purpose::reduce : Purpose::allreduce, root ? root_index(*this, *root) : 0, {op, number}, values, result};
+    if (!assignment.reduction.is_defined()) {
+        fail(Code::invalid_argument, "there is no ", assignment.reduction.describe());
+    }
+    if ((!root || assignment.root == index()) && result.size() != values.size()) {
+        fail(Code::invalid_argument, "a reduction has ", values.size() / number.size, " values, and room for ",
+             result.size() / number.size, " results");
+    }
+    run(*core_, *roster_, assignment, options);
+}
+
+void Group::sum_bytes(detail::Number number, std::span<std::byte> value) {
+    run_resumably(*core_, *roster_, {.purpose = Purpose::allreduce, .reduction = {Reduce::sum, number}}, value);
+}
+
+void Group::allgather(Bytes mine, std::span<std::byte> all, const CollectiveOptions& options) {
+    if (all.size() % size() != 0 || all.size() / size() != mine.size()) {
+        fail(Code::invalid_argument, "an allgather of ", mine.size(), " bytes from each of ", size(),
+             " members has room for ", all.size());
+    }
+    run(*core_, *roster_, {.purpose = Purpose::allgather, .input = mine, .output = all}, options);
+}
+
+void Group::alltoall(std::span<const Bytes> to, std::span<const std::span<std::byte>> from,
+                     const CollectiveOptions& options) {
+    if (to.size() != size() || from.size() != size()) {
+        fail(Code::invalid_argument, "an alltoall has lists of ", to.size(), " and ", from.size(),
+             " buffers, and the group has ", size(), " members");
+    }
+    run(*core_, *roster_,
+        {.purpose = Purpose::alltoall, .to = {to.begin(), to.end()}, .from = {from.begin(), from.end()}}, options);
+}
+
+void Worker::quiesce() {
+    run_resumably(*core_, *roster_, {Purpose::quiesce});
+}
+
+}  // namespace weft

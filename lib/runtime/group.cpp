@@ -1,0 +1,126 @@
+#include <weft/group.hpp>
+
+#include "runtime/posting.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <vector>
+
+// A group's members and handlers, and how one is made.
+namespace weft {
+
+using detail::CallbackScope;
+using detail::Groups;
+using detail::Roster;
+
+namespace {
+
+struct Wish {
+    static constexpr std::uint64_t no_colour = std::uint64_t{1} << 32U;
+    static constexpr std::uint64_t no_number = ~std::uint64_t{0};
+
+    std::uint64_t colour = no_colour;
+    std::int64_t order = 0;
+    std::uint64_t number = 0;  // of a group whose id would be free at this member
+};
+
+/// Gathers the wishes, again and again until all have the same number.
+std::vector<Wish> agree(Group& parent, detail::WorkerCore& core, Wish own) {
+    std::vector<Wish> all(parent.size());
+    const auto by_number = [](const Wish& left, const Wish& right) { return left.number < right.number; };
+    for (std::uint64_t first = Wish::no_number;;) {
+        {
+            const auto lock = core.guard();
+            const std::uint64_t least = std::max(own.number, core.engine().groups().next_number());
+            own.number = core.engine().free_group_number(least).value_or(Wish::no_number);
+        }
+        parent.allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)));
+        const auto [lowest, highest] = std::minmax_element(all.begin(), all.end(), by_number);
+        own.number = highest->number;
+        first = std::min(first, own.number);
+        if (own.number == Wish::no_number || own.number - first > Groups::most) {
+            detail::fail(Code::invalid_argument, "cannot split: the members already hold ", Groups::most, " groups");
+        }
+        if (lowest->number == own.number) return all;
+    }
+}
+
+std::vector<detail::PeerIndex> members_of(const Roster& parent, const std::vector<Wish>& wishes) {
+    std::vector<detail::PeerIndex> members;
+    for (std::uint32_t index = 0; index < parent.size; ++index) {
+        if (wishes[index].colour == wishes[parent.own].colour) members.push_back(index);
+    }
+    std::sort(members.begin(), members.end(), [&](std::uint32_t left, std::uint32_t right) {
+        return std::tie(wishes[left].order, left) < std::tie(wishes[right].order, right);
+    });
+    for (detail::PeerIndex& member : members) member = parent.member(member);
+    return members;
+}
+
+}  // namespace
+
+Group::~Group() {
+    if (core_ != nullptr && prefix_ != 0) core_->remove_group(*this);
+}
+
+Worker& Group::worker() const noexcept {
+    return core_->worker();
+}
+
+std::uint32_t Group::size() const noexcept {
+    return roster_->size;
+}
+
+std::uint32_t Group::index() const noexcept {
+    return roster_->own;
+}
+
+Peer Group::member(std::uint32_t index) const {
+    if (index >= size()) {
+        detail::fail(Code::invalid_argument, "member ", index, " is out of range: the group has ", size());
+    }
+    return core_->engine().peers().peer_at(roster_->member(index));
+}
+
+std::optional<std::uint32_t> Group::index_of(Peer peer) const noexcept {
+    const std::optional<detail::PeerIndex> worker = core_->engine().peers().index_of(peer);
+    return worker ? roster_->index_of(*worker) : std::nullopt;
+}
+
+std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::int64_t order) {
+    CallbackScope::forbid("split()");
+    const std::vector<Wish> wishes = agree(*this, *core_, {colour ? *colour : Wish::no_colour, order});
+    const detail::GroupId id = Groups::id_at(wishes[0].number);
+    std::unique_ptr<Group> group;
+    {
+        const auto lock = core_->guard();
+        core_->engine().groups().take_number(wishes[0].number);
+        if (colour) {
+            group = core_->add_group(
+                std::make_shared<const Roster>(id, roster_->member(index()), members_of(*roster_, wishes)));
+        }
+    }
+    // Nobody may use the group before everybody knows of it.
+    Request everybody;
+    barrier({everybody});
+    detail::finish(*core_, everybody);
+    if (group) {
+        const auto lock = core_->guard();
+        core_->engine().groups().hand_over(id);
+    }
+    return group;
+}
+
+void Group::add_handler(HandlerId id, detail::Shape shape, std::unique_ptr<detail::Handler> handler,
+                        HandlerOptions options) {
+    const auto lock = core_->guard();
+    core_->engine().handlers().add(prefix_ | id, {shape, std::move(handler), std::move(options)});
+}
+
+void Group::remove_handler(HandlerId id) {
+    CallbackScope::forbid("off()");
+    const auto lock = core_->guard();
+    core_->engine().handlers().remove(prefix_ | id);
+}
+
+}  // namespace weft

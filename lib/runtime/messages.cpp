@@ -1,0 +1,167 @@
+#include <weft/group.hpp>
+
+#include "runtime/posting.hpp"
+
+#include <algorithm>
+#include <array>
+
+// The program's calls for active messages, calls and tagged messages.
+namespace weft {
+
+using detail::CallbackScope;
+using detail::Engine;
+using detail::Notifier;
+using detail::Origin;
+using detail::WorkerCore;
+
+namespace {
+
+// Handlers run while a send waits, and may change or free what it was given. So it goes on with a copy, if the payload
+// is small; a large one is read in place in any case.
+template <class Post>
+[[gnu::noinline]] void post_copy(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Post post) {
+    std::array<std::byte, wire::largest_frame_limit> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    Bytes copy;
+    if (const std::size_t size = detail::total_size(parts); size <= core.worker().eager_limit(peer)) {
+        std::byte* next = room.data();
+        for (const Bytes part : parts) next = std::copy(part.begin(), part.end(), next);
+        copy = {room.data(), size};
+        parts = {&copy, 1};
+        options.region = nullptr;
+    }
+    detail::post_patiently(core, peer, [&](Engine& /*engine*/, Origin origin) { return post(parts, options, origin); });
+}
+
+/// Repeats `post(parts, options, origin)` until it is accepted.
+template <class Post>
+void post_payload(WorkerCore& core, Peer peer, Parts parts, const SendOptions& options, Post post) {
+    const Status status = post(parts, options, CallbackScope::origin());
+    if (status.retry()) [[unlikely]] {
+        post_copy(core, peer, parts, options, post);
+    } else {
+        status.throw_if_failed();
+    }
+}
+
+bool must_wait(const Group& group, Peer peer, Parts parts, const SendOptions& options) {
+    if (Notifier::wanted(options.completion) || CallbackScope::origin() == Origin::handler) return false;
+    const auto followed = [](const Buffer& buffer) { return Notifier::wanted(buffer.completion); };
+    if (!options.buffers.empty()) return !std::all_of(options.buffers.begin(), options.buffers.end(), followed);
+    const std::size_t size = detail::total_size(parts);
+    return size > wire::eager_limit(wire::body_limit(wire::least_frame_limit)) &&
+           size > group.worker().eager_limit(peer);
+}
+
+template <class Post>
+void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Post post) {
+    Request request;
+    options.completion = request;
+    post_payload(core, peer, parts, options, post);
+    detail::finish(core, request);
+}
+
+}  // namespace
+
+void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
+    const auto post = [&](Parts payload, const SendOptions& chosen, Origin origin) {
+        return core_->try_send(*roster_, peer, message.id, payload, chosen, origin);
+    };
+    if (must_wait(*this, peer, parts, options)) [[unlikely]] {
+        post_and_finish(*core_, peer, parts, options, post);
+    } else {
+        post_payload(*core_, peer, parts, options, post);
+    }
+}
+
+Status Group::try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
+    return core_->try_send(*roster_, peer, message.id, parts, options, CallbackScope::origin());
+}
+
+void Group::call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
+    detail::post_or_finish(*core_, "a call with no completion", completion, [&](const Completion& chosen) {
+        post_payload(
+            *core_, peer, {&call.argument, 1}, {}, [&](Parts argument, const SendOptions& /*options*/, Origin origin) {
+                const detail::CallBytes current{call.id, argument[0], call.result, call.result_size};
+                return core_->post(
+                    [&](Engine& engine) { return engine.calls().post(*roster_, peer, current, chosen, origin); });
+            });
+    });
+}
+
+Status Group::try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
+    return core_->post(
+        [&](Engine& engine) { return engine.calls().post(*roster_, peer, call, completion, CallbackScope::origin()); });
+}
+
+void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
+    const auto post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
+        return core_->post(
+            [&](Engine& engine) { return engine.tag_sends().post(*roster_, peer, tag, parts[0], chosen, origin); });
+    };
+    if (payload.size() > detail::TagSends::copy_limit && must_wait(*this, peer, {&payload, 1}, options)) {
+        post_and_finish(*core_, peer, {&payload, 1}, options, post);
+    } else {
+        post_payload(*core_, peer, {&payload, 1}, options, post);
+    }
+}
+
+Status Group::try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
+    return core_->post([&](Engine& engine) {
+        return engine.tag_sends().post(*roster_, peer, tag, payload, options, CallbackScope::origin());
+    });
+}
+
+Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const Region* region) {
+    CallbackScope::forbid("receive()");
+    Envelope envelope;
+    Request request;
+    const Ticket ticket = post_receive(match, buffer, {&envelope, request, region});
+    // The error may be why the message will never come.
+    bool interrupted = false;
+    const auto ended = [&] {
+        interrupted = core_->has_fault() && core_->engine().tag_receives().cancel(ticket);
+        return !request.status().pending();
+    };
+    detail::wait_alone(*core_, ended, detail::WaitKind::quiet);
+    if (interrupted) core_->throw_fault();
+    request.status().throw_if_failed();
+    return envelope;
+}
+
+Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const Region* region) {
+    Envelope envelope;
+    detail::post_or_finish(*core_, "receive()", {},
+                           [&](const Completion& chosen) { post_receive(claim, buffer, {&envelope, chosen, region}); });
+    return envelope;
+}
+
+Ticket Group::post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options) {
+    return core_->use([&](Engine& engine) {
+        return engine.tag_receives().post(*roster_, match, buffer, options, CallbackScope::origin());
+    });
+}
+
+void Group::post_receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options) {
+    core_->use(
+        [&](Engine& engine) { engine.tag_receives().post(*roster_, claim, buffer, options, CallbackScope::origin()); });
+}
+
+bool Group::cancel(Ticket ticket) {
+    return core_->use([&](Engine& engine) { return engine.tag_receives().cancel(ticket); });
+}
+
+std::optional<Envelope> Group::peek(const Match& match) const {
+    const auto lock = core_->guard();
+    return core_->engine().tag_receives().peek(*roster_, match);
+}
+
+std::optional<Claim> Group::claim(const Match& match) {
+    const auto lock = core_->guard();
+    return core_->engine().tag_receives().claim(*roster_, match);
+}
+
+void Group::discard(const Claim& claim) {
+    core_->use([&](Engine& engine) { engine.tag_receives().discard(*roster_, claim); });
+}
+
+}  // namespace weft

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "runtime/callback_scope.hpp"
+#include "runtime/waiting.hpp"
+#include "runtime/worker_core.hpp"
+
+#include <string_view>
+
+// How the plain calls are made from those that answer `retry`.
+namespace weft::detail {
+
+template <std::predicate Predicate>
+void wait_alone(WorkerCore& core, Predicate predicate, WaitKind kind) {
+    Worker* const worker = &core.worker();
+    wait_for({&worker, 1}, predicate, Clock::time_point::max(), kind);
+}
+
+[[noreturn]] inline void refuse_in_handler(Peer peer) {
+    fail(Code::backlog_full, "a handler's message to ", name_of(peer),
+         " was not sent: the backlog is full. Use the try_ call and keep surplus work in a queue of your own, or raise "
+         "WEFT_BACKLOG (WEFT_TAG_BUDGET for a tagged message).");
+}
+
+/// Repeats `post(engine, origin)` until it is accepted, and throws if it fails.
+template <class Post>
+void post_patiently(WorkerCore& core, Peer peer, Post post) {
+    const Origin origin = CallbackScope::origin();
+    Status status;
+    const auto answered = [&] {
+        return !(status = core.post([&](Engine& engine) { return post(engine, origin); })).retry();
+    };
+    if (!answered()) [[unlikely]] {
+        if (origin != Origin::outside) refuse_in_handler(peer);
+        wait_alone(core, answered, WaitKind::inside);
+    }
+    status.throw_if_failed();
+}
+
+/// Waits for an operation that holds the caller's memory, so that nothing else can make the call return before it.
+inline void finish(WorkerCore& core, const Request& request) {
+    if (request.status().pending()) wait_alone(core, [&] { return !request.status().pending(); }, WaitKind::quiet);
+    request.status().throw_if_failed();
+}
+
+/// Calls `post(completion)`. If there is none, it passes a request and waits for that.
+template <class Post>
+void post_or_finish(WorkerCore& core, std::string_view call, const Completion& completion, Post post) {
+    if (Notifier::wanted(completion)) {
+        post(completion);
+        return;
+    }
+    CallbackScope::forbid(call);
+    Request request;
+    post(request);
+    finish(core, request);
+}
+
+}  // namespace weft::detail
