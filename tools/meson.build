@@ -35,8 +35,14 @@ weft_info = executable('weft-info', 'info/main.cpp', cpp_args: tool_args, depend
 
 traffic_lib = static_library(
   'traffic',
+  'bench/atomics.cpp',
   'bench/bench.cpp',
   'bench/channel.cpp',
+  'bench/collectives.cpp',
+  'bench/one_sided.cpp',
+  'bench/pattern.cpp',
+  'bench/tagged.cpp',
+  'bench/target.cpp',
   'bench/traffic.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
@@ -56,6 +62,7 @@ weft_bench = executable(
 weft_compare = executable(
   'weft-compare',
   'compare/bare_endpoint.cpp',
+  'compare/comparisons.cpp',
   'compare/main.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep, libfabric_dep],

@@ -22,10 +22,11 @@ public:
     [[nodiscard]] weft::Runtime& runtime() noexcept { return runtime_; }
     [[nodiscard]] weft::Worker& worker() noexcept { return worker_; }
     [[nodiscard]] std::uint32_t rank() const noexcept { return runtime_.rank().value(); }
+    [[nodiscard]] bool own_epoll() const noexcept { return epoll_.open(); }
 
     template <class Predicate>
     void wait_until(Predicate predicate) {
-        if (!epoll_.open()) {
+        if (!own_epoll()) {
             worker_.wait_until(predicate);
             return;
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bench/bench.hpp"
+#include "bench/pattern.hpp"
 
 #include <weft/message.hpp>
 
@@ -40,7 +41,6 @@ public:
     void finish();
 
 private:
-    [[nodiscard]] weft::Bytes payload(weft::Peer source, std::uint64_t number) const noexcept;
     void send_large(weft::Peer peer);
     weft::Placement place(const weft::Offer& offer);
     void check(const weft::Delivery& delivery, weft::Bytes payload);
@@ -49,7 +49,7 @@ private:
     std::size_t size_;
     bool verify_;
     std::optional<bool> large_;  // known at the first send
-    std::vector<std::byte> pattern_;
+    Pattern pattern_;
     std::deque<std::vector<std::byte>> buffers_;
     std::vector<std::byte*> free_buffers_;
     std::uint64_t sent_ = 0;

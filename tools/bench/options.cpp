@@ -31,18 +31,17 @@ CLI::Option* add(CLI::App& app, const std::string& names, const std::string& typ
     throw weft::Error(weft::Code::invalid_argument, reason);
 }
 
-std::vector<std::size_t> read_sizes(const std::string& text) {
-    std::vector<std::size_t> sizes;
-    if (CLI::detail::to_lower(CLI::detail::trim_copy(text)) == "all") {
-        sizes = sizes_between(1, largest_of_all);
-        sizes.insert(sizes.begin(), 0);
-        return sizes;
+void read_sizes(const std::string& text, Options& options) {
+    options.all_sizes = CLI::detail::to_lower(CLI::detail::trim_copy(text)) == "all";
+    if (options.all_sizes) {
+        options.sizes = sizes_between(1, largest_of_all);
+        options.sizes.insert(options.sizes.begin(), 0);
+        return;
     }
     for (const std::string& item : CLI::detail::split(text, ',')) {
-        sizes.push_back(weft::parse_size(item));
-        if (sizes.back() > largest_size) refuse("a size can be at most 1 TiB");
+        options.sizes.push_back(weft::parse_size(item));
+        if (options.sizes.back() > largest_size) refuse("a size can be at most 1 TiB");
     }
-    return sizes;
 }
 
 std::uint64_t read_count(const std::string& text, std::uint64_t least) {
@@ -73,12 +72,14 @@ void declare_options(CLI::App& app, Options& options, const std::vector<std::str
     app.add_option("TEST", options.test, "What to measure")->required()->check(CLI::IsMember(tests));
     add_fabric_options(app, options.runtime.fabric);
     add(app, "-S,--size", "SIZE", "One size, a list (0,8,4k,1m), or all",
-        [&](const std::string& text) { options.sizes = read_sizes(text); });
-    add(app, "-I,--iterations", "N", "Timed round trips, or messages from each sender (default: half a second's worth)",
+        [&](const std::string& text) { read_sizes(text, options); });
+    add(app, "-I,--iterations", "N",
+        "Timed round trips, operations, or messages from each sender (default: half a second's worth)",
         [&](const std::string& text) { options.iterations = read_count(text, 1); });
     add(app, "-w,--warmup", "N", "Iterations before the clock starts (default: a tenth of -I, at most 1000)",
         [&](const std::string& text) { options.warmup = read_count(text, 0); });
-    add(app, "-W,--window", "N", "Wait for a reply after every N messages (default: 64 for bandwidth, else never)",
+    add(app, "-W,--window", "N",
+        "Wait after every N (default: 64 for bandwidth, tagged, put and get, 1 for collectives, else never)",
         [&](const std::string& text) { options.window = read_count(text, 1); });
     add(app, "--delay", "TIME", "How long the receiver's handler takes for each message of a stream, such as 10us",
         [&](const std::string& text) { options.delay = weft::parse_duration(text); });
@@ -88,7 +89,7 @@ void declare_options(CLI::App& app, Options& options, const std::vector<std::str
             options.runtime.settings.wait = waits.at(text);
             options.own_epoll = text == "fd";
         });
-    app.add_flag("-v,--verify", options.verify, "Check every byte that is received");
+    app.add_flag("-v,--verify", options.verify, "Check every byte or value that is received");
     app.add_flag("--json", options.json, "One JSON object a line");
 }
 

@@ -17,6 +17,7 @@ struct Options {
     std::string test;
     weft::Options runtime;
     std::vector<std::size_t> sizes;           // empty: the test's own
+    bool all_sizes = false;                   // those of `sizes` that the test takes
     std::optional<std::uint64_t> iterations;  // empty: as many as take half a second
     std::optional<std::uint64_t> warmup;
     std::optional<std::uint64_t> window;

@@ -37,7 +37,8 @@ void Report::add(const Result& result) {
               {"bytes_per_s", result.messages_per_s * static_cast<double>(result.size)},
               {"max_rss_bytes", result.max_rss_bytes}};
     if (const auto& latency = result.latency) {
-        line.update({{"mean_us", latency->mean_us},
+        line.update({{"latency_iterations", latency->iterations},
+                     {"mean_us", latency->mean_us},
                      {"p50_us", latency->p50_us},
                      {"p99_us", latency->p99_us},
                      {"p999_us", latency->p999_us}});

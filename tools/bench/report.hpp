@@ -8,6 +8,7 @@
 namespace tool::bench {
 
 struct Latency {
+    std::uint64_t iterations = 0;
     double mean_us = 0;
     double p50_us = 0;
     double p99_us = 0;

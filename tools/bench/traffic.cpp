@@ -1,8 +1,9 @@
 #include "bench/traffic.hpp"
 
+#include "bench/operation.hpp"
+
 #include <algorithm>
 #include <thread>
-#include <utility>
 
 namespace tool::bench {
 namespace {
@@ -29,17 +30,12 @@ void PingPong::run(std::uint64_t round_trips, Histogram* histogram) {
     const std::uint32_t rank = bench_.rank();
     if (rank > 1) return;
     const weft::Rank other(1 - rank);
-    Clock::time_point last = histogram != nullptr ? Clock::now() : Clock::time_point();
-    for (std::uint64_t trip = 0; trip < round_trips; ++trip) {
+    repeat(round_trips, histogram, [&] {
         if (rank == 0) channel_.send(other, 1);
         ++expected_;
         bench_.wait_until([this] { return received_ >= expected_; });
         if (rank == 1) channel_.send(other, 1);
-        if (histogram != nullptr) {
-            const Clock::time_point now = Clock::now();
-            histogram->add(now - std::exchange(last, now));
-        }
-    }
+    });
     channel_.finish();
 }
 

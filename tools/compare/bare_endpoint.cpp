@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 
+#include <random>
 #include <stdexcept>
 
 namespace tool::compare {
@@ -22,9 +24,13 @@ void open(Handle& handle, const char* call, Open open_into) {
 
 }  // namespace
 
-BareEndpoint::BareEndpoint(const weft::ProviderInfo& like) {
+BareEndpoint::BareEndpoint(const weft::ProviderInfo& like, Use use) {
     const decltype(info_) hints(fi_allocinfo(), fi_freeinfo);
     hints->caps = FI_MSG;
+    if (use == Use::rma) {
+        hints->caps |= FI_RMA;
+        hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAW;
+    }
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
@@ -37,6 +43,7 @@ BareEndpoint::BareEndpoint(const weft::ProviderInfo& like) {
         entry = entry->next;
     }
     if (entry == nullptr) throw std::runtime_error("libfabric does not offer weft's provider to the bare loop");
+    by_address_ = (entry->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0;
 
     fi_av_attr table{};
     table.type = FI_AV_TABLE;
@@ -53,15 +60,24 @@ BareEndpoint::BareEndpoint(const weft::ProviderInfo& like) {
     for (std::uint64_t& slot : slots_) post(slot);
 }
 
-std::vector<std::byte> BareEndpoint::address() const {
-    std::vector<std::byte> address(256);
+BareEndpoint::Address BareEndpoint::address() const {
+    Address address{};
     std::size_t size = address.size();
     check(fi_getname(&endpoint_->fid, address.data(), &size), "fi_getname");
     return address;
 }
 
-void BareEndpoint::connect(std::span<const std::byte> address) {
+void BareEndpoint::connect(const Address& address) {
     check(fi_av_insert(addresses_.get(), address.data(), 1, &peer_, 0, nullptr), "fi_av_insert");
+}
+
+BareEndpoint::Remote BareEndpoint::expose(std::span<std::byte> memory) {
+    std::random_device random;
+    open(region_, "fi_mr_reg", [&](auto out) {
+        return fi_mr_reg(domain_.get(), memory.data(), memory.size(), FI_REMOTE_READ | FI_REMOTE_WRITE, 0,
+                         std::uniform_int_distribution<std::uint32_t>()(random), 0, out, nullptr);
+    });
+    return {by_address_ ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0, fi_mr_key(region_.get())};
 }
 
 void BareEndpoint::post(std::uint64_t& slot) {
@@ -77,21 +93,48 @@ void BareEndpoint::poll() {
     if (count == -FI_EAGAIN) return;
     check(count, "fi_cq_read");
     for (const fi_cq_entry& entry : std::span(entries).first(static_cast<std::size_t>(count))) {
-        spent_.push_back(static_cast<std::uint64_t*>(entry.op_context));
+        if (entry.op_context == &transfers_) {
+            --transfers_;
+        } else {
+            spent_.push_back(static_cast<std::uint64_t*>(entry.op_context));
+        }
     }
     received_ += spent_.size();
 }
 
+template <class Post>
+void BareEndpoint::until_accepted(const char* call, Post post) {
+    ssize_t result = 0;
+    while ((result = post()) == -FI_EAGAIN) poll();
+    check(result, call);
+}
+
+void BareEndpoint::write(std::span<const std::byte> from, Remote to, std::uint64_t count) {
+    for (transfers_ += count; count != 0; --count) {
+        until_accepted("fi_write", [&] {
+            return fi_write(endpoint_.get(), from.data(), from.size(), nullptr, peer_, to.address, to.key, &transfers_);
+        });
+    }
+}
+
+void BareEndpoint::read(std::span<std::byte> into, Remote from, std::uint64_t count) {
+    for (transfers_ += count; count != 0; --count) {
+        until_accepted("fi_read", [&] {
+            return fi_read(endpoint_.get(), into.data(), into.size(), nullptr, peer_, from.address, from.key,
+                           &transfers_);
+        });
+    }
+    while (transfers_ != 0) poll();
+}
+
 void BareEndpoint::send() {
     const std::uint64_t payload = 0;
-    ssize_t result = 0;
-    while ((result = fi_inject(endpoint_.get(), &payload, sizeof(payload), peer_)) == -FI_EAGAIN) poll();
-    check(result, "fi_inject");
+    until_accepted("fi_inject", [&] { return fi_inject(endpoint_.get(), &payload, sizeof(payload), peer_); });
 }
 
 void BareEndpoint::receive(std::uint64_t count) {
     awaited_ += count;
-    while (received_ < awaited_) poll();
+    while (received_ < awaited_ || transfers_ != 0) poll();
 }
 
 }  // namespace tool::compare

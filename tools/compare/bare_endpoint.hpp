@@ -15,19 +15,38 @@
 
 namespace tool::compare {
 
-/// The fastest plain use of libfabric for 8-byte messages between two processes: inject, receives posted ahead, and a
-/// spin on a completion queue that has no wait object. It shares no code with weft's provider.
+/// The fastest plain use of libfabric between two processes: 8-byte messages by inject, receives posted ahead, RMA with
+/// the default completions, and a spin on a queue that has no wait object. It shares no code with weft's provider.
 class BareEndpoint {
 public:
-    /// Opens the provider and domain that weft is using.
-    explicit BareEndpoint(const weft::ProviderInfo& like);
+    /// An endpoint for messages asks for nothing more, in case RMA or its ordering should slow them.
+    enum class Use : std::uint8_t { messages, rma };
 
-    [[nodiscard]] std::vector<std::byte> address() const;
-    void connect(std::span<const std::byte> address);
+    using Address = std::array<std::byte, 256>;
+
+    struct Remote {
+        std::uint64_t address = 0;
+        std::uint64_t key = 0;
+    };
+
+    /// Opens the provider and domain that weft is using.
+    BareEndpoint(const weft::ProviderInfo& like, Use use);
+
+    [[nodiscard]] Address address() const;
+    void connect(const Address& address);
+
+    /// Lets the peer write and read this memory, in place of any other. It must outlive the endpoint.
+    Remote expose(std::span<std::byte> memory);
+
+    /// Posts `count` at once and does not wait for them. A message that is sent next arrives after their data.
+    void write(std::span<const std::byte> from, Remote to, std::uint64_t count);
+
+    /// Posts `count` at once, and spins until all have their data.
+    void read(std::span<std::byte> into, Remote from, std::uint64_t count);
 
     void send();
 
-    /// Spins until `count` more messages have come.
+    /// Spins until `count` more messages have come, and all writes have ended.
     void receive(std::uint64_t count);
 
 private:
@@ -40,6 +59,8 @@ private:
     template <class Object>
     using Handle = std::unique_ptr<Object, Close>;
 
+    template <class Post>
+    void until_accepted(const char* call, Post post);
     void post(std::uint64_t& slot);
     void poll();
 
@@ -48,10 +69,13 @@ private:
     std::unique_ptr<fi_info, decltype(&fi_freeinfo)> info_{nullptr, fi_freeinfo};
     Handle<fid_fabric> fabric_;
     Handle<fid_domain> domain_;
+    Handle<fid_mr> region_;
     Handle<fid_av> addresses_;
     Handle<fid_cq> completions_;
     Handle<fid_ep> endpoint_;
     fi_addr_t peer_ = FI_ADDR_UNSPEC;
+    bool by_address_ = false;
+    std::uint64_t transfers_ = 0;  // that are pending; its address is their context
     std::uint64_t received_ = 0;
     std::uint64_t awaited_ = 0;
 };
