@@ -19,7 +19,10 @@ TEST_CASE("wrong use ends with status 2 and the cause on standard error") {
         Case{"weft-bench rate -S 8,4q", "\"4q\" is not a size"}, Case{"weft-bench rate -S ''", "-S"},
         Case{"weft-bench rate -I 0", "at least 1"}, Case{"weft-bench rate -I -5", "-5"},
         Case{"weft-bench rate -c $'a\\nb'", "a\\x0ab"}, Case{"weft-bench rate", "two ranks"},
-        Case{"gups --log2-size 99", "usage"}, Case{"uts --geometric 4", "DEPTH"});
+        Case{"weft-bench atomic -S 8,3", "4 or 8 bytes, not 3"}, Case{"weft-bench allreduce -S 6", "a multiple of 4"},
+        Case{"weft-compare speed", "speed"}, Case{"intsort --class B", "S or A"}, Case{"intsort --seed -1", "X must"},
+        Case{"halo --steps", "T must"}, Case{"halo --size 0", "N must"}, Case{"gups --log2-size 99", "usage"},
+        Case{"uts --geometric 4", "DEPTH"});
     const auto outcome = shell(wrong.first);
     CAPTURE(wrong.first);
     CHECK(outcome.status == 2);
@@ -101,8 +104,47 @@ TEST_CASE("each benchmark prints a line of JSON for each size, with its data che
     }
 }
 
-TEST_CASE("the comparison with bare libfabric reports a ratio for latency and for rate") {
-    const auto lines = shell_ok("weft-run -n 2 weft-compare -p tcp --rounds 1 --json").json();
-    REQUIRE(lines.size() == 2);
-    for (const auto& line : lines) CHECK(line["ratio"] == line["weft"].get<double>() / line["bare"].get<double>());
+TEST_CASE("each test of an operation gives latency and rate for each size, checked, in each way of waiting") {
+    struct Case {
+        std::string test;
+        int ranks;
+        std::string flags;
+        std::vector<std::size_t> sizes;
+    };
+    const std::string list = "-S 0,1,4k,100K";
+    const std::vector<std::size_t> listed{0, 1, 4096, 102'400};
+    const Case run =
+        GENERATE_COPY(Case{"tagged", 2, list, listed}, Case{"put", 2, list, listed}, Case{"get", 2, list, listed},
+                      Case{"atomic", 2, "-S all", {4, 8}}, Case{"barrier", 3, "-S 8,16", {0}},
+                      Case{"allreduce", 3, "-S 0,4,100K", {0, 4, 102'400}});
+    const std::string way = GENERATE("spin", "yield -W 7", "sread -W 1 -w 0", "fd -W 1g");
+    // More ranks than cores would spin for a whole time slice at each step.
+    const int ranks = way == "spin" ? 2 : run.ranks;
+    const std::string command = "weft-run -n " + std::to_string(ranks) + " weft-bench " + run.test + " " + run.flags +
+                                " -c " + way + " -p tcp -I 20 -v --json";
+    CAPTURE(command);
+    const auto lines = shell_ok(command).json();
+    REQUIRE(lines.size() == run.sizes.size());
+    for (std::size_t index = 0; index < lines.size(); ++index) {
+        const auto& line = lines[index];
+        CAPTURE(line.dump());
+        CHECK((line["test"] == run.test && line["ranks"] == ranks && line["size"] == run.sizes[index]));
+        CHECK((line["iterations"] == 20 && line["latency_iterations"] == 20 && line["messages_per_s"] > 0));
+        CHECK((line["mean_us"] > 0 && line["p50_us"] > 0 && line["p50_us"] <= line["p999_us"]));
+    }
+}
+
+TEST_CASE("the comparison reports a ratio for each measurement, or for those that are named") {
+    const auto compare = [](const std::string& names) {
+        std::string found;
+        for (const auto& line : shell_ok("weft-run -n 2 weft-compare -p tcp --rounds 1 --json " + names).json()) {
+            CHECK(line["ratio"] > 0);
+            CHECK(line["ratio"] == line["weft"].get<double>() / line["baseline"].get<double>());
+            found += line["test"].get<std::string>() + "/" + line["against"].get<std::string>() + ",";
+        }
+        return found;
+    };
+    CHECK(compare("") ==
+          "latency/fi_inject,rate/fi_inject,tagged/active messages,put/fi_write,get/fi_read,atomic/active messages,");
+    CHECK(compare("atomic") == "atomic/active messages,");
 }

@@ -47,6 +47,29 @@ TEST_CASE("gups and both UTS trees give the known answers on 1 to 8 ranks", "[ex
     check_known_answers(GENERATE(range(1, 9)), GENERATE("", "WEFT_PROGRESS=thread"));
 }
 
+TEST_CASE("intsort gives the known answer for class S on 1 to 5 ranks", "[workloads]") {
+    CHECK_CONTAINS(run(GENERATE(range(1, 6)), "intsort --class S"), "verified=50 checksum=000004a726cabd9f ");
+}
+
+TEST_CASE("intsort gives the known answer for class A on 1 to 5 ranks", "[exhaustive]") {
+    CHECK_CONTAINS(run(GENERATE(range(1, 6)), "intsort --class A"), "verified=50 checksum=29fcc4f973ac802e ");
+}
+
+TEST_CASE("intsort gives one answer for another seed, even one that leaves ranks with no keys", "[workloads][long]") {
+    const std::string sort = "intsort --seed " + std::string(GENERATE("0", "271828183")) + " | cut -d' ' -f1";
+    const std::string alone = run(1, sort);
+    CHECK(alone.starts_with("checksum="));
+    CHECK(run(4, sort) == alone);
+}
+
+TEST_CASE("halo agrees with its serial run", "[workloads]") {
+    using Case = std::pair<int, std::string>;
+    const Case job = GENERATE(Case{1, "halo --size 9 --steps 5"}, Case{2, "env WEFT_RMA=off halo --size 64 --steps 21"},
+                              Case{3, "env WEFT_PROGRESS=thread halo --size 64 --steps 20"}, Case{4, "halo --size 5"});
+    CAPTURE(job.first, job.second);
+    CHECK_CONTAINS(run(job.first, job.second), "differences=0 ");
+}
+
 TEST_CASE("a message of more than 4 GiB arrives with every byte right, by RMA and in frames", "[exhaustive]") {
     if (test::sanitized()) SKIP_TEST("a sanitizer's shadow of 8 GiB does not fit in memory");
     if (std::stoll(shell_ok("awk '/MemAvailable/ {print $2}' /proc/meminfo").output) < 12'000'000) {
@@ -69,6 +92,17 @@ TEST_CASE("ten times the flood on a slow receiver raises no rank's peak memory",
     CAPTURE(flood.first);
     // The slack is for pages of libfabric's own pools, which are touched as they are used.
     CHECK(peak(10 * flood.second) <= peak(flood.second) + 2e6);
+}
+
+TEST_CASE("ten times the iterations raise no benchmark's peak memory", "[exhaustive]") {
+    if (test::sanitized()) SKIP_TEST("a sanitizer's own memory grows");
+    const std::string name = GENERATE("tagged", "put", "get", "atomic", "barrier", "allreduce");
+    const auto peak = [&](const std::string& iterations) {
+        const auto result = shell_ok("weft-run -n 2 weft-bench " + name + " -v --json -I " + iterations);
+        return result.json().at(0)["max_rss_bytes"].get<double>();
+    };
+    CAPTURE(name);
+    CHECK(peak("20000") <= peak("2000") + 2e6);
 }
 
 TEST_CASE("a receiver that is stopped for five seconds gets all of a million messages, in bounded memory",
