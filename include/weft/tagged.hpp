@@ -12,6 +12,10 @@ namespace weft {
 
 class Region;
 
+namespace detail {
+class TagReceives;
+}
+
 struct Tag {
     std::uint64_t value = 0;
     constexpr auto operator<=>(const Tag&) const noexcept = default;
@@ -35,9 +39,13 @@ struct Envelope {
 };
 
 /// A message that no receive will match any more. Pass it once to `receive`, `post_receive` or `discard`.
-struct Claim {
+class Claim {
+public:
     Envelope envelope;
-    std::uint64_t id = 0;
+
+private:
+    friend class detail::TagReceives;
+    std::uint64_t id_ = 0;
 };
 
 /// Names a posted receive, for `cancel`. It stays harmless once the receive has ended.

@@ -127,8 +127,8 @@ public:
 
     /// Waits until every message sent so far has reached its peer, handled or not, and every one-sided operation has
     /// taken effect. Call it before blocking outside weft. The peers must be making progress, so where all are about to
-    /// block, `quiesce()` instead. It does not wait for a tagged payload over the eager limit, which stays here until
-    /// it is received. False if the time ran out.
+    /// block, `quiesce()` instead. It does not wait for a tagged payload that stays here until it is received: one over
+    /// the eager limit, or over half of this worker's share of the receiver's `tag_budget`. False if the time ran out.
     bool flush(Timeout timeout = forever);
 
     // Progress and waiting -------------------------------------------------------------------------------------------

@@ -118,8 +118,9 @@ void Collective::accept(const Step& step, Bytes data, bool offered) {
     const bool ballot = step.kind == Step::Kind::receive_ballot && !offered && data.size() >= sizeof(Ballot);
     if (!ballot && extent.size != step.into.size()) {
         if (offered) finish({});  // the mistake may be this member's, so only it fails
-        end_transfer(failure(Code::wrong_size, name_of(peer.id), " sent ", extent.size,
-                             " bytes in a collective, and this member's buffer for them has ", step.into.size()));
+        failure_ = failure(Code::wrong_size, name_of(peer.id), " sent ", extent.size,
+                           " bytes in a collective, and this member's buffer for them has ", step.into.size());
+        end_transfer({});
     } else if (offered) {
         kit_.mover.read(peer, FarMemory::in(extent), step.into, {}, [this, finish](const Status& status) {
             finish(status);
@@ -131,9 +132,10 @@ void Collective::accept(const Step& step, Bytes data, bool offered) {
     }
 }
 
+// What did not arrive must not be passed on, and the members that wait for it must hear so.
 void Collective::end_transfer(const Status& status) {
     --outstanding_;
-    if (status.failed() && !failure_.failed()) failure_ = status;
+    if (status.failed()) abandon(status);
 }
 
 void Collective::combine(std::uint32_t member, Bytes theirs, std::span<std::byte> ours) const noexcept {
@@ -180,8 +182,17 @@ bool Collective::end_round() {
 }
 
 void Collective::abandon(const Status& status) {
-    if (!broken_.failed()) broken_ = status;
-    if (!failure_.failed()) failure_ = status;
+    if (broken_.failed()) return;
+    broken_ = failure_ = status;
+    // Each member passes it on, so it reaches all that are left in a logarithmic number of rounds.
+    const std::string_view cause = status.message().substr(0, alltoall_inline_limit);
+    for (std::uint32_t distance = 1; distance < roster_->size; distance *= 2) {
+        for (const std::uint32_t step : {distance, roster_->size - distance}) {
+            kit_.control.post(peer_of((roster_->own + step) % roster_->size), wire::Kind::parcel,
+                              wire::ParcelHead{.group = roster_->id}, wire::Mark::counted | wire::Mark::lost,
+                              std::as_bytes(std::span(cause)));
+        }
+    }
     outstanding_ -= expected_.size();
     expected_.clear();
     for (const auto& [key, parcel] : std::exchange(early_, {})) {

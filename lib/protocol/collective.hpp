@@ -36,7 +36,7 @@ public:
     /// Goes as far as it can. `idle` holds this worker's totals if it is idle. True if anything changed.
     bool advance(const std::optional<Totals>& idle);
 
-    /// Fails what is posted and all that follows, once the buffers are free.
+    /// Fails what is posted, once its buffers are free, and all that follows. The other members are told.
     void abandon(const Status& status);
 
     [[nodiscard]] const Roster& roster() const noexcept { return *roster_; }

@@ -34,14 +34,19 @@ Status Collectives::post(GroupId group, Assignment assignment, const Completion&
     return Code::pending;
 }
 
-bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered) {
+bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered, bool lost) {
     const std::optional<wire::ParcelHead> head = wire::take<wire::ParcelHead>(item);
     if (!head || (offered && item.size() != sizeof(wire::Extent))) return false;
-    if (const auto found = groups_.find(head->group); found != groups_.end()) {
-        found->second.on_parcel(peer, *head, item, offered);
-    } else {
+    const auto found = groups_.find(head->group);
+    if (found == groups_.end()) {
+        if (lost) return true;
         kit_.context.faults.report(failure(Code::invalid_argument, name_of(peer.id),
                                            " has begun a collective in a group that this worker has destroyed"));
+    } else if (lost) {
+        found->second.abandon(
+            {Code::peer_failed, printable({reinterpret_cast<const char*>(item.data()), item.size()})});
+    } else {
+        found->second.on_parcel(peer, *head, item, offered);
     }
     return true;
 }

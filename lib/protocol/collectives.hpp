@@ -25,7 +25,7 @@ public:
     Status post(GroupId group, Assignment assignment, const Completion& completion, Origin origin);
 
     /// False if the record is malformed.
-    bool on_parcel(PeerState& peer, Bytes item, bool offered);
+    bool on_parcel(PeerState& peer, Bytes item, bool offered, bool lost);
 
     /// `idle` holds this worker's totals if it is idle. Returns how many changed.
     std::size_t advance(const std::optional<Totals>& idle);

@@ -43,6 +43,7 @@ public:
     [[nodiscard]] static bool piling_up(const PeerState& peer) noexcept { return peer.control.frames > pile; }
 
     /// Whether `piling_up` has ceased to hold for some peer since the last call.
+    [[nodiscard]] bool has_relief() const noexcept { return relieved_; }
     [[nodiscard]] bool take_relief() noexcept { return std::exchange(relieved_, false); }
 
     /// Whether what others wait for has left the provider, and so will arrive even if this worker stops polling.

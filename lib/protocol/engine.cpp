@@ -166,8 +166,8 @@ bool Engine::on_control(PeerState& peer, const wire::Record& record) {
         case wire::Kind::attached: return pass(errands_, &Errands::on_attached);
         case wire::Kind::revoke: return pass(errands_, &Errands::on_revoke);
         case wire::Kind::answer: return pass(errands_, &Errands::on_answer, lost);
-        case wire::Kind::parcel: return collectives_.on_parcel(peer, item, false);
-        case wire::Kind::parcel_offer: return collectives_.on_parcel(peer, item, true);
+        case wire::Kind::parcel: return collectives_.on_parcel(peer, item, false, lost);
+        case wire::Kind::parcel_offer: return collectives_.on_parcel(peer, item, true, lost);
         case wire::Kind::goodbye: farewell_.on_goodbye(peer); return true;
         default: return false;
     }
@@ -227,7 +227,6 @@ void Engine::add_group(const std::shared_ptr<const Roster>& roster) {
 
 void Engine::remove_group(GroupId group) {
     context_.groups.remove(group);
-    handlers_.remove_group(group);
     collectives_.remove_group(group);
     if (!is_shut_down()) tag_receives_.remove_group(group);
     inbox_.resume_stalled();

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace weft::detail {
@@ -58,8 +59,11 @@ public:
 
     /// A new group's messages wait until `wake` is called after `hand_over`, so that its handlers can be registered.
     void add(GroupId id) { dormant_[id] = true; }
-    void hand_over(GroupId id) { waking_.push_back(id); }
-    [[nodiscard]] bool has_waking() const noexcept { return !waking_.empty(); }
+    void make_dormant(GroupId id) noexcept {
+        if (const auto found = dormant_.find(id); found != dormant_.end()) found->second = true;
+    }
+    void hand_over(std::vector<GroupId> ids) noexcept { waking_ = std::move(ids); }
+    [[nodiscard]] const std::vector<GroupId>& waking() const noexcept { return waking_; }
     void wake();
     [[nodiscard]] bool is_dormant(GroupId id) const noexcept;
 

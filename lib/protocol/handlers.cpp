@@ -27,8 +27,9 @@ void Handlers::remove(std::uint32_t subject) {
     const auto entry = std::move((group_of(subject) == 0 ? job_ : groups_[group_of(subject)])[handler_of(subject)]);
 }
 
-void Handlers::remove_group(GroupId group) {
-    if (auto node = groups_.extract(group)) removed_.push_back(std::move(node.mapped()));
+Handlers::Table Handlers::take_group(GroupId group) {
+    auto node = groups_.extract(group);
+    return node ? std::move(node.mapped()) : Table();
 }
 
 const Handlers::Table* Handlers::table_of(GroupId group) const noexcept {

@@ -27,6 +27,8 @@ public:
         HandlerOptions options;
     };
 
+    using Table = std::vector<std::unique_ptr<Entry>>;  // a handler may register another while it runs
+
     /// Where a payload lies, which decides how a handler can keep it.
     struct Home {
         std::optional<std::uint32_t> buffer = {};     // one of the transport's
@@ -42,8 +44,10 @@ public:
     void add(std::uint32_t subject, Entry entry);
     void remove(std::uint32_t subject);
 
-    /// One of them may be running, so they are destroyed only at the end of a turn.
-    void remove_group(GroupId group);
+    Table take_group(GroupId group);
+
+    /// For handlers that have been taken while one of them may be running.
+    void keep_for_turn(Table handlers) { removed_.push_back(std::move(handlers)); }
 
     [[nodiscard]] const Entry* find(std::uint32_t subject) const noexcept {
         const Table* const table = group_of(subject) == 0 ? &job_ : table_of(group_of(subject));
@@ -73,8 +77,6 @@ public:
     }
 
 private:
-    using Table = std::vector<std::unique_ptr<Entry>>;  // a handler may register another while it runs
-
     [[nodiscard]] const Table* table_of(GroupId group) const noexcept;
     [[nodiscard]] Status explain_misfit(std::uint32_t subject, const wire::CallHead* call) const;
 

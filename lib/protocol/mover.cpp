@@ -100,7 +100,7 @@ bool Mover::start_piece(Move& move) {
     ++move.pieces;
     ++peer.mover.pieces;
     if (move.far.rma) ++(move.from != nullptr ? context_.statistics.writes : context_.statistics.reads);
-    if (!status.pending()) end(piece, status);
+    if (!status.pending()) end_rma(piece, status);
     return true;
 }
 
@@ -135,6 +135,13 @@ void Mover::on_chunk(PeerState& peer, const wire::ChunkHead& head, Bytes data, b
     }
     piece->missing -= data.size();
     if (piece->missing == 0) end(*piece, {});
+}
+
+// Some providers lose the frames behind an RMA that fails, so the connection cannot be trusted after one.
+void Mover::end_rma(Piece& piece, const Status& status) {
+    PeerState& peer = *piece.move->peer;
+    if (status.failed()) context_.fail_peer(peer, status.message());
+    end(piece, status.failed() ? peer.failure : status);
 }
 
 void Mover::end(Piece& piece, const Status& status) {

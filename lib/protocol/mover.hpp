@@ -79,7 +79,7 @@ private:
     struct Piece final : Operation {
         Piece(Mover& mover, Move& of, std::size_t length) noexcept
             : owner(&mover), move(&of), offset(of.requested), size(length), missing(length) {}
-        void on_end(const Status& status) override { owner->end(*this, status); }
+        void on_end(const Status& status) override { owner->end_rma(*this, status); }
 
         std::uint64_t id = 0;
         Mover* owner;
@@ -93,6 +93,7 @@ private:
     void enqueue(Move draft);
     bool start_piece(Move& move);
     Status post(const Move& move, Piece& piece);
+    void end_rma(Piece& piece, const Status& status);
     void end(Piece& piece, const Status& status);
     void end_if_over(Move& move);
 

@@ -16,6 +16,11 @@
 namespace weft::detail {
 
 struct RegionState {
+    /// The provider may still hold its descriptor for this worker's own operations.
+    void deregister_if_dropped() noexcept {
+        if (dropped && uses == grants.size()) registration.reset();
+    }
+
     std::span<std::byte> memory;
     Descriptor descriptor;
     std::unique_ptr<Registration> registration;  // null if its data must travel in frames
@@ -55,6 +60,7 @@ private:
     struct Release {
         void operator()(RegionState* region) const noexcept {
             if (--region->uses == 0 && region->closing) region->unused->add_once(*region);
+            region->deregister_if_dropped();
         }
     };
 

@@ -73,9 +73,9 @@ Status Regions::close(RegionState& region, const Completion& completion) {
 
 // A peer's RMA may now fail or cost its connection, which is better than its writing to freed memory.
 void Regions::drop(RegionState& region) {
-    if (region.closed) return;
+    if (region.uses == 0) return;
     region.dropped = true;
-    if (region.uses == region.grants.size()) region.registration.reset();
+    region.deregister_if_dropped();
     context_.faults.report(failure(Code::bad_region, "a region of ", region.memory.size(),
                                    " bytes was destroyed while it was in use, by ", region.grants.size(), " peers and ",
                                    region.uses - region.grants.size(), " operations here. Close it first."));

@@ -14,7 +14,7 @@ Pattern TagReceives::pattern_of(const Roster& group, const Match& match) {
 }
 
 TagReceives::Held& TagReceives::claimed(const Roster& group, const Claim& claim) {
-    Held* const held = held_.find(claim.id);
+    Held* const held = held_.find(claim.id_);
     if (held == nullptr || !held->claimed || held->pattern.group != group.id) {
         fail(Code::invalid_argument, "the claim has been used already, or is not this group's");
     }
@@ -73,7 +73,10 @@ std::optional<Claim> TagReceives::claim(const Roster& group, const Match& match)
     if (held == nullptr) return std::nullopt;
     matcher_.remove(*held);
     held->claimed = true;
-    return Claim{held->arrival.envelope(), held->id};
+    Claim claim;
+    claim.envelope = held->arrival.envelope();
+    claim.id_ = held->id;
+    return claim;
 }
 
 void TagReceives::discard(const Roster& group, const Claim& claim) {
@@ -178,6 +181,19 @@ void TagReceives::remove_group(GroupId group) {
     if (const Status status = describe_unmatched(group, 0); status.failed()) kit_.context.faults.report(status);
     held_.for_each([&](Held& held) {
         if (held.pattern.group != group) return;
+        drop(held.arrival, Code::unmatched);
+        forget(held);
+    });
+}
+
+void TagReceives::cancel_within(const RegionState& region) {
+    posted_.for_each([&](Posted& receive) {
+        if (!receive.matched && receive.region.get() == &region) end(receive, Code::cancelled);
+    });
+}
+
+void TagReceives::give_up() {
+    held_.for_each([&](Held& held) {
         drop(held.arrival, Code::unmatched);
         forget(held);
     });

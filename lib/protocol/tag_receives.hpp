@@ -40,6 +40,12 @@ public:
     /// Cancels the group's receives, and reports the messages that it holds.
     void remove_group(GroupId group);
 
+    /// Cancels the receives that name the region, and that no message has matched.
+    void cancel_within(const RegionState& region);
+
+    /// Lets go the senders that wait for this worker to receive, since it never will.
+    void give_up();
+
     /// Ends the receives that name one peer, or all if it is null.
     void abandon(PeerState* peer, const Status& status);
 

@@ -25,7 +25,7 @@ Status TagSends::post(const Roster& group, Peer destination, Tag tag, Bytes payl
     const wire::TagHead head{tag.value, wire::Immediate::from(options.immediate)};
     const Item item = Item::of(wire::Kind::tagged, group.id, head, {&payload, 1});
     const TagSendCredit& credit = peer->tag_sends.credit;
-    const bool eager = wire::record_header_size + item.size <= peer->body_limit &&
+    const bool eager = payload.size() <= wire::eager_limit(peer->body_limit) &&
                        wire::tag_overhead + payload.size() <= credit.largest();
     Needs needs{.credit = wire::tag_overhead + (eager ? payload.size() : 0)};
     if (!eager) needs.offer = Offers::footprint + (copies(payload.size(), options) ? payload.size() : 0);
@@ -53,8 +53,9 @@ bool TagSends::admits(PeerState& peer, const Needs& needs, Origin origin) {
     auto& sends = peer.tag_sends;
     // As with `has_share`, a peer that receives nothing cannot take it all.
     const std::size_t bytes = needs.offer + needs.record;
+    const bool own_first = sends.charged == 0 && needs.offer <= Offers::footprint + copy_limit;
     const bool room =
-        bytes == 0 || sends.charged == 0 || sends.charged + charged_ + bytes <= kit_.context.limits.tag_budget;
+        bytes == 0 || own_first || charged_ == 0 || sends.charged + charged_ + bytes <= kit_.context.limits.tag_budget;
     const bool held_up = !room || needs.record != 0;
     if (!std::exchange(sends.held_up, held_up) && held_up) ++kit_.context.statistics.tagged_waits;
     if (!room) return false;

@@ -41,10 +41,16 @@ Status RuntimeCore::quiesce_and_part() {
                             [](const auto& call) { return call->request.status().pending(); });
     };
     if (!wait_for(workers, quiesced, deadline, WaitKind::open)) {
-        const Status unmatched =
-            workers_.front()->use([](Engine& engine) { return engine.tag_receives().unmatched(); });
-        return late(concat("some rank has not called close(), or messages are still on their way",
-                           unmatched.failed() ? "; " : "", unmatched.failed() ? unmatched.message() : ""));
+        std::string cause = "some rank has not called close(), or messages are still on their way";
+        for (const auto& core : workers_) {
+            core->use([&](Engine& engine) {
+                if (const Status held = engine.tag_receives().unmatched(); held.failed())
+                    cause += concat("; ", held.message());
+                engine.tag_receives().give_up();
+                engine.push();
+            });
+        }
+        return late(cause);
     }
     for (const auto& core : workers_) core->stop_thread();
     for (const auto& call : calls) {

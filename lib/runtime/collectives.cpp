@@ -20,6 +20,7 @@ namespace {
 void run(WorkerCore& core, const detail::Roster& group, Assignment assignment, const CollectiveOptions& options) {
     detail::post_or_finish(core, "a collective with no completion", options.completion, [&](const Completion& chosen) {
         core.use([&](detail::Engine& engine) {
+            if (CallbackScope::origin() == detail::Origin::outside) core.end_resumable(group.id);
             engine.collectives()
                 .post(group.id, std::move(assignment), chosen, CallbackScope::origin())
                 .throw_if_failed();

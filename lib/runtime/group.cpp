@@ -89,25 +89,34 @@ std::optional<std::uint32_t> Group::index_of(Peer peer) const noexcept {
 
 std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::int64_t order) {
     CallbackScope::forbid("split()");
+    std::vector<detail::GroupId> fresh = core_->engine().groups().waking();
     const std::vector<Wish> wishes = agree(*this, *core_, {colour ? *colour : Wish::no_colour, order});
     const detail::GroupId id = Groups::id_at(wishes[0].number);
     std::unique_ptr<Group> group;
     {
         const auto lock = core_->guard();
         core_->engine().groups().take_number(wishes[0].number);
+        // The groups of the splits just before this one wait again, since their handlers may come after it too.
+        for (const detail::GroupId earlier : fresh) core_->engine().groups().make_dormant(earlier);
         if (colour) {
+            fresh.push_back(id);
             group = core_->add_group(
                 std::make_shared<const Roster>(id, roster_->member(index()), members_of(*roster_, wishes)));
         }
     }
     // Nobody may use the group before everybody knows of it.
     Request everybody;
-    barrier({everybody});
-    detail::finish(*core_, everybody);
-    if (group) {
-        const auto lock = core_->guard();
-        core_->engine().groups().hand_over(id);
+    const auto hand_over = [&] {
+        core_->use([&](detail::Engine& engine) { engine.groups().hand_over(std::move(fresh)); });
+    };
+    try {
+        barrier({everybody});
+        detail::finish(*core_, everybody);
+    } catch (...) {
+        hand_over();
+        throw;
     }
+    hand_over();
     return group;
 }
 

@@ -15,10 +15,10 @@ using detail::WorkerCore;
 
 namespace {
 
-/// Repeats `post(one_sided, origin)` until it is accepted. Outside handlers it first has the descriptor checked, so
-/// that a wrong one is the call's own error.
+/// Repeats `post(one_sided, descriptor, origin)` until it is accepted. Outside handlers it first has the descriptor
+/// checked, so that a wrong one is the call's own error. Handlers run meanwhile, and may move the caller's descriptor.
 template <class Post>
-void post_attached(WorkerCore& core, const Descriptor& descriptor, Post post) {
+void post_attached(WorkerCore& core, const Descriptor descriptor, Post post) {
     Request attached;
     detail::post_patiently(core, descriptor.owner(), [&](Engine& engine, Origin origin) -> Status {
         if (origin == Origin::outside) {
@@ -26,7 +26,7 @@ void post_attached(WorkerCore& core, const Descriptor& descriptor, Post post) {
             if (status.done()) status = engine.one_sided().attach(descriptor, attached, origin);
             if (!status.done()) return status.failed() ? status : Code::retry;
         }
-        return post(engine.one_sided(), origin);
+        return post(engine.one_sided(), descriptor, origin);
     });
 }
 
@@ -84,8 +84,8 @@ void Region::close(const Completion& completion) {
 void Worker::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
     const detail::Roster* const group = core_->group_to_notify(options);
     const auto post = [&](const PutOptions& chosen) {
-        post_attached(*core_, target, [&](detail::OneSided& one_sided, Origin origin) {
-            return one_sided.put(target, segments, chosen, group, origin);
+        post_attached(*core_, target, [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
+            return one_sided.put(region, segments, chosen, group, origin);
         });
     };
     if (Notifier::wanted(options.completion) || Notifier::wanted(options.remote_completion) ||
@@ -106,8 +106,8 @@ Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> seg
 
 void Worker::get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
     detail::post_or_finish(*core_, "a get with no completion", options.completion, [&](const Completion& chosen) {
-        post_attached(*core_, source, [&](detail::OneSided& one_sided, Origin origin) {
-            return one_sided.get(source, segments, {chosen, options.region}, origin);
+        post_attached(*core_, source, [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
+            return one_sided.get(region, segments, {chosen, options.region}, origin);
         });
     });
 }
@@ -125,8 +125,8 @@ bool Worker::append_atomic(const Descriptor& target, std::size_t offset, const d
 void Worker::atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change, void* previous,
                          const Completion& completion) {
     const auto post = [&](const Completion& chosen) {
-        post_attached(*core_, target, [&](detail::OneSided& one_sided, Origin origin) {
-            return one_sided.atomic(target, offset, change, previous, chosen, origin);
+        post_attached(*core_, target, [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
+            return one_sided.atomic(region, offset, change, previous, chosen, origin);
         });
     };
     if (previous == nullptr) {

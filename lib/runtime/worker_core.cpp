@@ -67,11 +67,14 @@ std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const Roster> roste
 }
 
 void WorkerCore::remove_group(Group& group) noexcept {
+    Handlers::Table handlers;  // what they have captured may wait as it is destroyed, so it goes after the lock
     const std::scoped_lock lock(lock_);
     const Handover handover{this};
     groups_.erase(&group);
     resumables_.erase(group.roster_->id);
     engine_.remove_group(group.roster_->id);
+    handlers = engine_.handlers().take_group(group.roster_->id);
+    if (in_turn_) engine_.handlers().keep_for_turn(std::exchange(handlers, {}));
 }
 
 const Roster* WorkerCore::group_to_notify(const PutOptions& options) const noexcept {
@@ -95,6 +98,7 @@ void WorkerCore::close_unattended(RegionState& region) noexcept {
         }
     }
     const std::scoped_lock lock(lock_);
+    engine_.tag_receives().cancel_within(region);
     engine_.regions().drop(region);
 }
 

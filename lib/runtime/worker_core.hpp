@@ -83,7 +83,7 @@ public:
 
     /// Call where the program makes progress. Only its own thread hands groups over, so looking needs no lock.
     void wake_groups() {
-        if (engine_.groups().has_waking()) [[unlikely]] {
+        if (!engine_.groups().waking().empty()) [[unlikely]] {
             use([](Engine& engine) { engine.wake_groups(); });
         }
     }

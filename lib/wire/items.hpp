@@ -26,11 +26,6 @@ struct Immediate {
     }
 };
 
-/// The largest payload that fits a frame's body, after an `Immediate` or a `CallHead`.
-constexpr std::size_t eager_limit(std::size_t body_limit) noexcept {
-    return body_limit - record_header_size - sizeof(Immediate);
-}
-
 struct CallHead {
     std::uint32_t call = 0;
     std::uint32_t result_size = 0;
@@ -130,6 +125,11 @@ struct TagHead {
     std::uint64_t tag = 0;
     Immediate immediate;
 };
+
+/// The largest payload that fits a frame's body, after any of the heads that one can have.
+constexpr std::size_t eager_limit(std::size_t body_limit) noexcept {
+    return body_limit - record_header_size - sizeof(TagHead);
+}
 
 /// What a tagged message takes from its receiver's budget, besides a payload that comes with it.
 inline constexpr std::size_t tag_overhead = 320;

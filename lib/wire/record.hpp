@@ -55,7 +55,7 @@ struct Mark {
     static constexpr std::uint32_t counted = 1;
     /// A call must not return while the provider may still hold it.
     static constexpr std::uint32_t awaited = 2;
-    /// Of a chunk or an answer: the region's memory was gone.
+    /// Of a chunk or an answer: the region's memory was gone. Of a parcel: the group has failed, and its data says why.
     static constexpr std::uint32_t lost = 4;
 };
 

@@ -178,12 +178,12 @@ std::string Catalog::objection(const fi_info& entry) const {
 }
 
 const fi_info& Catalog::entry_for(const std::string& provider) const {
-    const bool by_address = Quirks(provider, fi_version()).uses_sockets;
-    for (const Info* const list : {&ordered_entries_, &entries_}) {
+    const Quirks quirks(provider, fi_version());
+    for (const Info* const list : {quirks.writes_land_first ? &entries_ : &ordered_entries_, &entries_}) {
         const fi_info* best = nullptr;
         for (const fi_info* entry = list->get(); entry != nullptr; entry = entry->next) {
             if (provider_of(*entry) != provider || !objection(*entry).empty()) continue;
-            if (best == nullptr || (by_address && address_cost(*entry) < address_cost(*best))) best = entry;
+            if (best == nullptr || (quirks.uses_sockets && address_cost(*entry) < address_cost(*best))) best = entry;
         }
         if (best != nullptr) return *best;
     }

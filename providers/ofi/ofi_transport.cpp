@@ -148,7 +148,7 @@ Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
 // Where a send may overtake a write, as on efa, the write ends only once it has been delivered.
 Status OfiTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                            Operation& operation) {
-    const bool ordered = (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) != 0;
+    const bool ordered = objects_.quirks.writes_land_first || (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) != 0;
     const iovec local{const_cast<std::byte*>(from.data()), from.size()};  // libfabric has no const iovec
     const fi_rma_iov remote{to.address, from.size(), to.key};
     void* descriptor = descriptor_of(registration);

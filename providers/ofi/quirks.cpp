@@ -31,6 +31,10 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     release_comes_last = shm || efa || (provider == "tcp" && version >= FI_VERSION(1, 20)) ||
                          (provider.ends_with(";ofi_rxm") && since_2);
 
+    // A frame that follows the end of a write finds its data, unasked. Asking shm for that order, or for delivery,
+    // makes every RMA wait for the target to poll, and the target gets no completion that would keep it awake.
+    writes_land_first = shm;
+
     descriptor_always_ready = core == "net";
 }
 

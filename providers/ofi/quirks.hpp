@@ -19,6 +19,7 @@ struct Quirks {
     bool local_shortcut_is_broken = false;
     bool minimum_after_enable = false;
     bool release_comes_last = false;
+    bool writes_land_first = false;
     bool descriptor_always_ready = false;
 };
 

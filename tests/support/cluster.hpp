@@ -63,10 +63,11 @@ public:
 
     /// Gives every engine turns until `done()` holds. False if it never does.
     bool run_until(const std::function<bool()>& done, int rounds = 200'000) {
-        for (; rounds != 0 && !done(); --rounds) {
+        for (; rounds != 0; --rounds) {
+            if (done()) return true;
             for (const auto& engine : engines_) engine->progress({});
         }
-        return done();
+        return false;
     }
 
     /// Runs a collective on every engine. False if any fails, or it never ends.
