@@ -139,6 +139,10 @@ void Member::start() {
     if (mode_ == Mode::handlers) worker.start({.run_handlers = true});
 }
 
+void Member::stop() {
+    if (mode_ == Mode::handlers) worker.stop();
+}
+
 void Member::until(const std::function<bool()>& predicate) {
     if (mode_ != Mode::epoll) {
         EXPECT(worker.wait_until(predicate, patience));

@@ -46,6 +46,9 @@ public:
     /// Call once the handlers are registered.
     void start();
 
+    /// Undoes `start`: until the next one, handlers run only inside this thread's calls.
+    void stop();
+
     /// Waits in the job's mode, and fails after `patience`.
     void until(const std::function<bool()>& predicate);
 

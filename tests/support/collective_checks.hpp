@@ -1,0 +1,101 @@
+#pragma once
+
+#include "support/steps.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <vector>
+
+// Collective calls on patterns, with their results checked.
+namespace test {
+
+using Sizes = std::vector<std::size_t>;
+using Words = std::vector<std::uint64_t>;
+
+// Data travels inline up to 4 KiB, or up to a little less than a small frame.
+inline Sizes collective_sizes(const Member& me) {
+    const std::size_t limit = std::min(4 * kibibyte, me.runtime.provider().frame_limit - 128);
+    return {0, 8, limit - 64, limit, limit + 8, limit + 128, 40'000};
+}
+
+inline Words words_of(std::uint32_t index, std::size_t bytes) {
+    Words words(bytes / 8);
+    fill(std::as_writable_bytes(std::span(words)), index);
+    return words;
+}
+
+inline void check_broadcast(weft::Group& group, std::uint32_t root, std::size_t size) {
+    Memory data = pattern(size, group.index());
+    group.broadcast(group.member(root), data);
+    EXPECT(matches(data, root));
+}
+
+inline void check_reductions(weft::Group& group, std::uint32_t root, std::size_t size) {
+    Words expected(size / 8);
+    for (std::uint32_t index = 0; index < group.size(); ++index) {
+        for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += pattern_word(index, 8 * i);
+    }
+    Words mine = words_of(group.index(), size);
+    Words result(mine.size());
+    group.reduce(group.member(root), weft::Reduce::sum, mine, result);
+    EXPECT(result == (group.index() == root ? expected : Words(mine.size())));
+    group.allreduce(weft::Reduce::sum, mine, result);
+    EXPECT(result == expected && mine == words_of(group.index(), size));
+
+    group.reduce(group.member(root), weft::Reduce::sum, mine,
+                 group.index() == root ? std::span(mine) : std::span(mine).first(0));
+    EXPECT(mine == (group.index() == root ? expected : words_of(group.index(), size)));
+    mine = words_of(group.index(), size);
+    group.allreduce(weft::Reduce::sum, mine, mine);
+    EXPECT(mine == expected);
+}
+
+inline void check_allgather(weft::Group& group, std::size_t each, bool in_place) {
+    Memory all(each * group.size());
+    Memory apart(each);
+    const auto part = [&](std::uint32_t index) { return std::span(all).subspan(index * each, each); };
+    const std::span<std::byte> mine = in_place ? part(group.index()) : std::span(apart);
+    fill(mine, group.index());
+    group.allgather(mine, all);
+    for (std::uint32_t index = 0; index < group.size(); ++index) EXPECT(matches(part(index), index));
+}
+
+/// The buffers of an all-to-all in which the size for each pair of members is one of `sizes`.
+struct Exchange {
+    Exchange(const weft::Group& group, const Sizes& sizes) : index(group.index()) {
+        const auto size_of = [&](std::size_t source, std::size_t to) {
+            return sizes[(3 * source + to) % sizes.size()];
+        };
+        for (std::uint32_t other = 0; other < group.size(); ++other) {
+            to.emplace_back(memory.emplace_back(pattern(size_of(index, other), 100 * index + other)));
+            from.emplace_back(memory.emplace_back(size_of(other, index)));
+        }
+    }
+
+    void check() const {
+        for (std::size_t other = 0; other < from.size(); ++other) EXPECT(matches(from[other], 100 * other + index));
+    }
+
+    std::size_t index;
+    std::deque<Memory> memory;
+    std::vector<weft::Bytes> to;
+    std::vector<std::span<std::byte>> from;
+};
+
+inline void check_every_collective(Member& me, weft::Group& group) {
+    std::uint32_t turn = 0;
+    for (const std::size_t size : collective_sizes(me)) {
+        const std::uint32_t root = turn++ % group.size();
+        check_broadcast(group, root, size + (size == 8 ? 3 : 0));
+        check_reductions(group, root, size);
+        check_allgather(group, size / group.size(), turn % 2 == 0);
+        check_allgather(group, size / group.size() + 1, turn % 2 != 0);
+    }
+    for (const Sizes& sizes : {Sizes{0}, Sizes{256}, Sizes{257}, Sizes{0, 1, 255, 256, 257, 5000, 70'001}}) {
+        const Exchange exchange(group, sizes);
+        group.alltoall(exchange.to, exchange.from);
+        exchange.check();
+    }
+}
+
+}  // namespace test
