@@ -144,7 +144,7 @@ TEST_CASE("frames of exactly a configured limit cross many buffer ends") {
             [&](Member& me) {
                 constexpr weft::Message<weft::Bytes> message{1};
                 const std::size_t eager = me.worker.eager_limit(me.next);
-                EXPECT_EQ(eager, limit - 48);
+                EXPECT_EQ(eager, limit - 56);
                 std::uint32_t count = 0;
                 me.worker.on(message, [&](const Delivery& delivery, weft::Bytes payload) {
                     EXPECT(delivery.immediate() == count && payload.size() == eager && matches(payload, count));
@@ -163,9 +163,9 @@ TEST_CASE("peers with different frame limits and budgets use the smaller") {
         if (rank == 1) options.settings.memory = 48 * kib;
     };
     run_job({.ranks = 3, .adjust = adjust}, [](Member& me) {
-        EXPECT_EQ(me.worker.eager_limit(Rank(1)), kib - 48);
-        EXPECT_EQ(me.worker.eager_limit(Rank(2)), (me.rank == 1 ? kib : 16 * kib) - 48);
-        Streams streams(me, cycle({8, 976, 977, 10'000, 16'336, 8}));
+        EXPECT_EQ(me.worker.eager_limit(Rank(1)), kib - 56);
+        EXPECT_EQ(me.worker.eager_limit(Rank(2)), (me.rank == 1 ? kib : 16 * kib) - 56);
+        Streams streams(me, cycle({8, 968, 969, 10'000, 16'328, 8}));
         me.start();
         for (std::uint32_t to = 0; to < me.size; ++to) streams.send(Rank(to), 60);
         me.runtime.close();
@@ -188,7 +188,7 @@ TEST_CASE("each missing capability is made up for, on one end or on both") {
                               .rma = info.rma,
                               .wait_descriptor = info.wait_descriptor};
         EXPECT(me.rank != 0 || in_use.*feature == false);
-        Streams streams(me, cycle({8, 0, 16'336, 250'000, 77}));
+        Streams streams(me, cycle({8, 0, 16'328, 250'000, 77}));
         me.start();
         streams.send(me.next, 100);
         me.runtime.close();

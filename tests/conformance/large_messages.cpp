@@ -117,7 +117,7 @@ TEST_CASE("a payload too large to copy is refused with the remedy") {
     run_job({.ranks = 1, .settings = {.backlog = 65536}}, [](Member& me) {
         const weft::Status status = me.worker.try_send(me.next, large, pattern(size, 0));
         EXPECT(status.code() == Code::backlog_full);
-        EXPECT_CONTAINS(status.message(), "Give the send a completion");
+        EXPECT_CONTAINS(status.message(), "Give the operation a completion");
         me.runtime.close();
     });
 }
