@@ -63,10 +63,13 @@ conformance = executable(
 unit = executable(
   'unit-tests',
   'protocol/bad_frames.cpp',
+  'protocol/collectives.cpp',
+  'protocol/operations.cpp',
   'protocol/random_traffic.cpp',
   'protocol/startup.cpp',
   'unit/histogram.cpp',
   'unit/layers.cpp',
+  'unit/matcher.cpp',
   'unit/receive_ring.cpp',
   'unit/settings.cpp',
   'unit/wire.cpp',
@@ -105,7 +108,7 @@ foreach short, provider : providers
   endforeach
 endforeach
 
-if not have_tools or examples.keys().length() < 3
+if not have_tools or not examples.has_key('uts')
   warning('The tests of whole jobs are not built. They need the tools and the examples.')
   subdir_done()
 endif
@@ -121,7 +124,10 @@ process = executable(
   override_options: ['optimization=0'],
 )
 
-programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe, examples['hello'], examples['gups'], examples['uts']]
+programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe]
+foreach name, example : examples
+  programs += example
+endforeach
 runs = [['tools', '~[workloads]~[exhaustive]', ['quick'], {}]]
 foreach short : ['tcp', 'rxm', 'shm']
   provider = {'FI_PROVIDER': providers[short]}

@@ -49,6 +49,7 @@ class WEFT_API Region {
 public:
     Region() noexcept = default;
     Region(Region&&) noexcept = default;
+    /// Treats the region that it held as the destructor does.
     Region& operator=(Region&& other) noexcept;
 
     /// Closes a region that is still open, and waits as `close()` does, for at most the `close_timeout` setting. It
@@ -61,7 +62,7 @@ public:
 
     /// Ends once every operation that was accepted for the region, here or at a peer, is over. Later ones fail where
     /// they are posted. Only then may the memory be freed. The peers that have used it must be making progress. With no
-    /// completion the call waits.
+    /// completion the call waits, and does nothing to a region that is empty or closed.
     void close(const Completion& completion = {});
 
 private:

@@ -70,7 +70,8 @@ public:
     [[nodiscard]] Region register_memory(std::span<std::byte> memory, const RegionOptions& options = {});
 
     /// With either completion the source must stay unchanged until that ends. With neither it is the caller's again
-    /// when the call returns: `put` waits for that, and `try_put` or a handler's `put` copies it to the backlog.
+    /// when the call returns: `put` waits for that, and `try_put` or a handler's `put` copies it to the backlog, and
+    /// fails with `backlog_full` if it could never fit.
     void put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
     Status try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
 

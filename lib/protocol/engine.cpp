@@ -63,7 +63,6 @@ std::size_t Engine::follow_up(Turn turn) {
     if (turn.may_call) events += call_program();
     events += push();
     events += advance_collectives();
-    if (turn.ends_burst) outbox_.end_burst();
     return events;
 }
 

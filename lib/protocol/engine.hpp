@@ -48,8 +48,10 @@ public:
         may_call_ = turn.may_call;
         if (turn.ends_burst) outbox_.end_burst();
         const std::size_t events = link_.poll();
-        if (events == 0 && !collectives_.running() && rest(turn.may_call) == Rest::sleep) return 0;
-        return events + follow_up(turn);
+        const bool settled = !collectives_.running() && rest(turn.may_call) == Rest::sleep;
+        const std::size_t more = settled && (events == 0 || !waits_for_events()) ? 0 : follow_up(turn);
+        if (turn.ends_burst) outbox_.end_burst();
+        return events + more;
     }
 
     /// Returns how many frames of messages left, each of which may have made room for a send.
@@ -105,6 +107,12 @@ public:
     [[nodiscard]] Collectives& collectives() noexcept { return collectives_; }
 
 private:
+    /// Whether there is work that cannot go on until something arrives or ends.
+    [[nodiscard]] bool waits_for_events() const noexcept {
+        return !mover_.empty() || errands_.has_unfenced() || flush_waits_ || link_.has_withheld() ||
+               handlers_.has_turn_to_end();
+    }
+
     void on_inbound(const Inbound& frame) override;
     bool serve(PeerState& peer, const wire::Record& record) override;
     bool on_control(PeerState& peer, const wire::Record& record);

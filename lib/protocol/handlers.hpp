@@ -71,6 +71,7 @@ public:
     /// Handles a call. Whatever goes wrong is the reply.
     void answer(PeerState& peer, std::uint32_t subject, const wire::CallHead& call, Batch batch, Home home);
 
+    [[nodiscard]] bool has_turn_to_end() const noexcept { return replied_ || !removed_.empty(); }
     void end_turn() {
         replied_ = false;
         while (!removed_.empty()) std::exchange(removed_, {}).clear();

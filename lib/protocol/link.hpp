@@ -93,6 +93,7 @@ public:
         --awaited_;
     }
     [[nodiscard]] bool has_awaited_frames() const noexcept { return awaited_ != 0; }
+    [[nodiscard]] bool has_withheld() const noexcept { return !withheld_.empty(); }
     [[nodiscard]] bool has_own_frames() const noexcept { return !to_self_.empty(); }
 
 private:

@@ -164,7 +164,8 @@ void TagReceives::deliver(const Arrival& arrival, Posted& receive) {
 
 void TagReceives::drop(const Arrival& arrival, const Status& to_sender) {
     budget_.release(*arrival.peer, arrival.cost());
-    if (arrival.offered) kit_.finish(*arrival.peer, arrival.extent().transfer, to_sender, wire::Mark::counted);
+    if (arrival.offered)
+        kit_.finish(*arrival.peer, arrival.extent().transfer, to_sender, wire::Mark::counted | wire::Mark::awaited);
 }
 
 void TagReceives::end(Posted& receive, const Status& status) {

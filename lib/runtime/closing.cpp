@@ -6,6 +6,33 @@
 #include <algorithm>
 
 namespace weft::detail {
+namespace {
+
+bool have_parted(Workers workers) {
+    return std::all_of(workers.begin(), workers.end(), [](const Worker* worker) {
+        const auto lock = WorkerCore::of(*worker).guard();
+        return WorkerCore::of(*worker).engine().goodbyes_done();
+    });
+}
+
+/// A sender may be blocked until its tagged message is received, so it is told that it never will be. Returns words for
+/// the error.
+std::string refuse_held(Workers workers) {
+    std::string words;
+    for (const Worker* const worker : workers) {
+        WorkerCore::of(*worker).use([&](Engine& engine) {
+            if (const Status held = engine.tag_receives().unmatched(); held.failed())
+                words += concat("; ", held.message());
+            engine.tag_receives().give_up();
+        });
+    }
+    constexpr std::chrono::seconds grace{1};
+    if (!words.empty())
+        wait_for(workers, [&] { return have_parted(workers); }, deadline_after(grace), WaitKind::inside);
+    return words;
+}
+
+}  // namespace
 
 void RuntimeCore::close() {
     CallbackScope::forbid("close()");
@@ -41,16 +68,7 @@ Status RuntimeCore::quiesce_and_part() {
                             [](const auto& call) { return call->request.status().pending(); });
     };
     if (!wait_for(workers, quiesced, deadline, WaitKind::open)) {
-        std::string cause = "some rank has not called close(), or messages are still on their way";
-        for (const auto& core : workers_) {
-            core->use([&](Engine& engine) {
-                if (const Status held = engine.tag_receives().unmatched(); held.failed())
-                    cause += concat("; ", held.message());
-                engine.tag_receives().give_up();
-                engine.push();
-            });
-        }
-        return late(cause);
+        return late("some rank has not called close(), or messages are still on their way" + refuse_held(workers));
     }
     for (const auto& core : workers_) core->stop_thread();
     for (const auto& call : calls) {
@@ -58,11 +76,7 @@ Status RuntimeCore::quiesce_and_part() {
     }
 
     for (const auto& core : workers_) core->engine().say_goodbye();
-    const auto parted = [&] {
-        return std::all_of(workers_.begin(), workers_.end(),
-                           [](const auto& core) { return core->engine().goodbyes_done(); });
-    };
-    if (!wait_for(workers, parted, deadline, WaitKind::inside)) {
+    if (!wait_for(workers, [&] { return have_parted(workers); }, deadline, WaitKind::inside)) {
         return late("every message was handled, but some rank has not said goodbye");
     }
     return {};

@@ -94,7 +94,15 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
     }
     if (generation_of(workers_) != generation) return;
     const timespec timeout{0, std::chrono::nanoseconds(left).count()};
-    ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr);
+    if (ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr) <= 0) return;
+    // A peer's RMA wakes the transport and brings no event. Sleeping again at once would cost the peer a wake-up for
+    // every few packets.
+    const auto transport_woke = [&](const Worker* worker) {
+        const int transport = WorkerCore::of(*worker).transport().descriptor();
+        return std::any_of(descriptors.begin(), descriptors.end(),
+                           [&](const pollfd& each) { return each.fd == transport && each.revents != 0; });
+    };
+    if (std::any_of(workers_.begin(), workers_.end(), transport_woke)) reset();
 }
 
 }  // namespace weft::detail

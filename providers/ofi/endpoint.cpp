@@ -33,7 +33,7 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
                .domain = text_of(entry.domain_attr->name),
                .multi_receive = options.multi_receive && (entry.caps & FI_MULTI_RECV) != 0,
                .cq_data = options.cq_data && entry.domain_attr->cq_data_size >= sizeof(std::uint32_t),
-               .rma = options.rma && (entry.caps & FI_RMA) != 0,
+               .rma = options.rma && (entry.caps & FI_RMA) != 0 && !quirks.rma_crawls(),
                .frame_limit = options.frame_limit,
                .inject_limit = entry.tx_attr->inject_size,
                .rma_limit = entry.ep_attr->max_msg_size} {

@@ -1,8 +1,36 @@
 #include "ofi/quirks.hpp"
 
+#include "base/quantity.hpp"
+
 #include <rdma/fabric.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
 
 namespace weft::detail::ofi {
+namespace {
+
+bool may_copy_across_processes() {
+    const char* const disabled = std::getenv("FI_SHM_DISABLE_CMA");  // NOLINT(concurrency-mt-unsafe)
+    int ptrace_scope = 0;
+    std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> ptrace_scope;
+    // A container's filter may forbid the call outright.
+    char from = 0;
+    char to = 0;
+    const iovec source{&from, 1};
+    const iovec target{&to, 1};
+    return (disabled == nullptr || !read_switch(disabled).value_or(false)) && ptrace_scope == 0 &&
+           process_vm_readv(getpid(), &target, 1, &source, 1, 0) == 1;
+}
+
+}  // namespace
+
+// Otherwise shm serves RMA when the target polls, and tells it nothing. So the target takes itself for idle, and naps.
+bool Quirks::rma_crawls() const {
+    return copies_across_processes && !may_copy_across_processes();
+}
 
 Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     const std::string_view core = provider.substr(0, provider.find(';'));
@@ -34,6 +62,7 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     // A frame that follows the end of a write finds its data, unasked. Asking shm for that order, or for delivery,
     // makes every RMA wait for the target to poll, and the target gets no completion that would keep it awake.
     writes_land_first = shm;
+    copies_across_processes = shm;
 
     descriptor_always_ready = core == "net";
 }

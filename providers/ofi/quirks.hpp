@@ -12,6 +12,9 @@ struct Quirks {
     /// For a provider's full name, and the version of the library that is loaded, not of its headers.
     Quirks(std::string_view provider, std::uint32_t version);
 
+    /// Whether RMA is slower here than frames would be. It looks at the system, so it is not for every entry.
+    [[nodiscard]] bool rma_crawls() const;
+
     bool uses_sockets = false;
     bool one_host_only = false;
     std::size_t most_peers = std::numeric_limits<std::size_t>::max();
@@ -20,6 +23,7 @@ struct Quirks {
     bool minimum_after_enable = false;
     bool release_comes_last = false;
     bool writes_land_first = false;
+    bool copies_across_processes = false;
     bool descriptor_always_ready = false;
 };
 

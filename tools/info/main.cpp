@@ -58,7 +58,7 @@ Json describe(weft::Runtime& runtime) {
              {{"frame_bytes", info.frame_limit},
               {"eager_bytes", runtime.worker().eager_limit(runtime.rank())},
               {"inject_bytes", info.inject_limit},
-              {"read_bytes", info.rma_limit},
+              {"rma_bytes", info.rma_limit},
               {"buffer_bytes", runtime.worker().statistics().buffer_bytes}}}};
 }
 
