@@ -122,7 +122,7 @@ void Errands::begin_put(Errand& errand) {
 }
 
 void Errands::stream(Errand& errand) {
-    PeerState& peer = *errand.attachment->peer;
+    const PeerState& peer = *errand.attachment->peer;
     const std::size_t limit = wire::eager_limit(peer.body_limit);
     const auto wants_more = [&] { return errand.puts_sent < errand.puts.size() && !errand.failure.failed(); };
     while (wants_more() && Outbox::wants_more(peer)) {

@@ -143,9 +143,11 @@ bool Regions::change(const Grant& grant, wire::Use use, const wire::Record& reco
         return true;
     };
     if (record.header.kind == wire::Kind::changes) {
-        bool valid = record.header.size == sizeof(wire::Change);
-        for (Bytes items = record.items; valid && !items.empty();) valid = make(*wire::take<wire::Change>(items));
-        return valid;
+        if (record.header.size != sizeof(wire::Change)) return false;
+        for (std::size_t at = 0; at < record.items.size(); at += sizeof(wire::Change)) {
+            if (!make(wire::load<wire::Change>(&record.items[at]))) return false;
+        }
+        return true;
     }
     const auto exchange = wire::take_all<wire::Exchange>(record.first_item());
     if (exchange) word.expected = exchange->expected;

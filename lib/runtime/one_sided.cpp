@@ -77,7 +77,8 @@ void Region::close(const Completion& completion) {
             CallbackScope::forbid("closing a region in use with no completion");
         if (!waits || !state_->closing) engine.regions().close(*state_, completion).throw_if_failed();
     });
-    const auto closed = [state = state_] { return state->closed.load(); };
+    const std::shared_ptr<const detail::RegionState> state = state_;  // a handler may move this region
+    const auto closed = [&] { return state->closed.load(); };
     if (waits && !closed()) detail::wait_alone(*core_, closed, detail::WaitKind::quiet);
 }
 

@@ -142,19 +142,17 @@ TEST_CASE("frames of exactly a configured limit cross many buffer ends") {
                           .receive_buffer_size = 3 * limit + slack,
                           .cq_data = false}},
             [&](Member& me) {
-                constexpr weft::Message<weft::Bytes> message{1};
+                // A tagged message has the longest head, so at the eager limit it fills its frame.
                 const std::size_t eager = me.worker.eager_limit(me.next);
                 EXPECT_EQ(eager, limit - 56);
-                std::uint32_t count = 0;
-                me.worker.on(message, [&](const Delivery& delivery, weft::Bytes payload) {
-                    EXPECT(delivery.immediate() == count && payload.size() == eager && matches(payload, count));
-                    ++count;
-                });
                 me.start();
-                for (std::uint32_t i = 0; i < 100; ++i) me.worker.send(me.next, message, pattern(eager, i), {i});
+                for (std::uint64_t i = 0; i < 100; ++i) me.worker.send(me.next, weft::Tag{i}, pattern(eager, i));
+                std::vector<std::byte> buffer(eager);
+                for (std::uint64_t i = 0; i < 100; ++i) {
+                    EXPECT(me.worker.receive({me.next, weft::Tag{i}}, buffer).size == eager && matches(buffer, i));
+                }
                 me.runtime.close();
-                EXPECT_EQ(count, 100);
-                EXPECT(me.worker.statistics().large_sent == 0 && me.worker.statistics().buffers_cycled >= 30);
+                EXPECT(me.worker.statistics().reads == 0 && me.worker.statistics().buffers_cycled >= 30);
             });
 }
 

@@ -147,7 +147,7 @@ TEST_CASE("flush returns only once the receiver has taken the messages") {
 
 TEST_CASE("a job too large to divide the budget borrows credit for each frame") {
     run_job({.ranks = 7, .settings = {.memory = 48 * 1024}}, [](Member& me) {
-        Streams streams(me, cycle({8, 976, 8, 8, 500, 5000}));
+        Streams streams(me, cycle({8, 968, 8, 8, 500, 5000}));
         me.start();
         for (int round = 0; round < 20; ++round) {
             for (std::uint32_t to = 0; to < me.size; ++to) streams.send(Rank(to), 3);

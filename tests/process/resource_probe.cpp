@@ -25,6 +25,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr weft::Message<std::uint64_t> number{1};
 constexpr weft::Message<weft::Bytes> raw{2};
+constexpr weft::Message<void> ready{3};
 
 std::atomic<std::uint64_t> allocations = 0;
 
@@ -45,6 +46,14 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
             ++echoes;
         }
     });
+    // Collectives allocate, so the two meet by messages, which come behind all that the other has sent.
+    std::uint64_t arrivals = 0;
+    std::uint64_t meetings = 0;
+    worker.on(ready, [&](weft::Peer /*source*/) { ++arrivals; });
+    const auto meet = [&] {
+        worker.send(other, ready);
+        worker.wait_until([&, due = ++meetings] { return arrivals >= due; });
+    };
     weft::Counter counter;
     const std::array<std::byte, 100> payload{};
     const auto exercise = [&](std::uint64_t rounds) {
@@ -58,12 +67,14 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
             worker.wait_until([&, before = echoes] { return echoes != before; });
         }
         worker.flush();
-        worker.quiesce();
+        meet();
     };
     exercise(2);  // a peer's state is made on first use
     const std::uint64_t before = allocations;
     exercise(400);
-    const std::uint64_t total = worker.sum(allocations - before);
+    const std::uint64_t made = allocations - before;
+    meet();
+    const std::uint64_t total = worker.sum(made);
     if (first) std::printf(R"({"handled":%lu,"allocations":%lu})", handled, total);
 }
 

@@ -43,7 +43,7 @@ public:
             return (from + to) % 3 * std::min<std::size_t>(values[0].size() / 2, 200);
         };
         std::vector<std::vector<Words>> got(size_, std::vector<Words>(size_));
-        REQUIRE(cluster_.run_collective([&](std::size_t member) {
+        const auto assignment_of = [&](std::size_t member) {
             Assignment assignment{Purpose::alltoall};
             for (std::size_t other = 0; other < size_; ++other) {
                 got[member][other].resize(size_for(other, member));
@@ -51,7 +51,8 @@ public:
                 assignment.from.push_back(memory_of(got[member][other]));
             }
             return assignment;
-        }));
+        };
+        REQUIRE(cluster_.run_collective(assignment_of));
         return std::all_of(got.begin(), got.end(), [&](const std::vector<Words>& from) {
             return std::equal(from.begin(), from.end(), values.begin(), [](const Words& part, const Words& whole) {
                 return std::equal(part.begin(), part.end(), whole.begin());

@@ -79,7 +79,7 @@ TEST_CASE(
 
 TEST_CASE("among 60 senders, those whose tagged messages fill the budget keep no other from its receive") {
     constexpr std::uint32_t size = 61;
-    constexpr std::size_t budget = 128 * 1024;
+    constexpr std::size_t budget = std::size_t{128} * 1024;
     sim::Network network(GENERATE(1U, 2U));
     test::Cluster cluster(network, size, {.memory = 48 * 1024, .tag_budget = budget});
     const std::vector<std::byte> small = test::pattern(100, 1);
