@@ -28,8 +28,8 @@ sim_lib = static_library(
   cpp_args: strict_warnings,
 )
 
-# Most of a test's build time is Catch2's, and optimising it gains nothing.
-light = ['optimization=1']
+# Most of a test's build time is Catch2's, and optimising it gains nothing. The files' names for things clash.
+light = ['optimization=1', 'unity=off']
 main_lib = static_library('test-main', 'support/main.cpp', dependencies: internal_dep, override_options: ['optimization=0'])
 support_lib = static_library('test-support', 'support/job.cpp', dependencies: internal_dep, override_options: light)
 test_dep = declare_dependency(link_with: [main_lib, support_lib, sim_lib], dependencies: internal_dep)
@@ -121,7 +121,7 @@ process = executable(
   'process/workloads.cpp',
   'support/shell.cpp',
   dependencies: [test_dep, tool_deps],
-  override_options: ['optimization=0'],
+  override_options: ['optimization=0', 'unity=off'],
 )
 
 programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe]

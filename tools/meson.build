@@ -15,7 +15,9 @@ if not have_tools
 endif
 
 tool_args = strict_warnings + [version_define]
-installed = {'install': true, 'install_rpath': get_option('prefix') / get_option('libdir')}
+# Most of an executable's build time is CLI11's, and under a sanitizer nothing is measured.
+unhurried = get_option('b_sanitize') != 'none' ? ['optimization=0'] : []
+installed = {'override_options': unhurried, 'install': true, 'install_rpath': get_option('prefix') / get_option('libdir')}
 
 weft_run = executable(
   'weft-run',
@@ -28,6 +30,7 @@ weft_run = executable(
   'run/supervisor.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [hwloc_dep],
+  override_options: unhurried,
   install: true,
 )
 
@@ -67,4 +70,5 @@ weft_compare = executable(
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep, libfabric_dep],
   link_with: traffic_lib,
+  override_options: unhurried,
 )

@@ -23,12 +23,12 @@ template <class T, class Op>
 [[gnu::noinline]] void apply_each(const Operands& operands, Op op) noexcept {
     // Unsigned and at least as wide as int, so that integers wrap around.
     using Wide = std::conditional_t<std::is_unsigned_v<T>, std::common_type_t<T, unsigned>, T>;
-    const auto [into, first, second] = operands;
+    const auto [into, lefts, rights] = operands;
     for (std::size_t at = 0; at < into.size(); at += sizeof(T)) {
         T left{};
         T right{};
-        std::memcpy(&left, first + at, sizeof(T));
-        std::memcpy(&right, second + at, sizeof(T));
+        std::memcpy(&left, lefts + at, sizeof(T));
+        std::memcpy(&right, rights + at, sizeof(T));
         const auto result = static_cast<T>(op(Wide{left}, Wide{right}));
         std::memcpy(&into[at], &result, sizeof(T));
     }

@@ -129,9 +129,11 @@ Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const R
 }
 
 Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const Region* region) {
+    CallbackScope::forbid("receive()");
     Envelope envelope;
-    detail::post_or_finish(*core_, "receive()", {},
-                           [&](const Completion& chosen) { post_receive(claim, buffer, {&envelope, chosen, region}); });
+    Request request;
+    post_receive(claim, buffer, {&envelope, request, region});
+    detail::finish(*core_, request);
     return envelope;
 }
 

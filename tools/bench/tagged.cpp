@@ -10,7 +10,7 @@ namespace tool::bench {
 namespace {
 
 constexpr weft::Tag data{1};
-constexpr weft::Tag reply{2};
+constexpr weft::Tag window_done{2};
 
 }  // namespace
 
@@ -77,7 +77,7 @@ void TaggedMessages::stream(std::uint64_t messages) {
 void TaggedMessages::send_windows(std::uint64_t messages) {
     weft::Request replied;
     const auto await_reply = [&] {
-        bench_.worker().post_receive({.source = other_, .tag = reply}, {}, {.completion = replied});
+        bench_.worker().post_receive({.source = other_, .tag = window_done}, {}, {.completion = replied});
         await(bench_, replied);
     };
     in_windows(messages, shape_.window, [&](std::uint64_t length) {
@@ -93,11 +93,11 @@ void TaggedMessages::receive_windows(std::uint64_t messages) {
         std::uint64_t posted = 0;
         const auto post = [&](std::size_t slot, weft::Request& request) {
             post_receive(slot, request);
-            if (++posted == ahead) bench_.worker().send(other_, reply, {});
+            if (++posted == ahead) bench_.worker().send(other_, window_done, {});
         };
         pipeline_.run(length, post, [&](std::size_t slot) { check(slot); });
     });
-    bench_.worker().send(other_, reply, {});
+    bench_.worker().send(other_, window_done, {});
 }
 
 }  // namespace tool::bench

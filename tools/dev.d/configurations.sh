@@ -17,6 +17,8 @@ configure() {
     local folder options=() attempts=('') attempt prefix output status=1
     local sanitized=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS' -Db_lundef=false)
     folder=$(build_folder "$1")
+    # Only the default folder is worked in and linted, so the others can compile many files as one, which is far faster.
+    local unity=(-Dunity=on -Dunity_size=16)
     case $1 in
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
@@ -25,6 +27,7 @@ configure() {
             options=(-Dbuildtype=plain -Doptimization=1 "-Dpkg_config_path=$prefix/share/pkgconfig")
             ;;
     esac
+    [[ $folder == build ]] || options+=("${unity[@]}")
     options+=(-Dtools=enabled -Dexamples=enabled "${@:2}")
     # From then on Ninja keeps the folder up to date.
     if grep -sqxF -e "${options[*]}" "$folder/configured-with"; then return; fi
