@@ -9,3 +9,6 @@ foreach name, needs : {'hello': [], 'gups': [], 'uts': [crypto_dep], 'intsort': 
     examples += {name: executable(name, name + '.cpp', cpp_args: strict_warnings, dependencies: [weft_dep] + needs)}
   endif
 endforeach
+
+subdir('c')
+subdir('mpi')

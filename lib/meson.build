@@ -1,67 +1,22 @@
-lib_sources = files(
-  'base/log.cpp',
-  'base/pages.cpp',
-  'base/quantity.cpp',
-  'base/secrets.cpp',
-  'base/settings.cpp',
-  'base/status.cpp',
-  'base/text.cpp',
-  'bootstrap/exchange.cpp',
-  'bootstrap/launcher.cpp',
-  'protocol/calls.cpp',
-  'protocol/collective.cpp',
-  'protocol/collectives.cpp',
-  'protocol/context.cpp',
-  'protocol/control.cpp',
-  'protocol/engine.cpp',
-  'protocol/errands.cpp',
-  'protocol/faults.cpp',
-  'protocol/frame_store.cpp',
-  'protocol/groups.cpp',
-  'protocol/handlers.cpp',
-  'protocol/inbox.cpp',
-  'protocol/large_receives.cpp',
-  'protocol/large_sends.cpp',
-  'protocol/leases.cpp',
-  'protocol/limits.cpp',
-  'protocol/link.cpp',
-  'protocol/matcher.cpp',
-  'protocol/mover.cpp',
-  'protocol/notifier.cpp',
-  'protocol/offers.cpp',
-  'protocol/one_sided.cpp',
-  'protocol/outbox.cpp',
-  'protocol/peer_table.cpp',
-  'protocol/plan.cpp',
-  'protocol/reduction.cpp',
-  'protocol/regions.cpp',
-  'protocol/tag_receives.cpp',
-  'protocol/tag_sends.cpp',
-  'runtime/closing.cpp',
-  'runtime/collectives.cpp',
-  'runtime/event_descriptor.cpp',
-  'runtime/group.cpp',
-  'runtime/idler.cpp',
-  'runtime/messages.cpp',
-  'runtime/one_sided.cpp',
-  'runtime/progress_thread.cpp',
-  'runtime/runtime.cpp',
-  'runtime/sleepers.cpp',
-  'runtime/startup.cpp',
-  'runtime/waiting.cpp',
-  'runtime/worker.cpp',
-  'runtime/worker_core.cpp',
-  'transport/receive_ring.cpp',
-  'transport/transport.cpp',
-)
+# Each folder adds its sources, and the optional libraries and definitions that they need.
+lib_sources = []
+lib_deps = [libfabric_dep, threads_dep]
+lib_args = []
+subdir('base')
+subdir('transport')
+subdir('protocol')
+subdir('bootstrap')
+subdir('connection')
+subdir('runtime')
+subdir('c')
 
 # The tests link this, to reach what the shared library hides.
 weft_internal = static_library(
   'weft-internal',
   lib_sources + ofi_sources,
   include_directories: [public_includes, internal_includes],
-  cpp_args: strict_warnings + [version_define] + cpp.get_supported_arguments('-fno-semantic-interposition'),
-  dependencies: [libfabric_dep, threads_dep],
+  cpp_args: strict_warnings + lib_args + [version_define] + cpp.get_supported_arguments('-fno-semantic-interposition'),
+  dependencies: lib_deps,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
@@ -69,7 +24,7 @@ weft_internal = static_library(
 weft_lib = library(
   'weft',
   objects: weft_internal.extract_all_objects(recursive: false),
-  dependencies: [libfabric_dep, threads_dep],
+  dependencies: lib_deps,
   version: meson.project_version(),
   install: true,
 )

@@ -114,15 +114,20 @@ if not have_tools or not examples.has_key('uts')
 endif
 
 resource_probe = executable('resource-probe', 'process/resource_probe.cpp', cpp_args: sanitized_define, dependencies: weft_dep)
+shell_lib = static_library('test-shell', 'support/shell.cpp', dependencies: [internal_dep, tool_deps], override_options: ['optimization=0'])
+shell_dep = declare_dependency(link_with: shell_lib, dependencies: [test_dep, tool_deps])
 process = executable(
   'process-tests',
   'process/launcher.cpp',
   'process/tools.cpp',
   'process/workloads.cpp',
-  'support/shell.cpp',
-  dependencies: [test_dep, tool_deps],
+  dependencies: shell_dep,
   override_options: ['optimization=0', 'unity=off'],
 )
+
+subdir('c')
+subdir('launch')
+subdir('bench')
 
 programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe]
 foreach name, example : examples

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/connection.hpp>
 #include <weft/peer.hpp>
 
 #include <chrono>
@@ -40,6 +41,7 @@ struct Settings {
     std::optional<std::size_t> allocation_limit = {};
     std::optional<std::size_t> tag_budget = {};
     std::optional<std::chrono::nanoseconds> close_timeout = {};
+    std::optional<std::string> key = {};
     std::optional<LogLevel> log = {};
     std::optional<bool> multi_receive = {};
     std::optional<bool> cq_data = {};
@@ -67,10 +69,13 @@ struct Job {
 struct Options {
     Settings settings = {};
     Fabric fabric = {};
-    /// Without it the runtime joins the job that `weft-run` started, or else runs alone.
+    /// Without it the runtime joins the job that its launcher started, or else runs alone.
     std::optional<Job> job = {};
     /// Workers in this process, from 1 to 1024 and the same on every rank.
     std::uint16_t workers = 1;
+    /// Let any number of threads use a worker at once. Every call then takes that worker's lock.
+    bool shared_workers = false;
+    Connections connections = {};
 };
 
 }  // namespace weft

@@ -2,11 +2,17 @@
 
 #include <compare>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <utility>
 
 namespace weft {
+
+namespace detail {
+class PeerTable;
+}
 
 /// A process of the job, counted from 0.
 class Rank {
@@ -37,11 +43,23 @@ public:
     [[nodiscard]] constexpr std::uint16_t worker() const noexcept {
         return static_cast<std::uint16_t>(bits_ >> worker_shift);
     }
+
+    /// Whether it is the other end of a connection. Its rank is then a number that no job has.
+    [[nodiscard]] constexpr bool is_connection() const noexcept { return (rank().value() >> serial_bits) == 2; }
+
     constexpr auto operator<=>(const Peer&) const noexcept = default;
 
 private:
+    friend class detail::PeerTable;
+    friend struct std::hash<Peer>;
+    static constexpr int serial_bits = 30;  // of a connection's number, whose higher bits lie above the worker
     static constexpr int worker_shift = 32;
     std::uint64_t bits_ = 0;  // one word, so that the inline send compares peers in one instruction
 };
 
 }  // namespace weft
+
+template <>
+struct std::hash<weft::Peer> {
+    std::size_t operator()(weft::Peer peer) const noexcept { return std::hash<std::uint64_t>()(peer.bits_); }
+};

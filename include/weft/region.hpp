@@ -24,10 +24,11 @@ struct RegionOptions {
     Rights rights = Rights::read_write;
 };
 
-/// Names a region to any worker of the job. It is plain bytes, so it can be a payload. It holds a secret: whoever has
-/// it may use the region.
+/// Names a region to any worker of the job, or that is connected to its owner. It is plain bytes, so it can be a
+/// payload. It holds a secret: whoever has it may use the region.
 class Descriptor {
 public:
+    /// As its own job knows it.
     [[nodiscard]] Peer owner() const noexcept { return owner_; }
     [[nodiscard]] std::size_t size() const noexcept { return size_; }
     [[nodiscard]] Rights rights() const noexcept { return static_cast<Rights>(rights_); }
@@ -36,6 +37,7 @@ public:
 private:
     friend class detail::Regions;
     Peer owner_;
+    std::uint64_t job_ = 0;
     std::uint64_t secret_ = 0;
     std::uint64_t size_ = 0;
     std::uint32_t rights_ = 0;

@@ -33,14 +33,17 @@ public:
     [[nodiscard]] std::uint32_t size() const noexcept;
     [[nodiscard]] const ProviderInfo& provider() const noexcept;
 
+    /// The port of `Connections::listen`, or 0 if this runtime accepts no clients.
+    [[nodiscard]] std::uint16_t port() const noexcept;
+
     /// Lives as long as the runtime. Throws if `index` is not below `Options::workers`.
     [[nodiscard]] Worker& worker(std::uint16_t index = 0);
 
-    /// Ends the job in order, together with the other ranks: refuses sends from outside handlers, quiesces, and
-    /// exchanges goodbyes. It drives every worker of this process, so no other thread may be using one. If that takes
-    /// longer than the `close_timeout` setting, it shuts down all the same and throws. If a handler's exception or an
-    /// error in what arrived is thrown, calling it again resumes it. Tagged messages that were never received are an
-    /// error, `unmatched`, once all is closed.
+    /// Ends the job in order, together with the other ranks: refuses sends from outside handlers, disconnects,
+    /// quiesces, and exchanges goodbyes. It drives every worker of this process, so no other thread may be using one.
+    /// If that takes longer than the `close_timeout` setting, it shuts down all the same and throws. If a handler's
+    /// exception or an error in what arrived is thrown, calling it again resumes it. Tagged messages that were never
+    /// received are an error, `unmatched`, once all is closed.
     void close();
 
 private:

@@ -34,6 +34,7 @@ enum class Code : std::uint8_t {
     peer_failed,       ///< The peer can no longer be reached.
     protocol_error,    ///< A peer sent something malformed.
     transport_error,   ///< The provider or the operating system reported an error.
+    refused,           ///< A client and a server disagree on the key, version or provider, or the server is full.
 };
 
 /// The enumerator's name.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/completion.hpp>
+#include <weft/connection.hpp>
 #include <weft/detail/condition.hpp>
 #include <weft/detail/export.hpp>
 #include <weft/group.hpp>
@@ -19,6 +20,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <type_traits>
 
 namespace weft {
@@ -38,7 +40,8 @@ struct ThreadOptions {
 };
 
 /// An endpoint with its own buffers, and its view of the `Group` of all the job's workers. One thread at a time may use
-/// it, besides its own progress thread.
+/// it, besides its own progress thread. With `Options::shared_workers` any number may, except that `start` and `stop`
+/// need the worker to themselves, and one thread at a time may arm it, split, or call a group's collectives.
 ///
 /// Handlers and callbacks run one at a time, inside the calls that make progress. They may send, but a call that
 /// waits or makes progress throws there. Their exceptions, and errors in what arrives, go to the `on_error` callback;
@@ -55,6 +58,29 @@ public:
 
     /// Takes the errors that belong to no call. It runs where handlers run, under their rules.
     void on_error(std::function<void(std::exception_ptr)> callback);
+
+    // Clients and servers --------------------------------------------------------------------------------------------
+    //
+    // A connection joins this worker to one outside its job. Its `Peer` means something only to this worker, is never
+    // used again, and takes every point-to-point operation. It belongs to no group, and has no part in collectives or
+    // `quiesce`. Once it is leaving, operations from outside handlers fail with `peer_failed`; once it has left, all
+    // do.
+
+    /// Connects to a runtime that listens, and has checked that the fabric reaches it when it ends. It fails with
+    /// `refused` or `timed_out`. With no completion it waits; with one, the peer can be used once that has ended well.
+    /// Looking up a host name blocks either way.
+    Peer connect(std::string_view address, const ConnectOptions& options = {});
+
+    /// Ends a connection in order: all that either end had accepted is delivered and handled first, with the replies of
+    /// handlers. The peer must be making progress. With no completion it waits. A peer that has left is no error.
+    void disconnect(Peer peer, const DisconnectOptions& options = {});
+
+    /// Runs at both ends of each new connection, before the handlers of its messages. `address` is the other end's.
+    void on_join(std::function<void(Peer peer, std::string_view address)> callback);
+
+    /// Runs once for each peer that joined, after the handlers of its messages. The status is `done` if it left in
+    /// order, and says why not otherwise. Without this callback such a failure is an error of the worker.
+    void on_leave(std::function<void(Peer peer, const Status& status)> callback);
 
     // One-sided operations -------------------------------------------------------------------------------------------
     //

@@ -26,6 +26,7 @@ std::string_view to_string(Code code) noexcept {
         case Code::peer_failed: return "peer_failed";
         case Code::protocol_error: return "protocol_error";
         case Code::transport_error: return "transport_error";
+        case Code::refused: return "refused";
     }
     return "unknown";
 }

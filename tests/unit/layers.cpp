@@ -32,7 +32,9 @@ TEST_CASE("includes point one way") {
         {"lib/transport", {"base", "transport"}},
         {"lib/protocol", {"base", "wire", "transport", "protocol"}},
         {"lib/bootstrap", {"base", "wire", "bootstrap"}},
-        {"lib/runtime", {"base", "wire", "transport", "protocol", "bootstrap", "runtime", "ofi"}},
+        {"lib/runtime", {"base", "wire", "transport", "protocol", "bootstrap", "connection", "runtime", "ofi"}},
+        {"lib/connection", {"base", "wire", "transport", "protocol", "connection"}},
+        {"lib/c", {"base", "c"}},
         {"providers/ofi", {"base", "transport", "ofi"}},
         {"providers/sim", {"base", "transport", "sim"}},
         {"tools", {"common", "run", "bench", "compare"}},
@@ -51,7 +53,9 @@ TEST_CASE("includes point one way") {
 TEST_CASE("public headers need only the standard library, and the protocol has no thread, clock or system call") {
     for_each_include("include", [](const std::string& file, const std::string& header) {
         CAPTURE(file, header);
-        CHECK((header.starts_with("<weft/") || !test::contains(header, ".")));
+        const bool of_c = header == "<stdbool.h" || header == "<stddef.h" || header == "<stdint.h";
+        const bool of_mpi = header == "<mpi.h" && test::contains(file, "/mpi.");
+        CHECK((header.starts_with("<weft/") || of_c || of_mpi || !test::contains(header, ".")));
     });
     for_each_include("lib/protocol", [](const std::string& file, const std::string& header) {
         CAPTURE(file, header);

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <weft/completion.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace weft {
+
+/// How a runtime meets processes outside its job. An address is "host:port", where the host is a name, an IPv4 address
+/// or an IPv6 address in brackets.
+struct Connections {
+    /// Accept clients at this address. With no host, as in ":9228", on every interface. Port 0 takes any that is free.
+    std::string listen = {};
+    /// Let `Worker::connect` reach other hosts. Without it, a job on one host keeps the tcp provider on loopback.
+    bool remote = false;
+    /// The connections that each worker may have at once, up to 2^20. Further clients are refused.
+    std::uint32_t limit = 65536;
+};
+
+struct ConnectOptions {
+    /// Which of the server's workers to connect to. With none, they take turns.
+    std::optional<std::uint16_t> worker = 0;
+    /// How long to keep trying, so that the client may start first.
+    std::chrono::nanoseconds timeout = std::chrono::minutes(1);
+    Completion completion = {};
+};
+
+struct DisconnectOptions {
+    /// After this long the connection is cut. Without it, the `close_timeout` setting.
+    std::optional<std::chrono::nanoseconds> timeout = {};
+    Completion completion = {};
+};
+
+}  // namespace weft

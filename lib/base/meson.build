@@ -1,0 +1,9 @@
+lib_sources += files(
+  'log.cpp',
+  'pages.cpp',
+  'quantity.cpp',
+  'secrets.cpp',
+  'settings.cpp',
+  'status.cpp',
+  'text.cpp',
+)

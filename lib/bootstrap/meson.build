@@ -1,0 +1,4 @@
+lib_sources += files(
+  'exchange.cpp',
+  'launcher.cpp',
+)

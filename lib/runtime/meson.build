@@ -1,0 +1,16 @@
+lib_sources += files(
+  'closing.cpp',
+  'collectives.cpp',
+  'event_descriptor.cpp',
+  'group.cpp',
+  'idler.cpp',
+  'messages.cpp',
+  'one_sided.cpp',
+  'progress_thread.cpp',
+  'runtime.cpp',
+  'sleepers.cpp',
+  'startup.cpp',
+  'waiting.cpp',
+  'worker.cpp',
+  'worker_core.cpp',
+)

@@ -1,0 +1,4 @@
+lib_sources += files(
+  'receive_ring.cpp',
+  'transport.cpp',
+)
