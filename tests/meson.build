@@ -34,8 +34,7 @@ main_lib = static_library('test-main', 'support/main.cpp', dependencies: interna
 support_lib = static_library('test-support', 'support/job.cpp', dependencies: internal_dep, override_options: light)
 test_dep = declare_dependency(link_with: [main_lib, support_lib, sim_lib], dependencies: internal_dep)
 
-conformance = executable(
-  'conformance-tests',
+conformance_sources = files(
   'conformance/atomics.cpp',
   'conformance/buffers.cpp',
   'conformance/calls.cpp',
@@ -56,9 +55,9 @@ conformance = executable(
   'conformance/tagged.cpp',
   'conformance/thresholds.cpp',
   'conformance/transport.cpp',
-  dependencies: test_dep,
-  override_options: light,
 )
+subdir('connection')
+conformance = executable('conformance-tests', conformance_sources, dependencies: test_dep, override_options: light)
 
 unit = executable(
   'unit-tests',
