@@ -32,8 +32,13 @@ libfabric_dep = dependency('libfabric', version: '>=1.17', include_type: 'system
 
 subdir('providers')
 subdir('lib')
-install_subdir('include/weft', install_dir: get_option('includedir'))
+subdir('packaging')
 
-subdir('tools')
-subdir('examples')
-subdir('tests')
+# A project that embeds weft gets the library alone, unless it asks for more.
+have_tools = false
+examples = {}
+foreach part : ['tools', 'examples', 'tests']
+  if get_option(part).disable_auto_if(meson.is_subproject()).allowed()
+    subdir(part)
+  endif
+endforeach

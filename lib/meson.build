@@ -18,18 +18,22 @@ weft_internal = static_library(
   cpp_args: strict_warnings + lib_args + [version_define] + cpp.get_supported_arguments('-fno-semantic-interposition'),
   dependencies: lib_deps,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['cpp_std=c++20'],  # whatever a parent project uses
   pic: true,
 )
 
+soversion = 0  # rises when programs that were linked with an earlier release must be built again
+exports = meson.project_source_root() / 'packaging' / 'exports.map'
 weft_lib = library(
   'weft',
   objects: weft_internal.extract_all_objects(recursive: false),
   dependencies: lib_deps,
+  link_args: '-Wl,--version-script=' + exports,
+  link_depends: exports,
   version: meson.project_version(),
+  soversion: soversion,
   install: true,
 )
 
 weft_dep = declare_dependency(link_with: weft_lib, include_directories: public_includes, dependencies: threads_dep)
 meson.override_dependency('weft', weft_dep)
-
-import('pkgconfig').generate(weft_lib, description: 'A portable messaging runtime on libfabric')
