@@ -26,7 +26,7 @@ foreach dep : have_static ? lib_deps : []
   if dep.found() and dep.type_name() == 'pkgconfig'
     name = dep.name()
     private_flags += ['-L' + dep.get_variable('libdir'), '-l' + (name.startswith('lib') ? name.substring(3) : name)]
-  elif dep.found() and dep.type_name() == 'library'
+  elif dep.found() and (dep.type_name() == 'library' or dep.name() == 'dl')
     private_flags += '-l' + dep.name()
   endif
 endforeach

@@ -1,0 +1,3 @@
+project('consumer', 'c', default_options: ['c_std=c99'])
+
+executable('consumer', 'main.c', dependencies: dependency('weft'))

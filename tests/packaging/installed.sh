@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# What this build installs: the library's name and symbols, the headers and the tools.
+# shellcheck source=tests/packaging/common.sh
+source "$(dirname "$0")/common.sh"
+
+installed() {
+    find stage -name "$1" | grep .
+}
+
+installs() {
+    meson install -C "$build_dir" --no-rebuild --quiet --destdir "$scratch/stage"
+    diff -r "$source_dir/include/weft" "$(dirname "$(installed runtime.hpp)")"
+}
+
+find_library() {
+    library=$(installed libweft.so) || skip "this build has no shared library"
+}
+
+has_soname() {
+    find_library
+    [[ $(readelf -d "$library") == *'Library soname: [libweft.so.0]'* && -e $library.0 ]]
+}
+
+exported() {
+    nm --dynamic --defined-only --demangle --format=just-symbols "$library" | sort -u
+}
+
+exports_only_the_api() {
+    find_library
+    exported | sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/\[abi:[^]]*\]//g; s/operator.*//; s/[(<].*//' >names
+    grep -x weft::Runtime::close names
+    diff /dev/null <(grep -vE '^weft(_|::)' names)
+    # Every part of every name is one that the public headers use, and no core is more than declared there.
+    diff /dev/null <(grep 'Core::' names)
+    grep -rohE '\w+' "$source_dir/include/weft" | sort -u >public-words
+    diff /dev/null <(grep -oE '\w+' names | sort -u | comm -23 - public-words)
+}
+
+exports_all_of_the_c_api() {
+    find_library
+    cc -E -P "$source_dir/include/weft/weft.h" -I "$source_dir/include" |
+        grep -oE '\bweft_\w+\(' | tr -d '(' | sort -u >declared
+    exported | grep '^weft_' | diff declared -
+}
+
+shares_the_type_of_errors() {
+    find_library
+    exported | grep -x 'typeinfo for weft::Error'
+}
+
+# compile_alone FIND-TESTS...: the headers that those select, with $more_flags.
+compile_alone() {
+    local flags header headers
+    read -ra flags <<<"${more_flags-} -I$(dirname "$(installed runtime.hpp)")/.."
+    mapfile -t headers < <(find stage -path '*/weft/*' \( -name '*.h' -o -name '*.hpp' \) "$@" -printf '%p\n')
+    ((${#headers[@]} > 0))
+    for header in "${headers[@]}"; do
+        echo "#include <weft/${header##*/weft/}>" >alone
+        c++ -x c++ -std=c++20 "${warnings[@]}" "${flags[@]}" -fsyntax-only alone
+        [[ $header != *.h ]] || cc -x c -std=c99 "${warnings[@]}" "${flags[@]}" -fsyntax-only alone
+    done
+}
+
+mpi_headers_compile_alone() {
+    more_flags=$(pkg-config --cflags mpi-c | sed -E 's/(^| )-I/ -isystem /g') || skip "MPI is not installed"
+    compile_alone -name 'mpi.*'
+}
+
+tools_run() {
+    local info tool
+    info=$(installed weft-info)
+    if [[ $(needed_by "$info") == *libweft* ]]; then
+        [[ $(readelf -d "$info") == *\$ORIGIN* ]] || skip "the tools name the library's folder by its absolute path"
+        [[ $(ldd "$info") == *"libweft.so.0 => $(pwd -P)/stage/"* ]]
+    fi
+    for tool in weft-run weft-info weft-bench; do
+        [[ $("$(installed "$tool")" --version) == "$tool "[0-9]* ]]
+    done
+}
+
+it "the build installs, with every public header" installs
+it "the shared library has a soname" has_soname
+it "the shared library exports only the API" exports_only_the_api
+it "the shared library exports just the C functions that weft.h declares" exports_all_of_the_c_api
+it "the shared library exports the type of its errors" shares_the_type_of_errors
+it "each installed header compiles alone" compile_alone ! -name 'mpi.*'
+it "each installed header for MPI compiles alone" mpi_headers_compile_alone
+it "the installed tools find their library after the prefix has moved" tools_run
+done_testing

@@ -1,0 +1,13 @@
+# These compile weft again, so they come last, when nothing is being timed.
+foreach name : ['source_package', 'git_url', 'installed']
+  test(
+    name.replace('_', '-'),
+    find_program(name + '.sh'),
+    args: [meson.project_source_root(), meson.project_build_root(), meson.project_version()],
+    suite: 'packaging',
+    env: base_env,
+    depends: [weft_lib, weft_run, weft_info, weft_bench],
+    priority: -2,
+    kwargs: common,
+  )
+endforeach

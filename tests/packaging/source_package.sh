@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# From `meson dist` to programs that use both kinds of library, with every optional feature that is found here.
+# shellcheck source=tests/packaging/common.sh
+source "$(dirname "$0")/common.sh"
+
+release=weft-$3
+archive=$scratch/dist/meson-dist/$release.tar.xz
+library_alone=(-Dtools=disabled -Dexamples=disabled -Dtests=disabled)
+
+makes_a_package() {
+    snapshot
+    meson setup dist origin "${library_alone[@]}"
+    meson dist -C dist --no-tests
+    tar -xf "$archive"
+    diff -r --exclude=.git origin "$release"
+}
+
+# The one build in CI that compiles each file on its own, as a user's does.
+installs() {
+    needs git
+    meson setup "$release/build" "$release" --prefix="$scratch/first" -Ddefault_library=both \
+        "${unoptimised[@]}" "${library_alone[@]}"
+    meson install -C "$release/build"
+    cp "$release/examples/gups.cpp" .
+    rm -r "$release"
+    mv first moved
+}
+
+gups_gives_its_answer() {
+    # shellcheck disable=SC2046  # as a user types it
+    g++ -std=c++20 gups.cpp -o gups $(pkg-config --cflags --libs weft)
+    [[ $(job ./gups --log2-size 16) == *checksum=454873e508d2e8f9* ]]
+}
+
+statically() {
+    compiles "$1" static "$(pkg-config --static --cflags --libs weft | sed 's/-lweft/-l:libweft.a/')"
+}
+
+cmake_finds() {
+    rm -rf finder
+    mkdir finder
+    printf 'cmake_minimum_required(VERSION 3.19)\nproject(finder NONE)\nfind_package(weft %s REQUIRED)\n' "$1" \
+        >finder/CMakeLists.txt
+    cmake -G Ninja -S finder -B finder/build -Dweft_DIR="$(find "$scratch/moved" -path '*/cmake/weft')" >&2 &&
+        echo yes || echo no
+}
+
+cmake_checks_the_version() {
+    local version=${release#weft-} request
+    needs git
+    needs cmake
+    for request in "${version%%.*}" "$version EXACT" "0...$version"; do [[ $(cmake_finds "$request") == yes ]]; done
+    for request in "$version.1" "0.0.1 EXACT" "0...<$version"; do [[ $(cmake_finds "$request") == no ]]; done
+}
+
+by_wrap_file() {
+    needs git
+    by_wrap consumer shared "[wrap-file]
+directory = $release
+source_url = file://$archive
+source_filename = $release.tar.xz
+source_hash = $(cut -d ' ' -f 1 "$archive.sha256sum")"
+}
+
+it "meson dist makes a source package that has every file" makes_a_package
+it "the source package installs, and the prefix can be moved" installs
+it "gups builds with g++ and pkg-config alone, and gives its known answer" in_prefix moved gups_gives_its_answer
+it "a C program links the shared library by pkg-config" in_prefix moved by_pkg_config c shared
+it "a C++ program links the static library by pkg-config" in_prefix moved statically c++
+it "a C program links the static library by pkg-config" in_prefix moved statically c
+it "a C++ project gets the shared library and C++20 from CMake" by_cmake moved consumer shared
+it "a C project gets the shared library from CMake" by_cmake moved c-consumer shared
+it "a C project gets the static library from CMake" by_cmake moved c-consumer static weft::static
+it "CMake accepts only the versions that this one serves" cmake_checks_the_version
+it "a C++17 project builds the library alone from a wrap-file" by_wrap_file
+done_testing
