@@ -8,7 +8,9 @@ if not rapidcheck_dep.found()
   subdir_done()
 endif
 
-sanitized_define = '-DWEFT_SANITIZED=@0@'.format((get_option('b_sanitize') != 'none').to_int())
+sanitized = get_option('b_sanitize') != 'none'
+seeks_races = get_option('b_sanitize') == 'thread'
+sanitized_define = '-DWEFT_SANITIZED=@0@'.format(sanitized.to_int())
 internal_dep = declare_dependency(
   include_directories: [public_includes, internal_includes, include_directories('.')],
   compile_args: [
@@ -30,6 +32,8 @@ sim_lib = static_library(
 
 # Most of a test's build time is Catch2's, and optimising it gains nothing. The files' names for things clash.
 light = ['optimization=1', 'unity=off']
+# clang-tidy cannot read GCC's precompiled header, so it must be able to find the text.
+precompiled = {'cpp_pch': 'support/precompiled.hpp', 'include_directories': 'support'}
 main_lib = static_library('test-main', 'support/main.cpp', dependencies: internal_dep, override_options: ['optimization=0'])
 support_lib = static_library('test-support', 'support/job.cpp', dependencies: internal_dep, override_options: light)
 test_dep = declare_dependency(link_with: [main_lib, support_lib, sim_lib], dependencies: internal_dep)
@@ -57,26 +61,32 @@ conformance_sources = files(
   'conformance/transport.cpp',
 )
 subdir('connection')
-conformance = executable('conformance-tests', conformance_sources, dependencies: test_dep, override_options: light)
+conformance = executable('conformance-tests', conformance_sources, dependencies: test_dep, override_options: light, kwargs: precompiled)
 
-unit = executable(
-  'unit-tests',
+one_thread_sources = files(
   'protocol/bad_frames.cpp',
   'protocol/collectives.cpp',
   'protocol/operations.cpp',
   'protocol/random_traffic.cpp',
-  'protocol/startup.cpp',
   'unit/histogram.cpp',
   'unit/layers.cpp',
   'unit/matcher.cpp',
   'unit/receive_ring.cpp',
   'unit/settings.cpp',
   'unit/wire.cpp',
+)
+# ThreadSanitizer has nothing to find in tests that start no thread. These take far longer to build than to run.
+unit = executable(
+  'unit-tests',
+  'protocol/startup.cpp',
+  seeks_races ? [] : one_thread_sources,
   dependencies: [test_dep, rapidcheck_dep],
-  override_options: light,
+  override_options: ['optimization=g', 'unity=off'],
+  kwargs: precompiled,
 )
 
-# Suites: `quick` runs in every configuration, `standard` with it in the main one, and `exhaustive` on request.
+# Suites: `quick` runs in every configuration, `standard` and `packaging` with it in the main one, and `exhaustive` on
+# request. The longest tests start first and those that run alone come last, so that no core waits.
 common = {'protocol': 'tap', 'timeout': 1800}
 base_env = {
   'IPATH_NO_BACKTRACE': '1',
@@ -87,7 +97,9 @@ base_env = {
 }
 
 test('unit', unit, suite: 'quick', env: base_env, kwargs: common)
-test('unit-more-seeds', unit, args: ['random traffic*'], suite: 'exhaustive', env: base_env + {'RC_PARAMS': 'seed=2 max_success=600'}, kwargs: common)
+if not seeks_races
+  test('unit-more-seeds', unit, args: ['random traffic*'], suite: 'exhaustive', env: base_env + {'RC_PARAMS': 'seed=2 max_success=600'}, kwargs: common)
+endif
 
 # On libfabric 1.17 tcp means tcp;ofi_rxm, so the tests in the suite `rxm` only repeat others there.
 providers = {'sim': 'sim', 'tcp': 'tcp', 'rxm': 'tcp;ofi_rxm', 'shm': 'shm'}
@@ -102,6 +114,7 @@ foreach short, provider : providers
       conformance,
       suite: [name in quick ? 'quick' : 'standard', short],
       env: base_env + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
+      priority: {'shm': 0, 'sim': 1}.get(short, 2),
       kwargs: common,
     )
   endforeach
@@ -147,5 +160,11 @@ foreach run : runs
     env.prepend('PATH', meson.project_build_root() / folder)
   endforeach
   # The longer ones measure memory and CPU time, or need gigabytes, so they run alone. A sanitizer skips those cases.
-  test(run[0], process, args: run[1], suite: run[2], env: env, depends: programs, is_parallel: 'quick' in run[2] or get_option('b_sanitize') != 'none', kwargs: common)
+  parallel = 'quick' in run[2] or sanitized
+  priority = parallel ? {'tools': 2}.get(run[0], 0) : -1
+  test(run[0], process, args: run[1], suite: run[2], env: env, depends: programs, is_parallel: parallel, priority: priority, kwargs: common)
 endforeach
+
+if not sanitized
+  subdir('packaging')
+endif

@@ -4,6 +4,7 @@
 passed=0
 failed=0
 skipped=0
+slurm_is_needed=false
 
 report() {
     printf '%d passed, %d failed, %d skipped\n' "$passed" "$failed" "$skipped"
@@ -19,6 +20,11 @@ check() {
         printf 'FAILED: %s\n' "$1"
         failed=$((failed + 1))
     fi
+}
+
+need_slurm() {
+    need_packages "${test_packages[@]}" "${slurm_packages[@]}"
+    slurm_is_needed=true
 }
 
 build_tests() {
@@ -51,49 +57,66 @@ test_suites() {
     passed=$((passed + $(grep -c '^ok ' "$log" || true) - skips))
     skipped=$((skipped + skips))
     failed=$((failed + failures))
-}
-
-# Installs to a scratch folder, then builds and runs a program against that alone.
-check_install() {
-    local root pc status=0
-    root=$(mktemp -d)
-    (
-        meson install -C build --no-rebuild --quiet --destdir "$root" || exit
-        pc=$(find "$root" -name weft.pc)
-        prefix=$root$(pkg-config --variable=prefix "$pc")
-        read -ra flags < <(pkg-config --define-variable=prefix="$prefix" --cflags --libs "$pc")
-        c++ -std=c++20 -Wall -Wextra -Werror examples/hello.cpp -o "$root/hello" "${flags[@]}" || exit
-        export LD_LIBRARY_PATH=${pc%/pkgconfig/*}
-        "$prefix/bin/weft-run" -n 2 "$root/hello" && "$prefix/bin/weft-info" --version && "$prefix/bin/weft-bench" --version
-    ) || status=$?
-    rm -rf "$root"
-    return "$status"
+    if $slurm_is_needed && grep -qiE '^ok .* # SKIP.*(slurm|srun|pmix|\bmpi|namespaces)' "$log"; then
+        echo "FAILED: the tests under launchers must not be skipped here"
+        failed=$((failed + 1))
+    fi
 }
 
 sources() {
-    find include lib providers tools examples tests \( -name '*.cpp' -o -name '*.hpp' \) -print0 | sort -z
+    find include lib providers tools examples tests -regex '.*\.[ch]\(pp\)?' | sort
+}
+
+scripts() {
+    {
+        find tools tests -name '*.sh'
+        grep -rlE '^#!(/usr/bin/env |/bin/)(ba)?sh' .ci tools tests --exclude='*.?pp'
+    } | sort -u
 }
 
 format_sources() {
     need_packages "clang-format-$llvm"
-    sources | xargs -0 "clang-format-$llvm" "$@"
+    sources | xargs -d '\n' "clang-format-$llvm" "$@"
+}
+
+check_scripts() {
+    scripts | xargs -d '\n' shellcheck -x
+}
+
+# Prints the arguments of a run of clang-tidy on each line.
+tidy_runs() {
+    local file
+    while read -r file; do
+        case $file in
+            # Programs outside the build, which see only the public headers.
+            tests/packaging/*.c) echo "$file -- -std=c99 -Iinclude" ;;
+            tests/packaging/*.cpp) echo "$file -- -std=c++20 -Iinclude" ;;
+            *.c | *.cpp) if is_built "$file"; then echo "-p build $file"; fi ;;
+        esac
+    done < <(sources)
+}
+
+is_built() {
+    grep -qF "\"../$1\"" build/compile_commands.json
 }
 
 tidy_sources() {
-    sources | grep -z '\.cpp$' | xargs -0 -n 1 -P "$(nproc)" "clang-tidy-$llvm" -p build --quiet \
-        2> >(grep -v ' warnings\? generated\.$' >&2)
-}
-
-# Some warnings come only from the optimiser, so this is a real build.
-build_without_warnings() {
-    configure strict -Dwerror=true -Dtests=disabled && ninja -C "$(build_folder strict)" --quiet
+    local file
+    for file in $(sources | grep -E '\.c(pp)?$' | grep -v '^tests/packaging/'); do
+        if ! is_built "$file"; then
+            echo "skipped: $file is not built here, so its flags are not known"
+            skipped=$((skipped + 1))
+        fi
+    done
+    tidy_runs | xargs -L 1 -P "$(nproc)" "clang-tidy-$llvm" --quiet 2> >(grep -v ' warnings\? generated\.$' >&2)
 }
 
 lint() {
     need_packages "${lint_packages[@]}"
     configure default -Dtests=enabled
     check clang-format format_sources --dry-run --Werror
-    check shellcheck shellcheck -x tools/dev tools/dev.d/*.sh .ci/run
-    check "compiler warnings" build_without_warnings
+    check shellcheck check_scripts
+    # Some warnings come only from the optimiser, so this is a real build.
+    check "compiler warnings" build_tests strict
     check clang-tidy tidy_sources
 }

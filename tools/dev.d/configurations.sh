@@ -5,10 +5,15 @@ newer_libfabric=2.6.0
 newer_catch=3.5.4
 other_configurations=(libfabric2 asan tsan catch3)
 
-# conda-forge's libfabric has no headers, so that configuration runs the default build against it.
+# CI must make the build with warnings as errors anyway, so it tests that one, and does not make the default one.
+main=default
+[[ -z ${CI-} ]] || main=strict
+
+# conda-forge's libfabric has no headers, so that configuration runs the main build against it.
 build_folder() {
     case $1 in
-        default | libfabric2) echo build ;;
+        default) echo build ;;
+        libfabric2) build_folder "$main" ;;
         *) echo "build-$1" ;;
     esac
 }
@@ -19,7 +24,8 @@ configure() {
     folder=$(build_folder "$1")
     # Only the default folder is worked in and linted, so the others can compile many files as one, which is far faster.
     local unity=(-Dunity=on -Dunity_size=16)
-    case $1 in
+    case ${1/libfabric2/$main} in
+        strict) options=(-Dwerror=true) ;;
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
         catch3)
@@ -48,7 +54,7 @@ in_configuration() {
     if [[ $1 == libfabric2 ]]; then
         prefix=$(conda_prefix "libfabric=$newer_libfabric") || return
         local -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-        if [[ $(build/tools/weft-info --json) != *"\"libfabric\":\"${newer_libfabric%.*}\""* ]]; then
+        if [[ $("$(build_folder "$1")/tools/weft-info" --json) != *"\"libfabric\":\"${newer_libfabric%.*}\""* ]]; then
             echo "tools/dev: libfabric $newer_libfabric was not the one loaded" >&2
             return 1
         fi

@@ -3,8 +3,11 @@
 
 llvm=22  # one version, since each formats and warns a little differently
 build_packages=(g++ meson ninja-build pkg-config libfabric-dev libcli11-dev libfmt-dev nlohmann-json3-dev libhwloc-dev
-    libssl-dev)
-test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps)
+    libssl-dev libpmix-dev)
+test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps git xz-utils cmake gfortran iproute2
+    openmpi-bin libopenmpi-dev mpich libmpich-dev)
+# Debian starts these as services, so they are installed only by CI and `test --full`.
+slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
 lint_packages=("${test_packages[@]}" "clang-format-$llvm" "clang-tidy-$llvm" shellcheck)
 
 need_packages() {
@@ -28,6 +31,8 @@ need_packages() {
     fi
     "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists that are here."
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    # What is optional may be found now.
+    rm -f build*/configured-with
 }
 
 # Installs NAME=VERSION from conda-forge into a folder of its own under build/, and prints that folder.
