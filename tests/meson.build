@@ -104,6 +104,8 @@ endif
 # On libfabric 1.17 tcp means tcp;ofi_rxm, so the tests in the suite `rxm` only repeat others there.
 providers = {'sim': 'sim', 'tcp': 'tcp', 'rxm': 'tcp;ofi_rxm', 'shm': 'shm'}
 quick = ['sim-manual', 'sim-handlers', 'tcp-epoll', 'tcp-thread', 'rxm-manual', 'shm-manual']
+# rxm fills 70 MiB for each worker. If malloc keeps it for the next test, page faults no longer take most of the time.
+keep_memory = {'GLIBC_TUNABLES': 'glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000:glibc.malloc.arena_max=1'}
 seed = 0
 foreach short, provider : providers
   foreach mode : ['manual', 'thread', 'handlers', 'epoll']
@@ -113,7 +115,7 @@ foreach short, provider : providers
       'conformance-' + name,
       conformance,
       suite: [name in quick ? 'quick' : 'standard', short],
-      env: base_env + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
+      env: base_env + (short in ['tcp', 'rxm'] ? keep_memory : {}) + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
       priority: {'shm': 0, 'sim': 1}.get(short, 2),
       kwargs: common,
     )
