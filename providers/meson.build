@@ -1,4 +1,5 @@
 ofi_sources = files(
+  'ofi/address_table.cpp',
   'ofi/backend.cpp',
   'ofi/catalog.cpp',
   'ofi/endpoint.cpp',

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'ip_address.cpp',
   'log.cpp',
   'pages.cpp',
   'quantity.cpp',

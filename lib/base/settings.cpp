@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <type_traits>
 
 namespace weft::detail {
 namespace {
@@ -71,6 +72,15 @@ struct Duration {
     [[nodiscard]] std::string allowed() const { return concat(format(least), " to ", format(most)); }
 };
 
+struct Secret {
+    static constexpr std::size_t longest = 4096;
+
+    static std::optional<std::string> read(std::string_view text) { return std::string(text); }
+    static bool allows(const std::string& value) { return value.size() <= longest; }
+    static std::string format(const std::string& value) { return value.empty() ? "none" : "hidden"; }
+    static std::string allowed() { return concat("text of up to ", longest, " bytes"); }
+};
+
 // The one table of settings: variable, field, values, default, meaning.
 template <class Visit>
 void for_each_setting(Visit visit) {
@@ -98,6 +108,7 @@ void for_each_setting(Visit visit) {
           "much again.");
     visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, Duration{1ms, 2400h}, "1 min",
           "How long closing waits for the other ranks.");
+    visit("WEFT_KEY", &Settings::key, Secret{}, "", "The secret that a server and its clients must share.");
     visit("WEFT_LOG", &Settings::log, Choice<LogLevel>{{"off", "warn", "info"}}, "warn",
           "What weft writes to standard error.");
     visit("WEFT_MULTI_RECEIVE", &Settings::multi_receive, Switch{}, "on",
@@ -141,7 +152,9 @@ Settings resolve_settings(const Settings& given, const Environment& environment)
         const std::string_view text = found == environment.end() ? "" : trim(found->second);
         value = values.read(text.empty() ? fallback : text);
         if (!value || !values.allows(*value)) {
-            fail(Code::bad_setting, variable, " is ", quote(text), ", but must be ", values.allowed());
+            constexpr bool secret = std::is_same_v<decltype(values), const Secret&>;
+            fail(Code::bad_setting, variable, " is ", secret ? "too long" : quote(text), ", but must be ",
+                 values.allowed());
         }
     });
     return resolved;
@@ -151,7 +164,8 @@ std::vector<SettingInfo> describe(const Settings& resolved) {
     std::vector<SettingInfo> settings;
     for_each_setting(
         [&](const char* variable, auto field, const auto& values, const char* fallback, const char* meaning) {
-            settings.push_back({variable, values.format(*(resolved.*field)), fallback, values.allowed(), meaning});
+            settings.push_back({variable, values.format(*(resolved.*field)), *fallback != 0 ? fallback : "none",
+                                values.allowed(), meaning});
         });
     return settings;
 }

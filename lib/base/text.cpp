@@ -73,6 +73,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 std::string name_of(Peer peer) {
+    if (peer.is_connection()) return concat("connection ", peer.rank().value() & ~(1U << 31U));
     if (peer.worker() == 0) return concat("rank ", peer.rank().value());
     return concat("rank ", peer.rank().value(), " worker ", peer.worker());
 }

@@ -41,7 +41,7 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 std::size_t edit_distance(std::string_view from, std::string_view to);
 
-/// "rank 3", or "rank 3 worker 1".
+/// "rank 3", "rank 3 worker 1" or "connection 7".
 std::string name_of(Peer peer);
 std::string describe_errno(int error);
 

@@ -13,8 +13,8 @@ Context::Context(Transport& worker_transport, const Limits& worker_limits, PeerT
       backlog(limits.backlog_bytes),
       log(worker_log) {}
 
-Status Context::no_member(Peer peer) const {
-    if (!peers.index_of(peer)) return peers.no_such(peer);
+Status Context::no_member(Peer peer) {
+    if (!peers.index_of(peer) && !(peer.is_connection() && peers.find(peer) != nullptr)) return peers.no_such(peer);
     return failure(Code::invalid_argument, name_of(peer), " is not a member of this group");
 }
 

@@ -52,7 +52,7 @@ struct Context {
         PeerState* const state = peers.find(peer);
         return group.id == 0 || (state != nullptr && group.index_of(state->index)) ? state : nullptr;
     }
-    Status no_member(Peer peer) const;
+    Status no_member(Peer peer);
 
     /// Whether an operation's state fits, with a block for its record.
     [[nodiscard]] bool has_room(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {

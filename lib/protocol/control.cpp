@@ -15,7 +15,7 @@ void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes head, std::uint
     }
     StoredFrame& frame = *records.back();
     if ((marks & wire::Mark::awaited) != 0 && !std::exchange(frame.awaited, true)) link_.count_awaited(peer);
-    if ((marks & wire::Mark::counted) != 0) ++counted_;
+    if ((marks & wire::Mark::counted) != 0 && !peer.id.is_connection()) ++counted_;
 
     constexpr std::array<std::byte, payload_alignment> zeros{};
     const std::uint64_t header = wire::RecordHeader{kind, marks, static_cast<std::uint32_t>(size)}.pack();

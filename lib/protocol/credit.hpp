@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 // The two ends of the credit between a pair of workers. All counts are totals that only rise, so receipts may be
 // merged, repeated or reordered.
@@ -48,6 +49,9 @@ public:
         wire::advance(fresh_limit_, receipt.fresh_limit);
     }
 
+    /// No receipt will come. True if every frame had one.
+    bool write_off() noexcept { return std::exchange(received_, frames_) == frames_; }
+
     [[nodiscard]] std::uint64_t frames_sent() const noexcept { return frames_; }
     [[nodiscard]] std::uint64_t frames_received() const noexcept { return received_; }
 
@@ -66,7 +70,8 @@ class ReceiveCredit {
 public:
     explicit ReceiveCredit(const Terms& ours) noexcept
         : window_(ours.window),
-          frame_window_(ours.frame_window),
+          frame_window_(static_cast<std::uint16_t>(ours.frame_window)),
+          may_ask_(ours.reserve != 0),
           fresh_limit_(ours.window),
           told_limit_(ours.window),
           told_fresh_limit_(ours.window) {}
@@ -90,9 +95,9 @@ public:
         return before - loan();
     }
 
-    /// False if no single frame could need that much.
+    /// False if the peer may not ask, or no single frame could need that much.
     bool want(std::uint64_t new_limit, std::uint32_t frame_blocks) noexcept {
-        if (new_limit > limit() + frame_blocks) return false;
+        if (!may_ask_ || new_limit > limit() + frame_blocks) return false;
         wanted_ = std::max(wanted_, new_limit);
         return true;
     }
@@ -130,7 +135,7 @@ public:
 
     /// Whether a receipt is worth a frame of its own.
     [[nodiscard]] bool receipt_due() const noexcept {
-        return limit() - told_limit_ > window_ / 4 || received_ - told_received_ >= frame_window_ / 2 ||
+        return limit() - told_limit_ > window_ / 4 || received_ - told_received_ >= frame_window_ / 2U ||
                (told_limit_ < wanted_ && wanted_ <= limit()) ||
                (told_received_ < confirm_at_ && confirm_at_ <= received_);
     }
@@ -139,7 +144,8 @@ private:
     [[nodiscard]] std::uint64_t limit() const noexcept { return std::max(consumed_ + window_, lent_limit_); }
 
     std::uint32_t window_;
-    std::uint32_t frame_window_;
+    std::uint16_t frame_window_;
+    bool may_ask_;
     std::uint64_t received_ = 0;
     std::uint64_t arrived_ = 0;
     std::uint64_t consumed_ = 0;

@@ -24,7 +24,8 @@ Engine::Engine(Transport& transport, const Limits& limits, PeerTable peers, Log 
       errands_(kit_),
       one_sided_(kit_, errands_),
       collectives_(kit_),
-      farewell_(context_, control_) {}
+      farewell_(context_, control_),
+      outsiders_(kit_, inbox_, errands_, tag_receives_) {}
 
 Status Engine::send(const Roster& group, Peer destination, HandlerId handler, Parts parts, const SendOptions& options,
                     Origin origin) {
@@ -104,12 +105,29 @@ std::size_t Engine::advance_collectives() {
 }
 
 // A tagged message that waits for its receive, and a collective that waits for its members, do not count as work.
-std::optional<Totals> Engine::idle_totals() const noexcept {
+std::optional<Totals> Engine::idle_totals() noexcept {
+    if (link_.has_own_frames() || !callbacks_.empty() || regions_.has_closes_to_end() || collectives_.busy()) {
+        return std::nullopt;
+    }
+    if (context_.peers.has_seats()) return idle_totals_of_members();
     const bool sending = has_undelivered() || errands_.has_unfenced() || !calls_.empty();
-    const bool receiving = link_.has_own_frames() || !inbox_.empty() || !large_receives_.empty() || !mover_.empty();
-    const bool ending = !callbacks_.empty() || regions_.has_closes_to_end() || collectives_.busy();
-    if (sending || receiving || ending) return std::nullopt;
+    const bool receiving = !inbox_.empty() || !large_receives_.empty() || !mover_.empty();
+    if (sending || receiving) return std::nullopt;
     return Totals{outbox_.frames_sent() + control_.counted_records(), inbox_.frames_handled() + counted_records_};
+}
+
+// The same, without the work of connections, which need never end. It has to walk the peers.
+std::optional<Totals> Engine::idle_totals_of_members() noexcept {
+    std::uint64_t sent = control_.counted_records();
+    std::uint64_t handled = counted_records_;
+    bool idle = true;
+    context_.peers.for_each_used([&](const PeerState& peer) {
+        if (peer.id.is_connection()) return;
+        idle = idle && !outsiders_.has_work(peer);
+        sent += peer.send_credit.frames_sent();
+        handled += peer.receive_credit.received();
+    });
+    return idle ? std::optional(Totals{sent, handled}) : std::nullopt;
 }
 
 void Engine::on_inbound(const Inbound& frame) {
@@ -139,7 +157,8 @@ bool Engine::serve(PeerState& peer, const wire::Record& record) {
 bool Engine::on_control(PeerState& peer, const wire::Record& record) {
     Bytes item = record.first_item();
     const bool lost = (record.header.subject & wire::Mark::lost) != 0;
-    if ((record.header.subject & wire::Mark::counted) != 0) ++counted_records_;
+    const bool member = !peer.id.is_connection();
+    if (member && (record.header.subject & wire::Mark::counted) != 0) ++counted_records_;
     const auto pass = [&]<class Part, class Body, class... More>(
                           Part& part, void (Part::*method)(PeerState&, const Body&, More...), More... more) {
         const std::optional<Body> body = wire::take_all<Body>(item);
@@ -165,9 +184,12 @@ bool Engine::on_control(PeerState& peer, const wire::Record& record) {
         case wire::Kind::attached: return pass(errands_, &Errands::on_attached);
         case wire::Kind::revoke: return pass(errands_, &Errands::on_revoke);
         case wire::Kind::answer: return pass(errands_, &Errands::on_answer, lost);
-        case wire::Kind::parcel: return collectives_.on_parcel(peer, item, false, lost);
-        case wire::Kind::parcel_offer: return collectives_.on_parcel(peer, item, true, lost);
+        case wire::Kind::parcel: return member && collectives_.on_parcel(peer, item, false, lost);
+        case wire::Kind::parcel_offer: return member && collectives_.on_parcel(peer, item, true, lost);
         case wire::Kind::goodbye: farewell_.on_goodbye(peer); return true;
+        case wire::Kind::greeting:
+            if (!member) outsiders_.on_greeting(peer);
+            return !member;
         default: return false;
     }
 }
@@ -175,8 +197,10 @@ bool Engine::on_control(PeerState& peer, const wire::Record& record) {
 std::size_t Engine::bury_failed() {
     std::size_t count = 0;
     context_.newly_failed.drain([&](PeerState& peer) {
-        // A peer that has said goodbye may hang up before the last frames to it have been acknowledged.
-        if (!peer.farewell.heard) {
+        if (peer.id.is_connection()) {
+            outsiders_.note_burial(peer);
+        } else if (!peer.farewell.heard) {
+            // A peer that has said goodbye may hang up before the last frames to it have been acknowledged.
             context_.faults.report(peer.failure);
             collectives_.abandon(&peer, peer.failure);
         }
@@ -202,13 +226,18 @@ void Engine::end_operations(PeerState* peer, const Status& status) {
     tag_receives_.abandon(peer, status);
 }
 
-void Engine::begin_flush() {
+// A flush covers the earlier ones, which other threads may be waiting for.
+std::uint64_t Engine::begin_flush() {
+    if (!flush_waits_ && outbox_.flush_status().done()) flushes_done_ = flushes_begun_;
     context_.ledger.begin_flush();
     flush_waits_ = true;
     if (!is_shut_down()) push();
+    return ++flushes_begun_;
 }
 
-Status Engine::flush_status() const {
+Status Engine::flush_status(std::uint64_t flush) {
+    if (Status loss = outbox_.take_loss(); loss.failed()) return loss;
+    if (flush <= flushes_done_) return {};
     return flush_waits_ ? Code::pending : outbox_.flush_status();
 }
 

@@ -10,6 +10,7 @@
 #include "protocol/large_sends.hpp"
 #include "protocol/link.hpp"
 #include "protocol/one_sided.hpp"
+#include "protocol/outsiders.hpp"
 #include "protocol/tag_receives.hpp"
 #include "protocol/tag_sends.hpp"
 #include "protocol/toolkit.hpp"
@@ -67,8 +68,9 @@ public:
         return has_unsent() ? Rest::nap : Rest::sleep;
     }
 
-    void begin_flush();
-    Status flush_status() const;
+    /// Returns the flush's number.
+    std::uint64_t begin_flush();
+    Status flush_status(std::uint64_t flush);
 
     /// The first number from `least` on that gives a group an id which is free here. Empty if there is none.
     [[nodiscard]] std::optional<std::uint64_t> free_group_number(std::uint64_t least) const noexcept;
@@ -90,6 +92,7 @@ public:
         return outbox_.has_unsent() || control_.has_unsent() || offers_.has_unsent() || mover_.has_unsent() ||
                errands_.has_unsent() || tag_sends_.has_unsent() || tag_receives_.budget().has_unsent();
     }
+    [[nodiscard]] bool is_open() const noexcept { return context_.stage == Stage::open; }
     [[nodiscard]] bool is_shut_down() const noexcept { return context_.stage == Stage::shut_down; }
 
     [[nodiscard]] Statistics statistics();
@@ -105,6 +108,7 @@ public:
     [[nodiscard]] Regions& regions() noexcept { return regions_; }
     [[nodiscard]] OneSided& one_sided() noexcept { return one_sided_; }
     [[nodiscard]] Collectives& collectives() noexcept { return collectives_; }
+    [[nodiscard]] Outsiders& outsiders() noexcept { return outsiders_; }
 
 private:
     /// Whether there is work that cannot go on until something arrives or ends.
@@ -122,7 +126,8 @@ private:
     std::size_t bury_failed();
     void end_operations(PeerState* peer, const Status& status);
     std::size_t advance_collectives();
-    [[nodiscard]] std::optional<Totals> idle_totals() const noexcept;
+    [[nodiscard]] std::optional<Totals> idle_totals() noexcept;
+    [[nodiscard]] std::optional<Totals> idle_totals_of_members() noexcept;
 
     Context context_;
     Link link_;
@@ -145,7 +150,10 @@ private:
     OneSided one_sided_;
     Collectives collectives_;
     Farewell farewell_;
+    Outsiders outsiders_;
 
+    std::uint64_t flushes_begun_ = 0;
+    std::uint64_t flushes_done_ = 0;
     std::uint64_t counted_records_ = 0;  // that have arrived
     bool may_call_ = false;
     bool flush_waits_ = false;  // for operations to post their last records

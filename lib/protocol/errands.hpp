@@ -84,6 +84,7 @@ public:
 
     [[nodiscard]] bool has_unsent() const noexcept { return !streaming_.empty(); }
     [[nodiscard]] bool has_unfenced() const noexcept { return !unfenced_.empty(); }
+    [[nodiscard]] bool is_unfenced(const PeerState& peer) const noexcept { return unfenced_.contains(peer); }
 
 private:
     void begin(Errand& errand);

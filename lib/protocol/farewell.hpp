@@ -17,7 +17,7 @@ public:
 
     void begin() {
         context_.peers.for_each_used([&](PeerState& peer) {
-            if (!peer.link.contacted || peer.index == context_.peers.self()) return;
+            if (!peer.link.contacted || peer.id.is_connection() || peer.index == context_.peers.self()) return;
             control_.post_bytes(peer, wire::Kind::goodbye, {}, wire::Mark::awaited);
             peer.farewell.awaited = !peer.farewell.heard;
             if (peer.farewell.awaited) ++awaited_;

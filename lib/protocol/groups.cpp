@@ -13,7 +13,7 @@ Roster::Roster(GroupId group, PeerIndex self, std::vector<PeerIndex> workers)
 }
 
 std::optional<std::uint32_t> Roster::index_of(PeerIndex peer) const noexcept {
-    if (id == 0) return peer;
+    if (id == 0) return peer < size ? std::optional(peer) : std::nullopt;
     const auto found = indices.find(peer);
     return found != indices.end() ? std::optional(found->second) : std::nullopt;
 }

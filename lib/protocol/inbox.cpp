@@ -108,6 +108,13 @@ Bytes Inbox::handle(PeerState& peer, Bytes records, std::optional<std::uint32_t>
 bool Inbox::handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call) {
     const wire::RecordHeader& header = record.header;
     const wire::Kind kind = header.kind;
+    if (peer.id.is_connection()) [[unlikely]] {
+        if (!peer.outside.announced) return peer.failed() && !peer.outside.greeted;  // it never joined
+        if (group_of(header.subject) != 0) {
+            context_.malformed(peer, "it names a group, and belongs to none");
+            return true;
+        }
+    }
     if (group_of(header.subject) != 0 && context_.groups.is_dormant(group_of(header.subject))) return false;
     if ((kind == wire::Kind::call || kind == wire::Kind::call_offer) && Control::piling_up(peer)) return false;
     if (kind == wire::Kind::offer || kind == wire::Kind::call_offer) return large_.on_offer(peer, record, may_call);
@@ -172,8 +179,7 @@ void Inbox::consume(PeerState& peer, std::size_t size) {
 }
 
 void Inbox::on_want(PeerState& peer, const wire::Limit& want) {
-    if (context_.limits.terms.reserve == 0 ||
-        !peer.receive_credit.want(want.total, wire::blocks_for(peer.body_limit))) {
+    if (!peer.receive_credit.want(want.total, wire::blocks_for(peer.body_limit))) {
         context_.malformed(peer, "it asks for more credit than a frame can need");
         return;
     }

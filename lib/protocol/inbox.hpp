@@ -40,6 +40,7 @@ public:
     /// Call when something that a record may wait for has happened.
     void resume_stalled() noexcept;
 
+    void add_reserve(std::uint64_t blocks) noexcept { reserve_ += blocks; }
     void on_want(PeerState& peer, const wire::Limit& want);
     void on_confirm(PeerState& peer, const wire::Confirm& confirm);
     void abandon(PeerState& peer);

@@ -12,15 +12,15 @@ namespace {
 
 constexpr std::size_t least_frames_in_memory = 48;  // eight to send from, and six to hold
 constexpr std::size_t least_frames_in_backlog = 4;  // so that sends from outside can queue one
+constexpr std::size_t frames_in_all = 512;          // shm 1.17 stops for good once 1024 frames are unmatched
+constexpr std::size_t least_frame_window = 4;
 
 std::size_t or_auto(std::size_t given, std::size_t automatic) {
     return (given != 0 ? given : automatic) / payload_alignment * payload_alignment;
 }
 
 Terms choose_terms(std::size_t frame_limit, std::size_t hold_blocks, std::size_t peers) {
-    // shm 1.17 stops for good once 1024 frames are unmatched.
-    constexpr std::size_t frames_in_all = 512;
-    const std::size_t frame_window = std::clamp<std::size_t>(frames_in_all / peers, 4, 128);
+    const std::size_t frame_window = std::clamp<std::size_t>(frames_in_all / peers, least_frame_window, 128);
 
     // Credit goes back a quarter of a window at a time, so a window of two frames always comes to have room for one.
     // Where that is too much, half the budget is a reserve. A window is never empty: one block is the peer's own share
@@ -34,6 +34,11 @@ Terms choose_terms(std::size_t frame_limit, std::size_t hold_blocks, std::size_t
 }
 
 }  // namespace
+
+bool Terms::are_usable() const noexcept {
+    return frame_limit >= wire::least_frame_limit && frame_limit % payload_alignment == 0 && window != 0 &&
+           frame_window != 0 && tag_window >= least_tag_window;
+}
 
 Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     : allocation_limit(*settings.allocation_limit), tag_budget(*settings.tag_budget), aggregate(*settings.aggregate) {
@@ -72,6 +77,19 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     lease_bytes = memory / 12;
     terms = choose_terms(frame_limit, hold_blocks, workers_in_job);
     terms.tag_window = std::max(tag_budget / 2 / workers_in_job, least_tag_window);
+}
+
+// Nobody knows how many will come, so the shares shrink from a ninth in a series that adds up to the whole.
+Terms Limits::outside_terms(std::size_t seat) const noexcept {
+    const auto share = [&](std::size_t whole, std::size_t least) {
+        return std::max(whole * 8 / ((seat + 8) * (seat + 9)), least);
+    };
+    const std::size_t window = share(hold_blocks, 1);
+    return {.frame_limit = terms.frame_limit,
+            .window = static_cast<std::uint32_t>(window),
+            .frame_window = static_cast<std::uint32_t>(share(frames_in_all, least_frame_window)),
+            .reserve = window >= 2 * std::size_t{wire::blocks_for(terms.frame_limit)} ? 0 : outside_reserve(),
+            .tag_window = share(tag_budget / 2, least_tag_window)};
 }
 
 std::size_t Limits::buffer_bytes() const noexcept {

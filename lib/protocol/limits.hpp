@@ -14,6 +14,9 @@ inline constexpr std::size_t least_tag_window = 768;
 
 /// What a worker tells its peers at start-up about sending to it.
 struct Terms {
+    /// For those that come from a peer.
+    [[nodiscard]] bool are_usable() const noexcept;
+
     std::uint32_t frame_limit = 0;
     std::uint32_t window = 0;        // blocks that each peer may have on their way, or held here
     std::uint32_t frame_window = 0;  // frames that each peer may have on their way
@@ -28,6 +31,10 @@ struct Limits {
 
     /// Everything that is set aside, as opposed to allocated for a large message.
     [[nodiscard]] std::size_t buffer_bytes() const noexcept;
+
+    /// Workers outside the job have a budget of their own, which is taken as it is used.
+    [[nodiscard]] Terms outside_terms(std::size_t seat) const noexcept;
+    [[nodiscard]] std::uint32_t outside_reserve() const noexcept { return static_cast<std::uint32_t>(hold_blocks / 2); }
 
     TransportOptions transport;
     Terms terms;

@@ -60,7 +60,7 @@ void Link::stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     wire::store(frame.memory, wire::FrameHeader{.token = peer.token_out,
                                                 .sequence = static_cast<std::uint32_t>(peer.send_credit.frames_sent()),
                                                 .receipt = peer.receive_credit.receipt(congested(peer))});
-    const std::uint32_t envelope = wire::Envelope{context_.peers.self(), lane}.pack();
+    const std::uint32_t envelope = wire::Envelope{peer.source, lane}.pack();
     std::size_t size = sizeof(wire::FrameHeader) + body_size;
     if (!has_cq_data_) {
         wire::store(frame.memory + size, wire::Trailer{envelope});
@@ -116,7 +116,13 @@ void Link::on_frame(const Arrival& arrival) {
 
 void Link::on_fault(const Status& status) {
     // Peers hang up when they are done, so after the goodbyes errors are not news.
-    if (context_.stage < Stage::parting) context_.faults.report(status);
+    if (context_.stage >= Stage::parting) return;
+    // Nothing says whose it is, and a client that dies must not fail its server. Its socket tells of that.
+    if (context_.peers.has_seats()) {
+        context_.log.warn(status.message());
+    } else {
+        context_.faults.report(status);
+    }
 }
 
 void Link::receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer) {

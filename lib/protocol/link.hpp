@@ -34,7 +34,7 @@ struct SendFrame final : Operation {
     SendFrame* next = nullptr;
 };
 
-/// A frame that came from a worker of this job.
+/// A frame that came from a worker of this job, or one that is connected.
 struct Inbound {
     PeerState& peer;
     wire::Lane lane;

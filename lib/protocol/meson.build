@@ -22,6 +22,7 @@ lib_sources += files(
   'offers.cpp',
   'one_sided.cpp',
   'outbox.cpp',
+  'outsiders.cpp',
   'peer_table.cpp',
   'plan.cpp',
   'reduction.cpp',

@@ -23,6 +23,11 @@ void Callbacks::push(Callback callback, Status status) {
     context_.backlog.take(footprint);
 }
 
+void Callbacks::end_in_turn(Notifier notifier, Status status) {
+    push([this, notifier = std::move(notifier)](const Status& outcome) mutable { notifier.end(outcome, *this); },
+         std::move(status));
+}
+
 std::size_t Callbacks::run() {
     std::size_t count = 0;
     due_.drain([&](Entry& entry) {

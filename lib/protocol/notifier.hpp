@@ -13,6 +13,8 @@
 
 namespace weft::detail {
 
+class Notifier;
+
 /// Callbacks of operations that have ended, until a turn may run the program's code.
 class Callbacks {
 public:
@@ -22,6 +24,9 @@ public:
     explicit Callbacks(Context& context);
 
     void push(Callback callback, Status status);
+
+    /// Ends an operation once the callbacks that wait now have run.
+    void end_in_turn(Notifier notifier, Status status);
 
     /// Runs those that wait now. The ones that they cause wait for the next turn.
     std::size_t run();

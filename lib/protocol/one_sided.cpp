@@ -28,12 +28,17 @@ void copy_segments(Errand& errand, std::size_t size) {
 
 }  // namespace
 
+PeerState* OneSided::owner_of(const Descriptor& descriptor) {
+    const Attachment* const attachment = errands_.attachments().find(descriptor);
+    return attachment != nullptr ? attachment->peer : kit_.context.peers.find(Regions::home_of(descriptor));
+}
+
 Status OneSided::check(const Descriptor& descriptor, Rights needed, const Completion& completion, Origin origin) {
-    const PeerState* const peer = kit_.context.peers.find(descriptor.owner());
+    const PeerState* const peer = owner_of(descriptor);
     if (peer == nullptr || Regions::secret_of(descriptor) == 0) {
-        return failure(Code::bad_region, "the descriptor is empty, or names no worker of this job");
+        return failure(Code::bad_region, "the descriptor is empty, or its owner is neither of this job nor connected");
     }
-    if (Status status = kit_.check_post(peer, descriptor.owner(), completion, origin); !status.done()) return status;
+    if (Status status = kit_.check_post(peer, peer->id, completion, origin); !status.done()) return status;
     if (!allows(descriptor.rights(), needed)) {
         const bool write = allows(needed, Rights::write) && !allows(descriptor.rights(), Rights::write);
         return failure(Code::invalid_argument, "the rights to the region of ", name_of(peer->id), " do not allow ",
@@ -47,7 +52,7 @@ Status OneSided::check(const Descriptor& descriptor, Rights needed, const Comple
 }
 
 bool OneSided::admit(Errand& draft, const Descriptor& descriptor, std::size_t bytes, Origin origin) {
-    PeerState& peer = *kit_.context.peers.find(descriptor.owner());
+    PeerState& peer = *owner_of(descriptor);
     if (!kit_.outbox.lets_begin(peer, origin) || !kit_.context.has_room(peer, origin, bytes)) return false;
     draft.charge = kit_.context.charge(peer, bytes);
     draft.attachment = errands_.attachments().find(descriptor);
@@ -75,7 +80,9 @@ Status OneSided::check_put(const Descriptor& target, std::span<const PutSegment>
         return failure(Code::invalid_argument, "one request cannot follow both completions of a put");
     }
     if (group == nullptr) return failure(Code::invalid_argument, "the notification's group belongs to another worker");
-    if (kit_.context.find_member(*group, target.owner()) == nullptr) return kit_.context.no_member(target.owner());
+    if (const Peer owner = owner_of(target)->id; kit_.context.find_member(*group, owner) == nullptr) {
+        return kit_.context.no_member(owner);
+    }
     for (const PutSegment& segment : segments) {
         if (Status status = check_bounds(target, segment.offset, segment.bytes.size()); !status.done()) return status;
         if (Status status = kit_.regions.check(options.region, segment.bytes); !status.done()) return status;
@@ -99,7 +106,7 @@ Status OneSided::put(const Descriptor& target, std::span<const PutSegment> segme
     const bool copy = !remote && !Notifier::wanted(options.completion);
     const std::size_t size = total_size(segments);
     // What goes in frames is sent a little at a time, so it is not charged in full.
-    const std::size_t in_frames = std::min(size, Errands::pack_limit(*kit_.context.peers.find(target.owner())));
+    const std::size_t in_frames = std::min(size, Errands::pack_limit(*owner_of(target)));
     const std::size_t state = kit_.context.capped(Errand::footprint + segments.size_bytes() + (copy ? 0 : in_frames));
     if (Status status = kit_.context.check_copy(size, state + size, origin); copy && !status.done()) return status;
 

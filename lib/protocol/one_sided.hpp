@@ -39,10 +39,12 @@ public:
         const wire::Use use{attachment->grant, static_cast<std::uint8_t>(change.op),
                             static_cast<std::uint8_t>(change.word)};
         const wire::Change item{offset, change.operand};
-        return detail::append(kit_.outbox.cursors(), target.owner(), changes_subject(use.pack()), wire::bytes_of(item));
+        return detail::append(kit_.outbox.cursors(), attachment->peer->id, changes_subject(use.pack()),
+                              wire::bytes_of(item));
     }
 
 private:
+    PeerState* owner_of(const Descriptor& descriptor);
     Status check(const Descriptor& descriptor, Rights needed, const Completion& completion, Origin origin);
     Status check_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
                      const Roster* group, Origin origin);

@@ -259,6 +259,7 @@ void Outbox::abandon(PeerState& peer) {
         peer.send_credit.spend(0);
         drop_backlog_front(peer);
     }
+    if (peer.id.is_connection() && !peer.send_credit.write_off() && !peer.outside.has_everything) loss_ = peer.failure;
 }
 
 }  // namespace weft::detail

@@ -11,6 +11,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace weft::detail {
 
@@ -69,9 +70,13 @@ public:
     void begin_flush();
     Status flush_status() const noexcept;
 
+    /// The failure of a peer outside the job that had not confirmed everything, once.
+    Status take_loss() noexcept { return std::exchange(loss_, {}); }
+
     void abandon(PeerState& peer);
 
     /// Counts the messages that inline code has appended.
+    void settle_cursor(PeerState& peer) noexcept;
     void settle_cursors() noexcept;
     [[nodiscard]] CursorTable& cursors() noexcept { return cursors_; }
 
@@ -87,7 +92,6 @@ private:
     bool make_room(PeerState& peer, const Item& item);
     bool enqueue(PeerState& peer, const Item& item, Origin origin);
     void expose_cursor(PeerState& peer) noexcept;
-    void settle_cursor(PeerState& peer) noexcept;
     void send_open(PeerState& peer);
     void send_backlog(PeerState& peer);
     bool send(SendFrame& frame, std::size_t size);
@@ -101,6 +105,7 @@ private:
     std::array<PeerState*, std::tuple_size_v<CursorTable>> cursor_owners_{};
     List<PeerState, &PeerState::next_unsent> unsent_;
     List<PeerState, &PeerState::next_unconfirmed> unconfirmed_;
+    Status loss_;
     std::uint64_t burst_ = 1;
     std::size_t frames_waiting_ = 0;
     std::uint64_t frames_sent_ = 0;

@@ -18,12 +18,13 @@ std::uint64_t token_between(const Card& from, const Card& to) noexcept {
 
 static_assert(sizeof(PeerState) + sizeof(Card) + FrameStore::block_footprint <= 1024, "a peer may cost at most 1 KiB");
 
-PeerState::PeerState(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs)
-    : index(peer_index),
-      id(peer),
+PeerLife::PeerLife(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs)
+    : id(peer),
+      index(peer_index),
       body_limit(
           static_cast<std::uint32_t>(wire::body_limit(std::min(ours.terms.frame_limit, theirs.terms.frame_limit)))),
       token_out(token_between(ours, theirs)),
+      token_in(token_between(theirs, ours)),
       send_credit(theirs.terms),
       receive_credit(ours.terms),
       tag_sends{.credit = TagSendCredit(theirs.terms.tag_window), .waiting = {}},
@@ -32,7 +33,18 @@ PeerState::PeerState(PeerIndex peer_index, Peer peer, const Card& ours, const Ca
 PeerTable::PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::vector<Card> cards)
     : self_(self), workers_per_rank_(workers_per_rank), cards_(std::move(cards)), states_(cards_.size()) {}
 
+Peer PeerTable::connection(std::uint64_t serial) noexcept {
+    constexpr std::uint64_t span = std::uint64_t{1} << Peer::serial_bits;
+    constexpr int above_worker = Peer::worker_shift + 16;
+    Peer peer;
+    peer.bits_ = serial / span << above_worker | 2 * span | serial % span;
+    return peer;
+}
+
 Status PeerTable::no_such(Peer peer) const {
+    if (peer.is_connection()) {
+        return failure(Code::peer_failed, name_of(peer), " has left, has not joined yet, or is another worker's");
+    }
     const std::uint32_t ranks = size() / workers_per_rank_;
     if (peer.rank().value() >= ranks) {
         return failure(Code::invalid_argument, "rank ", peer.rank().value(),
@@ -49,13 +61,53 @@ std::size_t PeerTable::least_body_limit() const noexcept {
 }
 
 PeerState* PeerTable::authenticate(std::uint32_t source, std::uint64_t token) {
-    if (source >= size() || token != token_between(cards_[source], cards_[self_])) return nullptr;
-    return &at(source);
+    if (source < states_.size() && states_[source]) [[likely]] {
+        return token == states_[source]->token_in ? states_[source].get() : nullptr;
+    }
+    return source < size() && token == token_between(cards_[source], cards_[self_]) ? &create(source) : nullptr;
 }
 
 PeerState& PeerTable::create(PeerIndex index) {
-    states_[index] = std::make_unique<PeerState>(index, peer_at(index), cards_[self_], cards_[index]);
+    states_[index] = std::make_unique<PeerState>(PeerLife(index, peer_at(index), cards_[self_], cards_[index]));
+    states_[index]->source = self_;
     return *states_[index];
+}
+
+PeerState& PeerTable::seat(PeerLife life, const Home& home) {
+    states_.resize(std::max<std::size_t>(states_.size(), life.index + 1));
+    std::unique_ptr<PeerState>& state = states_[life.index];
+    if (state) {
+        static_cast<PeerLife&>(*state) = std::move(life);
+    } else {
+        state = std::make_unique<PeerState>(std::move(life));
+    }
+    seated_[state->id] = state.get();  // a client that tries again keeps its id
+    seats_[state->index] = seated_by_home_.emplace(home, state.get());
+    return *state;
+}
+
+void PeerTable::unseat(const PeerState& peer) noexcept {
+    if (find_seated(peer.id) == &peer) seated_.erase(peer.id);
+    seated_by_home_.erase(seats_.extract(peer.index).mapped());
+}
+
+PeerState* PeerTable::seated_at(PeerIndex index) const noexcept {
+    return seats_.contains(index) ? states_[index].get() : nullptr;
+}
+
+PeerState* PeerTable::find_seated(Peer peer) const noexcept {
+    const auto found = seated_.find(peer);
+    return found != seated_.end() ? found->second : nullptr;
+}
+
+// Of several connections to one worker, the oldest of the most usable.
+PeerState* PeerTable::find_seated(const Home& home) const noexcept {
+    const auto [first, last] = seated_by_home_.equal_range(home);
+    const auto best = std::min_element(first, last, [](const auto& left, const auto& right) {
+        return std::pair(left.second->failed(), left.second->openness) <
+               std::pair(right.second->failed(), right.second->openness);
+    });
+    return best != last ? best->second : nullptr;
 }
 
 }  // namespace weft::detail

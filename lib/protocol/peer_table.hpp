@@ -13,8 +13,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace weft::detail {
@@ -28,22 +31,50 @@ struct WaitingTag;
 struct Card {
     std::uint64_t secret = 0;
     Terms terms;
+    std::uint64_t job = 0;  // random and no secret; a job goes by its first worker's
 };
 
+/// A worker anywhere: its job, and its place there.
+using Home = std::pair<std::uint64_t, Peer>;
+
+/// Which of the program's operations a peer still takes.
+enum class Openness : std::uint8_t { open, to_handlers, shut };
+
 /// Everything that a worker knows of one peer. Each group of fields belongs to the part that it is named for.
-struct PeerState {
-    PeerState(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs);
+struct PeerLife {
+    PeerLife(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs);
 
     [[nodiscard]] bool failed() const noexcept { return failure.failed(); }
 
-    PeerIndex index;
     Peer id;
+    PeerIndex index;
+    PeerIndex source = 0;      // this worker's index at the peer
     std::uint32_t body_limit;  // of the smaller frame limit
+    std::uint32_t held_tags = 0;
     std::uint64_t token_out;
+    std::uint64_t token_in;
     SendCredit send_credit;
     ReceiveCredit receive_credit;
     Status failure;
     std::size_t charged = 0;  // to the backlog's budget, by operations that have not ended
+    Openness openness = Openness::open;
+
+    struct {
+        bool greets : 1 = false;
+        bool greeted : 1 = false;
+        bool announced : 1 = false;       // to the program
+        bool has_everything : 1 = false;  // that the program has sent, and is leaving
+        bool buried : 1 = false;          // it has failed or left, and its operations have been ended
+    } outside;
+
+    struct {
+        bool heard = false;
+        bool awaited = false;
+    } farewell;
+
+    struct {
+        std::uint32_t streams = 0;
+    } offers;
 
     struct {
         std::uint32_t bulk_frames = 0;  // send frames that it holds
@@ -56,11 +87,6 @@ struct PeerState {
         FrameQueue records;
         std::uint32_t frames = 0;
     } control;
-
-    struct {
-        bool heard = false;
-        bool awaited = false;
-    } farewell;
 
     struct {
         SendFrame* open = nullptr;  // it leaves before the backlog
@@ -82,10 +108,6 @@ struct PeerState {
     } inbox;
 
     struct {
-        std::uint32_t streams = 0;
-    } offers;
-
-    struct {
         List<Move> queue;
         std::uint32_t pieces = 0;
     } mover;
@@ -104,8 +126,12 @@ struct PeerState {
     } tag_sends;
 
     TagReceiveCredit tag_receives;
+};
 
-    // Links of the work lists, so that no turn walks all peers.
+/// Adds the links of the work lists, so that no turn walks all peers. They stay when a seat gets a new peer.
+struct PeerState : PeerLife {
+    explicit PeerState(PeerLife life) noexcept : PeerLife(std::move(life)) {}
+
     PeerState* next_failed = nullptr;
     PeerState* next_withheld = nullptr;
     PeerState* next_control = nullptr;
@@ -122,11 +148,16 @@ struct PeerState {
     PeerState* next_tag_due = nullptr;
 };
 
-/// The workers of a job. A peer's state is made when it is first used.
+/// The workers of a job, whose state is made when it is first used, and then the seats of those outside it. What
+/// concerns only the job never changes, and needs no lock.
 class PeerTable {
 public:
     PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::vector<Card> cards);
 
+    /// The peer of a runtime's connection with this number.
+    static Peer connection(std::uint64_t serial) noexcept;
+
+    [[nodiscard]] Home home() const noexcept { return {cards_.front().job, peer_at(self_)}; }
     [[nodiscard]] PeerIndex self() const noexcept { return self_; }
     [[nodiscard]] std::uint32_t size() const noexcept { return static_cast<std::uint32_t>(cards_.size()); }
     [[nodiscard]] Peer peer_at(PeerIndex index) const noexcept {
@@ -144,7 +175,10 @@ public:
     /// Null if there is no such peer, and then `no_such` says why.
     PeerState* find(Peer peer) {
         const std::optional<PeerIndex> index = index_of(peer);
-        return index ? &at(*index) : nullptr;
+        return index ? &at(*index) : find_seated(peer);
+    }
+    PeerState* find(const Home& home) {
+        return home.first == cards_.front().job ? find_member(home.second) : find_seated(home);
     }
     Status no_such(Peer peer) const;
 
@@ -153,6 +187,11 @@ public:
 
     /// Null unless `token` is the one that the worker numbered `source` would send. Strangers make no state.
     PeerState* authenticate(std::uint32_t source, std::uint64_t token);
+
+    [[nodiscard]] bool has_seats() const noexcept { return states_.size() > size(); }
+    PeerState& seat(PeerLife life, const Home& home);
+    void unseat(const PeerState& peer) noexcept;
+    [[nodiscard]] PeerState* seated_at(PeerIndex index) const noexcept;
 
     template <class Visit>
     void for_each_used(Visit visit) {
@@ -163,11 +202,17 @@ public:
 
 private:
     PeerState& create(PeerIndex index);
+    PeerState* find_member(Peer peer) { return peer.is_connection() ? nullptr : find(peer); }
+    [[nodiscard]] PeerState* find_seated(Peer peer) const noexcept;
+    [[nodiscard]] PeerState* find_seated(const Home& home) const noexcept;
 
     PeerIndex self_;
     std::uint16_t workers_per_rank_;
     std::vector<Card> cards_;
     std::vector<std::unique_ptr<PeerState>> states_;
+    std::unordered_map<Peer, PeerState*> seated_;
+    std::multimap<Home, PeerState*> seated_by_home_;
+    std::unordered_map<PeerIndex, decltype(seated_by_home_)::iterator> seats_;
 };
 
 }  // namespace weft::detail

@@ -3,6 +3,7 @@
 #include "protocol/atomics.hpp"
 
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 namespace weft::detail {
@@ -33,7 +34,7 @@ std::shared_ptr<RegionState> Regions::open(std::span<std::byte> memory, Rights r
         region->registration = context_.try_register(memory, access).value_or(nullptr);
     }
     Descriptor& descriptor = region->descriptor;
-    descriptor.owner_ = context_.peers.peer_at(context_.peers.self());
+    std::tie(descriptor.job_, descriptor.owner_) = context_.peers.home();
     descriptor.size_ = memory.size();
     descriptor.rights_ = static_cast<std::uint32_t>(rights);
     descriptor.misalignment_ = reinterpret_cast<std::uintptr_t>(memory.data()) % sizeof(std::uint64_t);

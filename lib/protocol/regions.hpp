@@ -41,6 +41,7 @@ public:
         return region != nullptr ? RegionUse(*region->state_) : RegionUse();
     }
 
+    static Home home_of(const Descriptor& descriptor) noexcept { return {descriptor.job_, descriptor.owner_}; }
     static std::uint64_t secret_of(const Descriptor& descriptor) noexcept { return descriptor.secret_; }
     static bool is_aligned(const Descriptor& descriptor, std::uint64_t offset, std::size_t size) noexcept {
         return ((descriptor.misalignment_ + offset) & (size - 1)) == 0;

@@ -89,7 +89,9 @@ bool TagReceives::serve(PeerState& peer, const wire::Record& record) {
     Bytes data = record.first_item();
     const std::optional<wire::TagHead> head = wire::take<wire::TagHead>(data);
     const Arrival arrival{&peer, head.value_or(wire::TagHead{}), record.header.kind == wire::Kind::tagged_offer, data};
-    if (!head || (arrival.offered && data.size() != sizeof(wire::Extent)) || !peer.tag_receives.admit(arrival.cost())) {
+    const bool intrudes = peer.id.is_connection() && record.header.subject != 0;
+    if (!head || intrudes || (arrival.offered && data.size() != sizeof(wire::Extent)) ||
+        !peer.tag_receives.admit(arrival.cost())) {
         return false;
     }
     if (!kit_.context.groups.exists(record.header.subject)) [[unlikely]] {
@@ -119,12 +121,14 @@ void TagReceives::hold(const Pattern& pattern, const Arrival& arrival) {
     held.arrival = arrival;
     held.arrival.data = held.data;
     matcher_.hold(held);
+    ++arrival.peer->held_tags;
     ++kit_.context.statistics.tagged_held;
     kit_.context.statistics.tagged_held_bytes += arrival.cost();
 }
 
 void TagReceives::forget(Held& held) {
     if (!held.claimed) matcher_.remove(held);
+    --held.arrival.peer->held_tags;
     --kit_.context.statistics.tagged_held;
     kit_.context.statistics.tagged_held_bytes -= held.arrival.cost();
     held_.destroy(held);
@@ -195,6 +199,16 @@ void TagReceives::cancel_within(const RegionState& region) {
 
 void TagReceives::give_up() {
     held_.for_each([&](Held& held) {
+        drop(held.arrival, Code::unmatched);
+        forget(held);
+    });
+}
+
+void TagReceives::refuse_offers(const PeerState& peer) {
+    if (peer.held_tags == 0) return;
+    held_.for_each([&](Held& held) {
+        if (held.arrival.peer != &peer || !held.arrival.offered) return;
+        ++dropped_;
         drop(held.arrival, Code::unmatched);
         forget(held);
     });

@@ -46,6 +46,9 @@ public:
     /// Lets go the senders that wait for this worker to receive, since it never will.
     void give_up();
 
+    /// The same for the payloads that one peer still has. They count as never received.
+    void refuse_offers(const PeerState& peer);
+
     /// Ends the receives that name one peer, or all if it is null.
     void abandon(PeerState* peer, const Status& status);
 

@@ -154,10 +154,15 @@ void TagSends::drop_front(PeerState& peer) {
     waiting_.destroy(first);
 }
 
-void TagSends::abandon(const PeerState* peer) {
-    kit_.context.peers.for_each_used([&](PeerState& each) {
-        while ((peer == nullptr || &each == peer) && !each.tag_sends.waiting.empty()) drop_front(each);
-    });
+void TagSends::abandon(PeerState* peer) {
+    const auto drop_all = [&](PeerState& each) {
+        while (!each.tag_sends.waiting.empty()) drop_front(each);
+    };
+    if (peer != nullptr) {
+        drop_all(*peer);
+    } else {
+        kit_.context.peers.for_each_used(drop_all);
+    }
 }
 
 }  // namespace weft::detail

@@ -40,7 +40,7 @@ public:
     void push();
 
     /// Drops what waits for one peer, or for all if it is null.
-    void abandon(const PeerState* peer);
+    void abandon(PeerState* peer);
 
     [[nodiscard]] bool has_unsent() const noexcept { return !senders_.empty(); }
 

@@ -4,13 +4,26 @@
 #include "protocol/budget.hpp"
 
 #include <string_view>
+#include <utility>
 
 namespace weft::detail {
 
 class WorkerCore;
 
-/// The worker whose progress thread this is, if it is one.
+/// The worker whose progress thread this is, or the shared one whose lock it holds while it runs the program's code.
 [[gnu::tls_model("initial-exec")]] inline thread_local constinit const WorkerCore* served_worker = nullptr;
+
+/// Sets `served_worker` for a while.
+class Serving {
+public:
+    explicit Serving(const WorkerCore* worker) noexcept : before_(std::exchange(served_worker, worker)) {}
+    ~Serving() { served_worker = before_; }
+    Serving(const Serving&) = delete;
+    Serving& operator=(const Serving&) = delete;
+
+private:
+    const WorkerCore* before_;
+};
 
 /// Marks this thread as running the program's code inside weft. The rules for handlers hold for every worker that it
 /// uses there, not only the one that called it.

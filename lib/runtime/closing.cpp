@@ -37,18 +37,50 @@ std::string refuse_held(Workers workers) {
 void RuntimeCore::close() {
     CallbackScope::forbid("close()");
     if (workers_.front()->is_shut_down()) return;
-    const Status status = quiesce_and_part();
-    for (const auto& core : workers_) core->shut_down(true);
-    status.throw_if_failed();
-    for (const auto& core : workers_) core->report_unmatched();
-}
-
-Status RuntimeCore::quiesce_and_part() {
-    const Clock::time_point deadline = deadline_after(*settings_.close_timeout);
     std::vector<Worker*> workers;
     workers.reserve(workers_.size());
     for (const auto& core : workers_) workers.push_back(&core->worker());
 
+    const Status of_connections = disconnect(workers);
+    const Status of_job = quiesce_and_part(workers);
+    for (const auto& core : workers_) core->shut_down(true);
+    of_job.throw_if_failed();
+    of_connections.throw_if_failed();
+    for (const auto& core : workers_) core->report_unmatched();
+}
+
+Status RuntimeCore::disconnect(Workers workers) {
+    for (const auto& core : workers_) {
+        core->use([&](Engine& engine) {
+            engine.refuse_outside_sends();
+            core->switchboard().close();
+        });
+        core->sleepers().wake();
+    }
+    const auto all_have_left = [&] {
+        return std::all_of(workers_.begin(), workers_.end(), [](const auto& core) {
+            const auto lock = core->guard();
+            return core->switchboard().empty();
+        });
+    };
+    if (all_have_left() || wait_for(workers, all_have_left, deadline_after(*settings_.close_timeout), WaitKind::open))
+        return {};
+
+    const std::string late = concat("closing gave up after ", format_duration(*settings_.close_timeout));
+    std::vector<Peer> stayed;
+    for (const auto& core : workers_) {
+        const auto cut =
+            core->use([&](Engine& /*engine*/) { return core->switchboard().cut_all({Code::timed_out, late}); });
+        stayed.insert(stayed.end(), cut.begin(), cut.end());
+    }
+    if (stayed.empty()) return {};
+    return failure(Code::timed_out, late, ": ", name_of(stayed[0]),
+                   stayed.size() > 1 ? concat(" and ", stayed.size() - 1, " more") : "",
+                   " did not leave. The other end must be making progress.");
+}
+
+Status RuntimeCore::quiesce_and_part(Workers workers) {
+    const Clock::time_point deadline = deadline_after(*settings_.close_timeout);
     const auto late = [&](std::string_view what) {
         return failure(Code::timed_out, "closing gave up after ", format_duration(*settings_.close_timeout), ": ", what,
                        ". If a rank only needs longer, call barrier() before close(), or raise WEFT_CLOSE_TIMEOUT.");
@@ -56,10 +88,7 @@ Status RuntimeCore::quiesce_and_part() {
 
     std::vector<std::shared_ptr<WorkerCore::Resumable>> calls;
     try {
-        for (const auto& core : workers_) {
-            core->use([](Engine& engine) { engine.refuse_outside_sends(); });
-            calls.push_back(core->begin_or_resume(0, {Purpose::close}));
-        }
+        for (const auto& core : workers_) calls.push_back(core->begin_or_resume(0, {Purpose::close}));
     } catch (const Error& error) {
         return {error.code(), error.what()};
     }

@@ -12,17 +12,9 @@ EventDescriptor::EventDescriptor(WorkerCore& core)
       epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
       timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create"),
       bell_(core.sleepers().enlist()) {
-    watch(timer_.get());
-    watch(bell_.descriptor());
-    if (core.transport().descriptor() >= 0) watch(core.transport().descriptor());
-}
-
-void EventDescriptor::watch(int descriptor) {
-    epoll_event event{};
-    event.events = EPOLLIN;
-    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
-        const int error = errno;
-        fail(Code::transport_error, "epoll_ctl failed: ", describe_errno(error));
+    for (const int descriptor :
+         {timer_.get(), bell_.descriptor(), core.switchboard().descriptor(), core.transport().descriptor()}) {
+        if (descriptor >= 0) watch_descriptor(epoll_.get(), descriptor, EPOLLIN);
     }
 }
 

@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 /// One descriptor for the program's event loop, over everything that a sleep inside weft would watch: the transport,
-/// a bell, and a timer for when there is nothing to watch or something to try again.
+/// the sockets of connections, a bell, and a timer for when there is nothing to watch or something to try again.
 class EventDescriptor {
 public:
     explicit EventDescriptor(WorkerCore& core);
@@ -16,8 +16,6 @@ public:
     bool arm();
 
 private:
-    void watch(int descriptor);
-
     WorkerCore& core_;
     FileDescriptor epoll_;
     FileDescriptor timer_;

@@ -89,7 +89,7 @@ std::optional<std::uint32_t> Group::index_of(Peer peer) const noexcept {
 
 std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::int64_t order) {
     CallbackScope::forbid("split()");
-    std::vector<detail::GroupId> fresh = core_->engine().groups().waking();
+    std::vector<detail::GroupId> fresh = core_->use([](detail::Engine& engine) { return engine.groups().waking(); });
     const std::vector<Wish> wishes = agree(*this, *core_, {colour ? *colour : Wish::no_colour, order});
     const detail::GroupId id = Groups::id_at(wishes[0].number);
     std::unique_ptr<Group> group;
@@ -106,17 +106,14 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
     }
     // Nobody may use the group before everybody knows of it.
     Request everybody;
-    const auto hand_over = [&] {
-        core_->use([&](detail::Engine& engine) { engine.groups().hand_over(std::move(fresh)); });
-    };
     try {
         barrier({everybody});
         detail::finish(*core_, everybody);
     } catch (...) {
-        hand_over();
+        core_->hand_over_groups(std::move(fresh));
         throw;
     }
-    hand_over();
+    core_->hand_over_groups(std::move(fresh));
     return group;
 }
 

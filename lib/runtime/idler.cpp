@@ -75,10 +75,10 @@ void Idler::idle(std::uint64_t generation, Clock::time_point deadline) {
 }
 
 void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duration left) {
-    std::array<std::byte, 1024> room;  // NOLINT(cppcoreguidelines-pro-type-member-init): enough for 40 workers
+    std::array<std::byte, 1024> room;  // NOLINT(cppcoreguidelines-pro-type-member-init): enough for 32 workers
     std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
     std::pmr::vector<pollfd> descriptors(&memory);
-    descriptors.reserve(2 * workers_.size());
+    descriptors.reserve(3 * workers_.size());
     Enlistment enlistment(workers_, &memory);
 
     for (const Worker* const worker : workers_) {
@@ -90,7 +90,9 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
         }
         left = std::min(left, longest_sleep(rest, idle));
         descriptors.push_back({enlistment.enlist_next(), POLLIN, 0});
-        if (core.polls(caller_)) descriptors.push_back({core.transport().descriptor(), POLLIN, 0});
+        if (!core.polls(caller_)) continue;
+        descriptors.push_back({core.transport().descriptor(), POLLIN, 0});
+        descriptors.push_back({core.switchboard().descriptor(), POLLIN, 0});
     }
     if (generation_of(workers_) != generation) return;
     const timespec timeout{0, std::chrono::nanoseconds(left).count()};

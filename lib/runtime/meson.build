@@ -1,6 +1,7 @@
 lib_sources += files(
   'closing.cpp',
   'collectives.cpp',
+  'connections.cpp',
   'event_descriptor.cpp',
   'group.cpp',
   'idler.cpp',

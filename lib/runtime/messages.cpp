@@ -117,13 +117,11 @@ Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const R
     Request request;
     const Ticket ticket = post_receive(match, buffer, {&envelope, request, region});
     // The error may be why the message will never come.
-    bool interrupted = false;
     const auto ended = [&] {
-        interrupted = core_->has_fault() && core_->engine().tag_receives().cancel(ticket);
+        if (core_->has_fault() && core_->engine().tag_receives().cancel(ticket)) core_->throw_fault();
         return !request.status().pending();
     };
     detail::wait_alone(*core_, ended, detail::WaitKind::quiet);
-    if (interrupted) core_->throw_fault();
     request.status().throw_if_failed();
     return envelope;
 }

@@ -29,6 +29,10 @@ const ProviderInfo& Runtime::provider() const noexcept {
     return core_->workers().front()->transport().info();
 }
 
+std::uint16_t Runtime::port() const noexcept {
+    return core_->port();
+}
+
 Worker& Runtime::worker(std::uint16_t index) {
     const auto& workers = core_->workers();
     if (index >= workers.size()) {

@@ -7,6 +7,7 @@
 #include <weft/options.hpp>
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,19 +21,27 @@ public:
     void close();
 
     [[nodiscard]] const Job& job() const noexcept { return job_; }
+    [[nodiscard]] std::uint16_t port() const noexcept {
+        return reception_->entrance ? reception_->entrance->port() : 0;
+    }
     [[nodiscard]] const std::vector<std::unique_ptr<WorkerCore>>& workers() const noexcept { return workers_; }
 
 private:
     std::size_t greet(const Options& options);
+    void open_reception(const Connections& connections);
+    void choose_local_address(bool any_rank_needs_wildcard);
     std::vector<std::string> agree_on_providers(Backend& backend, bool one_host) const;
     void open(Backend& backend, const std::string& provider, Patience patience);
-    Status quiesce_and_part();
+    Status disconnect(std::span<Worker* const> workers);
+    Status quiesce_and_part(std::span<Worker* const> workers);
 
     Job job_;
     std::uint16_t worker_count_;
+    bool shared_workers_;
     Settings settings_;
     std::optional<Limits> limits_;
     Log log_;
+    std::unique_ptr<Reception> reception_;
     std::vector<std::unique_ptr<WorkerCore>> workers_;
 };
 

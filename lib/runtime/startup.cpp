@@ -14,6 +14,7 @@ namespace weft::detail {
 namespace {
 
 constexpr std::uint16_t most_workers = 1024;
+constexpr std::uint32_t most_connections = 1U << 20U;
 
 std::string encode(const Card& card) {
     return {reinterpret_cast<const char*>(&card), sizeof(card)};
@@ -21,17 +22,23 @@ std::string encode(const Card& card) {
 
 Card decode_card(const std::string& field) {
     const Card card = field.size() == sizeof(Card) ? wire::load<Card>(std::as_bytes(std::span(field)).data()) : Card{};
-    if (card.terms.frame_limit < wire::least_frame_limit || card.terms.frame_limit % payload_alignment != 0 ||
-        card.terms.window == 0 || card.terms.frame_window == 0 || card.terms.tag_window < least_tag_window) {
-        fail(Code::launch_failed, "the job's allgather returned damaged data");
-    }
+    if (!card.terms.are_usable()) fail(Code::launch_failed, "the job's allgather returned damaged data");
     return card;
+}
+
+/// Whether peers from outside the job may come through more than one of this host's addresses.
+bool needs_wildcard(const Connections& connections, const std::optional<Entrance>& entrance) {
+    if (connections.remote) return true;
+    return entrance && !entrance->is_on_loopback() &&
+           (entrance->hosts().size() > 1 || entrance->hosts()[0].is_wildcard());
 }
 
 }  // namespace
 
 RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
-    : job_(options.job ? *options.job : find_job()), worker_count_(options.workers) {
+    : job_(options.job ? *options.job : find_job()),
+      worker_count_(options.workers),
+      shared_workers_(options.shared_workers) {
     check_job(job_);
     const std::size_t ranks_here = greet(options);
     const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency(),
@@ -60,7 +67,8 @@ RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
 // Returns how many ranks are on this host.
 std::size_t RuntimeCore::greet(const Options& options) {
     const Environment environment = read_environment();
-    Fields own{std::to_string(worker_count_), host_identity()};
+    const std::string workers = std::to_string(worker_count_);
+    const std::string host = host_identity();
     const std::vector<Fields> all = together(job_, [&] {
         const std::size_t peers = std::size_t{job_.size} * worker_count_;
         if (worker_count_ == 0 || worker_count_ > most_workers || peers > wire::Envelope::max_sources) {
@@ -69,19 +77,49 @@ std::size_t RuntimeCore::greet(const Options& options) {
         }
         settings_ = resolve_settings(options.settings, environment);
         limits_.emplace(settings_, peers);
-        return own;
+        log_ = Log(*settings_.log, job_.rank);
+        open_reception(options.connections);
+        return Fields{workers, host, needs_wildcard(options.connections, reception_->entrance) ? "wildcard" : ""};
     });
-    log_ = Log(*settings_.log, job_.rank);
     if (job_.rank == Rank(0)) {
         for (const std::string& warning : unknown_variables(environment)) log_.warn(warning);
     }
     for (std::size_t rank = 0; rank < all.size(); ++rank) {
-        if (all[rank].at(0) != own[0]) {
+        if (all[rank].at(0) != workers) {
             fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][0]), " workers and this rank ",
-                 own[0], ", but Options::workers must be the same on all");
+                 workers, ", but Options::workers must be the same on all");
         }
     }
-    return static_cast<std::size_t>(std::count(all.begin(), all.end(), own));
+    const auto ranks_here = static_cast<std::size_t>(
+        std::count_if(all.begin(), all.end(), [&](const Fields& fields) { return fields.at(1) == host; }));
+    // In a job on several hosts, peers from outside must come by the network that the job uses.
+    if (ranks_here == job_.size) {
+        choose_local_address(
+            std::any_of(all.begin(), all.end(), [](const Fields& fields) { return !fields.at(2).empty(); }));
+    }
+    return ranks_here;
+}
+
+void RuntimeCore::open_reception(const Connections& connections) {
+    if (connections.limit > most_connections) {
+        fail(Code::invalid_argument, "Connections::limit is ", connections.limit, ", but must be at most ",
+             most_connections);
+    }
+    reception_ = std::make_unique<Reception>(Key(*settings_.key), connections.limit, log_);
+    if (connections.listen.empty()) return;
+    const Entrance& entrance = reception_->entrance.emplace(connections.listen, worker_count_);
+    if (!entrance.is_on_loopback() && reception_->key.empty()) {
+        log_.warn("listening at ", connections.listen, " with no WEFT_KEY, so anyone who can reach port ",
+                  entrance.port(), " is admitted");
+    }
+}
+
+void RuntimeCore::choose_local_address(bool any_rank_needs_wildcard) {
+    if (any_rank_needs_wildcard) {
+        limits_->transport.local_address = IpAddress::everywhere();
+    } else if (reception_->entrance && !reception_->entrance->is_on_loopback()) {
+        limits_->transport.local_address = reception_->entrance->hosts()[0];
+    }
 }
 
 // Those that every rank has, in the order that rank 0 prefers. Names are compared whole: tcp and tcp;ofi_rxm do not
@@ -111,7 +149,7 @@ void RuntimeCore::open(Backend& backend, const std::string& provider, Patience p
         while (transports.size() < worker_count_) {
             transports.push_back(backend.open(provider, limits_->transport));
             fields.push_back(transports.back()->address());
-            fields.push_back(encode({secrets.next(), limits_->terms}));
+            fields.push_back(encode({secrets.next(), limits_->terms, secrets.next()}));
         }
         return fields;
     });
@@ -128,7 +166,8 @@ void RuntimeCore::open(Backend& backend, const std::string& provider, Patience p
             transport->set_peers(addresses);
             const auto self = static_cast<PeerIndex>(std::size_t{job_.rank.value()} * worker_count_ + workers_.size());
             workers_.push_back(std::make_unique<WorkerCore>(std::move(transport), *limits_,
-                                                            PeerTable(self, worker_count_, cards), log_, patience));
+                                                            PeerTable(self, worker_count_, cards), *reception_,
+                                                            patience, shared_workers_));
         }
         return Fields{};
     });

@@ -13,6 +13,7 @@ bool holds(Workers workers, Condition condition, WaitKind kind) {
         for (const Worker* const worker : workers) WorkerCore::of(*worker).throw_fault();
     }
     const CallbackScope scope;
+    const Serving serving = lock ? WorkerCore::of(*workers[0]).serve() : Serving(served_worker);
     return condition();
 }
 

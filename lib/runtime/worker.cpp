@@ -18,7 +18,10 @@ std::size_t Worker::eager_limit(Peer peer) const {
     const auto lock = core_->guard();
     detail::PeerTable& peers = core_->engine().peers();
     const detail::PeerState* const state = peers.find(peer);
-    if (state == nullptr) detail::fail(Code::invalid_argument, peers.no_such(peer).message());
+    if (state == nullptr) {
+        const Status absent = peers.no_such(peer);
+        detail::fail(absent.code(), absent.message());
+    }
     return wire::eager_limit(state->body_limit);
 }
 
@@ -32,9 +35,9 @@ void Worker::push() {
 
 bool Worker::flush(Timeout timeout) {
     CallbackScope::forbid("flush()");
-    core_->use([](detail::Engine& engine) { engine.begin_flush(); });
+    const std::uint64_t flush = core_->use([](detail::Engine& engine) { return engine.begin_flush(); });
     Status status;
-    wait_until([&] { return !(status = core_->engine().flush_status()).pending(); }, timeout);
+    wait_until([&] { return !(status = core_->engine().flush_status(flush)).pending(); }, timeout);
     status.throw_if_failed();
     return status.done();
 }

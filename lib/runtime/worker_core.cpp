@@ -10,18 +10,20 @@
 namespace weft::detail {
 namespace {
 
-// Inline code takes no lock, so a worker with a progress thread shows it these. They have no room, and never change.
+// Inline code takes no lock, so a worker that has one shows it these. They have no room, and never change.
 constinit CursorTable no_cursors{};
 
 }  // namespace
 
-WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers, Log log,
-                       Patience patience)
+WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers,
+                       Reception& reception, Patience patience, bool shared)
     : worker_(*this),
       transport_(std::move(transport)),
-      engine_(*transport_, limits, std::move(peers), log),
-      log_(log),
-      patience_(patience) {
+      engine_(*transport_, limits, std::move(peers), reception.log),
+      switchboard_(engine_, *transport_, reception),
+      log_(reception.log),
+      patience_(patience),
+      shared_(shared) {
     worker_.roster_ = engine_.groups().job();
     set_threaded(false, false);
 }
@@ -37,7 +39,8 @@ WorkerCore::~WorkerCore() {
 }
 
 Status WorkerCore::refuse_foreign() {
-    return failure(Code::invalid_argument, "a handler on a progress thread may use only its own worker");
+    return failure(Code::invalid_argument,
+                   "a handler on a progress thread, or of a shared worker, may use only its own worker");
 }
 
 Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
@@ -52,6 +55,9 @@ Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, P
 }
 
 void WorkerCore::hand_over() noexcept {
+    // The call may have ended what another thread waits for. One in a predicate would only keep its own from sleeping.
+    if (shared_ && CallbackScope::origin() == Origin::outside) sleepers_.wake();
+    if (!threaded_) return;
     const bool rests = engine_.rest(handlers_on_thread_) == Rest::sleep;
     note_activity(rests ? sent : sent | left_unsent);
 }
@@ -64,6 +70,11 @@ std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const Roster> roste
     group->roster_ = std::move(roster);
     groups_.insert(group.get());
     return group;
+}
+
+void WorkerCore::hand_over_groups(std::vector<GroupId> groups) {
+    use([&](Engine& engine) { engine.groups().hand_over(std::move(groups)); });
+    splitter_ = std::this_thread::get_id();
 }
 
 void WorkerCore::remove_group(Group& group) noexcept {
@@ -107,7 +118,7 @@ bool WorkerCore::push() {
     if (engine_.is_shut_down()) return false;
     events_ += engine_.push();
     engine_.end_burst();
-    if (!threaded_ || in_turn_ || engine_.rest(handlers_on_thread_) == Rest::sleep) return false;
+    if (!locked_ || in_turn_ || engine_.rest(handlers_on_thread_ || shared_) == Rest::sleep) return false;
     sleepers_.wake();
     return true;
 }
@@ -131,18 +142,19 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
         return 0;
     }
     const CallbackScope scope;
+    const Serving serving = serve();
     const bool may_call = calls_program(caller);
+    std::size_t events = switchboard_.is_active() ? switchboard_.poll() : 0;
     in_turn_ = true;
-    std::size_t events = engine_.progress({may_call, ends_burst});
+    events += engine_.progress({may_call, ends_burst});
     if (may_call && error_callback_) events += pass_faults_to_callback();
     in_turn_ = false;
     events_ += events;
 
     if (threaded_ && caller == Caller::program) {
         note_activity(made_progress | (events != 0 ? found_events : 0U) | (engine_.has_unsent() ? left_unsent : 0U));
-    } else if (threaded_ && events != 0) {
-        sleepers_.wake();
     }
+    if (events != 0 && (shared_ || caller == Caller::progress_thread)) sleepers_.wake();
     return events;
 }
 
@@ -190,7 +202,7 @@ std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group
     assignment.keep = call;
     const Origin origin = assignment.purpose == Purpose::close ? Origin::own : Origin::outside;
     engine_.collectives().post(group, std::move(assignment), call->request, origin).throw_if_failed();
-    if (threaded_) sleepers_.wake();
+    if (locked_) sleepers_.wake();
     return last = call;
 }
 
@@ -206,7 +218,7 @@ Rest WorkerCore::prepare_to_sleep(Caller caller) {
     if (may_call && error_callback_ && !error_of_callback_ && !engine_.faults().empty()) return Rest::none;
     const Rest rest = engine_.rest(may_call);
     if (rest == Rest::none || !transport_->arm()) return Rest::none;
-    return transport_->descriptor() < 0 ? Rest::nap : rest;
+    return transport_->descriptor() < 0 || switchboard_.waits_for_engine() ? Rest::nap : rest;
 }
 
 EventDescriptor& WorkerCore::event_descriptor() {
@@ -218,7 +230,8 @@ EventDescriptor& WorkerCore::event_descriptor() {
 void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
     threaded_ = threaded;
     handlers_on_thread_ = handlers_on_thread;
-    worker_.cursors_ = threaded ? &no_cursors : &engine_.cursors();
+    locked_ = threaded || shared_;
+    worker_.cursors_ = locked_ ? &no_cursors : &engine_.cursors();
     for (Group* const group : groups_) group->cursors_ = worker_.cursors_;
 }
 
@@ -252,9 +265,11 @@ void WorkerCore::report_unmatched() {
 void WorkerCore::shut_down(bool run_callbacks) {
     stop_thread();
     if (engine_.is_shut_down()) return;
+    switchboard_.cut_all(failure(Code::cancelled, "the runtime was shut down"));
     engine_.shut_down();
     const CallbackScope scope;
-    if (run_callbacks) engine_.callbacks().run();
+    // Those of connections end their operations, whose callbacks then follow.
+    for (int round = 0; run_callbacks && round < 2; ++round) engine_.callbacks().run();
 }
 
 }  // namespace weft::detail

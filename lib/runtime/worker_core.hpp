@@ -1,5 +1,6 @@
 #pragma once
 
+#include "connection/switchboard.hpp"
 #include "protocol/engine.hpp"
 #include "runtime/callback_scope.hpp"
 #include "runtime/sleepers.hpp"
@@ -14,6 +15,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -43,7 +45,8 @@ public:
         std::array<std::byte, sizeof(std::uint64_t)> value{};
     };
 
-    WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers, Log log, Patience patience);
+    WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers, Reception& reception,
+               Patience patience, bool shared);
     ~WorkerCore();
     WorkerCore(const WorkerCore&) = delete;
     WorkerCore& operator=(const WorkerCore&) = delete;
@@ -51,17 +54,22 @@ public:
     static WorkerCore& of(const Worker& worker) noexcept { return *worker.core_; }
     [[nodiscard]] Worker& worker() noexcept { return worker_; }
 
-    /// Holds the lock if the worker has a progress thread. Needed around any use of `engine()`.
+    /// Holds the lock if the worker is shared or has a progress thread. Needed around any use of `engine()` or
+    /// `switchboard()`.
     [[nodiscard]] std::unique_lock<WorkerLock> guard() {
         if (is_foreign()) refuse_foreign().throw_if_failed();
-        return threaded_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
+        return locked_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
     }
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
+    [[nodiscard]] Switchboard& switchboard() noexcept { return switchboard_; }
+
+    /// Hold this, after the lock, while the program's code runs.
+    [[nodiscard]] Serving serve() const noexcept { return Serving(shared_ ? this : served_worker); }
 
     /// Whether the engine may be used with no lock.
-    [[nodiscard]] bool is_private() const noexcept { return !threaded_ && !is_foreign(); }
+    [[nodiscard]] bool is_private() const noexcept { return !locked_ && !is_foreign(); }
 
-    /// Calls `action(engine)` under the lock, and hands the progress thread whatever that leaves to do.
+    /// Calls `action(engine)` under the lock, and hands the other threads whatever that leaves to do.
     template <class Action>
     decltype(auto) use(Action action) {
         const auto lock = guard();
@@ -81,9 +89,14 @@ public:
     std::unique_ptr<Group> add_group(std::shared_ptr<const Roster> roster);
     void remove_group(Group& group) noexcept;
 
-    /// Call where the program makes progress. Only its own thread hands groups over, so looking needs no lock.
+    void hand_over_groups(std::vector<GroupId> groups);
+
+    /// Call where the program makes progress. Of a shared worker's threads, only the one that split has had the chance
+    /// to register handlers.
     void wake_groups() {
-        if (!engine_.groups().waking().empty()) [[unlikely]] {
+        const std::thread::id splitter = splitter_.load(std::memory_order_relaxed);
+        if (splitter != std::thread::id() && (!shared_ || splitter == std::this_thread::get_id())) [[unlikely]] {
+            splitter_ = std::thread::id();
             use([](Engine& engine) { engine.wake_groups(); });
         }
     }
@@ -136,7 +149,7 @@ public:
 private:
     struct Handover {
         ~Handover() {
-            if (core->threaded_ && !core->in_turn_) core->hand_over();
+            if (core->locked_ && !core->in_turn_) core->hand_over();
         }
         WorkerCore* core;
     };
@@ -145,7 +158,7 @@ private:
     [[nodiscard]] bool calls_program(Caller caller) const noexcept {
         return (caller == Caller::progress_thread) == handlers_on_thread_;
     }
-    // Two progress threads whose handlers used each other's worker would each hold the lock that the other needs.
+    // Two threads whose handlers used each other's worker would each hold the lock that the other needs.
     [[nodiscard]] bool is_foreign() const noexcept { return served_worker != nullptr && served_worker != this; }
     static Status refuse_foreign();
     void set_threaded(bool threaded, bool handlers_on_thread);
@@ -155,6 +168,7 @@ private:
     Worker worker_;
     std::unique_ptr<Transport> transport_;
     Engine engine_;
+    Switchboard switchboard_;
     Log log_;
     Patience patience_;
     std::shared_ptr<std::function<void(std::exception_ptr)>> error_callback_;
@@ -163,7 +177,11 @@ private:
     std::unordered_set<Group*> groups_;
     std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
 
-    // These two change only while there is no progress thread.
+    std::atomic<std::thread::id> splitter_;  // of the groups that wait to be woken
+
+    bool shared_;
+    // These three change only while no other thread uses the worker.
+    bool locked_ = false;
     bool threaded_ = false;
     bool handlers_on_thread_ = false;
     bool in_turn_ = false;

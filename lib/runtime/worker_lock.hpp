@@ -14,8 +14,9 @@ inline void relax_cpu() noexcept {
 #endif
 }
 
-/// Taken only while a worker has a progress thread. It is recursive, since handlers run under it and may send. It
-/// takes turns: a thread that polls or sends in a loop would otherwise take it back before the other had woken.
+/// Taken only while a worker is shared or has a progress thread. It is recursive, since handlers run under it and may
+/// send. It takes turns: a thread that polls or sends in a loop would otherwise take it back before the other had
+/// woken.
 class WorkerLock {
 public:
     void lock() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/ip_address.hpp"
+
 #include <weft/info.hpp>
 #include <weft/message.hpp>
 #include <weft/status.hpp>
@@ -15,10 +17,11 @@
 
 namespace weft::detail {
 
-/// A worker's number in the job, and in its transport's address table.
+/// A worker's number in the job, and in its transport's address table. Those outside the job come after.
 using PeerIndex = std::uint32_t;
 
 using Address = std::string;  // opaque bytes
+inline constexpr std::size_t longest_address = 256;
 
 struct RemoteMemory {
     std::uint64_t address = 0;
@@ -102,6 +105,9 @@ struct TransportOptions {
     bool cq_data = true;
     bool rma = true;
     bool wait_descriptor = true;
+    /// Where a provider of sockets is to listen, in place of its own choice. A job with a wildcard is on one host, and
+    /// all of its workers have it.
+    std::optional<IpAddress> local_address = {};
 };
 
 /// Moves frames between workers, reliably. One thread uses it at a time. Posts answer done, pending, retry or a
@@ -117,6 +123,12 @@ public:
 
     /// Called once, with every worker's address in the order of their indices. Throws.
     virtual void set_peers(std::span<const Address> addresses) = 0;
+
+    /// A worker outside the job, whose address came over `route` and has not been checked. Throws.
+    virtual void add_peer(PeerIndex peer, const Address& address, const Route& route) = 0;
+
+    /// For an added peer whose operations have all ended. Its index may be added again.
+    virtual void remove_peer(PeerIndex peer) noexcept = 0;
 
     /// Throws, naming the size and the likely limit. Null if the access is local and needs no registration.
     virtual std::unique_ptr<Registration> register_memory(Bytes memory, Access access) = 0;

@@ -44,6 +44,7 @@ enum class Kind : std::uint8_t {
     parcel,        // ParcelHead, then data
     parcel_offer,  // ParcelHead, then an Extent
     goodbye,       // nothing
+    greeting,      // nothing
 };
 
 constexpr bool is_served(Kind kind) noexcept {

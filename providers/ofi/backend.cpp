@@ -3,6 +3,7 @@
 #include "ofi/catalog.hpp"
 #include "ofi/ofi_transport.hpp"
 
+#include <cstdlib>
 #include <utility>
 
 namespace weft::detail::ofi {
@@ -19,7 +20,12 @@ public:
     }
 
     std::unique_ptr<Transport> open(const std::string& provider, const TransportOptions& options) override {
-        return std::make_unique<OfiTransport>(catalog_->entry_for(provider), options, job_name_);
+        TransportOptions chosen = options;
+        // NOLINTNEXTLINE(concurrency-mt-unsafe)
+        if (!fabric_.domain.empty() || !fabric_.fabric.empty() || std::getenv("FI_TCP_IFACE") != nullptr) {
+            chosen.local_address.reset();
+        }
+        return std::make_unique<OfiTransport>(catalog_->entry_for(provider), chosen, job_name_);
     }
 
 private:

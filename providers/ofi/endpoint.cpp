@@ -3,7 +3,9 @@
 #include <rdma/fi_cm.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <new>
+#include <utility>
 
 namespace weft::detail::ofi {
 namespace {
@@ -12,6 +14,36 @@ Info duplicate(const fi_info& entry) {
     Info copy(fi_dupinfo(&entry));
     if (!copy) throw std::bad_alloc();
     return copy;
+}
+
+/// The same provider's entry for another local address.
+Info moved_to(const fi_info& entry, const detail::IpAddress& host) {
+    const std::string address = SocketAddress{host}.encode();
+    const Info hints = duplicate(entry);
+    // libfabric frees these fields, so they are its allocator's.
+    // NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory)
+    std::free(std::exchange(hints->fabric_attr->name, nullptr));
+    std::free(std::exchange(hints->domain_attr->name, nullptr));
+    std::free(std::exchange(hints->src_addr, std::malloc(address.size())));
+    // NOLINTEND(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory)
+    if (hints->src_addr == nullptr) throw std::bad_alloc();
+    hints->src_addrlen = address.copy(static_cast<char*>(hints->src_addr), address.size());
+    hints->addr_format = host.is_version_4() ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+
+    fi_info* found = nullptr;
+    const int result = fi_getinfo(entry.fabric_attr->api_version, nullptr, nullptr, 0, hints.get(), &found);
+    const Info entries(result == 0 ? found : nullptr);
+    const std::string provider = text_of(entry.fabric_attr->prov_name);
+    for (const fi_info* each = entries.get(); each != nullptr; each = each->next) {
+        if (text_of(each->fabric_attr->prov_name) == provider) return duplicate(*each);
+    }
+    fail(Code::no_provider, provider, " cannot use the address ", host.text(), '.');
+}
+
+Info choose_info(const fi_info& entry, const TransportOptions& options) {
+    const bool moves =
+        options.local_address && Quirks(text_of(entry.fabric_attr->prov_name), fi_version()).uses_sockets;
+    return moves ? moved_to(entry, *options.local_address) : duplicate(entry);
 }
 
 /// Calls `open(&pointer)`, and keeps what it opened.
@@ -26,11 +58,11 @@ int open_into(Handle<Object>& handle, Open open) {
 }  // namespace
 
 Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::string_view job_name)
-    : info(duplicate(entry)),
+    : info(choose_info(entry, options)),
       quirks(text_of(entry.fabric_attr->prov_name), fi_version()),
       features{.provider = text_of(entry.fabric_attr->prov_name),
-               .fabric = text_of(entry.fabric_attr->name),
-               .domain = text_of(entry.domain_attr->name),
+               .fabric = text_of(info->fabric_attr->name),
+               .domain = text_of(info->domain_attr->name),
                .multi_receive = options.multi_receive && (entry.caps & FI_MULTI_RECV) != 0,
                .cq_data = options.cq_data && entry.domain_attr->cq_data_size >= sizeof(std::uint32_t),
                .rma = options.rma && (entry.caps & FI_RMA) != 0 && !quirks.rma_crawls(),
@@ -46,7 +78,8 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
 
     fi_av_attr table{};
     table.type = FI_AV_TABLE;
-    table.count = options.peers;
+    // shm does not grow its table for peers that come later.
+    table.count = quirks.named_by_file ? quirks.most_peers : options.peers;
     check(open_into(addresses, [&](auto out) { return fi_av_open(domain.get(), &table, out, nullptr); }), "fi_av_open");
 
     open_completions(options.wait_descriptor && !quirks.descriptor_always_ready);

@@ -2,7 +2,6 @@
 
 #include "base/quantity.hpp"
 
-#include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 #include <sys/resource.h>
 
@@ -68,28 +67,6 @@ OfiTransport::OfiTransport(const fi_info& entry, const TransportOptions& options
     if (const Status status = post_buffers(); status.failed()) {
         OfiTransport::shut_down();
         status.throw_if_failed();
-    }
-}
-
-Address OfiTransport::address() const {
-    constexpr std::size_t longest = 256;
-    Address address(longest, '\0');
-    std::size_t size = address.size();
-    objects_.check(fi_getname(&objects_.endpoint->fid, address.data(), &size), "fi_getname");
-    address.resize(size);
-    return address;
-}
-
-void OfiTransport::set_peers(std::span<const Address> addresses) {
-    for (Address address : addresses) {
-        // The shortcut compares names, and a leading slash names the same file.
-        if (objects_.quirks.local_shortcut_is_broken && address.starts_with(objects_.file_prefix))
-            address.insert(0, 1, '/');
-        const int inserted =
-            fi_av_insert(objects_.addresses.get(), address.c_str(), 1, &peers_.emplace_back(), 0, nullptr);
-        if (inserted == 1) continue;
-        objects_.check(inserted < 0 ? inserted : -FI_EADDRNOTAVAIL,
-                       concat("fi_av_insert of worker ", peers_.size() - 1));
     }
 }
 

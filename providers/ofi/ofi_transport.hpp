@@ -1,12 +1,12 @@
 #pragma once
 
 #include "base/secrets.hpp"
+#include "ofi/address_table.hpp"
 #include "ofi/endpoint.hpp"
 #include "transport/receive_ring.hpp"
 #include "transport/transport.hpp"
 
 #include <string_view>
-#include <vector>
 
 namespace weft::detail::ofi {
 
@@ -17,8 +17,12 @@ public:
     ~OfiTransport() override { OfiTransport::shut_down(); }
 
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return objects_.features; }
-    [[nodiscard]] Address address() const override;
-    void set_peers(std::span<const Address> addresses) override;
+    [[nodiscard]] Address address() const override { return peers_.own(); }
+    void set_peers(std::span<const Address> addresses) override { peers_.set_job(addresses); }
+    void add_peer(PeerIndex peer, const Address& address, const Route& route) override {
+        peers_.add(peer, address, route);
+    }
+    void remove_peer(PeerIndex peer) noexcept override { peers_.remove(peer); }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
@@ -44,7 +48,7 @@ private:
     Secrets keys_;
     ReceiveRing ring_;
     std::unique_ptr<Registration> ring_registration_;
-    std::vector<fi_addr_t> peers_;
+    AddressTable peers_{objects_};
     bool posting_fails_ = false;
 };
 

@@ -67,6 +67,11 @@ void SimTransport::set_peers(std::span<const Address> addresses) {
     random_.seed(network_.seed_ * peers_.size() + index_);
 }
 
+void SimTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/) {
+    peers_.resize(std::max<std::size_t>(peers_.size(), peer + 1), no_slot);
+    peers_[peer] = std::stoul(address);
+}
+
 std::unique_ptr<Registration> SimTransport::register_memory(Bytes memory, Access access) {
     if (!is_remote(access) && !quirks_.needs_descriptors) return nullptr;
     if (memory.size() > quirks_.registration_limit) {
@@ -88,10 +93,10 @@ Status SimTransport::admit(PeerIndex peer, Bytes memory, const Registration* reg
         (registration == nullptr || !covers(static_cast<const Region*>(registration->descriptor)->memory, memory))) {
         return failure(Code::transport_error, "a buffer was posted without its descriptor");
     }
-    SimTransport* const target = network_.endpoints_[peers_[peer]];
+    SimTransport* const target = network_.endpoints_.at(peers_[peer]);
     if (target == nullptr) return failure(Code::transport_error, "the peer's endpoint is closed");
-    if (quirks_.connects_lazily && !target->connected_.contains(index_) && !connected_.contains(peer)) {
-        target->connecting_.insert(index_);
+    if (quirks_.connects_lazily && !target->connected_.contains(slot_) && !connected_.contains(peers_[peer])) {
+        target->connecting_.insert(slot_);
         target->ring_bell();
         return Code::retry;
     }

@@ -31,6 +31,8 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
     [[nodiscard]] Address address() const override { return std::to_string(slot_); }
     void set_peers(std::span<const Address> addresses) override;
+    void add_peer(PeerIndex peer, const Address& address, const Route& route) override;
+    void remove_peer(PeerIndex peer) noexcept override { peers_[peer] = no_slot; }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
@@ -50,6 +52,8 @@ public:
 
 private:
     class Region;
+
+    static constexpr std::size_t no_slot = std::numeric_limits<std::size_t>::max();
 
     struct Posted {
         ReceiveRing::Buffer* buffer = nullptr;
@@ -92,8 +96,8 @@ private:
     std::vector<std::size_t> peers_;
     std::mt19937_64 random_;
 
-    std::set<PeerIndex> connecting_;
-    std::set<PeerIndex> connected_;
+    std::set<std::size_t> connecting_;  // slots
+    std::set<std::size_t> connected_;
     std::map<std::uint64_t, std::pair<Bytes, Access>> exposed_;
     std::size_t stray_writes_ = 0;
     std::deque<Queued> queue_;

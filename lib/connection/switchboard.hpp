@@ -1,0 +1,64 @@
+#pragma once
+
+#include "connection/dial.hpp"
+#include "connection/session.hpp"
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+namespace weft::detail {
+
+/// One worker's clients and servers. It never blocks, and is used under the worker's lock, like the engine.
+class Switchboard {
+public:
+    Switchboard(Engine& engine, const Transport& transport, Reception& reception);
+
+    Peer connect(ServerAddress server, const ConnectOptions& options, Instant deadline);
+    void disconnect(Peer peer, Instant deadline, const Completion& completion);
+
+    /// Whether `poll` can have anything to do.
+    [[nodiscard]] bool is_active() const noexcept { return active_; }
+
+    /// Returns how many things happened. Most calls only read the clock.
+    std::size_t poll();
+
+    /// Readable when `poll` has something to do, unless it `waits_for_engine`.
+    [[nodiscard]] int descriptor() const noexcept { return desk_.epoll.get(); }
+    [[nodiscard]] bool waits_for_engine() const noexcept;
+
+    /// Accepts no more clients, and asks every peer to leave.
+    void close();
+
+    /// Ends whatever is left. Returns whom that was with.
+    std::vector<Peer> cut_all(const Status& status);
+
+    [[nodiscard]] bool empty() const noexcept { return sessions_.empty(); }
+    [[nodiscard]] Desk& desk() noexcept { return desk_; }
+
+private:
+    Peer new_id() noexcept { return PeerTable::connection(desk_.reception.serial++); }
+    std::size_t poll_descriptors(Instant now);
+    void accept(Instant now);
+    void add_applicant(FileDescriptor socket, const std::optional<wire::Hello>& hello, Instant now);
+    bool drop_oldest_applicant();
+    bool advance(Peer id, Instant now);
+    void erase(Peer id);
+
+    Desk desk_;
+    std::uint16_t worker_;
+    Entrance* entrance_ = nullptr;  // while it accepts
+    bool active_ = false;
+    bool must_accept_ = false;  // the listening sockets tell of a client only once
+    bool warned_ = false;
+    Instant next_poll_;
+    Instant next_tick_;
+    std::map<Peer, std::unique_ptr<Session>> sessions_;
+    std::set<Peer> applicants_;  // the oldest first
+    std::set<Peer> on_ticks_;
+    std::set<Peer> on_polls_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,48 @@
+#include <weft/worker.hpp>
+
+#include "runtime/posting.hpp"
+
+#include <utility>
+
+// The program's calls for clients and servers.
+namespace weft {
+
+using detail::Desk;
+using detail::Engine;
+
+Peer Worker::connect(std::string_view address, const ConnectOptions& options) {
+    Peer peer;
+    detail::post_or_finish(*core_, "connecting with no completion", options.completion, [&](const Completion& chosen) {
+        const detail::Instant deadline = detail::deadline_after(options.timeout);
+        detail::ServerAddress server(address);
+        core_->use([&](Engine& engine) {
+            if (!engine.is_open()) detail::fail(Code::closed, "cannot connect: the runtime is closing or closed");
+            peer = core_->switchboard().connect(std::move(server), {options.worker, options.timeout, chosen}, deadline);
+        });
+        wake();
+    });
+    return peer;
+}
+
+void Worker::disconnect(Peer peer, const DisconnectOptions& options) {
+    const Timeout timeout = options.timeout.value_or(core_->patience().for_closing);
+    detail::post_or_finish(*core_, "disconnecting with no completion", options.completion,
+                           [&](const Completion& chosen) {
+                               core_->use([&](Engine& /*engine*/) {
+                                   core_->switchboard().disconnect(peer, detail::deadline_after(timeout), chosen);
+                               });
+                               wake();
+                           });
+}
+
+void Worker::on_join(std::function<void(Peer, std::string_view)> callback) {
+    const auto lock = core_->guard();
+    core_->switchboard().desk().on_join = callback ? std::make_shared<Desk::OnJoin>(std::move(callback)) : nullptr;
+}
+
+void Worker::on_leave(std::function<void(Peer, const Status&)> callback) {
+    const auto lock = core_->guard();
+    core_->switchboard().desk().on_leave = callback ? std::make_shared<Desk::OnLeave>(std::move(callback)) : nullptr;
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ofi/endpoint.hpp"
+#include "transport/transport.hpp"
+
+#include <map>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+namespace weft::detail::ofi {
+
+/// What libfabric calls each of an endpoint's peers.
+class AddressTable {
+public:
+    explicit AddressTable(const Endpoint& endpoint) noexcept : endpoint_(endpoint) {}
+
+    [[nodiscard]] Address own() const;
+    [[nodiscard]] fi_addr_t operator[](PeerIndex peer) const noexcept { return handles_[peer]; }
+
+    void set_job(std::span<const Address> addresses);
+    void add(PeerIndex peer, const Address& address, const Route& route);
+    void remove(PeerIndex peer) noexcept;
+
+private:
+    struct Entry {
+        fi_addr_t handle = FI_ADDR_NOTAVAIL;
+        std::size_t uses = 0;
+    };
+    using Entries = std::map<Address, Entry>;
+
+    [[nodiscard]] Address reachable_form(const Address& address, const Route& route) const;
+    [[nodiscard]] fi_addr_t insert(Address address) const;
+
+    const Endpoint& endpoint_;
+    std::vector<fi_addr_t> handles_;
+    std::size_t job_size_ = 0;
+    Entries entries_;  // two connections may lead to one endpoint, and not every provider counts that
+    std::unordered_map<PeerIndex, Entries::iterator> added_;
+};
+
+}  // namespace weft::detail::ofi
