@@ -13,13 +13,13 @@ constexpr std::chrono::seconds patience_with_applicants{10};
 }  // namespace
 
 Applicant::Applicant(Desk& desk, Peer id, FileDescriptor socket, const std::optional<wire::Hello>& hello, Instant now)
-    : Session(desk, id),
+    : Contact(desk, id),
       line_(std::make_unique<Line>(desk.epoll.get(), token(), std::move(socket))),
       deadline_(now + patience_with_applicants) {
     if (hello) challenge(*hello);
 }
 
-Session::Next Applicant::advance(Instant now) {
+Contact::Next Applicant::advance(Instant now) {
     try {
         return step(now);
     } catch (const Error& error) {
@@ -35,7 +35,7 @@ Session::Next Applicant::advance(Instant now) {
     }
 }
 
-Session::Next Applicant::step(Instant now) {
+Contact::Next Applicant::step(Instant now) {
     if (seat_ && seat_->peer->outside.greeted) {
         return {Pace::soon, std::make_unique<Connection>(desk(), id(), std::move(line_), std::move(seat_))};
     }

@@ -9,7 +9,7 @@ namespace weft::detail {
 
 /// Whoever has connected to a server, until its greeting has come over the fabric. It takes no seat before it has
 /// proved the key, and the program never hears of one that fails.
-class Applicant final : public Session {
+class Applicant final : public Contact {
 public:
     /// `hello` if another worker has read it.
     Applicant(Desk& desk, Peer id, FileDescriptor socket, const std::optional<wire::Hello>& hello, Instant now);

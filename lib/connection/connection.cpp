@@ -6,7 +6,7 @@
 namespace weft::detail {
 
 Connection::Connection(Desk& desk, Peer id, std::unique_ptr<Line> line, std::unique_ptr<Seat> seat)
-    : Session(desk, id),
+    : Contact(desk, id),
       line_(std::move(line)),
       seat_(std::move(seat)),
       peer_(*seat_->peer),
@@ -19,7 +19,7 @@ Connection::Connection(Desk& desk, Peer id, std::unique_ptr<Line> line, std::uni
     desk.engine.callbacks().push(joined, {});
 }
 
-Session::Next Connection::advance(Instant now) {
+Contact::Next Connection::advance(Instant now) {
     if (line_) {
         Status lost;
         try {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "connection/line.hpp"
-#include "connection/session.hpp"
+#include "connection/contact.hpp"
 
 #include <memory>
 #include <optional>
@@ -15,7 +15,7 @@ namespace weft::detail {
 /// To leave in order, each end sends its tally whenever it has nothing left to do for the other. One that sees the
 /// tallies agree accepts nothing more and says bye. Once both have, no frame that matters is on its way, so either may
 /// close its endpoint at once.
-class Connection final : public Session {
+class Connection final : public Contact {
 public:
     /// Tells the program.
     Connection(Desk& desk, Peer id, std::unique_ptr<Line> line, std::unique_ptr<Seat> seat);

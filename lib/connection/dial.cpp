@@ -24,7 +24,7 @@ ServerAddress::ServerAddress(std::string_view text) : name(printable(trim(text))
 }
 
 Dial::Dial(Desk& desk, Peer id, ServerAddress server, const ConnectOptions& options, Instant deadline)
-    : Session(desk, id),
+    : Contact(desk, id),
       server_(std::move(server)),
       hello_{.worker = options.worker ? *options.worker : wire::Hello::any_worker,
              .has_key = desk.reception.key.empty() ? 0U : 1U},
@@ -32,7 +32,7 @@ Dial::Dial(Desk& desk, Peer id, ServerAddress server, const ConnectOptions& opti
       deadline_(deadline),
       notifier_(options.completion) {}
 
-Session::Next Dial::advance(Instant now) {
+Contact::Next Dial::advance(Instant now) {
     if (phase_ == Phase::greeting && seat_->peer->outside.greeted) return succeed();
     try {
         while (step(now)) {
@@ -120,7 +120,7 @@ std::string Dial::obstacle() const {
 }
 
 // It ends as a callback, so that `on_join` has run by then.
-Session::Next Dial::succeed() {
+Contact::Next Dial::succeed() {
     auto connection = std::make_unique<Connection>(desk(), id(), std::move(line_), std::move(seat_));
     desk().engine.callbacks().end_in_turn(std::move(notifier_), {});
     return {Pace::soon, std::move(connection)};

@@ -20,7 +20,7 @@ struct ServerAddress {
 
 /// A client's attempts to connect, until a greeting has crossed the fabric and come back. It tries each address in
 /// turn, again and again, unless a server refuses it.
-class Dial final : public Session {
+class Dial final : public Contact {
 public:
     Dial(Desk& desk, Peer id, ServerAddress server, const ConnectOptions& options, Instant deadline);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "connection/line.hpp"
-#include "connection/session.hpp"
+#include "connection/contact.hpp"
 
 #include <cstdint>
 #include <string>

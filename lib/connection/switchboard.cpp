@@ -41,7 +41,7 @@ Switchboard::Switchboard(Engine& engine, const Transport& transport, Reception& 
 Peer Switchboard::connect(ServerAddress server, const ConnectOptions& options, Instant deadline) {
     Notifier::check(options.completion).throw_if_failed();
     const Peer id = new_id();
-    sessions_.emplace(id, std::make_unique<Dial>(desk_, id, std::move(server), options, deadline));
+    contacts_.emplace(id, std::make_unique<Dial>(desk_, id, std::move(server), options, deadline));
     on_polls_.insert(id);
     active_ = true;
     return id;
@@ -54,7 +54,7 @@ void Switchboard::disconnect(Peer peer, Instant deadline, const Completion& comp
     Notifier::check(completion).throw_if_failed();
     // One that has been greeted has joined, though this may not have noticed yet.
     advance(peer, std::chrono::steady_clock::now());
-    if (const auto found = sessions_.find(peer); found != sessions_.end()) {
+    if (const auto found = contacts_.find(peer); found != contacts_.end()) {
         if (found->second->leave(deadline, completion)) {
             on_polls_.insert(peer);
             return;
@@ -135,7 +135,7 @@ void Switchboard::add_applicant(FileDescriptor socket, const std::optional<wire:
     if (applicants_.size() >= entrance_->most_waiting()) drop_oldest_applicant();
     const Peer id = new_id();
     try {
-        sessions_.emplace(id, std::make_unique<Applicant>(desk_, id, std::move(socket), hello, now));
+        contacts_.emplace(id, std::make_unique<Applicant>(desk_, id, std::move(socket), hello, now));
     } catch (const Error& error) {
         desk_.reception.log.info("dropped a client: ", error.what());
         return;
@@ -150,11 +150,11 @@ bool Switchboard::drop_oldest_applicant() {
     return true;
 }
 
-// True if the session has ended or become another, which the program may be waiting for.
+// True if the contact has ended or become another, which the program may be waiting for.
 bool Switchboard::advance(Peer id, Instant now) {
-    const auto found = sessions_.find(id);
-    if (found == sessions_.end()) return false;
-    Session::Next next = found->second->advance(now);
+    const auto found = contacts_.find(id);
+    if (found == contacts_.end()) return false;
+    Contact::Next next = found->second->advance(now);
     if (next.pace == Pace::over) {
         erase(id);
         return true;
@@ -177,7 +177,7 @@ bool Switchboard::advance(Peer id, Instant now) {
 
 void Switchboard::erase(Peer id) {
     for (std::set<Peer>* const peers : {&applicants_, &on_ticks_, &on_polls_}) peers->erase(id);
-    sessions_.erase(id);
+    contacts_.erase(id);
 }
 
 void Switchboard::close() {
@@ -186,17 +186,17 @@ void Switchboard::close() {
         entrance->take_referrals(worker_);
     }
     std::vector<Peer> peers;
-    peers.reserve(sessions_.size());
-    for (const auto& session : sessions_) peers.push_back(session.first);
+    peers.reserve(contacts_.size());
+    for (const auto& contact : contacts_) peers.push_back(contact.first);
     for (const Peer peer : peers) disconnect(peer, Instant::max(), {});
 }
 
 std::vector<Peer> Switchboard::cut_all(const Status& status) {
     if (Entrance* const entrance = std::exchange(entrance_, nullptr)) entrance->close();
     std::vector<Peer> peers;
-    while (!sessions_.empty()) {
-        peers.push_back(sessions_.begin()->first);
-        sessions_.begin()->second->cut(status);
+    while (!contacts_.empty()) {
+        peers.push_back(contacts_.begin()->first);
+        contacts_.begin()->second->cut(status);
         erase(peers.back());
     }
     return peers;

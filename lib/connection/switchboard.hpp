@@ -1,7 +1,7 @@
 #pragma once
 
 #include "connection/dial.hpp"
-#include "connection/session.hpp"
+#include "connection/contact.hpp"
 
 #include <cstddef>
 #include <map>
@@ -35,7 +35,7 @@ public:
     /// Ends whatever is left. Returns whom that was with.
     std::vector<Peer> cut_all(const Status& status);
 
-    [[nodiscard]] bool empty() const noexcept { return sessions_.empty(); }
+    [[nodiscard]] bool empty() const noexcept { return contacts_.empty(); }
     [[nodiscard]] Desk& desk() noexcept { return desk_; }
 
 private:
@@ -55,7 +55,7 @@ private:
     bool warned_ = false;
     Instant next_poll_;
     Instant next_tick_;
-    std::map<Peer, std::unique_ptr<Session>> sessions_;
+    std::map<Peer, std::unique_ptr<Contact>> contacts_;
     std::set<Peer> applicants_;  // the oldest first
     std::set<Peer> on_ticks_;
     std::set<Peer> on_polls_;

@@ -34,7 +34,7 @@ struct Reception {
     std::atomic<std::uint64_t> serial = 1;
 };
 
-/// What the sessions of one worker share.
+/// What the contacts of one worker share.
 struct Desk {
     using OnJoin = std::function<void(Peer, std::string_view)>;
     using OnLeave = std::function<void(Peer, const Status&)>;
@@ -48,7 +48,7 @@ struct Desk {
     std::shared_ptr<const OnLeave> on_leave = {};
 };
 
-/// When a session must be looked at again. It always is when its line has something.
+/// When a contact must be looked at again. It always is when its line has something.
 enum class Pace : std::uint8_t {
     never,
     now_and_then,  // it has a deadline
@@ -56,24 +56,24 @@ enum class Pace : std::uint8_t {
     over,
 };
 
-class Session {
+class Contact {
 public:
     struct Next {
         Pace pace = Pace::over;
-        std::unique_ptr<Session> successor = {};
+        std::unique_ptr<Contact> successor = {};
     };
 
-    Session(Desk& desk, Peer id) noexcept : desk_(desk), id_(id) {}
-    virtual ~Session() = default;
-    Session(const Session&) = delete;
-    Session& operator=(const Session&) = delete;
+    Contact(Desk& desk, Peer id) noexcept : desk_(desk), id_(id) {}
+    virtual ~Contact() = default;
+    Contact(const Contact&) = delete;
+    Contact& operator=(const Contact&) = delete;
 
     virtual Next advance(Instant now) = 0;
 
     /// Begins to end in order. False if there is nothing to end that way, and then it must be cut.
     virtual bool leave(Instant /*deadline*/, const Completion& /*completion*/) { return false; }
 
-    /// Tells whoever waits. The session is destroyed next.
+    /// Tells whoever waits. The contact is destroyed next.
     virtual void cut(const Status& /*status*/) {}
 
 protected:
