@@ -1,0 +1,10 @@
+lib_sources += files(
+  'boundary.cpp',
+  'completion.cpp',
+  'groups.cpp',
+  'messages.cpp',
+  'one_sided.cpp',
+  'progress.cpp',
+  'runtime.cpp',
+  'tagged.cpp',
+)

@@ -1,0 +1,153 @@
+// Handles, statuses, peers and completion. Include <weft/weft.h>, which also has the rules for all calls.
+
+#ifndef WEFT_C_BASE_H
+#define WEFT_C_BASE_H
+
+// NOLINTBEGIN(modernize-deprecated-headers): this is C
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+// NOLINTEND(modernize-deprecated-headers)
+
+#ifdef __GNUC__
+#define WEFT_C_API __attribute__((visibility("default")))
+#else
+#define WEFT_C_API
+#endif
+
+// NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct weft_runtime weft_runtime;  ///< This process's part in a job.
+typedef struct weft_worker weft_worker;    ///< An endpoint with its own buffers.
+typedef struct weft_group weft_group;      ///< Workers that share handler ids, tags and collectives, as one sees it.
+typedef struct weft_region weft_region;    ///< Memory that is registered with a worker.
+typedef struct weft_request weft_request;  ///< Follows one operation at a time.
+
+/// This library's version, such as "0.1.0".
+WEFT_C_API const char* weft_version(void);
+
+// Statuses ------------------------------------------------------------------------------------------------------------
+
+/// The numbers never change. Every one above `WEFT_RETRY` is a failure, also those that a later version adds.
+typedef int32_t weft_status;
+enum {
+    WEFT_DONE = 0,                ///< The call succeeded, or the operation has ended well.
+    WEFT_PENDING = 1,             ///< Accepted, and not ended yet. From a wait: its time ran out.
+    WEFT_RETRY = 2,               ///< Not accepted. Make progress and try again.
+    WEFT_TIMED_OUT = 3,           ///< A deadline passed.
+    WEFT_CANCELLED = 4,           ///< A receive was cancelled, or the runtime was shut down first.
+    WEFT_INVALID_ARGUMENT = 5,    ///< The call was wrong, and had no effect.
+    WEFT_BAD_SETTING = 6,         ///< A setting has a name or value that cannot be used.
+    WEFT_NO_PROVIDER = 7,         ///< No libfabric provider fits, or none could be opened.
+    WEFT_LAUNCH_FAILED = 8,       ///< The ranks could not find each other, or do not agree.
+    WEFT_UNKNOWN_HANDLER = 9,     ///< A message arrived for an id that has no handler.
+    WEFT_WRONG_SIZE = 10,         ///< What came does not have the size that was expected.
+    WEFT_REJECTED = 11,           ///< The receiver would not take a large message.
+    WEFT_TRUNCATED = 12,          ///< A tagged message was longer than its receive's buffer.
+    WEFT_UNMATCHED = 13,          ///< Tagged messages were never received.
+    WEFT_CALL_FAILED = 14,        ///< The handler of a C++ call threw an exception.
+    WEFT_BAD_REGION = 15,         ///< A descriptor is wrong, or its region is closing or closed.
+    WEFT_BACKLOG_FULL = 16,       ///< A handler sent more than the backlog holds.
+    WEFT_WAIT_IN_HANDLER = 17,    ///< A handler or callback tried to wait.
+    WEFT_CLOSED = 18,             ///< The runtime is closing or closed.
+    WEFT_PEER_FAILED = 19,        ///< The peer can no longer be reached.
+    WEFT_PROTOCOL_ERROR = 20,     ///< A peer sent something malformed.
+    WEFT_TRANSPORT_ERROR = 21,    ///< The provider or the operating system reported an error.
+    WEFT_REFUSED = 22,            ///< A client and a server disagree, or the server is full.
+    WEFT_OUT_OF_MEMORY = 256,     ///< An allocation failed.
+    WEFT_UNKNOWN_EXCEPTION = 257  ///< C++ code, such as a callback, threw something that is not weft's.
+};
+
+/// Such as "timed_out", or "unknown". The text is static.
+WEFT_C_API const char* weft_status_name(weft_status status);
+
+/// The cause of the last failure that a call returned on this thread, or "". Valid until the next such failure.
+WEFT_C_API const char* weft_last_error(void);
+
+// Peers ---------------------------------------------------------------------------------------------------------------
+
+/// One worker of one process, or the other end of a connection. A rank's number is the peer of its first worker.
+typedef uint64_t weft_peer;
+
+/// A rank or worker that the job does not have gives a peer that operations refuse.
+WEFT_C_API weft_peer weft_peer_of(uint32_t rank, uint32_t worker);
+WEFT_C_API uint32_t weft_peer_rank(weft_peer peer);
+WEFT_C_API uint32_t weft_peer_worker(weft_peer peer);
+
+/// Whether it is the other end of a connection. Its rank is then a number that no job has.
+WEFT_C_API bool weft_peer_is_connection(weft_peer peer);
+
+// Data ----------------------------------------------------------------------------------------------------------------
+
+/// Here and in every call, the pointer may be null if the size is 0.
+typedef struct weft_bytes {
+    const void* data;
+    size_t size;
+} weft_bytes;
+
+typedef struct weft_memory {
+    void* data;
+    size_t size;
+} weft_memory;
+
+/// What reductions and atomics work on.
+typedef int32_t weft_type;
+enum {
+    WEFT_INT8 = 1,
+    WEFT_UINT8 = 2,
+    WEFT_INT16 = 3,
+    WEFT_UINT16 = 4,
+    WEFT_INT32 = 5,
+    WEFT_UINT32 = 6,
+    WEFT_INT64 = 7,
+    WEFT_UINT64 = 8,
+    WEFT_FLOAT = 9,
+    WEFT_DOUBLE = 10
+};
+
+/// Integers wrap around. The bitwise operations take only integers.
+typedef int32_t weft_op;
+enum {
+    WEFT_SUM = 1,
+    WEFT_PRODUCT = 2,  ///< Only in reductions.
+    WEFT_MIN = 3,
+    WEFT_MAX = 4,
+    WEFT_BIT_AND = 5,
+    WEFT_BIT_OR = 6,
+    WEFT_BIT_XOR = 7,
+    WEFT_SWAP = 8,         ///< Only in atomics.
+    WEFT_COMPARE_SWAP = 9  ///< Only in atomics.
+};
+
+// Completion ----------------------------------------------------------------------------------------------------------
+
+/// `cause` says in words what `status` does, and is valid until the callback returns.
+typedef void (*weft_callback)(void* user, weft_status status, const char* cause);
+
+/// Whom to tell when an operation ends: a callback, a request or nobody. It is told exactly once for each accepted
+/// operation, even one that ends at once, and never for one that was not accepted. Until then the operation's buffers
+/// are weft's. The callback never runs inside the call that posted, but may run on another thread before that returns.
+typedef struct weft_completion {
+    weft_callback callback;
+    void* user;
+    weft_request* request;
+} weft_completion;
+
+/// A request serves any worker, one thread at a time, and can be used again once its operation has ended.
+WEFT_C_API weft_status weft_request_create(weft_request** request);
+
+/// Refuses a request that is pending. Destroying the runtime ends all of its operations.
+WEFT_C_API weft_status weft_request_destroy(weft_request* request);
+
+/// `WEFT_PENDING`, or how the operation ended. Makes no progress. A request that was never used is done.
+WEFT_C_API weft_status weft_request_status(weft_request* request);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*,readability-identifier-naming)
+
+#endif

@@ -1,0 +1,68 @@
+// Groups and collectives. Every member makes the same collective calls in the same order. If they disagree on the
+// kind, size, root or operation, the call fails on all.
+
+#ifndef WEFT_C_GROUPS_H
+#define WEFT_C_GROUPS_H
+
+#include <weft/c/base.h>
+
+// NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+WEFT_C_API weft_status weft_group_size(const weft_group* group, uint32_t* size);
+
+/// Members keep their `weft_peer`. Their index orders the buffers of collectives.
+WEFT_C_API weft_status weft_group_index(const weft_group* group, uint32_t* index);
+WEFT_C_API weft_status weft_group_member(const weft_group* group, uint32_t index, weft_peer* peer);
+
+/// `index` may be null, and is left alone if the peer is no member.
+WEFT_C_API weft_status weft_group_find(const weft_group* group, weft_peer peer, bool* found, uint32_t* index);
+
+enum { WEFT_NO_COLOUR = -1 };
+
+/// A collective call that waits. Members that give the same colour, from 0 to 2^32 - 1, get one new group, sorted by
+/// `order` and then by their index here. With `WEFT_NO_COLOUR`, `*part` is null. Register the new group's handlers
+/// before the worker next makes progress.
+WEFT_C_API weft_status weft_group_split(weft_group* group, int64_t colour, int64_t order, weft_group** part);
+
+/// Frees a group that a split made, also after the runtime is gone, and waits for nobody. It removes the handlers and
+/// cancels the posted receives. Messages that were not received, or that come later, are errors of the worker.
+WEFT_C_API weft_status weft_group_destroy(weft_group* group);
+
+typedef struct weft_collective_options {
+    size_t struct_size;
+    /// With a completion the call returns at once. Without one it waits.
+    weft_completion completion;
+} weft_collective_options;
+
+/// It says nothing of messages that are on their way. If it waits and returns an error that belongs to no call, calling
+/// it again resumes it.
+WEFT_C_API weft_status weft_barrier(weft_group* group, const weft_collective_options* options);
+
+WEFT_C_API weft_status weft_broadcast(weft_group* group, weft_peer root, void* data, size_t size,
+                                      const weft_collective_options* options);
+
+/// Combines `count` values, element by element. `result` may be `values`, and may be null except at the root.
+WEFT_C_API weft_status weft_reduce(weft_group* group, weft_peer root, weft_op op, weft_type type, const void* values,
+                                   void* result, size_t count, const weft_collective_options* options);
+
+/// The result has the same bits on every member, and in every run with the same group and values.
+WEFT_C_API weft_status weft_allreduce(weft_group* group, weft_op op, weft_type type, const void* values, void* result,
+                                      size_t count, const weft_collective_options* options);
+
+/// `all` has room for `size` bytes from each member, and `mine` may lie within it.
+WEFT_C_API weft_status weft_allgather(weft_group* group, const void* mine, void* all, size_t size,
+                                      const weft_collective_options* options);
+
+/// `to[i]` goes to member i, and `from[i]` gets what that member has for this one. `count` is the group's size.
+WEFT_C_API weft_status weft_alltoall(weft_group* group, const weft_bytes* to, const weft_memory* from, size_t count,
+                                     const weft_collective_options* options);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*,readability-identifier-naming)
+
+#endif

@@ -1,0 +1,109 @@
+// Regions, put, get and atomics. They run no code of the target's, but its worker must be making progress. They are
+// not ordered against messages or each other, except that atomics from one worker to one region are applied in the
+// order posted. Offsets are in bytes.
+
+#ifndef WEFT_C_ONE_SIDED_H
+#define WEFT_C_ONE_SIDED_H
+
+#include <weft/c/base.h>
+
+// NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// What peers may do to a region. An atomic needs to write, and one that fetches needs to read as well.
+typedef int32_t weft_rights;
+enum { WEFT_READ_WRITE = 0, WEFT_READ_ONLY = 1, WEFT_WRITE_ONLY = 2, WEFT_LOCAL_ONLY = 3 };
+
+typedef struct weft_region_options {
+    size_t struct_size;
+    weft_rights rights;
+    uint32_t reserved;  ///< Must be 0.
+} weft_region_options;
+
+/// Names a region to any worker of the job, or that is connected to its owner. Copy it or send it as plain bytes: it
+/// needs no alignment, and its size never changes. It holds a secret: whoever has it may use the region.
+typedef struct weft_descriptor {
+    unsigned char bytes[64];
+} weft_descriptor;
+
+/// Any memory will do. The worker's own operations may name the region, which saves them from registering buffers.
+WEFT_C_API weft_status weft_region_create(weft_worker* worker, void* memory, size_t size,
+                                          const weft_region_options* options, weft_region** region);
+
+/// Ends once every operation that was accepted for the region, here or at a peer, is over. Only then may the memory be
+/// freed. The peers that have used it must be making progress. With a null or empty completion the call waits.
+WEFT_C_API weft_status weft_region_close(weft_region* region, const weft_completion* completion);
+
+/// Frees the handle, also after the runtime is gone. A region that is still open is closed first, within
+/// `WEFT_CLOSE_TIMEOUT`. A handler cannot wait for that, so there a region that is in use is an error of the worker.
+WEFT_C_API weft_status weft_region_destroy(weft_region* region);
+
+WEFT_C_API weft_status weft_region_descriptor(const weft_region* region, weft_descriptor* descriptor);
+
+/// The owner as its own job knows it, and the region's size. Either output may be null.
+WEFT_C_API weft_status weft_descriptor_inspect(const weft_descriptor* descriptor, weft_peer* owner, size_t* size);
+
+/// A message with no payload to the region's owner, handled once all of a put's data is visible there.
+typedef struct weft_notification {
+    const weft_group* group;  ///< Whose handler id it is. Null for no notification.
+    uint32_t id;
+    uint32_t immediate;
+} weft_notification;
+
+typedef struct weft_put_options {
+    size_t struct_size;
+    /// Ends when the source may be changed.
+    weft_completion completion;
+    /// Ends when the data is visible at the target.
+    weft_completion remote_completion;
+    /// Holds all of the source.
+    const weft_region* region;
+    weft_notification notify;
+} weft_put_options;
+
+/// With neither completion the source is the caller's again when the call returns: a plain call waits for that, and a
+/// `try_` call or a handler's makes a copy. The owner checks a descriptor at its first use. A plain call outside
+/// handlers waits for that. Otherwise a wrong one fails the operation later, with `WEFT_BAD_REGION`.
+WEFT_C_API weft_status weft_put(weft_worker* worker, const weft_descriptor* target, size_t offset, const void* data,
+                                size_t size, const weft_put_options* options);
+WEFT_C_API weft_status weft_try_put(weft_worker* worker, const weft_descriptor* target, size_t offset, const void* data,
+                                    size_t size, const weft_put_options* options);
+
+typedef struct weft_get_options {
+    size_t struct_size;
+    weft_completion completion;
+    /// Holds all of the buffer.
+    const weft_region* region;
+} weft_get_options;
+
+/// With no completion `weft_get` waits for the data. `weft_try_get` needs one.
+WEFT_C_API weft_status weft_get(weft_worker* worker, const weft_descriptor* source, size_t offset, void* buffer,
+                                size_t size, const weft_get_options* options);
+WEFT_C_API weft_status weft_try_get(weft_worker* worker, const weft_descriptor* source, size_t offset, void* buffer,
+                                    size_t size, const weft_get_options* options);
+
+typedef struct weft_atomic_options {
+    size_t struct_size;
+    /// Ends when the change has been made.
+    weft_completion completion;
+    /// `WEFT_COMPARE_SWAP` needs it, and stores the operand only if it finds this value.
+    const void* expected;
+    /// Gets the value from before the change. With no completion `weft_atomic` then waits, and `weft_try_atomic` fails.
+    void* previous;
+} weft_atomic_options;
+
+/// Changes one aligned 32- or 64-bit integer, or adds to a double. The operand and `expected` are read in the call.
+/// With no options it is packed like a small message, and `weft_flush` or `weft_quiesce` says when it has been applied.
+WEFT_C_API weft_status weft_atomic(weft_worker* worker, const weft_descriptor* target, size_t offset, weft_op op,
+                                   weft_type type, const void* operand, const weft_atomic_options* options);
+WEFT_C_API weft_status weft_try_atomic(weft_worker* worker, const weft_descriptor* target, size_t offset, weft_op op,
+                                       weft_type type, const void* operand, const weft_atomic_options* options);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*,readability-identifier-naming)
+
+#endif

@@ -1,0 +1,73 @@
+// Progress and waiting. Timeouts are in nanoseconds, and a wait whose time runs out answers `WEFT_PENDING`.
+
+#ifndef WEFT_C_PROGRESS_H
+#define WEFT_C_PROGRESS_H
+
+#include <weft/c/base.h>
+
+#define WEFT_FOREVER INT64_MAX
+
+// NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// One turn: takes what has arrived, runs its handlers, and pushes. `events` may be null, and is 0 if nothing happened.
+WEFT_C_API weft_status weft_progress(weft_worker* worker, size_t* events);
+
+/// Makes progress until the request's operation has ended, and answers how. A timeout of 0 takes at most one turn.
+/// Without `weft_on_error` it may return an error that belongs to no call instead, and the request is then unchanged.
+WEFT_C_API weft_status weft_wait(weft_worker* worker, weft_request* request, int64_t timeout);
+
+typedef bool (*weft_predicate)(void* user);
+
+/// Makes progress until the predicate holds. No handler of this worker runs while the predicate does, on any thread.
+WEFT_C_API weft_status weft_wait_until(weft_worker* worker, weft_predicate predicate, void* user, int64_t timeout);
+
+/// The same for several workers, on which it sleeps at once. Handlers on other threads may run beside the predicate.
+WEFT_C_API weft_status weft_wait_until_on(weft_worker* const* workers, size_t count, weft_predicate predicate,
+                                          void* user, int64_t timeout);
+
+/// Makes a sleeping wait look at its predicate again, and the armed descriptor readable. Any thread may call it.
+WEFT_C_API weft_status weft_wake(weft_worker* worker);
+
+/// Sends the frames that are being packed, as far as credit allows. Does not wait, and runs no handler.
+WEFT_C_API weft_status weft_push(weft_worker* worker);
+
+/// Waits until every message sent so far has reached its peer, and every one-sided operation has taken effect. Call it
+/// before blocking outside weft. The peers must be making progress, so where all are about to block, quiesce instead.
+WEFT_C_API weft_status weft_flush(weft_worker* worker, int64_t timeout);
+
+/// A collective call of all the job's workers. It returns when every active message and one-sided operation has been
+/// handled and every tagged message has arrived, with all that they caused. If it returns an error that belongs to no
+/// call, calling it again resumes it.
+WEFT_C_API weft_status weft_quiesce(weft_worker* worker);
+
+/// A file descriptor for the caller's `epoll` or `poll`, on any provider. It belongs to the worker.
+WEFT_C_API weft_status weft_worker_fd(weft_worker* worker, int* fd);
+
+/// Pushes, and says whether the caller may now sleep until that descriptor is readable. If not, or once it wakes, it
+/// makes progress and arms again.
+WEFT_C_API weft_status weft_arm(weft_worker* worker, bool* may_sleep);
+
+typedef struct weft_thread_options {
+    size_t struct_size;
+    /// If not 0, handlers and callbacks run on the progress thread, and only there. They may use no other worker.
+    uint32_t run_handlers;
+    /// If not 0, the thread is pinned to `cpu`, as the operating system numbers them.
+    uint32_t pin;
+    size_t cpu;
+} weft_thread_options;
+
+/// Starts a progress thread in place of any that runs, and returns once it serves.
+WEFT_C_API weft_status weft_start_thread(weft_worker* worker, const weft_thread_options* options);
+
+/// Returns once the progress thread, if there is one, has left.
+WEFT_C_API weft_status weft_stop_thread(weft_worker* worker);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*,readability-identifier-naming)
+
+#endif
