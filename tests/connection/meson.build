@@ -1,0 +1,1 @@
+conformance_sources += files('../conformance/connections.cpp', '../conformance/leaving.cpp', '../conformance/threads.cpp')

@@ -1,0 +1,168 @@
+#include "support/parties.hpp"
+#include "support/pattern.hpp"
+
+#include <optional>
+#include <set>
+#include <vector>
+
+namespace {
+
+using namespace std::chrono_literals;
+using test::Member;
+using weft::Peer;
+
+constexpr weft::Message<std::uint64_t> count_down{1};
+constexpr weft::Message<void> ping{2};
+constexpr weft::Call<void, std::uint64_t> ask{3};
+
+Peer first_client(Member& server) {
+    std::optional<Peer> client;
+    server.worker.on_join([&](Peer peer, std::string_view /*address*/) { client = peer; });
+    EXPECT(server.worker.wait_until([&] { return client.has_value(); }, test::patience));
+    server.worker.on_join({});
+    return client.value();
+}
+
+}  // namespace
+
+TEST_CASE("disconnecting waits for all that either end's handlers cause, and then the peer is refused by name") {
+    std::atomic<int> handled = 0;
+    const auto bounce = [&](Member& member) {
+        member.worker.on(count_down, [&](Peer source, std::uint64_t left) {
+            ++handled;
+            if (left != 0) member.worker.send(source, count_down, left - 1);
+        });
+    };
+    const auto server = [&](Member& member) {
+        bounce(member);
+        std::atomic<bool> left = false;
+        member.worker.on_leave([&](Peer peer, const weft::Status& status) {
+            EXPECT(status.done() && member.worker.try_send(peer, ping).code() == weft::Code::peer_failed);
+            left = true;
+        });
+        member.start();
+        member.until([&] { return left.load(); });
+        EXPECT(member.worker.flush());
+        member.runtime.close();
+    };
+    test::run_parties({}, server, [&](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        bounce(member);
+        std::atomic<bool> left = false;
+        member.worker.on_leave([&](Peer /*peer*/, const weft::Status& status) { left = status.done(); });
+        member.start();
+        const Peer peer = member.worker.connect(address);
+        weft::Request receive;
+        member.worker.post_receive({.source = peer}, {}, {.completion = receive});
+        for (int chain = 0; chain < 5; ++chain) member.worker.send(peer, count_down, 19);
+        member.worker.disconnect(peer);
+        EXPECT(left && handled == 100 && receive.status().code() == weft::Code::peer_failed);
+        EXPECT_ERROR(member.worker.send(peer, count_down, 0), "peer_failed: connection 1 has left");
+        member.worker.disconnect(peer);
+        member.runtime.close();
+    });
+}
+
+TEST_CASE("a client that comes again is another peer each time, and what it left behind can still be received") {
+    constexpr std::uint64_t visits = 12;
+    const auto server = [](Member& member) {
+        std::set<Peer> gone;
+        member.worker.on_leave(
+            [&](Peer peer, const weft::Status& status) { EXPECT(status.done() && gone.insert(peer).second); });
+        member.worker.on(ask, [&](Peer /*source*/) { return std::uint64_t{gone.size()}; });
+        member.start();
+        member.until([&] { return gone.size() == visits; });
+        for (std::uint64_t visit = 1; visit < visits; visit += 2) {
+            std::vector<std::byte> room(100);
+            EXPECT(gone.erase(member.worker.receive({.tag = {visit}}, room).source) == 1 && test::matches(room, visit));
+        }
+        member.runtime.close();
+    };
+    test::run_parties({}, server, [](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        member.start();
+        std::set<Peer> peers;
+        for (std::uint64_t visit = 0; visit < visits; ++visit) {
+            const Peer peer = member.worker.connect(address);
+            EXPECT(peers.insert(peer).second && member.worker.call(peer, ask) <= visit);
+            if (visit % 2 == 1) member.worker.send(peer, {visit}, test::pattern(100, visit));
+            member.worker.disconnect(peer);
+        }
+        member.runtime.close();
+    });
+}
+
+TEST_CASE("a server that closes takes leave of its clients, and frees one whose tagged message it never received") {
+    const auto server = [](Member& member) {
+        first_client(member);
+        member.worker.wait_until([&] { return member.worker.peek({}).has_value(); });
+        EXPECT_ERROR(member.runtime.close(), "unmatched: 1 tagged message was never received");
+    };
+    test::run_parties({}, server, [](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        std::atomic<bool> left = false;
+        member.worker.on_leave([&](Peer /*peer*/, const weft::Status& status) { left = status.done(); });
+        member.start();
+        const Peer peer = member.worker.connect(address);
+        EXPECT_ERROR(member.worker.send(peer, weft::Tag{0}, test::pattern(100'000, 0)), "closed without receiving it");
+        member.until([&] { return left.load(); });
+        EXPECT_ERROR(member.worker.connect(address, {.timeout = 100ms}), "within 100 ms: Connection refused");
+        member.runtime.close();
+    });
+}
+
+TEST_CASE("a peer that does not leave in time is cut off, and both ends are told") {
+    const bool by_closing = GENERATE(false, true);
+    const auto server = [&](Member& member) {
+        const Peer client = first_client(member);
+        member.meet_while_progressing(true);
+        weft::Request asked;
+        std::uint64_t answer = 0;
+        member.worker.call(client, ask, {}, {&answer, asked});
+        if (by_closing) {
+            EXPECT_ERROR(member.runtime.close(), "timed_out: closing gave up after 200 ms: connection 1 did not leave");
+        } else {
+            EXPECT_ERROR(member.worker.disconnect(client, {.timeout = 0s}), "did not leave in time");
+            EXPECT_ERROR(member.worker.wait(asked).throw_if_failed(), "connection 1 was cut off");
+            EXPECT_ERROR(member.worker.flush(), "connection 1 was cut off");
+            EXPECT(member.worker.flush());
+        }
+        EXPECT(asked.status().failed());
+        member.meet();
+        member.meet();
+    };
+    const auto client = [](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        member.worker.on(ask, [](Peer /*source*/) { return std::uint64_t{1}; });
+        member.worker.connect(address);
+        member.worker.stop();
+        member.meet();
+        member.meet();
+        // With no callback for it, the failure is an error of the worker.
+        EXPECT_ERROR(member.worker.wait_until([] { return false; }, test::patience), "peer_failed: connection 1");
+        member.meet();
+        member.runtime.close();
+    };
+    const auto hurried = [](weft::Options& options) { options.settings.close_timeout = 200ms; };
+    test::run_parties({.adjust_server = hurried}, server, client);
+}
+
+TEST_CASE("a connection that is still being made takes no message, and can be given up") {
+    const auto server = [](Member& member) {
+        member.worker.stop();
+        member.meet();
+        member.meet();
+        member.runtime.close();
+    };
+    test::run_parties({}, server, [](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        member.meet();
+        weft::Request given_up;
+        weft::Request unfinished;
+        const Peer peer = member.worker.connect(address, {.completion = given_up});
+        member.worker.connect(address, {.completion = unfinished});
+        EXPECT_ERROR(member.worker.send(peer, ping), "has not joined yet");
+        EXPECT_ERROR(member.worker.connect(address, {.timeout = 50ms}), "something listens there and does not answer");
+        member.worker.disconnect(peer);
+        EXPECT(given_up.status().code() == weft::Code::cancelled && unfinished.status().pending());
+        member.runtime.close();
+        EXPECT(unfinished.status().code() == weft::Code::cancelled);
+        EXPECT_ERROR(member.worker.connect(address), "closed: cannot connect");
+        member.meet();
+    });
+}
