@@ -1,5 +1,6 @@
 #include <weft/runtime.hpp>
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -27,7 +28,7 @@ void print_holdings(const char* when) {
     std::ifstream("/proc/self/statm") >> pages >> pages;
     const auto descriptors = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
     std::cout << R"({"when": ")" << when << R"(", "bytes": )" << pages * static_cast<std::size_t>(getpagesize())
-              << R"(, "descriptors": )" << descriptors << "}\n";
+              << R"(, "heap": )" << mallinfo2().uordblks << R"(, "descriptors": )" << descriptors << "}\n";
 }
 
 void serve(const std::string& address, int clients, std::uint16_t worker_count) {
@@ -39,14 +40,17 @@ void serve(const std::string& address, int clients, std::uint16_t worker_count) 
     for (std::uint16_t index = 0; index < worker_count; ++index) {
         weft::Worker& worker = *workers.emplace_back(&runtime.worker(index));
         worker.on(next, [](weft::Peer /*source*/, std::uint64_t value) { return value + 1; });
-        worker.on(echo, [&worker](weft::Peer source, weft::Bytes payload) { static_cast<void>(worker.try_send(source, echo, payload)); });
+        worker.on(echo, [&worker](weft::Peer source, weft::Bytes payload) {
+            static_cast<void>(worker.try_send(source, echo, payload));
+        });
         worker.on_join([&](weft::Peer /*peer*/, std::string_view /*address*/) { ++joined; });
         worker.on_leave([&](weft::Peer /*peer*/, const weft::Status& status) { ++(status.done() ? left : failed); });
         worker.on_error([](const std::exception_ptr& /*loss*/) {});  // of a client that crashed
     }
     std::cout << R"({"port": )" << runtime.port() << '}' << std::endl;  // NOLINT(performance-avoid-endl)
     const auto serve_until = [&](int count, const char* when) {
-        if (!weft::wait_until(workers, [&] { return left + failed >= count; }, 10min)) throw std::runtime_error("too few clients");
+        if (!weft::wait_until(workers, [&] { return left + failed >= count; }, 10min))
+            throw std::runtime_error("too few clients");
         print_holdings(when);
     };
     if (clients > warm_up) serve_until(warm_up, "warm");
@@ -76,7 +80,8 @@ void crash(const std::string& address, int messages) {
     const std::vector<std::byte> bytes(400'000);
     weft::Counter ended;
     for (int count = 0; count < messages; ++count) {
-        worker.send(server, echo, weft::Bytes(bytes).first(count % 16 == 0 ? bytes.size() : 16'000), {.completion = ended});
+        worker.send(server, echo, weft::Bytes(bytes).first(count % 16 == 0 ? bytes.size() : 16'000),
+                    {.completion = ended});
     }
     static_cast<void>(std::raise(SIGKILL));
 }
