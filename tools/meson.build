@@ -36,12 +36,26 @@ weft_run = executable(
 
 weft_info = executable('weft-info', 'info/main.cpp', cpp_args: tool_args, dependencies: tool_deps + [weft_dep], kwargs: installed)
 
+# The two ways to start a test.
+session_lib = static_library(
+  'session',
+  'common/admission.cpp',
+  'common/attendant.cpp',
+  'common/session.cpp',
+  'common/start.cpp',
+  'common/team.cpp',
+  'common/waiter.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep, threads_dep],
+)
+
 traffic_lib = static_library(
   'traffic',
   'bench/atomics.cpp',
   'bench/bench.cpp',
   'bench/channel.cpp',
   'bench/collectives.cpp',
+  'bench/echo_ends.cpp',
   'bench/one_sided.cpp',
   'bench/pattern.cpp',
   'bench/tagged.cpp',
@@ -49,15 +63,19 @@ traffic_lib = static_library(
   'bench/traffic.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
+  link_with: session_lib,
 )
 
 weft_bench = executable(
   'weft-bench',
+  'bench/echo.cpp',
   'bench/main.cpp',
   'bench/options.cpp',
   'bench/report.cpp',
+  'bench/tests.cpp',
+  'run/cores.cpp',
   cpp_args: tool_args,
-  dependencies: tool_deps + [weft_dep],
+  dependencies: tool_deps + [weft_dep, hwloc_dep],
   link_with: traffic_lib,
   kwargs: installed,
 )
@@ -67,6 +85,7 @@ weft_compare = executable(
   'compare/bare_endpoint.cpp',
   'compare/comparisons.cpp',
   'compare/main.cpp',
+  'compare/threads.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep, libfabric_dep],
   link_with: traffic_lib,

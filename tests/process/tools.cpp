@@ -18,7 +18,11 @@ TEST_CASE("wrong use ends with status 2 and the cause on standard error") {
         Case{"weft-info --bogus", "--bogus"}, Case{"weft-bench", "TEST"}, Case{"weft-bench speed", "speed"},
         Case{"weft-bench rate -S 8,4q", "\"4q\" is not a size"}, Case{"weft-bench rate -S ''", "-S"},
         Case{"weft-bench rate -I 0", "at least 1"}, Case{"weft-bench rate -I -5", "-5"},
-        Case{"weft-bench rate -c $'a\\nb'", "a\\x0ab"}, Case{"weft-bench rate", "two ranks"},
+        Case{"weft-bench rate -c $'a\\nb'", "a\\x0ab"}, Case{"weft-bench rate localhost:9228", "A port goes in"},
+        Case{"weft-bench rate -s '[::1'", "-s"}, Case{"weft-bench rate -B 65536", "65535"},
+        Case{"weft-bench rate ::1 -P 0", "--port"}, Case{"weft-bench rate ::1 --timeout nan", "--timeout"},
+        Case{"weft-bench rate --threads 2", "for echo"}, Case{"weft-bench echo --threads 0", "--threads"},
+        Case{"weft-bench echo --clients 1m", "at most 65536"}, Case{"weft-bench echo -I 5 --duration 1s", "excludes"},
         Case{"weft-bench atomic -S 8,3", "4 or 8 bytes, not 3"}, Case{"weft-bench allreduce -S 6", "a multiple of 4"},
         Case{"weft-compare speed", "speed"}, Case{"intsort --class B", "S or A"}, Case{"intsort --seed -1", "X must"},
         Case{"halo --steps", "T must"}, Case{"halo --size 0", "N must"}, Case{"gups --log2-size 99", "usage"},
@@ -32,15 +36,15 @@ TEST_CASE("wrong use ends with status 2 and the cause on standard error") {
 
 TEST_CASE("a failure ends with status 1 and the cause on standard error") {
     using Case = std::pair<std::string, std::string>;
-    const Case failing =
-        GENERATE(Case{"weft-run -n 2 ./no-such-program", "cannot run \"./no-such-program\""},
-                 Case{"FI_PROVIDER=nonesuch weft-run -n 2 hello", "FI_PROVIDER=\"nonesuch\" matches no"},
-                 Case{"FI_PROVIDER=' tcp' weft-info", "does not ignore blanks"},
-                 Case{"FI_PROVIDER= hello", "FI_PROVIDER is set but empty"},
-                 Case{"FI_PROVIDER=shm weft-info -p tcp", "\"tcp\" with FI_PROVIDER=\"shm\""},
-                 Case{"WEFT_MEMORY=lots weft-info --settings", "WEFT_MEMORY is \"lots\""},
-                 Case{"WEFT_PROGRESS=2 weft-run -n 2 weft-bench rate", "WEFT_PROGRESS is \"2\""},
-                 Case{"weft-info --settings >/dev/full", "cannot write"});
+    const Case failing = GENERATE(
+        Case{"weft-run -n 2 ./no-such-program", "cannot run \"./no-such-program\""},
+        Case{"FI_PROVIDER=nonesuch weft-run -n 2 hello", "FI_PROVIDER=\"nonesuch\" matches no"},
+        Case{"FI_PROVIDER=' tcp' weft-info", "does not ignore blanks"},
+        Case{"FI_PROVIDER= hello", "FI_PROVIDER is set but empty"},
+        Case{"FI_PROVIDER=shm weft-info -p tcp", "\"tcp\" with FI_PROVIDER=\"shm\""},
+        Case{"WEFT_MEMORY=lots weft-info --settings", "WEFT_MEMORY is \"lots\""},
+        Case{"WEFT_PROGRESS=2 weft-run -n 2 weft-bench rate", "WEFT_PROGRESS is \"2\""},
+        Case{"weft-run -n 1 weft-bench rate", "two ranks"}, Case{"weft-info --settings >/dev/full", "cannot write"});
     const auto outcome = shell(failing.first);
     CAPTURE(failing.first);
     CHECK(outcome.status == 1);
@@ -145,6 +149,7 @@ TEST_CASE("the comparison reports a ratio for each measurement, or for those tha
         return found;
     };
     CHECK(compare("") ==
-          "latency/fi_inject,rate/fi_inject,tagged/active messages,put/fi_write,get/fi_read,atomic/active messages,");
+          "latency/fi_inject,rate/fi_inject,tagged/active messages,put/fi_write,get/fi_read,atomic/active messages,"
+          "threads/two processes,");
     CHECK(compare("atomic") == "atomic/active messages,");
 }

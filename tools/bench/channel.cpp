@@ -8,7 +8,7 @@
 namespace tool::bench {
 
 Channel::Channel(Bench& bench, std::size_t size, bool verify)
-    : bench_(bench), size_(size), verify_(verify), pattern_(size, verify), received_(bench.runtime().size()) {}
+    : bench_(bench), size_(size), verify_(verify), pattern_(size, verify), received_(bench.ranks()) {}
 
 Channel::~Channel() {
     bench_.worker().off(message);
@@ -47,7 +47,7 @@ weft::Placement Channel::place(const weft::Offer& /*offer*/) {
 }
 
 void Channel::check(const weft::Delivery& delivery, weft::Bytes payload) {
-    const std::uint32_t source = delivery.source().rank().value();
+    const std::uint32_t source = bench_.rank_of(delivery.source());
     pattern_.check("message", source, received_[source]++, payload);
     for (std::vector<std::byte>& buffer : buffers_) {
         if (buffer.data() == payload.data()) free_buffers_.push_back(buffer.data());

@@ -1,7 +1,5 @@
 #include "bench/collectives.hpp"
 
-#include "bench/target.hpp"
-
 #include <fmt/core.h>
 
 #include <atomic>
@@ -27,7 +25,7 @@ std::size_t allreduce_depth(Shape shape) noexcept {
 Barriers::Barriers(Bench& bench, const Shape& shape) : bench_(bench), shape_(shape), pipeline_(bench, shape.depth()) {
     if (!shape.verify) return;
     region_ = bench.worker().register_memory(std::as_writable_bytes(std::span(&begun_, 1)));
-    others_ = gather_descriptors(bench, region_);
+    others_ = bench.team().gather(region_.descriptor());
     others_.erase(others_.begin() + bench.rank());
 }
 
@@ -44,8 +42,14 @@ void Barriers::check() {
     for (const weft::Descriptor& other : others_) {
         weft::Request fetched;
         std::uint64_t begun = 0;
-        bench_.worker().atomic(other, 0, weft::Atomic<std::uint64_t>{weft::AtomicOp::add, 0},
-                               {.previous = &begun, .completion = fetched});
+        // The plain call would wait for the owner where nothing can interrupt it, were the owner to die.
+        const auto post = [&] {
+            return bench_.worker().try_atomic(other, 0, weft::Atomic<std::uint64_t>{weft::AtomicOp::add, 0},
+                                              {.previous = &begun, .completion = fetched});
+        };
+        weft::Status posted = post();
+        for (; posted.retry(); posted = post()) bench_.worker().progress();
+        posted.throw_if_failed();
         await(bench_, fetched);
         if (begun >= ended_) continue;
         throw std::runtime_error(fmt::format("{} barriers have ended on rank {}, and rank {} has begun only {}", ended_,

@@ -1,142 +1,97 @@
-#include "bench/atomics.hpp"
 #include "bench/bench.hpp"
-#include "bench/collectives.hpp"
-#include "bench/one_sided.hpp"
+#include "bench/echo.hpp"
 #include "bench/options.hpp"
 #include "bench/report.hpp"
-#include "bench/tagged.hpp"
-#include "bench/traffic.hpp"
+#include "bench/tests.hpp"
 #include "common/command_line.hpp"
 #include "common/job.hpp"
+#include "common/session.hpp"
 
 #include <algorithm>
-#include <functional>
-#include <memory>
+#include <optional>
+#include <utility>
 
 namespace tool::bench {
 namespace {
 
-constexpr Seconds default_time{0.5};
-
-/// The sizes that a test takes.
-struct Sizes {
-    std::size_t usual = 8;
-    bool (*takes)(std::size_t) = [](std::size_t /*size*/) { return true; };  // null if it carries no data
-    const char* rule = "";
-};
-
-struct Test {
-    std::string name;
-    std::string summary;
-    Sizes sizes;
-    std::function<Result(Bench&, const Options&, std::size_t)> measure;
-};
-
-/// Warms up, and returns how many iterations to time.
-std::uint64_t prepare(Bench& bench, const Options& options, const std::function<void(std::uint64_t)>& work) {
-    const std::uint64_t iterations = options.iterations ? *options.iterations : bench.calibrate(work, default_time);
-    bench.time([&] { work(options.warmup.value_or(std::clamp<std::uint64_t>(iterations / 10, 1, 1000))); });
-    return iterations;
-}
-
-/// `steps(count, histogram)` takes one step at a time, and the latency is that of one of its `legs`.
-Latency time_steps(Bench& bench, const Options& options, int legs,
-                   const std::function<void(std::uint64_t, Histogram*)>& steps) {
-    const std::uint64_t timed = prepare(bench, options, [&](std::uint64_t count) { steps(count, nullptr); });
-    const double mean = bench.time([&] { steps(timed, nullptr); }).count() / static_cast<double>(timed) / legs;
-
-    const auto histogram = std::make_unique<Histogram>();
-    bench.time([&] { steps(timed, histogram.get()); });
-    const auto quantile_us = [&](double fraction) { return histogram->quantile(fraction) / 1e3 / legs; };
-    return {timed, mean * 1e6, quantile_us(0.5), quantile_us(0.99), quantile_us(0.999)};
-}
-
-Result measure_latency(Bench& bench, const Options& options, std::size_t size) {
-    PingPong traffic(bench, size, options.verify);
-    const Latency latency = time_steps(bench, options, 2, std::bind_front(&PingPong::run, &traffic));
-    return {size, latency.iterations, 1e6 / latency.mean_us, latency};
-}
-
-template <class Kind>
-Result measure_operation(Bench& bench, const Options& options, const Shape& shape) {
-    Kind operation(bench, shape);
-    const Latency latency = time_steps(bench, options, Kind::legs, std::bind_front(&Kind::one_by_one, &operation));
-    const std::uint64_t timed = prepare(bench, options, [&](std::uint64_t count) { operation.stream(count); });
-    const Seconds elapsed = bench.time([&] { operation.stream(timed); });
-    return {shape.size, timed, static_cast<double>(timed) / elapsed.count(), latency};
-}
-
-template <class Kind>
-auto operation_test(std::uint64_t default_window) {
-    return [=](Bench& bench, const Options& options, std::size_t size) {
-        return measure_operation<Kind>(bench, options, {size, options.window.value_or(default_window), options.verify});
-    };
-}
-
-Result measure_atomic(Bench& bench, const Options& options, std::size_t size) {
-    if (size == sizeof(std::uint32_t)) return operation_test<Atomics<std::uint32_t>>(no_window)(bench, options, size);
-    return operation_test<Atomics<std::uint64_t>>(no_window)(bench, options, size);
-}
-
-auto stream_test(bool incast, std::uint64_t default_window) {
-    return [=](Bench& bench, const Options& options, std::size_t size) -> Result {
-        Stream traffic(bench, size, options.verify, {incast, options.window.value_or(default_window), options.delay});
-        const std::uint64_t messages = prepare(bench, options, [&](std::uint64_t count) { traffic.run(count); });
-        const Seconds elapsed = bench.time([&] { traffic.run(messages); });
-        return {size, messages, static_cast<double>(messages) * traffic.senders() / elapsed.count()};
-    };
-}
-
-std::vector<Test> all_tests() {
-    const Sizes words{.takes = [](std::size_t size) { return size == 4 || size == 8; }, .rule = "4 or 8 bytes"};
-    const Sizes arrays{.takes = [](std::size_t size) { return size % sizeof(Allreduces::Value) == 0; },
-                       .rule = "a multiple of 4 bytes"};
-    return {
-        {"latency", "ping-pong of active messages: half the round trip", {}, measure_latency},
-        {"rate", "a one-way stream, with a send and a handler call for each message", {}, stream_test(false, 0)},
-        {"bandwidth", "windows of large messages into the receiver's own buffer", {1U << 20}, stream_test(false, 64)},
-        {"incast", "every other rank floods rank 0", {}, stream_test(true, 0)},
-        {"tagged", "half a round trip, and the rate into posted receives", {}, operation_test<TaggedMessages>(64)},
-        {"put", "the time until a put is visible at its target, and the rate", {}, operation_test<Puts>(64)},
-        {"get", "the time until a get has its data, and the rate", {}, operation_test<Gets>(64)},
-        {"atomic", "the time of a fetching add, and the rate of adds that do not fetch", words, measure_atomic},
-        {"barrier", "the time and rate of barriers of all ranks", {0, nullptr}, operation_test<Barriers>(1)},
-        {"allreduce", "the time and rate of sums over all ranks", arrays, operation_test<Allreduces>(1)},
-    };
-}
-
-std::vector<std::size_t> choose_sizes(const Test& test, const Options& options) {
-    if (options.sizes.empty() || test.sizes.takes == nullptr) return {test.sizes.usual};
+std::vector<std::size_t> choose_sizes(const Test& test, const Plan& plan) {
+    if (plan.sizes.empty() || test.sizes.takes == nullptr) return {test.sizes.usual};
     std::vector<std::size_t> sizes;
-    for (const std::size_t size : options.sizes) {
+    for (const std::size_t size : plan.sizes) {
         if (test.sizes.takes(size)) {
             sizes.push_back(size);
-        } else if (!options.all_sizes) {
+        } else if (!plan.all_sizes) {
             throw WrongUse(fmt::format("-S: {} takes {}, not {}", test.name, test.sizes.rule, size));
         }
     }
     return sizes;
 }
 
-void run(const Test& test, const Options& options) {
-    const std::vector<std::size_t> sizes = choose_sizes(test, options);
-    Bench bench(options.runtime, options.own_epoll);
-    if (bench.runtime().size() < 2) {
-        throw WrongUse(fmt::format("this test needs two ranks or more: weft-run -n 2 weft-bench {}", test.name));
+void check_fit(const Test& test, const Plan& plan, std::uint16_t threads) {
+    choose_sizes(test, plan);
+    if (test.kind != Test::Kind::echo && (plan.clients || threads != 1)) {
+        throw WrongUse(fmt::format("--clients and --threads are for echo, not {}", test.name));
     }
-    Report report(test.name, bench.runtime().provider().provider, bench.runtime().size(), options.json);
+}
+
+/// A server keeps its own -c unless the client has one, and its own --clients in any case.
+Agenda::Needs adopt(const Test& test, Options& options, std::string_view text) {
+    Plan plan = read_plan(text);
+    check_fit(test, plan, options.threads);
+    if (!plan.wait) plan.own_epoll = options.plan.own_epoll;
+    if (options.plan.clients) plan.clients = options.plan.clients;
+    options.plan = std::move(plan);
+    return {options.plan.wait, test.kind == Test::Kind::echo ? options.plan.clients : 1};
+}
+
+/// Rank 0 does. So does echo's server, since which client is rank 0 may be chance, but JSON comes from one process.
+bool prints(const Test& test, const Options& options, Session& session) {
+    if (test.kind != Test::Kind::echo) return session.team().role() == 0;
+    const bool first_has_json = session.team().gather(std::uint8_t{options.json}).front() != 0;
+    return session.team().role() == 0 || (session.team().role() == session.server() && !first_has_json);
+}
+
+void measure_sizes(const Test& test, const Options& options, Session& session) {
+    Bench bench(session.runtime(), session.team());
+    std::optional<Echo> echo;
+    if (test.kind == Test::Kind::echo) echo.emplace(session, options);
+    const bool speaks = prints(test, options, session);
+    Report report(test.name, bench.provider().provider, bench.ranks(), options.json);
+
+    const std::vector<std::size_t> sizes = choose_sizes(test, options.plan);
     for (std::size_t index = 0; index < sizes.size(); ++index) {
-        if (bench.rank() == 0) Report::announce(sizes[index], index, sizes.size());
+        if (speaks) Report::announce(sizes[index], index, sizes.size());
         Result result;
         try {
-            result = test.measure(bench, options, sizes[index]);
+            result = echo ? echo->measure(sizes[index]) : test.measure(bench, options.plan, sizes[index]);
         } catch (const std::bad_alloc&) {
             throw std::runtime_error(fmt::format("there is not enough memory for messages of {} bytes", sizes[index]));
         }
         result.max_rss_bytes = bench.peak_resident_bytes();
-        if (bench.rank() == 0) report.add(result);
+        if (speaks) report.add(result);
     }
-    bench.runtime().close();
+    session.close();
+}
+
+void run(const Test& test, Options& options) {
+    check_fit(test, options.plan, options.threads);
+    if (options.start.way() == Start::Way::job && options.plan.clients) {
+        throw WrongUse("--clients is for a server. In a job, every rank but the first has --threads clients.");
+    }
+    const auto workers = static_cast<std::uint16_t>(test.kind == Test::Kind::echo ? options.threads + 1 : 1);
+    Session session(options.start,
+                    {.settings = {.wait = options.plan.wait}, .fabric = options.fabric, .workers = workers},
+                    {"weft-bench", test.name, write_plan(options.plan), options.threads,
+                     [&](std::string_view text) { return adopt(test, options, text); }});
+    if (session.team().size() < 2) {
+        throw WrongUse(
+            fmt::format("a job needs two ranks or more: weft-run -n 2 weft-bench {}. For a server under a "
+                        "launcher, give -B PORT.",
+                        test.name));
+    }
+    if (test.kind == Test::Kind::collective) session.become_job();
+    if (options.plan.own_epoll) session.team().waiter().use_own_epoll();
+    measure_sizes(test, options, session);
 }
 
 }  // namespace
@@ -154,7 +109,9 @@ int main(int argc, char** argv) {
             names.push_back(test.name);
             footer += fmt::format("  {:<11}{}\n", test.name, test.summary);
         }
-        app.description("Measures weft between the ranks of a job.");
+        app.description(
+            "Measures weft between the ranks of a job, or between a server and its clients.\nWith no launcher and no "
+            "HOST it waits as the server, which takes the test's options from the client.");
         declare_options(app, options, names);
         app.footer(footer +
                    "\nExamples:\n"
@@ -162,7 +119,11 @@ int main(int argc, char** argv) {
                    "  weft-run -n 2 weft-bench bandwidth -p shm -S all -v --json\n"
                    "  weft-run -n 2 weft-bench put -S 8,1m -W 16\n"
                    "  weft-run -n 5 weft-bench allreduce -S 4,64k -v\n"
-                   "  weft-run -n 8 weft-bench incast --delay 1us -I 100000");
+                   "  weft-run -n 8 weft-bench incast --delay 1us -I 100000\n"
+                   "  weft-bench latency                             (the server, on node1)\n"
+                   "  weft-bench latency node1 -S all                (its client)\n"
+                   "  weft-bench echo --threads 4 --clients 16       (the server, on node1)\n"
+                   "  weft-bench echo node1 --threads 8 -W 256       (on each of two other hosts)");
     };
     return tool::main("weft-bench", argc, argv, tool::is_first_rank(), declare, [&](const CLI::App& /*app*/) {
         run(*std::find_if(tests.begin(), tests.end(), [&](const Test& test) { return test.name == options.test; }),

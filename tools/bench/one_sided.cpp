@@ -35,7 +35,7 @@ void Puts::put(std::uint64_t count, Until until) {
 void Puts::have_checked(std::uint64_t count) {
     if (!shape_.verify) return;
     weft::Request checked;
-    bench_.worker().call(weft::Rank(Target::owner), check_slots, count, {.completion = checked});
+    bench_.worker().call(target_.owner_peer(), check_slots, count, {.completion = checked});
     await(bench_, checked);
 }
 

@@ -15,11 +15,20 @@ struct Latency {
     double p999_us = 0;
 };
 
+/// What was on an echo server.
+struct Load {
+    std::uint32_t threads = 0;
+    std::uint32_t clients = 0;
+    std::uint64_t window = 0;
+    std::uint64_t round_trips = 0;  // of all clients
+};
+
 struct Result {
     std::size_t size = 0;
     std::uint64_t iterations = 0;
     double messages_per_s = 0;
     std::optional<Latency> latency = {};
+    std::optional<Load> load = {};
     std::uint64_t max_rss_bytes = 0;
 };
 
@@ -33,7 +42,8 @@ public:
     void add(const Result& result);
 
 private:
-    void print_row(const Result& result);
+    void print_heading(const Result& first) const;
+    static void print_row(const Result& result);
 
     std::string test_;
     std::string provider_;

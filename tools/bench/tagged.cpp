@@ -17,7 +17,7 @@ constexpr weft::Tag window_done{2};
 TaggedMessages::TaggedMessages(Bench& bench, const Shape& shape)
     : bench_(bench),
       shape_(shape),
-      other_(bench.rank() == 0 ? 1 : 0),
+      other_(bench.peer(bench.rank() == 0 ? 1 : 0)),
       large_(shape.size > bench.worker().eager_limit(other_)),
       pipeline_(bench, shape.depth()),
       pattern_(shape.size, shape.verify),
@@ -42,11 +42,12 @@ void TaggedMessages::post_receive(std::size_t slot, weft::Request& request) {
 void TaggedMessages::check(std::size_t slot) {
     if (!shape_.verify) return;
     const weft::Envelope envelope = std::exchange(envelopes_[slot], {});
-    if (envelope.source != weft::Peer(other_) || envelope.tag != data) {
+    if (envelope.source != other_ || envelope.tag != data) {
         throw std::runtime_error(fmt::format("tagged message {} from rank {} came with source {} and tag {}", checked_,
-                                             other_.value(), envelope.source.rank().value(), envelope.tag.value));
+                                             bench_.rank_of(other_), envelope.source.rank().value(),
+                                             envelope.tag.value));
     }
-    pattern_.check("tagged message", other_.value(), checked_++,
+    pattern_.check("tagged message", bench_.rank_of(other_), checked_++,
                    landing_[slot].first(std::min(envelope.size, shape_.size)));
     landing_.spoil(slot);
 }

@@ -30,7 +30,7 @@ private:
 
     Bench& bench_;
     Shape shape_;
-    weft::Rank other_;
+    weft::Peer other_;
     bool large_;
     Pipeline pipeline_;
     Pattern pattern_;

@@ -7,17 +7,11 @@ constexpr weft::Message<void> run_ended{3};
 
 }  // namespace
 
-std::vector<weft::Descriptor> gather_descriptors(Bench& bench, const weft::Region& region) {
-    const weft::Descriptor mine = region.descriptor();
-    std::vector<weft::Descriptor> all(bench.worker().size());
-    bench.worker().allgather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(all)));
-    return all;
-}
-
 Target::Target(Bench& bench, std::span<std::byte> memory)
     : bench_(bench),
+      owner_(bench.peer(owner)),
       region_(bench.worker().register_memory(memory)),
-      descriptor_(gather_descriptors(bench, region_)[owner]) {
+      descriptor_(bench.team().gather(region_.descriptor())[owner]) {
     bench_.worker().on(run_ended, [this](weft::Peer /*source*/) { ++runs_ended_; });
 }
 
@@ -29,7 +23,7 @@ void Target::run(const std::function<void()>& work) {
     ++runs_;
     if (bench_.rank() == initiator) {
         work();
-        bench_.worker().send(weft::Rank(owner), run_ended);
+        bench_.worker().send(owner_, run_ended);
     } else if (bench_.rank() == owner) {
         bench_.wait_until([this] { return runs_ended_ >= runs_; });
     }

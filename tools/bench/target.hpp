@@ -8,12 +8,8 @@
 #include <cstdint>
 #include <functional>
 #include <span>
-#include <vector>
 
 namespace tool::bench {
-
-/// Every rank's descriptor, in the order of the ranks. It is collective.
-std::vector<weft::Descriptor> gather_descriptors(Bench& bench, const weft::Region& region);
 
 /// Memory of rank 1's, on which rank 0 works. Every rank makes the same calls.
 class Target {
@@ -28,12 +24,14 @@ public:
     Target& operator=(const Target&) = delete;
 
     [[nodiscard]] const weft::Descriptor& descriptor() const noexcept { return descriptor_; }
+    [[nodiscard]] weft::Peer owner_peer() const noexcept { return owner_; }
 
     /// The initiator does the work, while the owner waits in the way that the user chose.
     void run(const std::function<void()>& work);
 
 private:
     Bench& bench_;
+    weft::Peer owner_;
     weft::Region region_;
     weft::Descriptor descriptor_;
     std::uint64_t runs_ = 0;

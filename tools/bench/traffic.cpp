@@ -29,7 +29,7 @@ PingPong::PingPong(Bench& bench, std::size_t size, bool verify) : bench_(bench),
 void PingPong::run(std::uint64_t round_trips, Histogram* histogram) {
     const std::uint32_t rank = bench_.rank();
     if (rank > 1) return;
-    const weft::Rank other(1 - rank);
+    const weft::Peer other = bench_.peer(1 - rank);
     repeat(round_trips, histogram, [&] {
         if (rank == 0) channel_.send(other, 1);
         ++expected_;
@@ -40,10 +40,10 @@ void PingPong::run(std::uint64_t round_trips, Histogram* histogram) {
 }
 
 Stream::Stream(Bench& bench, std::size_t size, bool verify, const Shape& shape)
-    : bench_(bench), shape_(shape), channel_(bench, size, verify), senders_(bench.runtime().size()) {
+    : bench_(bench), shape_(shape), channel_(bench, size, verify), senders_(bench.ranks()) {
     channel_.listen([this](weft::Peer source) {
         if (shape_.delay.count() != 0) take_time(shape_.delay);
-        if (--senders_[source.rank().value()].until_reply == 0) reply_to(source);
+        if (--senders_[bench_.rank_of(source)].until_reply == 0) reply_to(source);
     });
     bench_.worker().on(reply, [this](weft::Peer /*source*/) { ++replies_; });
 }
@@ -58,7 +58,7 @@ void Stream::next_window(Sender& sender) const noexcept {
 }
 
 void Stream::reply_to(weft::Peer source) {
-    Sender& sender = senders_[source.rank().value()];
+    Sender& sender = senders_[bench_.rank_of(source)];
     if (sender.after_reply == 0) ++streams_ended_;
     next_window(sender);
     bench_.worker().send(source, reply);
@@ -81,13 +81,13 @@ void Stream::receive(std::uint64_t messages) {
     const std::uint32_t first = shape_.incast ? 1 : 0;
     for (std::uint32_t rank = first; rank < first + senders(); ++rank) {
         senders_[rank].after_reply = messages;
-        reply_to(weft::Rank(rank));
+        reply_to(bench_.peer(rank));
     }
     bench_.wait_until([this] { return streams_ended_ == senders(); });
 }
 
 void Stream::send(std::uint64_t messages) {
-    const weft::Rank receiver(shape_.incast ? 0 : 1);
+    const weft::Peer receiver = bench_.peer(shape_.incast ? 0 : 1);
     for (Sender own{.after_reply = messages};;) {
         ++replies_awaited_;
         bench_.wait_until([this] { return replies_ >= replies_awaited_; });

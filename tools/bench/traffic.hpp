@@ -43,7 +43,7 @@ public:
 
     void run(std::uint64_t messages);
 
-    [[nodiscard]] std::uint32_t senders() const noexcept { return shape_.incast ? bench_.runtime().size() - 1 : 1; }
+    [[nodiscard]] std::uint32_t senders() const noexcept { return shape_.incast ? bench_.ranks() - 1 : 1; }
 
 private:
     struct Sender {

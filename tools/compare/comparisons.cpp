@@ -6,8 +6,8 @@
 #include "bench/tagged.hpp"
 #include "bench/traffic.hpp"
 #include "compare/bare_endpoint.hpp"
+#include "compare/threads.hpp"
 
-#include <array>
 #include <functional>
 #include <span>
 
@@ -15,19 +15,19 @@ namespace tool::compare {
 namespace {
 
 using bench::Bench;
-using bench::Seconds;
+using bench::Timed;
 using Work = std::function<void(std::uint64_t)>;
 
 constexpr bench::Shape small{.size = 8};
 constexpr bench::Shape large{.size = std::size_t{1} << 20, .window = 64};
 
 // The machine's speed drifts, so the two take short turns, and each goes first in every other round.
-Times alternate(Bench& bench, int rounds, const Work& weft, const Work& baseline) {
+Times alternate(int rounds, const Timed& weft, const Timed& baseline) {
     constexpr Seconds turn{0.05};
-    const std::uint64_t weft_count = bench.calibrate(weft, turn);
-    const std::uint64_t baseline_count = bench.calibrate(baseline, turn);
-    const auto each = [&](const Work& work, std::uint64_t count) {
-        return bench.time([&] { work(count); }).count() / static_cast<double>(count);
+    const std::uint64_t weft_count = bench::calibrate(weft, turn);
+    const std::uint64_t baseline_count = bench::calibrate(baseline, turn);
+    const auto each = [](const Timed& run, std::uint64_t count) {
+        return run(count).count() / static_cast<double>(count);
     };
     Times times;
     for (int round = 0; round < rounds; ++round) {
@@ -38,16 +38,18 @@ Times alternate(Bench& bench, int rounds, const Work& weft, const Work& baseline
     return times;
 }
 
+Times alternate(Bench& bench, int rounds, const Work& weft, const Work& baseline) {
+    return alternate(rounds, bench::timed(bench, weft), bench::timed(bench, baseline));
+}
+
 /// Returns the other rank's.
 template <class Value>
 Value trade(Bench& bench, const Value& mine) {
-    std::array<Value, 2> both{};
-    bench.worker().allgather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(both)));
-    return both.at(1 - bench.rank());
+    return bench.team().gather(mine).at(1 - bench.rank());
 }
 
 Times compare_latency(Bench& bench, int rounds) {
-    BareEndpoint bare(bench.runtime().provider(), BareEndpoint::Use::messages);
+    BareEndpoint bare(bench.provider(), BareEndpoint::Use::messages);
     bare.connect(trade(bench, bare.address()));
     bench::PingPong traffic(bench, small.size, false);
     const bool leads = bench.rank() == 0;
@@ -62,7 +64,7 @@ Times compare_latency(Bench& bench, int rounds) {
 }
 
 Times compare_rate(Bench& bench, int rounds) {
-    BareEndpoint bare(bench.runtime().provider(), BareEndpoint::Use::messages);
+    BareEndpoint bare(bench.provider(), BareEndpoint::Use::messages);
     bare.connect(trade(bench, bare.address()));
     bench::Stream traffic(bench, small.size, false, {});
     const bool sends = bench.rank() == 0;
@@ -90,10 +92,20 @@ Times compare_atomic(Bench& bench, int rounds) {
         [&](std::uint64_t count) { active.run(count); });
 }
 
+Times compare_threads(Bench& bench, int rounds) {
+    Threads threads(bench, small.size);
+    bench::Stream processes(bench, small.size, false, {});
+    Times times = alternate(
+        rounds, [&](std::uint64_t count) { return threads.time(count); },
+        bench::timed(bench, [&](std::uint64_t count) { processes.run(count); }));
+    threads.close();
+    return times;
+}
+
 /// A bare endpoint on each rank, with a buffer of its own and the key to the other's.
 struct BareTransfers {
     explicit BareTransfers(Bench& bench)
-        : pattern(large.size, false), endpoint(bench.runtime().provider(), BareEndpoint::Use::rma) {
+        : pattern(large.size, false), endpoint(bench.provider(), BareEndpoint::Use::rma) {
         endpoint.connect(trade(bench, endpoint.address()));
         remote = trade(bench, endpoint.expose(buffer()));
     }
@@ -150,6 +162,8 @@ std::vector<Comparison> all_comparisons() {
         {"put", "windows of 64 puts of 1 MiB", "fi_write", "GB/s", gigabytes, compare_put},
         {"get", "windows of 64 gets of 1 MiB", "fi_read", "GB/s", gigabytes, compare_get},
         {"atomic", "a stream of 64-bit adds that do not fetch", "active messages", "M/s", millions, compare_atomic},
+        {"threads", "a stream of 8-byte active messages between two threads", "two processes", "M/s", millions,
+         compare_threads},
     };
 }
 

@@ -24,7 +24,7 @@ double quantile(std::vector<double> values, double fraction) {
     return values[static_cast<std::size_t>(fraction * static_cast<double>(values.size() - 1))];
 }
 
-void report(Bench& bench, const Plan& plan, const Comparison& comparison, const Times& times) {
+void report(const Bench& bench, const Plan& plan, const Comparison& comparison, const Times& times) {
     std::vector<double> ratios;
     ratios.reserve(times.weft.size());
     for (std::size_t round = 0; round < times.weft.size(); ++round) {
@@ -41,7 +41,7 @@ void report(Bench& bench, const Plan& plan, const Comparison& comparison, const 
     }
     print_json({{"test", comparison.name},
                 {"against", comparison.against},
-                {"provider", bench.runtime().provider().provider},
+                {"provider", bench.provider().provider},
                 {"libfabric", weft::libfabric_version()},
                 {"unit", comparison.unit},
                 {"weft", weft},
@@ -52,10 +52,13 @@ void report(Bench& bench, const Plan& plan, const Comparison& comparison, const 
 }
 
 void run(const Plan& plan) {
-    Bench bench(plan.runtime, false);
-    if (bench.runtime().size() != 2) throw WrongUse("it needs exactly two ranks: weft-run -n 2 weft-compare");
+    weft::Runtime runtime(plan.runtime);
+    if (runtime.size() != 2) throw WrongUse("it needs exactly two ranks: weft-run -n 2 weft-compare");
+    Waiter waiter(runtime.worker());
+    JobTeam team(waiter);
+    Bench bench(runtime, team);
     if (bench.rank() == 0 && !plan.json) {
-        fmt::print("# over {}, libfabric {}: medians of {} rounds\n", bench.runtime().provider().provider,
+        fmt::print("# over {}, libfabric {}: medians of {} rounds\n", bench.provider().provider,
                    weft::libfabric_version(), plan.rounds);
         fmt::print("{:<14}{:<16}{:>10}{:>10}{:>10}   {}\n", "", "against", "weft", "baseline", "ratio", "quartiles");
     }
@@ -64,7 +67,7 @@ void run(const Plan& plan) {
         const Times times = comparison.measure(bench, plan.rounds);
         if (bench.rank() == 0) report(bench, plan, comparison, times);
     }
-    bench.runtime().close();
+    runtime.close();
 }
 
 void declare(CLI::App& app, Plan& plan) {

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "common/waiter.hpp"
+
+#include <weft/options.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+namespace tool {
+
+/// The tools' own start-up and steering use handler ids from here on, and leave those below to the tests.
+inline constexpr weft::HandlerId first_reserved_id = 100;
+
+/// The workers that take part in a test, as one of them sees them. Each has a role, counted from 0.
+class Team {
+public:
+    Team(const Team&) = delete;
+    Team& operator=(const Team&) = delete;
+    virtual ~Team() = default;
+
+    [[nodiscard]] Waiter& waiter() const noexcept { return waiter_; }
+    [[nodiscard]] std::uint32_t role() const noexcept { return role_; }
+    [[nodiscard]] std::uint32_t size() const noexcept { return size_; }
+    [[nodiscard]] virtual weft::Peer peer(std::uint32_t role) const = 0;
+
+    // These are collective, and wait.
+
+    virtual void barrier() = 0;
+    virtual void allgather(weft::Bytes mine, std::span<std::byte> all) = 0;
+
+    /// Every member's value, by role.
+    template <class Value>
+    std::vector<Value> gather(const Value& mine) {
+        std::vector<Value> all(size_);
+        allgather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(all)));
+        return all;
+    }
+
+    /// For a new runtime, whose ranks are these members.
+    [[nodiscard]] weft::Job as_job();
+
+protected:
+    Team(Waiter& waiter, std::uint32_t role, std::size_t size) noexcept
+        : waiter_(waiter), role_(role), size_(static_cast<std::uint32_t>(size)) {}
+
+private:
+    Waiter& waiter_;
+    std::uint32_t role_;
+    std::uint32_t size_;
+};
+
+/// Every worker of a job, by its collectives.
+class JobTeam final : public Team {
+public:
+    explicit JobTeam(Waiter& waiter) noexcept : Team(waiter, waiter.worker().index(), waiter.worker().size()) {}
+
+    [[nodiscard]] weft::Peer peer(std::uint32_t role) const override { return waiter().worker().member(role); }
+    void barrier() override;
+    void allgather(weft::Bytes mine, std::span<std::byte> all) override;
+
+private:
+    void await(const weft::Request& request);
+};
+
+/// A server and its clients, by messages through the server. It takes the worker's `on_leave`: a member that leaves
+/// before `part()` is an error of the worker.
+class StarTeam final : public Team {
+public:
+    /// `peers` has an entry for each role. A client needs only the server's.
+    StarTeam(Waiter& waiter, std::uint32_t role, std::uint32_t server, std::vector<weft::Peer> peers);
+
+    [[nodiscard]] std::uint32_t server() const noexcept { return server_; }
+    [[nodiscard]] weft::Peer peer(std::uint32_t role) const override { return peers_.at(role); }
+    void barrier() override { allgather({}, {}); }
+    void allgather(weft::Bytes mine, std::span<std::byte> all) override;
+
+    /// The last collective call.
+    void part();
+
+private:
+    [[nodiscard]] bool talks_to(weft::Peer peer) const;
+    void take(weft::Peer source, std::span<std::byte> into);
+
+    std::uint32_t server_;
+    std::vector<weft::Peer> peers_;
+    std::map<weft::Peer, std::vector<std::byte>> arrived_;
+    bool parting_ = false;
+};
+
+/// Throws an error that says that `whom` has gone, and how.
+[[noreturn]] void throw_lost(const char* whom, const weft::Status& status);
+
+}  // namespace tool
