@@ -1,0 +1,11 @@
+# Built once for each MPI that is installed. Their C++ bindings are left out, since they need a library of their own.
+mpi_deps = {}
+foreach name, package : {'openmpi': 'ompi-c', 'mpich': 'mpich'}
+  found = dependency(package, required: false, include_type: 'system')
+  if found.found()
+    mpi_dep = declare_dependency(compile_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'], dependencies: found)
+    mpi_deps += {name: mpi_dep}
+    program = 'teams-' + name
+    examples += {program: executable(program, 'teams.cpp', cpp_args: strict_warnings, dependencies: [weft_dep, mpi_dep])}
+  endif
+endforeach

@@ -1,119 +1,136 @@
 #include "bootstrap/launcher.hpp"
 
+#include "base/log.hpp"
 #include "base/text.hpp"
+#include "bootstrap/session.hpp"
 
-#include <fcntl.h>
-#include <sys/socket.h>
+#include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <charconv>
+#include <bit>
 #include <cstdlib>
 #include <fstream>
-#include <optional>
+#include <mutex>
 
 namespace weft::detail {
 namespace {
 
-std::string_view variable(const char* name) {
-    const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-    return trim(value != nullptr ? value : "");
+#ifdef WEFT_HAVE_PMIX
+constexpr bool built_with_pmix = true;
+#else
+constexpr bool built_with_pmix = false;
+#endif
+
+/// PMI cannot start again once it is finalized, so the first runtime joins for all later ones, until the process ends.
+struct Membership {
+    std::mutex mutex;
+    Session* session = nullptr;  // never deleted, since a runtime may be made while statics are destroyed
+    pid_t process = 0;
+};
+
+constinit Membership membership;
+
+bool mpi_has_started() {
+    // MPI allows this call at any time. It stays true after MPI_Finalize.
+    auto* const initialized = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+    int started = 0;
+    return initialized != nullptr && initialized(&started) == 0 && started != 0;
 }
 
-std::optional<std::uint32_t> number_in(const char* name) {
-    const std::string_view text = variable(name);
-    std::uint32_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-    return number;
-}
-
-std::uint32_t required_number(const char* name) {
-    if (const auto number = number_in(name)) return *number;
-    fail(Code::launch_failed, name, " is ", quote(variable(name)), ", but weft-run sets it to a number");
-}
-
-/// Calls `move(offset)` until `size` bytes have moved.
-template <class Move>
-void transfer(std::size_t size, Move move) {
-    for (std::size_t done = 0; done < size;) {
-        const ssize_t moved = move(done);
-        const int error = errno;
-        if (moved < 0 && error == EINTR) continue;
-        if (moved <= 0) {
-            fail(Code::launch_failed, "lost the connection to weft-run", moved < 0 ? ": " + describe_errno(error) : "");
-        }
-        done += static_cast<std::size_t>(moved);
+// A launcher ends the job when a rank leaves without finalizing. That is wanted of a rank that fails, and of no other.
+void leave_launcher(int exit_status, void* /*argument*/) noexcept {
+    const std::unique_lock lock(membership.mutex, std::try_to_lock);
+    if (!lock || membership.process != getpid() || (exit_status & 0xff) != 0) return;
+    try {
+        membership.session->finalize();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the launcher has gone, or MPI has told it
     }
 }
 
-void write_all(int socket, std::span<const std::byte> bytes) {
-    transfer(bytes.size(), [&](std::size_t at) { return send(socket, &bytes[at], bytes.size() - at, MSG_NOSIGNAL); });
+void leave_launcher_at_exit() {
+#ifdef __GLIBC__
+    // Unlike atexit, on_exit gives the status, but dlclose does not withdraw it. So this library must stay loaded.
+    Dl_info library{};
+    if (dladdr(&membership, &library) != 0) dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    on_exit(leave_launcher, nullptr);
+#else
+    std::atexit([] { leave_launcher(0, nullptr); });
+#endif
 }
 
-void read_all(int socket, std::span<std::byte> bytes) {
-    transfer(bytes.size(), [&](std::size_t at) { return recv(socket, &bytes[at], bytes.size() - at, 0); });
-}
-
-// A rank writes a 32-bit length and its bytes. weft-run answers with a 32-bit length and the text of an error, or with
-// a length of 0 and every rank's bytes.
-void allgather_by_weft_run(int socket, std::span<const std::byte> mine, std::span<std::byte> all) {
-    std::array length{static_cast<std::uint32_t>(mine.size())};
-    write_all(socket, std::as_bytes(std::span(length)));
-    write_all(socket, mine);
-    read_all(socket, std::as_writable_bytes(std::span(length)));
-    if (length[0] != 0) {
-        constexpr std::size_t longest_error = 1024;
-        std::string error(std::min<std::size_t>(length[0], longest_error), ' ');
-        read_all(socket, std::as_writable_bytes(std::span(error)));
-        fail(Code::launch_failed, "the job cannot start: ", printable(error));
+std::unique_ptr<Session> join_launcher(LauncherKind kind) {
+    if constexpr (built_with_pmix) {
+        if (kind == LauncherKind::pmix) return join_pmix();
     }
-    read_all(socket, all);
+    if (kind == LauncherKind::pmi_port) return join_pmi_port(process_variable);
+    if (kind == LauncherKind::pmi_descriptor) return join_pmi_descriptor(process_variable);
+    return join_weft_run(process_variable);
 }
 
-Job join_weft_run() {
-    const auto socket = static_cast<int>(required_number("WEFT_LAUNCHER_FD"));
-    struct stat status{};
-    if (fstat(socket, &status) != 0 || !S_ISSOCK(status.st_mode)) {
-        fail(Code::launch_failed, "WEFT_LAUNCHER_FD is ", socket,
-             ", which is not weft-run's socket. A wrapper must pass it on; a child of a rank must unset the variable.");
-    }
-    fcntl(socket, F_SETFD, FD_CLOEXEC);
-    return {Rank(required_number("WEFT_RANK")), required_number("WEFT_SIZE"),
-            [socket](auto mine, auto all) { allgather_by_weft_run(socket, mine, all); }};
+Reminder reminder_for(Rank rank, LogLevel level) {
+    Reminder reminder;
+    // A few ranks speak, since any one may be the one that is missing, and thousands would bury the output.
+    if (!std::has_single_bit(rank.value() + 1)) return reminder;
+    reminder.call = [log = Log(level, rank), after = reminder.after] {
+        log.warn("still waiting for the other ranks after ", std::chrono::ceil<std::chrono::seconds>(after).count(),
+                 " s. Every rank that the launcher started must construct a weft::Runtime.");
+    };
+    return reminder;
 }
 
 }  // namespace
 
-Job find_job() {
-    if (!variable("WEFT_LAUNCHER_FD").empty()) return join_weft_run();
-    for (const char* const name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-        if (number_in(name).value_or(1) > 1) {
-            fail(Code::launch_failed, name, " shows a launcher that weft cannot use. Start the program with weft-run, ",
-                 "or describe the job in Options::job.");
-        }
+Job find_job(LogLevel level) {
+    const LauncherKind kind = detect_launcher(process_variable, built_with_pmix);
+    if (kind == LauncherKind::none) return {};
+    if (kind != LauncherKind::weft_run && mpi_has_started()) {
+        fail(Code::launch_failed, "MPI has started in this process, and the connection to the launcher is MPI's. ",
+             "Set Options::job to weft::mpi_job(MPI_COMM_WORLD), from <weft/mpi.hpp>.");
     }
-    return {};
+
+    const auto turn = std::make_shared<std::scoped_lock<std::mutex>>(membership.mutex);
+    if (membership.session == nullptr) {
+        membership.session = join_launcher(kind).release();
+        membership.process = getpid();
+        if (kind != LauncherKind::weft_run) leave_launcher_at_exit();
+    } else if (membership.process != getpid()) {
+        fail(Code::launch_failed, "this process was forked from a rank, and cannot take its place in the job. ",
+             "Set Options::job, to weft::Job{} to run alone.");
+    }
+
+    Session& session = *membership.session;
+    const Reminder reminder = reminder_for(session.rank(), level);
+    return {session.rank(), session.size(), [&session, turn, reminder](auto mine, auto all) {
+                session.allgather(mine, all, reminder);
+                if (!std::ranges::equal(mine, all.subspan(session.rank().value() * mine.size(), mine.size()))) {
+                    fail(Code::launch_failed, "the launcher returned the data of an earlier program of this rank. ",
+                         "Launch each program by itself.");
+                }
+            }};
 }
 
 std::string job_name() {
-    const std::string_view name = variable("WEFT_JOB");
+    const std::string_view name = process_variable("WEFT_JOB");
     const bool plain = !name.empty() && name.size() <= 32 &&
                        name.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
     return plain ? std::string(name) : "0";
 }
 
-std::string host_identity() {
-    std::array<char, 256> host{};
-    gethostname(host.data(), host.size() - 1);
+std::string network_identity() {
     std::string boot;
     std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
     struct stat network{};
     stat("/proc/self/ns/net", &network);
-    return concat(host.data(), ' ', boot, ' ', network.st_ino);
+    return concat(boot, ' ', network.st_ino);
+}
+
+std::string host_identity() {
+    std::array<char, 256> host{};
+    gethostname(host.data(), host.size() - 1);
+    return concat(host.data(), ' ', network_identity());
 }
 
 }  // namespace weft::detail

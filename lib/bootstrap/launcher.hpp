@@ -6,13 +6,18 @@
 
 namespace weft::detail {
 
-/// The job that weft-run started this process in, or else a job of one. Throws if a launcher is there but unusable.
-Job find_job();
+/// The job that a launcher started this process in, or else a job of one. Throws if a launcher is there but unusable.
+/// Until the job's `allgather` is dropped, on this thread, another call waits: the ranks count rounds, so those of two
+/// runtimes must not mix.
+Job find_job(LogLevel level = LogLevel::warn);
 
 /// weft-run's name for the job: letters and digits. "0" without one.
 std::string job_name();
 
-/// The same for processes that can reach each other over loopback.
+/// The same for processes that share their network interfaces.
+std::string network_identity();
+
+/// The same for processes that can reach each other over loopback, and that go by one host name.
 std::string host_identity();
 
 }  // namespace weft::detail

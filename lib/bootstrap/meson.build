@@ -1,4 +1,18 @@
 lib_sources += files(
+  'detection.cpp',
   'exchange.cpp',
   'launcher.cpp',
+  'launcher_socket.cpp',
+  'network_choice.cpp',
+  'pmi.cpp',
+  'pmi_format.cpp',
+  'weft_run.cpp',
 )
+lib_deps += dependency('dl')
+
+pmix_dep = dependency('pmix', version: '>=3', required: get_option('pmix'), include_type: 'system')
+if pmix_dep.found()
+  lib_sources += files('pmix.cpp')
+  lib_deps += pmix_dep
+  lib_args += '-DWEFT_HAVE_PMIX'
+endif

@@ -2,6 +2,7 @@
 
 #include "ofi/quirks.hpp"
 
+#include <arpa/inet.h>
 #include <netinet/in.h>
 
 #include <algorithm>
@@ -74,28 +75,32 @@ bool admits(std::string_view list, const std::string& provider) {
            std::any_of(listed.begin(), listed.end(), [&](const auto& name) { return names(name, provider); });
 }
 
-struct IpAddress {
+struct EntryAddress {
+    std::string text = {};
     bool version_6 = false;
     bool loopback = false;
     bool link_local = false;
 };
 
 /// For a provider that uses sockets.
-IpAddress address_of(const fi_info& entry) {
+EntryAddress address_of(const fi_info& entry) {
     if (entry.src_addr == nullptr) return {};
     sockaddr_in6 six{};
     sockaddr_in four{};
     std::memcpy(&six, entry.src_addr, std::min(sizeof(six), entry.src_addrlen));
     std::memcpy(&four, entry.src_addr, std::min(sizeof(four), entry.src_addrlen));
+    std::array<char, INET6_ADDRSTRLEN> text{};
     if (four.sin_family == AF_INET) {
-        return {.loopback = ntohl(four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET};
+        inet_ntop(AF_INET, &four.sin_addr, text.data(), text.size());
+        return {.text = text.data(), .loopback = ntohl(four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET};
     }
-    return {true, IN6_IS_ADDR_LOOPBACK(&six.sin6_addr) != 0, IN6_IS_ADDR_LINKLOCAL(&six.sin6_addr) != 0};
+    inet_ntop(AF_INET6, &six.sin6_addr, text.data(), text.size());
+    return {text.data(), true, IN6_IS_ADDR_LOOPBACK(&six.sin6_addr) != 0, IN6_IS_ADDR_LINKLOCAL(&six.sin6_addr) != 0};
 }
 
 /// Lower is better. Loopback comes first, so that a job on one host stays off the network; other jobs never get it.
 int address_cost(const fi_info& entry) {
-    const IpAddress address = address_of(entry);
+    const EntryAddress address = address_of(entry);
     return (address.loopback ? 0 : 4) + (address.link_local ? 2 : 0) + (address.version_6 ? 1 : 0);
 }
 
@@ -177,12 +182,33 @@ std::string Catalog::objection(const fi_info& entry) const {
     return reason.empty() ? unfit(entry) : reason;
 }
 
-const fi_info& Catalog::entry_for(const std::string& provider) const {
+std::vector<NetworkInterface> Catalog::interfaces(const std::string& provider) const {
+    if (!Quirks(provider, fi_version()).uses_sockets) return {};
+    std::vector<const fi_info*> usable;
+    for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
+        if (provider_of(*entry) == provider && objection(*entry).empty()) usable.push_back(entry);
+    }
+    std::ranges::stable_sort(usable, {}, [](const fi_info* entry) { return address_cost(*entry); });
+
+    std::vector<NetworkInterface> interfaces;
+    for (const fi_info* const entry : usable) {
+        const EntryAddress address = address_of(*entry);
+        // Every link has the same link-local subnet, so it says nothing of who can be reached.
+        if (address.link_local && !interfaces.empty()) break;
+        if (std::ranges::count(interfaces, address.text, &NetworkInterface::address) != 0) continue;
+        // These providers name a domain by its interface, and a fabric by its subnet.
+        interfaces.push_back({text_of(entry->domain_attr->name), text_of(entry->fabric_attr->name), address.text});
+    }
+    return interfaces;
+}
+
+const fi_info& Catalog::entry_for(const std::string& provider, const std::string& address) const {
     const Quirks quirks(provider, fi_version());
     for (const Info* const list : {quirks.writes_land_first ? &entries_ : &ordered_entries_, &entries_}) {
         const fi_info* best = nullptr;
         for (const fi_info* entry = list->get(); entry != nullptr; entry = entry->next) {
             if (provider_of(*entry) != provider || !objection(*entry).empty()) continue;
+            if (!address.empty() && address_of(*entry).text != address) continue;
             if (best == nullptr || (quirks.uses_sockets && address_cost(*entry) < address_cost(*best))) best = entry;
         }
         if (best != nullptr) return *best;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/network_interface.hpp"
 #include "ofi/handles.hpp"
 
 #include <weft/info.hpp>
@@ -27,8 +28,11 @@ public:
     /// The best first.
     [[nodiscard]] const std::vector<std::string>& candidates() const noexcept { return candidates_; }
 
-    /// The domain and address to open a candidate with.
-    [[nodiscard]] const fi_info& entry_for(const std::string& provider) const;
+    /// Those that a candidate may use, the best first. None unless it uses sockets.
+    [[nodiscard]] std::vector<NetworkInterface> interfaces(const std::string& provider) const;
+
+    /// The domain and address to open a candidate with. `address` is that of one of its interfaces, or empty for any.
+    [[nodiscard]] const fi_info& entry_for(const std::string& provider, const std::string& address = {}) const;
 
     [[nodiscard]] std::vector<ProviderVerdict> verdicts() const;
 

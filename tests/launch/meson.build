@@ -1,0 +1,30 @@
+launch_programs = [
+  weft_run,
+  weft_info,
+  weft_bench,
+  executable('launch-probe', 'probe.cpp', dependencies: internal_dep, override_options: ['optimization=0']),
+]
+foreach name, example : examples
+  launch_programs += example
+endforeach
+foreach name, mpi_dep : mpi_deps
+  launch_programs += executable('mpi-probe-' + name, 'mpi_probe.cpp', dependencies: [weft_dep, mpi_dep], override_options: ['optimization=0'])
+endforeach
+
+launch_tests = executable(
+  'launch-tests',
+  'bootstrap.cpp',
+  'launchers.cpp',
+  cpp_args: '-DWEFT_TEST_PMIX=@0@'.format(pmix_dep.found().to_int()),
+  dependencies: shell_dep,
+  override_options: ['optimization=0', 'unity=off'],
+)
+
+launch_env = environment(base_env)
+launch_env.prepend('PATH', meson.current_source_dir() / 'bin', meson.current_build_dir())
+foreach folder : ['tools', 'examples', 'examples/mpi']
+  launch_env.prepend('PATH', meson.project_build_root() / folder)
+endforeach
+
+test('bootstrap', launch_tests, args: '~[launchers]', suite: 'quick', env: launch_env, kwargs: common)
+test('launchers', launch_tests, args: '[launchers]', suite: 'standard', env: launch_env, depends: launch_programs, kwargs: common)

@@ -107,7 +107,7 @@ TEST_CASE("a rank that ends without joining is the others' error, not a hang") {
 
 TEST_CASE("a launcher that is there but unusable is an error, not a job of one") {
     CHECK_CONTAINS(shell("WEFT_LAUNCHER_FD=99 hello").errors, "which is not weft-run's socket");
-    CHECK_CONTAINS(shell("OMPI_COMM_WORLD_SIZE=4 hello").errors, "a launcher that weft cannot use");
+    CHECK_CONTAINS(shell("OMPI_COMM_WORLD_SIZE=4 hello").errors, "offers neither PMIx nor PMI");
 }
 
 TEST_CASE("ranks on several hosts that have only loopback or shm get an error, not a hang") {

@@ -13,10 +13,18 @@
 // For the tools that open a runtime.
 namespace tool {
 
-/// Known before the runtime is, so that `--help` under weft-run is printed once.
+/// Known before the runtime is, so that `--help` under a launcher is printed once. Where launchers are nested it asks
+/// the innermost, as the runtime does.
 inline bool is_first_rank() {
-    const char* const rank = std::getenv("WEFT_RANK");  // NOLINT(concurrency-mt-unsafe)
-    return rank == nullptr || std::string_view(rank) == "0";
+    const auto variable = [](const char* name) {
+        const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+        return std::string_view(value != nullptr ? value : "");
+    };
+    const char* const inner_pmix = variable("PMIX_NAMESPACE").starts_with("slurm.") ? "" : "PMIX_RANK";
+    for (const char* const name : {"WEFT_RANK", inner_pmix, "PMI_ID", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
+        if (!variable(name).empty()) return variable(name) == "0";
+    }
+    return true;
 }
 
 inline void add_fabric_options(CLI::App& app, weft::Fabric& fabric) {

@@ -1,0 +1,61 @@
+#include "bootstrap/detection.hpp"
+
+#include "base/text.hpp"
+
+#include <charconv>
+#include <cstdlib>
+
+namespace weft::detail {
+
+std::string_view process_variable(const char* name) {
+    const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+    return trim(value != nullptr ? value : "");
+}
+
+std::optional<std::uint32_t> read_number(std::string_view text) noexcept {
+    std::uint32_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return number;
+}
+
+std::uint32_t required_number(const Variables& variables, const char* name) {
+    if (const auto number = read_number(variables(name))) return *number;
+    fail(Code::launch_failed, name, " is ", quote(variables(name)),
+         ", but a launcher sets it to a number. A wrapper must pass the launcher's variables on.");
+}
+
+// A launcher passes on the variables of the one that started it. Slurm is the outermost, as mpirun and mpiexec start
+// their daemons with srun, and weft-run the innermost. tools/common/job.hpp follows the same order.
+LauncherKind detect_launcher(const Variables& variables, bool have_pmix) {
+    const auto has = [&](const char* name) { return !variables(name).empty(); };
+    const auto pmix = [&](const char* size) {
+        if (have_pmix) return LauncherKind::pmix;
+        if (variables(size) == "1") return LauncherKind::none;
+        fail(Code::launch_failed, "PMIX_NAMESPACE shows a PMIx launcher, but weft was built without PMIx. Build it ",
+             "with -Dpmix=enabled, use srun --mpi=pmi2 or mpiexec.hydra, or describe the job in Options::job.");
+    };
+
+    if (has("WEFT_LAUNCHER_FD")) return LauncherKind::weft_run;
+    if (has("PMIX_NAMESPACE") && !variables("PMIX_NAMESPACE").starts_with("slurm.")) {
+        return pmix("OMPI_COMM_WORLD_SIZE");
+    }
+    if (has("PMI_PORT")) return LauncherKind::pmi_port;
+    // The descriptor serves one program only, so a script that is a job's only rank can run many if it is left alone.
+    if (has("PMI_FD")) return variables("PMI_SIZE") == "1" ? LauncherKind::none : LauncherKind::pmi_descriptor;
+    if (has("PMIX_NAMESPACE")) return pmix("SLURM_STEP_NUM_TASKS");
+
+    // SLURM_NTASKS is not among these: it describes an allocation, whose script runs once.
+    for (const char* const name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+        if (!has(name)) continue;
+        const std::uint32_t size = required_number(variables, name);
+        if (size <= 1) break;
+        fail(Code::launch_failed, name, " shows ", size, " ranks, but their launcher offers neither PMIx nor PMI. ",
+             std::string_view(name).starts_with("SLURM") ? "Give srun --mpi=pmix or --mpi=pmi2"
+                                                         : "Describe the job in Options::job",
+             ", or run each process alone with weft-run -n 1.");
+    }
+    return LauncherKind::none;
+}
+
+}  // namespace weft::detail

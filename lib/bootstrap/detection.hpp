@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+namespace weft::detail {
+
+/// A variable's value, or nothing if it is unset.
+using Variables = std::function<std::string_view(const char* name)>;
+
+std::string_view process_variable(const char* name);
+
+/// Nothing unless all of `text` is a decimal number.
+std::optional<std::uint32_t> read_number(std::string_view text) noexcept;
+
+/// Throws unless the variable holds a number.
+std::uint32_t required_number(const Variables& variables, const char* name);
+
+enum class LauncherKind : std::uint8_t { none, weft_run, pmix, pmi_port, pmi_descriptor };
+
+/// The innermost launcher that the variables show. Throws if they show several ranks and no way to reach them.
+LauncherKind detect_launcher(const Variables& variables, bool have_pmix);
+
+}  // namespace weft::detail

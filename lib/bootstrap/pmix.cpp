@@ -1,0 +1,104 @@
+#include "base/text.hpp"
+#include "bootstrap/session.hpp"
+
+#include <pmix.h>
+#include <pthread.h>
+
+#include <csignal>
+#include <cstring>
+#include <future>
+#include <vector>
+
+namespace weft::detail {
+namespace {
+
+void check_pmix(pmix_status_t status, std::string_view call, std::string_view remedy = "") {
+    if (status != PMIX_SUCCESS) fail(Code::launch_failed, call, " failed: ", PMIx_Error_string(status), '.', remedy);
+}
+
+struct ReleasePmixValue {
+    void operator()(pmix_value_t* value) const noexcept { PMIX_VALUE_RELEASE(value); }
+};
+
+class PmixSession final : public Session {
+public:
+    PmixSession() {
+        // libpmix starts a thread, which must not take the program's signals.
+        sigset_t all{};
+        sigset_t before{};
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        const pmix_status_t status = PMIx_Init(&self_, nullptr, 0);
+        pthread_sigmask(SIG_SETMASK, &before, nullptr);
+        check_pmix(status, "PMIx_Init",
+                   " PMIX_NAMESPACE shows a launcher that libpmix cannot reach. Use a libpmix that suits the launcher, "
+                   "or unset the PMIX_* variables if they are left from another job.");
+        size_ = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32;
+    }
+
+    [[nodiscard]] Rank rank() const noexcept override { return Rank(self_.rank); }
+    [[nodiscard]] std::uint32_t size() const noexcept override { return size_; }
+
+    // The fence brings every piece to this host, so a get waits for no other.
+    void allgather(std::span<const std::byte> mine, std::span<std::byte> all, const Reminder& reminder) override {
+        const std::string key = concat("weft.", rounds_++);
+        std::vector<std::byte> copy(mine.begin(), mine.end());
+        pmix_value_t value{};
+        value.type = PMIX_BYTE_OBJECT;
+        value.data.bo = {reinterpret_cast<char*>(copy.data()), copy.size()};
+        check_pmix(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+        check_pmix(PMIx_Commit(), "PMIx_Commit");
+        check_pmix(fence(reminder), "PMIx_Fence", " A rank has ended without joining, or the job is ending.");
+        for (std::uint32_t rank = 0; rank < size_; ++rank) {
+            const Value piece = get(rank, key.c_str(), PMIX_BYTE_OBJECT);
+            if (piece->data.bo.size != mine.size()) fail(Code::launch_failed, "PMIx returned damaged data");
+            std::memcpy(&all[rank * mine.size()], piece->data.bo.bytes, mine.size());
+        }
+    }
+
+    void finalize() override { check_pmix(PMIx_Finalize(nullptr, 0), "PMIx_Finalize"); }
+
+private:
+    using Value = std::unique_ptr<pmix_value_t, ReleasePmixValue>;
+    using Outcome = std::promise<pmix_status_t>;
+
+    [[nodiscard]] Value get(pmix_rank_t rank, const char* key, pmix_data_type_t type) const {
+        pmix_proc_t owner = self_;
+        owner.rank = rank;
+        pmix_value_t* found = nullptr;
+        check_pmix(PMIx_Get(&owner, key, nullptr, 0, &found), "PMIx_Get");
+        Value value(found);
+        if (!value || value->type != type) fail(Code::launch_failed, "PMIx has a value of the wrong type for ", key);
+        return value;
+    }
+
+    static pmix_status_t fence(const Reminder& reminder) {
+        pmix_info_t collect{};
+        std::string_view(PMIX_COLLECT_DATA).copy(collect.key, PMIX_MAX_KEYLEN);
+        collect.value.type = PMIX_BOOL;
+        collect.value.data.flag = true;
+
+        // The callback owns the promise, which it may still be using when this thread wakes.
+        const auto report = [](pmix_status_t status, void* outcome) {
+            std::unique_ptr<Outcome>(static_cast<Outcome*>(outcome))->set_value(status);
+        };
+        auto* const outcome = new Outcome;
+        std::future<pmix_status_t> ended = outcome->get_future();
+        const pmix_status_t status = PMIx_Fence_nb(nullptr, 0, &collect, 1, report, outcome);
+        if (status != PMIX_SUCCESS) report(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, outcome);
+        if (ended.wait_for(reminder.after) == std::future_status::timeout) reminder.call();
+        return ended.get();
+    }
+
+    pmix_proc_t self_{};
+    std::uint32_t size_ = 0;
+    std::uint32_t rounds_ = 0;  // a new key each time, since a rank's cache would answer for an old one
+};
+
+}  // namespace
+
+std::unique_ptr<Session> join_pmix() {
+    return std::make_unique<PmixSession>();
+}
+
+}  // namespace weft::detail

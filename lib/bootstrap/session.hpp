@@ -1,0 +1,49 @@
+#pragma once
+
+#include "bootstrap/detection.hpp"
+
+#include <weft/peer.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+namespace weft::detail {
+
+/// A rank may be late for good reasons, and few launchers say when one will never come. So the wait for the others has
+/// no deadline, but is not silent.
+struct Reminder {
+    std::chrono::milliseconds after = std::chrono::seconds(30);
+    std::function<void()> call = [] {};
+};
+
+/// This process's connection to its launcher. Failures throw `launch_failed`.
+class Session {
+public:
+    virtual ~Session() = default;
+
+    [[nodiscard]] virtual Rank rank() const noexcept = 0;
+    [[nodiscard]] virtual std::uint32_t size() const noexcept = 0;
+
+    /// As `Job::allgather`.
+    virtual void allgather(std::span<const std::byte> mine, std::span<std::byte> all, const Reminder& reminder) = 0;
+
+    /// Tells the launcher that this process is ending on purpose. There is no way back.
+    virtual void finalize() = 0;
+};
+
+/// For what a launcher answers by itself, without the other ranks.
+inline constexpr std::chrono::milliseconds launcher_deadline = std::chrono::seconds(60);
+
+std::unique_ptr<Session> join_weft_run(const Variables& variables);
+std::unique_ptr<Session> join_pmi_descriptor(const Variables& variables,
+                                             std::chrono::milliseconds deadline = launcher_deadline);
+std::unique_ptr<Session> join_pmi_port(const Variables& variables);
+
+/// Only in a build with libpmix.
+std::unique_ptr<Session> join_pmix();
+
+}  // namespace weft::detail

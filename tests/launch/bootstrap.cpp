@@ -1,0 +1,193 @@
+// The parts of starting that need no real launcher.
+
+#include "base/file_descriptor.hpp"
+#include "bootstrap/network_choice.hpp"
+#include "bootstrap/pmi_format.hpp"
+#include "bootstrap/session.hpp"
+#include "support/catch.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+using namespace std::chrono_literals;
+using namespace weft::detail;
+using test::error_of;
+
+namespace {
+
+using Table = std::map<std::string, std::string, std::less<>>;
+
+Variables variables(const Table& table) {
+    return [table](const char* name) { return table.contains(name) ? std::string_view(table.at(name)) : ""; };
+}
+
+LauncherKind detect(const Table& table, bool have_pmix = true) {
+    return detect_launcher(variables(table), have_pmix);
+}
+
+/// A PMI launcher whose replies are written beforehand, for rank 1 of 1,000.
+class ScriptedLauncher {
+public:
+    explicit ScriptedLauncher(const std::string& replies) { say(replies); }
+
+    void say(const std::string& replies) const {
+        REQUIRE(write(launcher_.get(), replies.data(), replies.size()) == std::ssize(replies));
+    }
+
+    void hang_up() const { shutdown(launcher_.get(), SHUT_WR); }
+
+    [[nodiscard]] std::unique_ptr<Session> join() const {
+        const Table table{{"PMI_FD", std::to_string(rank_.get())}, {"PMI_RANK", "1"}, {"PMI_SIZE", "1000"}};
+        return join_pmi_descriptor(variables(table), 20ms);
+    }
+
+private:
+    static std::array<int, 2> make_pair() {
+        std::array ends{-1, -1};
+        socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
+        return ends;
+    }
+
+    std::array<int, 2> ends_ = make_pair();
+    FileDescriptor launcher_{ends_[0], "socketpair"};
+    FileDescriptor rank_{ends_[1], "socketpair"};
+};
+
+std::string greeting(const std::string& value_limit = "1024") {
+    return "cmd=response_to_init rc=0\ncmd=maxes keylen_max=64 vallen_max=" + value_limit +
+           "\ncmd=my_kvsname kvsname=job\n";
+}
+
+std::string chosen(const std::vector<std::vector<NetworkInterface>>& hosts) {
+    std::vector<Site> sites;
+    sites.reserve(hosts.size());
+    for (const auto& interfaces : hosts) sites.push_back({concat(sites.size()), concat(sites.size()), interfaces});
+    std::vector<std::string> names;
+    for (const auto& choice : choose_interfaces(sites)) names.push_back(choice ? choice->name : "none");
+    return join(names, " ");
+}
+
+NetworkInterface on(const std::string& name, int subnet, int host) {
+    return {name, concat("10.0.", subnet, ".0/24"), concat("10.0.", subnet, '.', host)};
+}
+
+}  // namespace
+
+TEST_CASE("the innermost of nested launchers is the one joined") {
+    const auto within_slurm = [](Table table) {
+        table.insert({{"PMIX_NAMESPACE", "slurm.pmix.1.0"}, {"SLURM_STEP_NUM_TASKS", "2"}});
+        return detect(table);
+    };
+    CHECK(within_slurm({}) == LauncherKind::pmix);
+    CHECK(within_slurm({{"PMI_FD", "5"}}) == LauncherKind::pmi_descriptor);
+    CHECK(within_slurm({{"PMI_FD", "5"}, {"PMI_SIZE", "1"}}) == LauncherKind::none);
+    CHECK(within_slurm({{"PMI_FD", "5"}, {"PMI_PORT", "localhost:1"}}) == LauncherKind::pmi_port);
+    CHECK(within_slurm({{"PMI_FD", "5"}, {"PMIX_NAMESPACE", "1234"}}) == LauncherKind::pmix);
+    CHECK(within_slurm({{"PMI_FD", "5"}, {"WEFT_LAUNCHER_FD", "6"}}) == LauncherKind::weft_run);
+}
+
+TEST_CASE("a process is alone only if nothing shows other ranks") {
+    CHECK(detect({}) == LauncherKind::none);
+    CHECK(detect({{"SLURM_NTASKS", "8"}, {"SLURM_PROCID", "0"}}) == LauncherKind::none);
+    CHECK(detect({{"SLURM_STEP_NUM_TASKS", "1"}}) == LauncherKind::none);
+    CHECK_CONTAINS(error_of([] { detect({{"SLURM_STEP_NUM_TASKS", "2"}}); }), "Give srun --mpi=pmix or --mpi=pmi2");
+    CHECK_CONTAINS(error_of([] { detect({{"PMI_SIZE", "2"}}); }), "Describe the job in Options::job");
+    CHECK_CONTAINS(error_of([] { detect({{"PMI_SIZE", "2\nx"}}); }), R"(PMI_SIZE is "2\x0ax")");
+}
+
+TEST_CASE("a build without PMIx refuses a PMIx job of several ranks") {
+    CHECK_CONTAINS(error_of([] { detect({{"PMIX_NAMESPACE", "1"}}, false); }), "built without PMIx");
+    const Table inner{{"PMIX_NAMESPACE", "1"}, {"OMPI_COMM_WORLD_SIZE", "2"}, {"SLURM_STEP_NUM_TASKS", "1"}};
+    CHECK_CONTAINS(error_of([&] { detect(inner, false); }), "-Dpmix=enabled");
+    CHECK(detect({{"PMIX_NAMESPACE", "1"}, {"OMPI_COMM_WORLD_SIZE", "1"}}, false) == LauncherKind::none);
+}
+
+TEST_CASE("a PMI reply is read within its limits, and anything else is refused") {
+    CHECK(pmi::parse_reply("cmd=a  rc=0 value=b=c empty= ") ==
+          pmi::Reply{{"cmd", "a"}, {"rc", "0"}, {"value", "b=c"}, {"empty", ""}});
+    for (const char* const line : {"", "rc=0", "cmd=a b", "cmd=a =b", "cmd=a cmd=b", "cmd=a\r", "cmd=\xff"}) {
+        CAPTURE(line);
+        CHECK(!pmi::parse_reply(line));
+    }
+    const std::string longest = "cmd=" + std::string(pmi::longest_reply - 4, 'x');
+    CHECK((pmi::parse_reply(longest) && !pmi::parse_reply(longest + 'x')));
+    std::string fullest = "cmd=a";
+    for (std::size_t field = 1; field < pmi::most_fields; ++field) fullest += concat(" k", field, "=v");
+    CHECK((pmi::parse_reply(fullest) && !pmi::parse_reply(fullest + " k=v")));
+}
+
+TEST_CASE("what is stored through PMI comes back whole, or not at all") {
+    const std::vector<std::byte> all = pmi::from_hex("00ff00ff00ff9a0100ff").value();
+    const std::vector<std::byte> folded = pmi::fold_runs(all, 2);
+    CHECK(pmi::to_hex(folded) == "0300000000ff010000009a010100000000ff");
+    std::vector<std::byte> unfolded(all.size());
+    CHECK((pmi::unfold_runs(folded, 2, unfolded) && unfolded == all));
+    for (std::size_t size = 0; size < folded.size(); ++size) {
+        CHECK(!pmi::unfold_runs(std::span(folded).first(size), 2, unfolded));
+    }
+    CHECK(!pmi::unfold_runs(pmi::from_hex("ffffffff0000").value(), 2, unfolded));
+    CHECK((!pmi::from_hex("0") && !pmi::from_hex("0g")));
+}
+
+TEST_CASE("a PMI launcher that is silent, gone or wrong is an error") {
+    const auto error = [](const std::string& replies) {
+        return error_of([&] { return ScriptedLauncher(replies).join(); });
+    };
+    CHECK_CONTAINS(error(""), "launch_failed: the PMI launcher sent no response_to_init in 20 ms");
+    CHECK_CONTAINS(error("cmd=response_to_init rc=1\n"), "where weft needs a successful response_to_init");
+    CHECK_CONTAINS(error("\x1b[2J\n"), R"(sent "\x1b[2J")");
+    CHECK_CONTAINS(error(std::string(10'000, 'x')), "where weft needs");
+    CHECK_CONTAINS(error(greeting("many")), R"(gave "many" for vallen_max)");
+    CHECK_CONTAINS(error(greeting("2")), "must allow");
+
+    const ScriptedLauncher gone("");
+    gone.hang_up();
+    CHECK_CONTAINS(error_of([&] { return gone.join(); }), "lost the connection to the PMI launcher");
+    for (const char* const port : {"localhost", "localhost:0", "localhost:65536"}) {
+        CHECK_CONTAINS(error_of([&] { return join_pmi_port(variables({{"PMI_PORT", port}})); }), "not host:port");
+    }
+}
+
+TEST_CASE("a rank reminds its user of a long wait, and reads a thousand equal pieces with one get") {
+    const ScriptedLauncher launcher(greeting() + "cmd=put_result rc=0\n");
+    const auto session = launcher.join();
+    const std::array mine{std::byte{0x2a}};
+    std::vector<std::byte> all(1000);
+    const std::string barriers = "cmd=barrier_out\ncmd=barrier_out\n";
+    const auto others_come = [&] { launcher.say(barriers + "cmd=get_result rc=0 value=e80300002a\n"); };
+    session->allgather(mine, all, {1ms, others_come});
+    CHECK(std::ranges::count(all, mine[0]) == 1000);
+
+    launcher.say("cmd=put_result rc=0\n" + barriers + "cmd=get_result rc=0 value=e90300002a\n");
+    CHECK_CONTAINS(error_of([&] { session->allgather(mine, all, {}); }), "returned damaged data");
+}
+
+TEST_CASE("hosts choose the network that they share") {
+    const NetworkInterface bridge = on("bridge", 9, 1);
+    CHECK(chosen({{on("own", 1, 1), on("all", 0, 1)}, {on("all", 0, 2)}}) == "all all");
+    CHECK(chosen({{bridge, on("all", 0, 1)}, {bridge, on("all", 0, 2)}}) == "all all");
+    CHECK(chosen({{on("a", 0, 1), on("b", 1, 1)}, {on("b", 1, 2), on("a", 0, 2)}}) == "a a");
+    CHECK(chosen({{on("a", 0, 1), on("b", 1, 1)}, {on("b", 1, 2)}}) == "b b");
+    CHECK(chosen({{}, {}}) == "none none");
+}
+
+TEST_CASE("hosts that share no network choose what routing can join") {
+    const NetworkInterface bridge = on("bridge", 9, 1);
+    const auto six = [](int host) { return NetworkInterface{"six", "fd00::/64", concat("fd00::", host)}; };
+    CHECK(chosen({{bridge, on("a", 0, 1)}, {bridge, on("b", 1, 1)}}) == "a b");
+    CHECK(chosen({{on("own", 5, 1), on("a", 0, 1)}, {on("a", 0, 2)}, {on("b", 1, 1)}}) == "a a b");
+    CHECK(chosen({{on("a", 0, 1), six(1)}, {on("b", 1, 1), six(2)}}) == "six six");
+    CHECK(chosen({{on("a", 0, 1), six(1)}, {on("b", 1, 1), six(2)}, {on("c", 2, 1)}}) == "a b c");
+}
+
+TEST_CASE("one address on two hosts is an error, unless they are containers that share their interfaces") {
+    const NetworkInterface bridge = on("bridge", 9, 1);
+    CHECK_CONTAINS(error_of([&] { chosen({{bridge}, {bridge}}); }), "both would use 10.0.9.1 (bridge)");
+    const auto choices = choose_interfaces({{"a", "first", {bridge, on("all", 0, 1)}},
+                                            {"b", "first", {bridge, on("all", 0, 1)}},
+                                            {"c", "second", {bridge, on("all", 0, 2)}}});
+    for (const auto& choice : choices) CHECK(choice.value().name == "all");
+}
