@@ -2,6 +2,7 @@
 #include "base/settings.hpp"
 #include "bootstrap/exchange.hpp"
 #include "bootstrap/launcher.hpp"
+#include "bootstrap/network_choice.hpp"
 #include "runtime/runtime_core.hpp"
 #include "wire/codec.hpp"
 #include "wire/frame.hpp"
@@ -33,10 +34,19 @@ bool needs_wildcard(const Connections& connections, const std::optional<Entrance
            (entrance->hosts().size() > 1 || entrance->hosts()[0].is_wildcard());
 }
 
+/// A bad setting is reported later, once the other ranks can be told.
+LogLevel early_log_level(const Settings& settings) {
+    try {
+        return *resolve_settings(settings, read_environment()).log;
+    } catch (const Error&) {
+        return LogLevel::warn;
+    }
+}
+
 }  // namespace
 
 RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
-    : job_(options.job ? *options.job : find_job()),
+    : job_(options.job ? *options.job : find_job(early_log_level(options.settings))),
       worker_count_(options.workers),
       shared_workers_(options.shared_workers) {
     check_job(job_);
@@ -44,9 +54,11 @@ RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
     const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency(),
                             *settings_.close_timeout};
 
-    const std::vector<std::string> providers = agree_on_providers(backend, ranks_here == job_.size);
+    const bool one_host = ranks_here == job_.size;
+    const std::vector<std::string> providers = agree_on_providers(backend, one_host);
     for (const std::string& provider : providers) {
         try {
+            if (!one_host) backend.use_interface(agree_on_network(job_, [&] { return backend.interfaces(provider); }));
             open(backend, provider, patience);
             break;
         } catch (const Error& error) {

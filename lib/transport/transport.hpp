@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/ip_address.hpp"
+#include "base/network_interface.hpp"
 
 #include <weft/info.hpp>
 #include <weft/message.hpp>
@@ -169,6 +170,12 @@ public:
 
     /// The providers that fit the job, the best first. Throws, saying why, if there is none.
     virtual std::vector<std::string> candidates(std::size_t peers, bool one_host) = 0;
+
+    /// Those that a candidate may use, the best first, if it leaves that choice to the job.
+    virtual std::vector<NetworkInterface> interfaces(const std::string& /*provider*/) { return {}; }
+
+    /// For what is opened from now on: one of the candidate's interfaces, or none if it has none.
+    virtual void use_interface(const std::optional<NetworkInterface>& /*interface*/) {}
 
     /// Opens one of the candidates. Throws.
     virtual std::unique_ptr<Transport> open(const std::string& provider, const TransportOptions& options) = 0;

@@ -19,19 +19,28 @@ public:
         return catalog_->candidates();
     }
 
+    std::vector<NetworkInterface> interfaces(const std::string& provider) override {
+        return catalog_->interfaces(provider);
+    }
+
+    void use_interface(const std::optional<NetworkInterface>& interface) override {
+        address_ = interface ? interface->address : "";
+    }
+
     std::unique_ptr<Transport> open(const std::string& provider, const TransportOptions& options) override {
         TransportOptions chosen = options;
         // NOLINTNEXTLINE(concurrency-mt-unsafe)
         if (!fabric_.domain.empty() || !fabric_.fabric.empty() || std::getenv("FI_TCP_IFACE") != nullptr) {
             chosen.local_address.reset();
         }
-        return std::make_unique<OfiTransport>(catalog_->entry_for(provider), chosen, job_name_);
+        return std::make_unique<OfiTransport>(catalog_->entry_for(provider, address_), chosen, job_name_);
     }
 
 private:
     Fabric fabric_;
     std::string job_name_;
     std::unique_ptr<Catalog> catalog_;
+    std::string address_;
 };
 
 }  // namespace

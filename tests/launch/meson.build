@@ -27,4 +27,4 @@ foreach folder : ['tools', 'examples', 'examples/mpi']
 endforeach
 
 test('bootstrap', launch_tests, args: '~[launchers]', suite: 'quick', env: launch_env, kwargs: common)
-test('launchers', launch_tests, args: '[launchers]', suite: 'standard', env: launch_env, depends: launch_programs, kwargs: common)
+test('launchers', launch_tests, args: '[launchers]', suite: 'standard', env: launch_env, depends: launch_programs, priority: 2, kwargs: common)
