@@ -13,6 +13,7 @@
 #define WEFT_WEFT_H
 
 #include <weft/c/base.h>
+#include <weft/c/connections.h>
 #include <weft/c/groups.h>
 #include <weft/c/messages.h>
 #include <weft/c/one_sided.h>

@@ -1,6 +1,7 @@
 lib_sources += files(
   'boundary.cpp',
   'completion.cpp',
+  'connections.cpp',
   'groups.cpp',
   'messages.cpp',
   'one_sided.cpp',

@@ -11,7 +11,7 @@ void check(bool holds, const char* text, const char* file, int line) {
 void check_status(weft_status got, weft_status wanted, const char* words, const char* text, const char* file,
                   int line) {
     if (got != wanted) fprintf(stderr, "got %s instead of %s\n", weft_status_name(got), weft_status_name(wanted));
-    check(got == wanted && strstr(weft_last_error(), words) != NULL, text, file, line);
+    check((bool)(got == wanted && strstr(weft_last_error(), words) != NULL), text, file, line);
 }
 
 Job start_job(const weft_runtime_options* options) {
@@ -95,6 +95,8 @@ static const struct {
     {"settings", check_settings},
     {"own-job", check_own_job},
     {"progress", check_progress},
+    {"connections", check_connections},
+    {"machine-layer", check_machine_layer},
 };
 
 int main(int argc, char** argv) {

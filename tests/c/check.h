@@ -73,5 +73,7 @@ void check_groups(void);
 void check_settings(void);
 void check_own_job(void);
 void check_progress(void);
+void check_connections(void);
+void check_machine_layer(void);
 
 #endif

@@ -137,6 +137,14 @@ TEST_CASE("a group that a C program splits off has its own members and handlers"
     run_scenario("groups", 3);
 }
 
+TEST_CASE("C clients join and leave a C server, by waiting or with completions") {
+    run_scenario("connections", 1);
+}
+
+TEST_CASE("a machine layer in C sends, gets and puts from several threads on one worker") {
+    run_scenario("machine-layer", 2);
+}
+
 TEST_CASE("an exception in a callback leaves a C call as a status") {
     const Alone job;
     const auto thrown_by = [&](weft_predicate predicate) {

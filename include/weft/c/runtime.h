@@ -68,6 +68,9 @@ WEFT_C_API weft_status weft_runtime_size(const weft_runtime* runtime, uint32_t* 
 /// The name lives as long as the runtime.
 WEFT_C_API weft_status weft_runtime_provider(const weft_runtime* runtime, const char** name);
 
+/// The port at which the runtime listens, or 0.
+WEFT_C_API weft_status weft_runtime_port(const weft_runtime* runtime, uint32_t* port);
+
 /// The worker belongs to the runtime. One thread at a time may use it and its groups and regions. With `shared_workers`
 /// any number may, except that starting and stopping its thread need the worker to themselves, and one thread at a time
 /// may arm it, split, or call a group's collectives.
