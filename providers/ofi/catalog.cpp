@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <new>
 #include <optional>
 #include <span>
@@ -184,14 +185,13 @@ std::string Catalog::objection(const fi_info& entry) const {
 
 std::vector<NetworkInterface> Catalog::interfaces(const std::string& provider) const {
     if (!Quirks(provider, fi_version()).uses_sockets) return {};
-    std::vector<const fi_info*> usable;
+    std::multimap<int, const fi_info*> by_cost;
     for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
-        if (provider_of(*entry) == provider && objection(*entry).empty()) usable.push_back(entry);
+        if (provider_of(*entry) == provider && objection(*entry).empty()) by_cost.emplace(address_cost(*entry), entry);
     }
-    std::ranges::stable_sort(usable, {}, [](const fi_info* entry) { return address_cost(*entry); });
 
     std::vector<NetworkInterface> interfaces;
-    for (const fi_info* const entry : usable) {
+    for (const auto& [cost, entry] : by_cost) {
         const EntryAddress address = address_of(*entry);
         // Every link has the same link-local subnet, so it says nothing of who can be reached.
         if (address.link_local && !interfaces.empty()) break;

@@ -15,8 +15,8 @@ namespace {
 
 constexpr const char* mpirun = "mpirun.openmpi";
 constexpr const char* hydra = "mpiexec.hydra";
-constexpr const char* srun_pmix = "srun --mpi=pmix";
-constexpr const char* srun_pmi2 = "srun --mpi=pmi2";
+constexpr const char* srun_pmix = "srun --quiet --mpi=pmix";
+constexpr const char* srun_pmi2 = "srun --quiet --mpi=pmi2";
 constexpr std::array launchers{mpirun, hydra, "mpiexec.hydra -pmi-port", srun_pmix, srun_pmi2};
 
 constexpr const char* gups = " gups --log2-size 16";
@@ -104,10 +104,12 @@ TEST_CASE("the tools print from one rank under each launcher", "[launchers]") {
 }
 
 TEST_CASE("a rank that fails or is killed ends the job", "[launchers]") {
-    const std::string launcher = GENERATE(mpirun, hydra, srun_pmix, "srun --mpi=pmi2 --kill-on-bad-exit");
+    const std::string launcher = GENERATE(mpirun, hydra, srun_pmix, "srun --quiet --mpi=pmi2 --kill-on-bad-exit");
     if (!can_run(launcher)) return;
     for (const char* const role : {"fail", "crash"}) {
-        CHECK(!contains(errors_of(launcher + " -n 3 launch-probe " + role), "launch-probe: "));
+        // A launcher that ends a job may drop its output, so the rank leaves a file.
+        const std::string job = launcher + " -n 3 launch-probe " + role;
+        CHECK_CONTAINS(run(job + " || cat deserter").output, "rank 1 has left");
     }
 }
 
@@ -122,9 +124,9 @@ TEST_CASE("ranks that disagree on the provider or the wire version are told", "[
 TEST_CASE("launchers nest, and a program that a batch script runs is one rank", "[launchers]") {
     const std::string script = R"sh(
         ranks() { "$@" hello | wc -l; }
-        srun --mpi=pmi2 -n 2 weft-run -n 1 hello | grep -c 'rank 0 got'
-        ranks srun --mpi=pmi2 -n 1 mpirun.openmpi -n 2
-        ranks srun --mpi=pmix -n 1 mpiexec.hydra -launcher fork -n 2
+        srun --quiet --mpi=pmi2 -n 2 weft-run -n 1 hello | grep -c 'rank 0 got'
+        ranks srun --quiet --mpi=pmi2 -n 1 mpirun.openmpi -n 2
+        ranks srun --quiet --mpi=pmix -n 1 mpiexec.hydra -launcher fork -n 2
         ranks salloc --quiet -n 2 mpirun.openmpi
         ranks salloc --quiet -n 2 env SLURM_MPI_TYPE=pmix mpiexec.hydra
         sbatch --quiet -n 2 -o batch --wrap 'hello; touch ended'

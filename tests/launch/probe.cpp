@@ -75,10 +75,11 @@ int next_version() {
 
 /// Rank 1 ends while the others wait for it for ever.
 int desert(bool by_signal) {
-    weft::Runtime runtime;
+    const weft::Runtime runtime;
     if (runtime.rank() != weft::Rank(1)) {
         while (true) pause();
     }
+    std::ofstream("deserter") << "rank 1 has left\n";
     if (by_signal) std::raise(SIGKILL);
     return 7;
 }
