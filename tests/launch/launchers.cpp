@@ -16,7 +16,7 @@ namespace {
 constexpr const char* mpirun = "mpirun.openmpi";
 constexpr const char* hydra = "mpiexec.hydra";
 constexpr const char* srun_pmix = "srun --quiet --mpi=pmix";
-constexpr const char* srun_pmi2 = "srun --quiet --mpi=pmi2";
+constexpr const char* srun_pmi2 = "srun --quiet --mpi=pmi2 --kill-on-bad-exit";
 constexpr std::array launchers{mpirun, hydra, "mpiexec.hydra -pmi-port", srun_pmix, srun_pmi2};
 
 constexpr const char* gups = " gups --log2-size 16";
@@ -104,12 +104,14 @@ TEST_CASE("the tools print from one rank under each launcher", "[launchers]") {
 }
 
 TEST_CASE("a rank that fails or is killed ends the job", "[launchers]") {
-    const std::string launcher = GENERATE(mpirun, hydra, srun_pmix, "srun --quiet --mpi=pmi2 --kill-on-bad-exit");
+    const std::string launcher = GENERATE(mpirun, hydra, srun_pmix, srun_pmi2);
     if (!can_run(launcher)) return;
     for (const char* const role : {"fail", "crash"}) {
         // A launcher that ends a job may drop its output, so the rank leaves a file.
         const std::string job = launcher + " -n 3 launch-probe " + role;
-        CHECK_CONTAINS(run(job + " || cat deserter").output, "rank 1 has left");
+        const Outcome outcome = run(job + " || cat deserter");
+        CAPTURE(job, outcome.errors);
+        CHECK_CONTAINS(outcome.output, "rank 1 has left");
     }
 }
 
