@@ -1,11 +1,13 @@
 #pragma once
 
 #include <weft/completion.hpp>
+#include <weft/peer.hpp>
 
 #include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace weft {
 
@@ -26,6 +28,17 @@ struct ConnectOptions {
     /// How long to keep trying, so that the client may start first.
     std::chrono::nanoseconds timeout = std::chrono::minutes(1);
     Completion completion = {};
+    /// Gets what `connect` returns, before any callback can run on another thread.
+    Peer* peer = nullptr;
+};
+
+/// A new connection, as `Worker::on_join` gives it. A callback that needs only the peer can take a `Peer`.
+struct Join {
+    operator Peer() const noexcept { return peer; }  // NOLINT(google-explicit-constructor)
+
+    Peer peer;
+    /// The other end's, as "10.0.0.7:41562". Valid until the callback returns.
+    std::string_view address;
 };
 
 struct DisconnectOptions {

@@ -50,8 +50,8 @@ public:
 
     /// A collective call that waits. Members that give the same colour get one new group, sorted by `order` and then by
     /// their index here. With no colour the result is null. The new group's messages are not handled before this
-    /// worker's next progress, wait or `start()`, so register its handlers first. Several splits in a row may come
-    /// before that, if no member sends between them.
+    /// worker's next progress, wait or `start()`, so register its handlers first. On a shared worker only the thread
+    /// that split counts for that. Several splits in a row may come before that, if no member sends between them.
     [[nodiscard]] std::unique_ptr<Group> split(std::optional<std::uint32_t> colour, std::int64_t order = 0);
 
     // Handlers -------------------------------------------------------------------------------------------------------

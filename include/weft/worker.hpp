@@ -63,8 +63,8 @@ public:
     //
     // A connection joins this worker to one outside its job. Its `Peer` means something only to this worker, is never
     // used again, and takes every point-to-point operation. It belongs to no group, and has no part in collectives or
-    // `quiesce`. Once it is leaving, operations from outside handlers fail with `peer_failed`; once it has left, all
-    // do.
+    // `quiesce`. Once it is leaving, operations fail with `peer_failed`, except those of its own messages' handlers
+    // and, at the end that asked, of any handler or callback.
 
     /// Connects to a runtime that listens, and has checked that the fabric reaches it when it ends. It fails with
     /// `refused` or `timed_out`. With no completion it waits; with one, the peer can be used once that has ended well.
@@ -75,8 +75,8 @@ public:
     /// handlers. The peer must be making progress. With no completion it waits. A peer that has left is no error.
     void disconnect(Peer peer, const DisconnectOptions& options = {});
 
-    /// Runs at both ends of each new connection, before the handlers of its messages. `address` is the other end's.
-    void on_join(std::function<void(Peer peer, std::string_view address)> callback);
+    /// Runs at both ends of each new connection, before any of its messages is handled or matched.
+    void on_join(std::function<void(const Join&)> callback);
 
     /// Runs once for each peer that joined, after the handlers of its messages. The status is `done` if it left in
     /// order, and says why not otherwise. Without this callback such a failure is an error of the worker.

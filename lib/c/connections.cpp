@@ -16,7 +16,8 @@ weft_status weft_connect(weft_worker* worker, const char* address, const weft_co
         weft::ConnectOptions chosen{.worker = std::nullopt, .completion = completion_of(given.completion)};
         if (given.any_worker == 0) chosen.worker = narrow<std::uint16_t>(given.worker, "the server's worker");
         if (given.timeout != 0) chosen.timeout = weft::Timeout(given.timeout);
-        result = to_c(worker_of(worker).connect(&need(address, "the address"), chosen));
+        chosen.peer = reinterpret_cast<weft::Peer*>(&result);  // which is that one word
+        worker_of(worker).connect(&need(address, "the address"), chosen);
     });
 }
 
@@ -31,8 +32,8 @@ weft_status weft_disconnect(weft_worker* worker, weft_peer peer, const weft_disc
 
 weft_status weft_on_join(weft_worker* worker, weft_join_callback callback, void* user) {
     return guarded([&] {
-        worker_of(worker).on_join(if_given(callback, [=](weft::Peer peer, std::string_view address) {
-            callback(user, to_c(peer), std::string(address).c_str());
+        worker_of(worker).on_join(if_given(callback, [=](const weft::Join& join) {
+            callback(user, to_c(join.peer), std::string(join.address).c_str());
         }));
     });
 }

@@ -14,7 +14,7 @@ Connection::Connection(Desk& desk, Peer id, std::unique_ptr<Line> line, std::uni
     desk.reception.log.info(name_of(id), " has joined, at ", address_);
     const auto joined = [&desk, id, address = address_](const Status& /*status*/) {
         desk.engine.outsiders().announce(id);
-        if (const auto callback = desk.on_join) (*callback)(id, address);
+        if (const auto callback = desk.on_join) (*callback)({id, address});
     };
     desk.engine.callbacks().push(joined, {});
 }
@@ -51,7 +51,7 @@ void Connection::listen() {
         const std::optional<Note> note = line_->receive();
         if (!note) return;
         switch (note->kind) {
-            case wire::NoteKind::leaving: begin_leaving(); break;
+            case wire::NoteKind::leaving: begin_leaving(Openness::to_replies); break;
             case wire::NoteKind::tally: theirs_ = note->as<wire::Tally>(wire::NoteKind::tally); break;
             case wire::NoteKind::bye: heard_bye_ = true; break;
             default: note->refuse();
@@ -61,16 +61,17 @@ void Connection::listen() {
 
 bool Connection::leave(Instant deadline, const Completion& completion) {
     if (Notifier::wanted(completion)) waiting_.emplace_back(completion);
+    if (outcome_.failed()) fail_waiting();
     deadline_ = std::min(deadline_, deadline);
     if (line_ && !leaving_) {
         line_->send(wire::NoteKind::leaving);
-        begin_leaving();
+        begin_leaving(Openness::to_handlers);
     }
     return true;
 }
 
-void Connection::begin_leaving() {
-    if (!std::exchange(leaving_, true)) desk().engine.outsiders().restrict(peer_, Openness::to_handlers);
+void Connection::begin_leaving(Openness openness) {
+    if (!std::exchange(leaving_, true)) desk().engine.outsiders().restrict(peer_, openness);
 }
 
 void Connection::compare_tallies() {
@@ -92,10 +93,13 @@ void Connection::end(const Status& outcome) {
                             ? outcome
                             : failure(Code::peer_failed, name_of(id()), outcome.done() ? " has left" : " was cut off");
     desk().engine.outsiders().end(peer_, gone);
-    // A failure cannot wait for what is still being fetched from the peer.
-    if (!outcome.failed()) return;
+    if (outcome.failed()) fail_waiting();
+}
+
+// They must not wait for what is still being fetched from the peer.
+void Connection::fail_waiting() {
     outcome_is_known_ = outcome_is_known_ || !waiting_.empty();
-    for (Notifier& notifier : std::exchange(waiting_, {})) notifier.end(outcome, desk().engine.callbacks());
+    for (Notifier& notifier : std::exchange(waiting_, {})) notifier.end(outcome_, desk().engine.callbacks());
 }
 
 void Connection::tell_program() {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "connection/line.hpp"
 #include "connection/contact.hpp"
+#include "connection/line.hpp"
 
 #include <memory>
 #include <optional>
@@ -25,10 +25,11 @@ public:
     void cut(const Status& status) override;
 
 private:
-    void begin_leaving();
+    void begin_leaving(Openness openness);
     void listen();
     void compare_tallies();
     void end(const Status& outcome);
+    void fail_waiting();
     void tell_program();
 
     std::unique_ptr<Line> line_;  // null once it has ended

@@ -36,7 +36,7 @@ struct Reception {
 
 /// What the contacts of one worker share.
 struct Desk {
-    using OnJoin = std::function<void(Peer, std::string_view)>;
+    using OnJoin = std::function<void(const Join&)>;
     using OnLeave = std::function<void(Peer, const Status&)>;
 
     Engine& engine;

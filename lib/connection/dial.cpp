@@ -69,7 +69,7 @@ bool Dial::step(Instant now) {
         }
         hello_.nonce = Handshake::make_nonce(desk());
         line_->send(wire::NoteKind::hello, wire::bytes_of(hello_));
-        next_try_ = now;
+        next_try_ = now + patience_with_address;
         phase_ = Phase::awaiting_challenge;
     }
     if (phase_ == Phase::greeting) {
@@ -84,6 +84,8 @@ bool Dial::step(Instant now) {
     }
     const std::optional<Note> note = line_->receive();
     if (note) take(*note);
+    // The worker that has accepted this may be busy, and another that is not may accept the next.
+    if (phase_ == Phase::awaiting_challenge && now >= next_try_) fail(Code::peer_failed, obstacle());
     return note.has_value();
 }
 
@@ -98,6 +100,7 @@ void Dial::take(const Note& note) {
         phase_ = Phase::awaiting_introduction;
     } else {
         handshake_->admit(handshake_->check(note), *line_, id(), *seat_);
+        next_try_ = {};
         phase_ = Phase::greeting;
     }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "connection/line.hpp"
 #include "connection/contact.hpp"
+#include "connection/line.hpp"
 
 #include <cstdint>
 #include <string>

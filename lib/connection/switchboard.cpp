@@ -52,13 +52,16 @@ void Switchboard::disconnect(Peer peer, Instant deadline, const Completion& comp
         fail(Code::invalid_argument, name_of(peer), " is of this job, and cannot be disconnected");
     }
     Notifier::check(completion).throw_if_failed();
+    const auto leaves = [&] {
+        const auto found = contacts_.find(peer);
+        return found != contacts_.end() && found->second->leave(deadline, completion);
+    };
     // One that has been greeted has joined, though this may not have noticed yet.
-    advance(peer, std::chrono::steady_clock::now());
+    if (leaves() || (advance(peer, std::chrono::steady_clock::now()) && leaves())) {
+        on_polls_.insert(peer);
+        return;
+    }
     if (const auto found = contacts_.find(peer); found != contacts_.end()) {
-        if (found->second->leave(deadline, completion)) {
-            on_polls_.insert(peer);
-            return;
-        }
         found->second->cut(failure(Code::cancelled, name_of(peer), " was given up before it had joined"));
         erase(peer);
     }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "connection/dial.hpp"
 #include "connection/contact.hpp"
+#include "connection/dial.hpp"
 
 #include <cstddef>
 #include <map>

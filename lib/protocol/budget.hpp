@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -41,6 +42,11 @@ public:
 
     void take(std::size_t bytes) noexcept { used_ += bytes; }
     void give_back(std::size_t bytes) noexcept { used_ -= bytes; }
+
+    /// What is left by all but the holder of `held`.
+    [[nodiscard]] std::size_t free_beside(std::size_t held) const noexcept {
+        return cap_ - std::min(cap_, used_ - held);
+    }
 
     [[nodiscard]] std::size_t used() const noexcept { return used_; }
 

@@ -11,6 +11,7 @@ Context::Context(Transport& worker_transport, const Limits& worker_limits, PeerT
       groups(peers.self(), peers.size()),
       store(limits.hold_blocks + limits.backlog_bytes / FrameStore::block_footprint),
       backlog(limits.backlog_bytes),
+      outside_backlog(2 * limits.backlog_bytes),
       log(worker_log) {}
 
 Status Context::no_member(Peer peer) {
@@ -18,8 +19,8 @@ Status Context::no_member(Peer peer) {
     return failure(Code::invalid_argument, name_of(peer), " is not a member of this group");
 }
 
-Status Context::check_copy(std::size_t size, std::size_t bytes, Origin origin) const {
-    const std::size_t share = backlog.share_of_peer(origin);
+Status Context::check_copy(const PeerState& peer, std::size_t size, std::size_t bytes, Origin origin) const {
+    const std::size_t share = share_of(peer, origin);
     if (bytes + FrameStore::block_footprint <= share) return {};
     return failure(Code::backlog_full, "a payload of ", size,
                    " bytes with no completion must be copied, and the backlog has at most ", format_size(share),

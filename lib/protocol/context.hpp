@@ -47,6 +47,12 @@ struct Context {
         return failure(Code::closed, "cannot post: the runtime is closing or closed");
     }
 
+    /// For a peer that is not open.
+    [[nodiscard]] bool still_takes(const PeerState& peer, Origin origin) const noexcept {
+        if (peer.openness == Openness::to_replies) return handling == peer.id;
+        return peer.openness == Openness::to_handlers && origin != Origin::outside;
+    }
+
     /// Null if the peer is not a member, and then `no_member` says why.
     PeerState* find_member(const Roster& group, Peer peer) {
         PeerState* const state = peers.find(peer);
@@ -57,11 +63,36 @@ struct Context {
     /// Whether an operation's state fits, with a block for its record.
     [[nodiscard]] bool has_room(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
         const std::size_t with_record = bytes + FrameStore::block_footprint;
-        return peer.charged + with_record <= backlog.share_of_peer(origin) && backlog.admits(origin, with_record);
+        return peer.charged + with_record <= share_of(peer, origin) && admits(peer, origin, with_record);
+    }
+
+    /// Whether the backlog takes `bytes` more for the peer. Connections have one of their own, of which each may take a
+    /// quarter of what the others leave, so that clients that have stopped hold up neither the job nor the rest.
+    [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
+        if (!peer.id.is_connection()) return backlog.admits(origin, bytes);
+        const std::size_t one_frame = 2 * limits.transport.frame_limit;  // with its overhead, and an operation's
+        const std::size_t share = outside_backlog.free_beside(peer.charged) / 4;
+        return origin == Origin::own || peer.charged + bytes <= std::max(share, one_frame);
+    }
+
+    /// For frames. Those of a connection count against its share, as its operations do.
+    void take_backlog(PeerState& peer, std::size_t bytes) noexcept {
+        backlog_of(peer).take(bytes);
+        if (peer.id.is_connection()) peer.charged += bytes;
+    }
+    void give_back_backlog(PeerState& peer, std::size_t bytes) noexcept {
+        backlog_of(peer).give_back(bytes);
+        if (peer.id.is_connection()) peer.charged -= bytes;
+    }
+    [[nodiscard]] BacklogBudget& backlog_of(const PeerState& peer) noexcept {
+        return peer.id.is_connection() ? outside_backlog : backlog;
+    }
+    [[nodiscard]] std::size_t share_of(const PeerState& peer, Origin origin) const noexcept {
+        return backlog.share_of_peer(origin) / (peer.id.is_connection() && origin == Origin::handler ? 2 : 1);
     }
 
     /// A failure if an operation that copies `size` bytes, and takes `bytes` in all, would never have room.
-    Status check_copy(std::size_t size, std::size_t bytes, Origin origin) const;
+    Status check_copy(const PeerState& peer, std::size_t size, std::size_t bytes, Origin origin) const;
 
     /// State that grows with a list or a type of the caller's is charged no more than this, so that any will do.
     [[nodiscard]] std::size_t capped(std::size_t bytes) const noexcept {
@@ -70,16 +101,28 @@ struct Context {
 
     [[nodiscard]] Charge charge(PeerState& peer, std::size_t bytes) noexcept {
         peer.charged += bytes;
-        backlog.take(bytes);
-        return {&peer, Refund{&backlog, bytes}};
+        backlog_of(peer).take(bytes);
+        return {&peer, Refund{&backlog_of(peer), bytes}};
     }
 
     /// Only marks the peer, so any part may call it at any point. The engine ends its operations later in the turn.
     void fail_peer(PeerState& peer, std::string_view reason);
 
+    /// It ends a connection, which could otherwise crowd out all other errors.
     template <class... Pieces>
-    void malformed(const PeerState& peer, const Pieces&... what) {
-        faults.report(failure(Code::protocol_error, "malformed frame from ", name_of(peer.id), ": ", what...));
+    void malformed(PeerState& peer, const Pieces&... what) {
+        const Status status = failure(Code::protocol_error, "malformed frame from ", name_of(peer.id), ": ", what...);
+        if (peer.id.is_connection()) {
+            fail_peer(peer, status.message());
+        } else {
+            faults.report(status);
+        }
+    }
+
+    /// A connection can end while its peer lives, or its last bytes are still coming. So it gets no RMA that would go
+    /// on after the memory is the program's again.
+    [[nodiscard]] bool has_rma_with(const PeerState& peer) const noexcept {
+        return transport.info().rma && (!peer.id.is_connection() || transport.deregistering_stops_rma());
     }
 
     /// Empty if the provider refuses, as it does at the limit on locked memory. The data can still go in frames.
@@ -91,9 +134,11 @@ struct Context {
     Groups groups;
     FrameStore store;
     BacklogBudget backlog;
+    BacklogBudget outside_backlog;
     Ledger ledger;
     Log log;
     Stage stage = Stage::open;
+    std::optional<Peer> handling;  // whose message
     bool warned_of_registration = false;
     Faults faults;
     Statistics statistics;

@@ -42,7 +42,14 @@ public:
     /// Whether so much waits for the peer that its calls should not be answered yet.
     [[nodiscard]] static bool piling_up(const PeerState& peer) noexcept { return peer.control.frames > pile; }
 
-    /// Whether `piling_up` has ceased to hold for some peer since the last call.
+    /// Whether so many messages wait for a client that its own should not be handled yet. Only a server holds back, so
+    /// the two cannot wait for each other.
+    [[nodiscard]] static bool holds_up_client(const PeerState& peer) noexcept {
+        return peer.id.is_connection() && !peer.outside.greets && peer.outbox.backlog_frames > 2 * pile;
+    }
+
+    /// Whether one of those two has ceased to hold for some peer since the last call.
+    void note_relief() noexcept { relieved_ = true; }
     [[nodiscard]] bool has_relief() const noexcept { return relieved_; }
     [[nodiscard]] bool take_relief() noexcept { return std::exchange(relieved_, false); }
 

@@ -292,7 +292,7 @@ Statistics Engine::statistics() {
     outbox_.settle_cursors();
     Statistics statistics = context_.statistics;
     statistics.buffers_cycled = context_.transport.buffers_cycled();
-    statistics.backlog_bytes = context_.backlog.used();
+    statistics.backlog_bytes = context_.backlog.used() + context_.outside_backlog.used();
     statistics.buffer_bytes = context_.limits.buffer_bytes();
     return statistics;
 }

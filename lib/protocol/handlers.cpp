@@ -75,6 +75,7 @@ void Handlers::dispatch(std::uint32_t subject, Batch batch, Home home) {
     PayloadOwner owner{leased_copies_, leased_allocations_, context_.transport, home.buffer,
                        std::move(home.allocation)};
     batch.owner = &owner;
+    context_.handling = batch.source;
     while (batch.started < batch.count) {
         try {
             entry->handler->handle(batch);
@@ -82,6 +83,7 @@ void Handlers::dispatch(std::uint32_t subject, Batch batch, Home home) {
             context_.faults.report(std::current_exception());
         }
     }
+    context_.handling.reset();
 }
 
 void Handlers::answer(PeerState& peer, std::uint32_t subject, const wire::CallHead& call, Batch batch, Home home) {
@@ -97,11 +99,13 @@ void Handlers::answer(PeerState& peer, std::uint32_t subject, const wire::CallHe
     PayloadOwner owner{leased_copies_, leased_allocations_,        context_.transport,
                        home.buffer,    std::move(home.allocation), &replier};
     batch.owner = &owner;
+    context_.handling = batch.source;
     try {
         entry->handler->handle(batch);
     } catch (...) {
         replier.refuse(Code::call_failed, message_of(std::current_exception()));
     }
+    context_.handling.reset();
     // Like the first message of a burst, so that a lone reply does not wait for the turn's other handlers.
     if (!std::exchange(replied_, true)) control_.push(peer);
 }

@@ -23,7 +23,7 @@ void Inbox::accept(const Inbound& frame, bool may_call) {
                            " bytes is empty, too long, repeated, or beyond its sender's credit");
         return;
     }
-    if (sequence != credit.received()) [[unlikely]] {
+    if (sequence != credit.received() || (peer.id.is_connection() && !peer.outside.announced)) [[unlikely]] {
         hold_early(peer, frame.body, sequence);
         return;
     }
@@ -38,7 +38,12 @@ void Inbox::accept(const Inbound& frame, bool may_call) {
         box.held.push_back(hold(frame.body, sequence));
         box.held.back()->handled = static_cast<std::uint32_t>(frame.body.size() - rest.size());
     }
-    while (!box.early.empty() && box.early.front()->sequence == credit.received()) take_early(peer);
+    catch_up(peer);
+}
+
+void Inbox::catch_up(PeerState& peer) {
+    auto& box = peer.inbox;
+    while (!box.early.empty() && box.early.front()->sequence == peer.receive_credit.received()) take_early(peer);
     if (!box.held.empty() && !stalled_.contains(peer)) ready_.add_once(peer);
     control_.consider_receipt(peer);
 }
@@ -109,7 +114,7 @@ bool Inbox::handle(PeerState& peer, const wire::Record& record, std::optional<st
     const wire::RecordHeader& header = record.header;
     const wire::Kind kind = header.kind;
     if (peer.id.is_connection()) [[unlikely]] {
-        if (!peer.outside.announced) return peer.failed() && !peer.outside.greeted;  // it never joined
+        if (Control::holds_up_client(peer)) return false;
         if (group_of(header.subject) != 0) {
             context_.malformed(peer, "it names a group, and belongs to none");
             return true;

@@ -34,6 +34,9 @@ public:
 
     void accept(const Inbound& frame, bool may_call);
 
+    /// Takes in the frames that were early and no longer are. A connection's all are, until it has been announced.
+    void catch_up(PeerState& peer);
+
     /// Handles the frames that are held and can go on.
     std::size_t drain();
 

@@ -26,7 +26,7 @@ bool post_offer(const Toolkit& kit, Offered& offered, wire::Kind kind, std::uint
 Status LargeSends::post(PeerState& peer, const Item& payload, const SendOptions& options, Origin origin) {
     const bool copy = !Notifier::wanted(options.completion);
     const std::size_t charge = Offers::footprint + (copy ? payload.size : 0);
-    if (Status status = kit_.context.check_copy(payload.size, charge, origin); !status.done()) return status;
+    if (Status status = kit_.context.check_copy(peer, payload.size, charge, origin); !status.done()) return status;
     if (!kit_.context.has_room(peer, origin, charge)) return Code::retry;
 
     Offered& offered = copy ? kit_.offers.copy_of(peer, payload.parts)

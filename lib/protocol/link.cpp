@@ -116,12 +116,16 @@ void Link::on_frame(const Arrival& arrival) {
 
 void Link::on_fault(const Status& status) {
     // Peers hang up when they are done, so after the goodbyes errors are not news.
-    if (context_.stage >= Stage::parting) return;
-    // Nothing says whose it is, and a client that dies must not fail its server. Its socket tells of that.
-    if (context_.peers.has_seats()) {
+    if (context_.stage < Stage::parting) context_.faults.report(status);
+}
+
+// A client that dies must not fail its server, and its socket tells of it anyway.
+void Link::on_loss(const Status& status) {
+    const PeerTable& peers = context_.peers;
+    if (peers.has_seated() || (peers.has_seats() && peers.size() == 1)) {
         context_.log.warn(status.message());
     } else {
-        context_.faults.report(status);
+        on_fault(status);
     }
 }
 

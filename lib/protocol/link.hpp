@@ -101,6 +101,7 @@ private:
 
     void on_frame(const Arrival& arrival) override;
     void on_fault(const Status& status) override;
+    void on_loss(const Status& status) override;
     void receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer);
     std::size_t receive_own();
     void stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size);

@@ -40,7 +40,7 @@ bool Mover::write(PeerState& peer, FarMemory to, Bytes from, RegionUse region, M
 }
 
 bool Mover::prepare_rma(Move& move, Bytes memory, Access access) {
-    if (!move.far.rma || !context_.transport.info().rma || memory.empty()) return false;
+    if (!move.far.rma || !context_.has_rma_with(*move.peer) || memory.empty()) return false;
     if (move.region.registration() != nullptr) return true;
     auto registration = context_.try_register(memory, access);
     if (registration) move.registration = std::move(*registration);

@@ -56,8 +56,8 @@ Offered& Offers::copy_of(PeerState& peer, Parts parts) {
 }
 
 bool Offers::expose(Offered& offered) {
-    if (!context_.transport.info().rma || offered.peer->index == context_.peers.self() || offered.parts.empty() ||
-        offered.parts.size() > wire::max_segments) {
+    if (!context_.has_rma_with(*offered.peer) || offered.peer->index == context_.peers.self() ||
+        offered.parts.empty() || offered.parts.size() > wire::max_segments) {
         return false;
     }
     // A region without a registration has been refused one already.

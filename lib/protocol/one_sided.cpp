@@ -108,7 +108,8 @@ Status OneSided::put(const Descriptor& target, std::span<const PutSegment> segme
     // What goes in frames is sent a little at a time, so it is not charged in full.
     const std::size_t in_frames = std::min(size, Errands::pack_limit(*owner_of(target)));
     const std::size_t state = kit_.context.capped(Errand::footprint + segments.size_bytes() + (copy ? 0 : in_frames));
-    if (Status status = kit_.context.check_copy(size, state + size, origin); copy && !status.done()) return status;
+    if (Status status = kit_.context.check_copy(*owner_of(target), size, state + size, origin); copy && !status.done())
+        return status;
 
     Errand draft{.kind = Errand::Kind::put, .notice = notice};
     if (!admit(draft, target, state + (copy ? size : 0), origin)) return Code::retry;

@@ -105,9 +105,9 @@ bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
     if (origin == Origin::outside && box.backlog_frames > (fits ? 1U : 0U)) return false;
     const std::size_t cost =
         fits ? footprint(frame->size + growth(peer, item)) - footprint(frame->size) : footprint(record_size(item));
-    if (!context_.backlog.admits(origin, cost)) return false;
+    if (!context_.admits(peer, origin, cost)) return false;
 
-    context_.backlog.take(cost);
+    context_.take_backlog(peer, cost);
     if (!fits) frame = &extend_backlog(peer);
     pack(peer, item, [&](Bytes bytes) {
         context_.store.append(*frame, bytes);
@@ -127,9 +127,11 @@ StoredFrame& Outbox::extend_backlog(PeerState& peer) {
 
 void Outbox::drop_backlog_front(PeerState& peer) noexcept {
     StoredFrame& frame = peer.outbox.backlog.pop_front();
-    context_.backlog.give_back(footprint(frame.size));
+    context_.give_back_backlog(peer, footprint(frame.size));
     context_.store.destroy(frame);
+    const bool piled_up = Control::holds_up_client(peer);
     if (--peer.outbox.backlog_frames == 0) peer.outbox.run_at = nullptr;
+    if (piled_up) control_.note_relief();
     --frames_waiting_;
 }
 
@@ -187,8 +189,8 @@ void Outbox::send_open(PeerState& peer) {
     settle_cursor(peer);
     if (!send(*box.open, box.open_size)) {
         // A peer that is still connecting, or has stopped, must not keep a send frame from the others.
-        if (!box.backlog.empty() || !context_.backlog.admits(Origin::outside, footprint(box.open_size))) return;
-        context_.backlog.take(footprint(box.open_size));
+        if (!box.backlog.empty() || !context_.admits(peer, Origin::outside, footprint(box.open_size))) return;
+        context_.take_backlog(peer, footprint(box.open_size));
         context_.store.append(extend_backlog(peer), {box.open->body(), box.open_size});
         link_.release(*box.open);
     }

@@ -60,8 +60,10 @@ void Outsiders::on_greeting(PeerState& peer) {
 }
 
 void Outsiders::announce(Peer id) {
-    if (PeerState* const peer = kit_.context.peers.find(id)) peer->outside.announced = true;
-    inbox_.resume_stalled();
+    PeerState* const peer = kit_.context.peers.find(id);
+    if (peer == nullptr) return;
+    peer->outside.announced = true;
+    if (!peer->failed() && kit_.context.stage != Stage::shut_down) inbox_.catch_up(*peer);
 }
 
 void Outsiders::restrict(PeerState& peer, Openness openness) noexcept {

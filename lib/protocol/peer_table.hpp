@@ -38,7 +38,12 @@ struct Card {
 using Home = std::pair<std::uint64_t, Peer>;
 
 /// Which of the program's operations a peer still takes.
-enum class Openness : std::uint8_t { open, to_handlers, shut };
+enum class Openness : std::uint8_t {
+    open,
+    to_handlers,  // this end has asked to leave
+    to_replies,   // the other has, and could never if what comes from third parties were passed on to it
+    shut,
+};
 
 /// Everything that a worker knows of one peer. Each group of fields belongs to the part that it is named for.
 struct PeerLife {
@@ -189,6 +194,7 @@ public:
     PeerState* authenticate(std::uint32_t source, std::uint64_t token);
 
     [[nodiscard]] bool has_seats() const noexcept { return states_.size() > size(); }
+    [[nodiscard]] bool has_seated() const noexcept { return !seats_.empty(); }
     PeerState& seat(PeerLife life, const Home& home);
     void unseat(const PeerState& peer) noexcept;
     [[nodiscard]] PeerState* seated_at(PeerIndex index) const noexcept;

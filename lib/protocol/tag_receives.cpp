@@ -63,13 +63,20 @@ bool TagReceives::cancel(Ticket ticket) {
     return true;
 }
 
+// A connection is forgotten once it has left and nothing of its is held.
+TagReceives::Held* TagReceives::find_held(const Roster& group, const Match& match) {
+    if (match.source && match.source->is_connection() && kit_.context.peers.find(*match.source) == nullptr)
+        return nullptr;
+    return static_cast<Held*>(matcher_.message_for(pattern_of(group, match)));
+}
+
 std::optional<Envelope> TagReceives::peek(const Roster& group, const Match& match) {
-    const Held* const held = static_cast<Held*>(matcher_.message_for(pattern_of(group, match)));
+    const Held* const held = find_held(group, match);
     return held != nullptr ? std::optional(held->arrival.envelope()) : std::nullopt;
 }
 
 std::optional<Claim> TagReceives::claim(const Roster& group, const Match& match) {
-    Held* const held = static_cast<Held*>(matcher_.message_for(pattern_of(group, match)));
+    Held* const held = find_held(group, match);
     if (held == nullptr) return std::nullopt;
     matcher_.remove(*held);
     held->claimed = true;

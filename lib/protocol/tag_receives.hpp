@@ -88,6 +88,7 @@ private:
     };
 
     Pattern pattern_of(const Roster& group, const Match& match);
+    Held* find_held(const Roster& group, const Match& match);
     Held& claimed(const Roster& group, const Claim& claim);
     Posted& accept(std::span<std::byte> buffer, const ReceiveOptions& options, Origin origin);
     void hold(const Pattern& pattern, const Arrival& arrival);

@@ -44,7 +44,7 @@ struct Toolkit {
         if (Status status = context.check_open(origin); !status.done()) return status;
         if (peer == nullptr) return context.no_member(destination);
         if (peer->failed()) return peer->failure;
-        if (peer->openness > (origin == Origin::outside ? Openness::open : Openness::to_handlers)) [[unlikely]] {
+        if (peer->openness != Openness::open && !context.still_takes(*peer, origin)) [[unlikely]] {
             return failure(Code::peer_failed, name_of(peer->id),
                            peer->outside.greeted ? " is leaving" : " has not joined yet");
         }

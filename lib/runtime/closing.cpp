@@ -63,10 +63,11 @@ Status RuntimeCore::disconnect(Workers workers) {
             return core->switchboard().empty();
         });
     };
-    if (all_have_left() || wait_for(workers, all_have_left, deadline_after(*settings_.close_timeout), WaitKind::open))
-        return {};
+    // The other ranks are counting too, and must not give up because of a client of this one's.
+    const Timeout patience = *settings_.close_timeout / (job_.size > 1 ? 2 : 1);
+    if (all_have_left() || wait_for(workers, all_have_left, deadline_after(patience), WaitKind::open)) return {};
 
-    const std::string late = concat("closing gave up after ", format_duration(*settings_.close_timeout));
+    const std::string late = concat("closing gave up after ", format_duration(patience));
     std::vector<Peer> stayed;
     for (const auto& core : workers_) {
         const auto cut =

@@ -18,6 +18,7 @@ Peer Worker::connect(std::string_view address, const ConnectOptions& options) {
         core_->use([&](Engine& engine) {
             if (!engine.is_open()) detail::fail(Code::closed, "cannot connect: the runtime is closing or closed");
             peer = core_->switchboard().connect(std::move(server), {options.worker, options.timeout, chosen}, deadline);
+            if (options.peer != nullptr) *options.peer = peer;
         });
         wake();
     });
@@ -28,14 +29,16 @@ void Worker::disconnect(Peer peer, const DisconnectOptions& options) {
     const Timeout timeout = options.timeout.value_or(core_->patience().for_closing);
     detail::post_or_finish(*core_, "disconnecting with no completion", options.completion,
                            [&](const Completion& chosen) {
-                               core_->use([&](Engine& /*engine*/) {
+                               core_->use([&](Engine& engine) {
+                                   if (engine.is_shut_down())
+                                       detail::fail(Code::closed, "cannot disconnect: the runtime is closed");
                                    core_->switchboard().disconnect(peer, detail::deadline_after(timeout), chosen);
                                });
                                wake();
                            });
 }
 
-void Worker::on_join(std::function<void(Peer, std::string_view)> callback) {
+void Worker::on_join(std::function<void(const Join&)> callback) {
     const auto lock = core_->guard();
     core_->switchboard().desk().on_join = callback ? std::make_shared<Desk::OnJoin>(std::move(callback)) : nullptr;
 }

@@ -91,6 +91,8 @@ public:
     virtual void on_frame(const Arrival& arrival) = 0;
     /// An error that belongs to no operation.
     virtual void on_fault(const Status& status) = 0;
+    /// A frame was lost on its way to or from some peer, and nothing says which.
+    virtual void on_loss(const Status& status) { on_fault(status); }
 
 protected:
     ~Listener() = default;
@@ -133,6 +135,9 @@ public:
 
     /// Throws, naming the size and the likely limit. Null if the access is local and needs no registration.
     virtual std::unique_ptr<Registration> register_memory(Bytes memory, Access access) = 0;
+
+    /// Whether a peer's read or write that has begun leaves memory alone once its registration is destroyed.
+    [[nodiscard]] virtual bool deregistering_stops_rma() const noexcept = 0;
 
     virtual Status send(PeerIndex peer, const Departure& frame, Operation& operation) = 0;
 

@@ -201,7 +201,7 @@ void OfiTransport::complete_with_error(Listener& listener) {
     if (buffer == nullptr && entry.op_context != nullptr) {
         operation_of(entry.op_context).on_end(status);
     } else {
-        listener.on_fault(status);
+        listener.on_loss(status);
     }
 }
 

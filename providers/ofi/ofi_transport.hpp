@@ -24,6 +24,9 @@ public:
     }
     void remove_peer(PeerIndex peer) noexcept override { peers_.remove(peer); }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
+    [[nodiscard]] bool deregistering_stops_rma() const noexcept override {
+        return !objects_.quirks.rma_outlives_registration;
+    }
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                 Operation& operation) override;

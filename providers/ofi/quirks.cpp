@@ -64,6 +64,9 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     writes_land_first = shm;
     copies_across_processes = shm;
 
+    // In software a key is checked as a transfer begins, if at all.
+    rma_outlives_registration = uses_sockets || one_host_only;
+
     descriptor_always_ready = core == "net";
 }
 

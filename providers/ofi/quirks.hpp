@@ -24,6 +24,7 @@ struct Quirks {
     bool release_comes_last = false;
     bool writes_land_first = false;
     bool copies_across_processes = false;
+    bool rma_outlives_registration = false;
     bool descriptor_always_ready = false;
 };
 

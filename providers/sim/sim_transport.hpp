@@ -34,6 +34,7 @@ public:
     void add_peer(PeerIndex peer, const Address& address, const Route& route) override;
     void remove_peer(PeerIndex peer) noexcept override { peers_[peer] = no_slot; }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
+    [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return true; }
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                 Operation& operation) override;

@@ -40,7 +40,8 @@ TEST_CASE("messages of every size class cross a connection in order, both ways, 
     const auto server = [&](Member& member) {
         std::map<Peer, std::size_t> seen;
         std::atomic<std::uint32_t> left = 0;
-        member.worker.on_join([&](Peer peer, std::string_view address) {
+        member.worker.on_join([&](const weft::Join& join) {
+            const auto [peer, address] = join;
             EXPECT(peer.is_connection() && address.starts_with("127.0.0.1:") && !member.worker.index_of(peer));
             EXPECT(seen.emplace(peer, 0).second);
         });
@@ -61,7 +62,7 @@ TEST_CASE("messages of every size class cross a connection in order, both ways, 
         {clients, settings}, server, [&](Member& member, const std::string& address, std::uint32_t /*n*/) {
             std::atomic<std::uint64_t> replies = 0;
             Peer joined;
-            member.worker.on_join([&](Peer peer, std::string_view /*address*/) { joined = peer; });
+            member.worker.on_join([&](Peer peer) { joined = peer; });
             member.worker.on(number,
                              [&](Peer source, std::uint64_t index) { EXPECT(source == joined && index == replies++); });
             member.start();
@@ -77,10 +78,13 @@ TEST_CASE("messages of every size class cross a connection in order, both ways, 
 TEST_CASE("calls and tagged messages cross a connection") {
     const auto server = [](Member& member) {
         member.worker.on(twice, [](Peer /*source*/, std::uint64_t value) { return 2 * value; });
+        Peer joined;
+        member.worker.on_join([&](Peer peer) { joined = peer; });
         member.start();
         std::vector<std::byte> room(200'000);
         for (const std::uint64_t tag : {1U, 2U, 3U}) {
             const weft::Envelope envelope = member.worker.receive({.tag = {tag}}, room);
+            EXPECT(envelope.source == joined);
             member.worker.send(envelope.source, {tag + 10}, weft::Bytes(room).first(envelope.size));
         }
         member.runtime.close();
@@ -88,10 +92,9 @@ TEST_CASE("calls and tagged messages cross a connection") {
     test::run_parties({}, server, [](Member& member, const std::string& address, std::uint32_t /*number*/) {
         member.start();
         const Peer peer = member.worker.connect(address);
-        EXPECT_EQ(member.worker.call(peer, twice, 21), 42);
         std::uint64_t tag = 0;
         for (const std::size_t size : {8U, 30'000U, 200'000U}) {
-            ++tag;
+            if (++tag == 2) EXPECT_EQ(member.worker.call(peer, twice, 21), 42);
             member.worker.send(peer, {tag}, test::pattern(size, tag));
             std::vector<std::byte> back(size);
             EXPECT(member.worker.receive({.source = peer, .tag = {tag + 10}}, back).source == peer);
@@ -156,17 +159,20 @@ TEST_CASE("more clients than have a full window of credit flood a server, and no
         EXPECT_EQ(seen.size(), connections);
         EXPECT(std::all_of(seen.begin(), seen.end(), [](const auto& entry) { return entry.second == each; }));
     };
-    test::run_parties({.clients = 2}, server, [&](Member& member, const std::string& address, std::uint32_t /*number*/) {
-        member.start();
-        weft::Counter joined;
-        std::vector<Peer> peers;
-        while (peers.size() < connections / 2) peers.push_back(member.worker.connect(address, {.completion = joined}));
-        member.until([&] { return joined.successes() == peers.size(); });
-        for (std::uint64_t index = 0; index < each; ++index) {
-            for (const Peer peer : peers) member.worker.send(peer, data, test::pattern(index * 270, index));
-        }
-        member.runtime.close();
-    });
+    test::run_parties({.clients = 2}, server,
+                      [&](Member& member, const std::string& address, std::uint32_t /*number*/) {
+                          member.start();
+                          weft::Counter joined;
+                          std::vector<Peer> peers;
+                          while (peers.size() < connections / 2)
+                              peers.push_back(member.worker.connect(address, {.completion = joined}));
+                          member.until([&] { return joined.successes() == peers.size(); });
+                          for (std::uint64_t index = 0; index < each; ++index) {
+                              for (const Peer peer : peers)
+                                  member.worker.send(peer, data, test::pattern(index * 270, index));
+                          }
+                          member.runtime.close();
+                      });
 }
 
 TEST_CASE("a client names the server's worker, or the workers take turns") {
@@ -199,7 +205,7 @@ TEST_CASE("a client names the server's worker, or the workers take turns") {
 TEST_CASE("a connection is in no group, and quiescence does not wait for a client that has stopped") {
     const auto server = [](Member& member) {
         std::optional<Peer> client;
-        member.worker.on_join([&](Peer peer, std::string_view /*address*/) { client = peer; });
+        member.worker.on_join([&](Peer peer) { client = peer; });
         member.worker.wait_until([&] { return client.has_value(); });
         member.meet_while_progressing(true);
         EXPECT_ERROR(member.worker.split(0)->send(client.value(), notice), "is not a member of this group");
@@ -224,5 +230,46 @@ TEST_CASE("a connection is in no group, and quiescence does not wait for a clien
         member.meet();
         member.until([&] { return came; });
         member.runtime.close();
+    });
+}
+
+TEST_CASE("a client that does not read its replies, or what is pushed to it, holds up no other") {
+    static constexpr std::uint64_t requests = 2000;
+    // shm 1.17 ends its sends of over 4 KiB in order, whichever peers they are for.
+    const weft::Settings settings{.frame_limit = 4096};
+    const auto server = [](Member& member) {
+        weft::Worker& worker = member.worker;
+        const std::vector<std::byte> reply = test::pattern(4000, 0);
+        std::vector<Peer> clients;
+        worker.on_join([&](Peer peer) { clients.push_back(peer); });
+        worker.on(data, [&](Peer source, weft::Bytes /*request*/) { worker.send(source, data, reply); });
+        worker.on(notice, [&](Peer /*source*/) {
+            while (worker.try_send(clients[0], data, reply).accepted()) {
+            }
+        });
+        std::atomic<int> left = 0;
+        worker.on_leave([&](Peer /*peer*/, const weft::Status& status) { left += status.done() ? 1 : 0; });
+        member.start();
+        for (int step = 0; step < 2; ++step) member.meet_while_progressing(true);
+        member.until([&] { return left == 2; });
+        member.runtime.close();
+    };
+    test::run_parties({2, settings}, server, [](Member& member, const std::string& address, std::uint32_t which) {
+        std::uint64_t replies = 0;
+        member.worker.on(data,
+                         [&](Peer /*source*/, weft::Bytes reply) { replies += test::matches(reply, 0) ? 1U : 0U; });
+        if (which == 1) member.meet();
+        const Peer peer = member.worker.connect(address);
+        member.worker.stop();
+        if (which == 1) member.worker.send(peer, notice);
+        // Sizes that differ, or they would be handled as one run.
+        for (std::uint64_t index = 0; index < requests; ++index)
+            member.worker.send(peer, data, test::pattern(index % 2, 0));
+        member.worker.push();
+        if (which == 0) member.meet();
+        if (which == 1) member.until([&] { return replies == requests; });
+        member.meet();
+        member.runtime.close();
+        EXPECT(replies >= requests);
     });
 }

@@ -17,7 +17,7 @@ constexpr weft::Call<void, std::uint64_t> ask{3};
 
 Peer first_client(Member& server) {
     std::optional<Peer> client;
-    server.worker.on_join([&](Peer peer, std::string_view /*address*/) { client = peer; });
+    server.worker.on_join([&](Peer peer) { client = peer; });
     EXPECT(server.worker.wait_until([&] { return client.has_value(); }, test::patience));
     server.worker.on_join({});
     return client.value();
@@ -164,5 +164,98 @@ TEST_CASE("a connection that is still being made takes no message, and can be gi
         EXPECT(unfinished.status().code() == weft::Code::cancelled);
         EXPECT_ERROR(member.worker.connect(address), "closed: cannot connect");
         member.meet();
+    });
+}
+
+TEST_CASE("a client can leave a server that never stops passing messages on to it") {
+    const auto server = [](Member& member) {
+        weft::Worker& worker = member.worker;
+        const Peer client = first_client(member);
+        std::atomic<bool> left = false;
+        worker.on(ping, [&](Peer self) {
+            static_cast<void>(worker.try_send(client, ping));
+            if (!left) worker.send(self, ping);
+        });
+        worker.on_leave([&](Peer /*peer*/, const weft::Status& status) { left = status.done(); });
+        worker.send(worker.self(), ping);
+        member.start();
+        member.until([&] { return left.load(); });
+        member.runtime.close();
+    };
+    test::run_parties({}, server, [](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        std::atomic<int> pings = 0;
+        member.worker.on(ping, [&](Peer /*source*/) { ++pings; });
+        member.start();
+        member.worker.connect(address);
+        member.until([&] { return pings > 100; });
+        member.runtime.close();
+    });
+}
+
+TEST_CASE("a handler may disconnect its sender, and still reply") {
+    const auto server = [](Member& member) {
+        weft::Request gone;
+        std::atomic<bool> asked = false;
+        member.worker.on(ping, [&](Peer source) {
+            member.worker.disconnect(source, {.completion = gone});
+            member.worker.send(source, ping);
+            asked = true;
+        });
+        member.start();
+        member.until([&] { return asked && gone.status().done(); });
+        member.runtime.close();
+    };
+    test::run_parties({}, server, [](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        std::atomic<bool> answered = false;
+        member.worker.on(ping, [&](Peer /*source*/) { answered = true; });
+        member.start();
+        member.worker.send(member.worker.connect(address), ping);
+        member.runtime.close();
+        EXPECT(answered);
+    });
+}
+
+// Under AddressSanitizer this also shows that the provider has let go of the buffer.
+TEST_CASE("the buffer of a send to a peer that was cut off can be freed, though that peer goes on") {
+    constexpr weft::Message<weft::Bytes> block{4};
+    const auto server = [&](Member& member) {
+        const Peer client = first_client(member);
+        member.worker.on_error([](const std::exception_ptr& /*error*/) {});
+        {
+            const std::vector<std::byte> large = test::pattern(32 << 20, 0);
+            weft::Request sent;
+            member.worker.send(client, block, large, {.completion = sent});
+            member.meet_while_progressing(true);
+            member.worker.wait(sent, 50ms).throw_if_failed();
+            EXPECT_ERROR(member.worker.disconnect(client, {.timeout = 0s}), "did not leave in time");
+            EXPECT(member.worker.wait(sent, test::patience).failed());
+        }
+        member.meet();
+        member.meet_while_progressing(true);
+        member.runtime.close();
+    };
+    test::run_parties({}, server, [&](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        std::vector<std::byte> room(32 << 20);
+        bool placed = false;
+        bool left = false;
+        const auto place = [&](const weft::Offer& /*offer*/) {
+            placed = true;
+            return weft::Placement{room};
+        };
+        member.worker.on(block, [](Peer /*source*/, weft::Bytes payload) { EXPECT(test::matches(payload, 0)); },
+                         {place});
+        member.worker.on_leave([&](Peer /*peer*/, const weft::Status& status) { left = status.failed(); });
+        std::string errors;
+        member.worker.on_error(
+            [&](const std::exception_ptr& error) { errors += test::error_of([&] { std::rethrow_exception(error); }); });
+        member.worker.stop();
+        member.worker.connect(address);
+        member.until([&] { return placed; });
+        member.meet();
+        member.meet();
+        member.until([&] { return left; });
+        EXPECT_CONTAINS(errors, "lost a message of 33554432 bytes");
+        member.meet();
+        member.runtime.close();
     });
 }

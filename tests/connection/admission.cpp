@@ -29,7 +29,7 @@ public:
     explicit Server(weft::Options options = with_key("")) : runtime_(listening(std::move(options))) {
         weft::Worker& worker = runtime_.worker();
         worker.on(negate, [](weft::Peer /*source*/, int value) { return -value; });
-        worker.on_join([this](weft::Peer /*peer*/, std::string_view /*address*/) { ++joined; });
+        worker.on_join([this](weft::Peer /*peer*/) { ++joined; });
         worker.start({.run_handlers = true});
     }
 

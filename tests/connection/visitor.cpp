@@ -43,7 +43,7 @@ void serve(const std::string& address, int clients, std::uint16_t worker_count) 
         worker.on(echo, [&worker](weft::Peer source, weft::Bytes payload) {
             static_cast<void>(worker.try_send(source, echo, payload));
         });
-        worker.on_join([&](weft::Peer /*peer*/, std::string_view /*address*/) { ++joined; });
+        worker.on_join([&](weft::Peer /*peer*/) { ++joined; });
         worker.on_leave([&](weft::Peer /*peer*/, const weft::Status& status) { ++(status.done() ? left : failed); });
         worker.on_error([](const std::exception_ptr& /*loss*/) {});  // of a client that crashed
     }
