@@ -43,12 +43,14 @@ conformance_sources = files(
   'conformance/buffers.cpp',
   'conformance/calls.cpp',
   'conformance/collectives.cpp',
+  'conformance/connections.cpp',
   'conformance/coroutines.cpp',
   'conformance/data_collectives.cpp',
   'conformance/errors.cpp',
   'conformance/flow_control.cpp',
   'conformance/groups.cpp',
   'conformance/large_messages.cpp',
+  'conformance/leaving.cpp',
   'conformance/messages.cpp',
   'conformance/mixed_model.cpp',
   'conformance/multi_buffer.cpp',
@@ -57,10 +59,10 @@ conformance_sources = files(
   'conformance/regions.cpp',
   'conformance/tag_budget.cpp',
   'conformance/tagged.cpp',
+  'conformance/threads.cpp',
   'conformance/thresholds.cpp',
   'conformance/transport.cpp',
 )
-subdir('connection')
 conformance = executable('conformance-tests', conformance_sources, dependencies: test_dep, override_options: light, kwargs: precompiled)
 
 one_thread_sources = files(
@@ -141,6 +143,7 @@ process = executable(
 
 subdir('c')
 subdir('launch')
+subdir('connection')
 subdir('bench')
 
 programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe]
