@@ -10,9 +10,13 @@ subdir('connection')
 subdir('runtime')
 subdir('c')
 
-# The tests link this, to reach what the shared library hides.
+have_shared = get_option('default_library') != 'static'
+have_static = get_option('default_library') != 'shared'
+
+# Always built: the shared library is made from it, and the tests link it to reach what that hides. Sharing extracted
+# objects instead breaks a unity build in Meson 1.0, whenever the number of files is a multiple of unity_size.
 weft_internal = static_library(
-  'weft-internal',
+  'weft',
   lib_sources + ofi_sources,
   include_directories: [public_includes, internal_includes],
   cpp_args: strict_warnings + lib_args + [version_define] + cpp.get_supported_arguments('-fno-semantic-interposition'),
@@ -20,20 +24,24 @@ weft_internal = static_library(
   gnu_symbol_visibility: 'inlineshidden',
   override_options: ['cpp_std=c++20'],  # whatever a parent project uses
   pic: true,
+  install: have_static,
 )
 
 soversion = 0  # rises when programs that were linked with an earlier release must be built again
 exports = meson.project_source_root() / 'packaging' / 'exports.map'
-weft_lib = library(
-  'weft',
-  objects: weft_internal.extract_all_objects(recursive: false),
-  dependencies: lib_deps,
-  link_args: '-Wl,--version-script=' + exports,
-  link_depends: exports,
-  version: meson.project_version(),
-  soversion: soversion,
-  install: true,
-)
+weft_lib = weft_internal
+if have_shared
+  weft_lib = shared_library(
+    'weft',
+    link_whole: weft_internal,
+    dependencies: lib_deps,
+    link_args: '-Wl,--version-script=' + exports,
+    link_depends: exports,
+    version: meson.project_version(),
+    soversion: soversion,
+    install: true,
+  )
+endif
 
 weft_dep = declare_dependency(link_with: weft_lib, include_directories: public_includes, dependencies: threads_dep)
 meson.override_dependency('weft', weft_dep)

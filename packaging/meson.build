@@ -4,8 +4,6 @@ install_subdir('../include/weft', install_dir: get_option('includedir'))
 prefix = get_option('prefix')
 libdir = get_option('libdir')
 includedir = get_option('includedir')
-have_shared = get_option('default_library') != 'static'
-have_static = get_option('default_library') != 'shared'
 
 # Meson leaves a folder absolute only if it is outside the prefix. Otherwise the installed tree can be moved as a whole.
 relocatable = not libdir.startswith('/') and not get_option('bindir').startswith('/')
