@@ -83,7 +83,7 @@ unit = executable(
   'protocol/startup.cpp',
   seeks_races ? [] : one_thread_sources,
   dependencies: [test_dep, rapidcheck_dep],
-  override_options: ['optimization=g', 'unity=off'],
+  override_options: ['optimization=g', 'unity=off', 'werror=false'],  # GCC warns wrongly at -Og
   kwargs: precompiled,
 )
 
