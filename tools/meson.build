@@ -17,7 +17,7 @@ endif
 tool_args = strict_warnings + [version_define]
 # Most of an executable's build time is CLI11's, and under a sanitizer nothing is measured.
 unhurried = get_option('b_sanitize') != 'none' ? ['optimization=0'] : []
-installed = {'override_options': unhurried, 'install': true, 'install_rpath': get_option('prefix') / get_option('libdir')}
+installed = {'override_options': unhurried, 'install': true, 'install_rpath': installed_rpath}
 
 weft_run = executable(
   'weft-run',

@@ -18,6 +18,14 @@ weft::Fabric fabric_of(const weft::ProviderInfo& info) {
     return {info.provider, info.fabric, info.domain};
 }
 
+weft::Options sleeping_job_of(bench::Bench& ranks) {
+    weft::Options options;
+    options.settings.wait = weft::Wait::sleep;
+    options.fabric = fabric_of(ranks.provider());
+    options.job = ranks.team().as_job();
+    return options;
+}
+
 }  // namespace
 
 Threads::End::End(weft::Runtime& runtime, std::uint16_t worker, std::size_t size)
@@ -35,9 +43,7 @@ Threads::Pair::Pair(const weft::Fabric& fabric, std::size_t size)
 Threads::Threads(bench::Bench& ranks, std::size_t size)
     : ranks_(ranks),
       receiver_cpus_(ranks.team().gather(own_cpus()).back()),
-      sleepy_({.settings = {.wait = weft::Wait::sleep},
-               .fabric = fabric_of(ranks.provider()),
-               .job = ranks.team().as_job()}) {
+      sleepy_(sleeping_job_of(ranks)) {
     ranks_.worker().quiesce();
     if (ranks.rank() == 0) pair_ = std::make_unique<Pair>(fabric_of(ranks.provider()), size);
 }
