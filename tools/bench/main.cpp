@@ -79,8 +79,9 @@ void run(const Test& test, Options& options) {
         throw WrongUse("--clients is for a server. In a job, every rank but the first has --threads clients.");
     }
     const auto workers = static_cast<std::uint16_t>(test.kind == Test::Kind::echo ? options.threads + 1 : 1);
-    Session session(options.start,
-                    {.settings = {.wait = options.plan.wait}, .fabric = options.fabric, .workers = workers},
+    weft::Options runtime{.fabric = options.fabric, .workers = workers};
+    runtime.settings.wait = options.plan.wait;
+    Session session(options.start, std::move(runtime),
                     {"weft-bench", test.name, write_plan(options.plan), options.threads,
                      [&](std::string_view text) { return adopt(test, options, text); }});
     if (session.team().size() < 2) {

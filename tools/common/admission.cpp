@@ -46,7 +46,8 @@ struct Visit {
 bool try_to_enter(Waiter& waiter, const std::string& address, Visit& visit, Clock::time_point deadline) {
     weft::Worker& worker = waiter.worker();
     visit.left.reset();
-    visit.server = worker.connect(address, {.timeout = std::max<weft::Timeout>(deadline - Clock::now(), {})});
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());  // an error may quote it
+    visit.server = worker.connect(address, {.timeout = std::max<weft::Timeout>(left, {})});
 
     weft::Request request;
     weft::Status status;

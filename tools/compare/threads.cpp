@@ -41,9 +41,7 @@ Threads::Pair::Pair(const weft::Fabric& fabric, std::size_t size)
       receiver(runtime, 1, size) {}
 
 Threads::Threads(bench::Bench& ranks, std::size_t size)
-    : ranks_(ranks),
-      receiver_cpus_(ranks.team().gather(own_cpus()).back()),
-      sleepy_(sleeping_job_of(ranks)) {
+    : ranks_(ranks), receiver_cpus_(ranks.team().gather(own_cpus()).back()), sleepy_(sleeping_job_of(ranks)) {
     ranks_.worker().quiesce();
     if (ranks.rank() == 0) pair_ = std::make_unique<Pair>(fabric_of(ranks.provider()), size);
 }
