@@ -55,6 +55,7 @@ visitor visit $at 1)"));
 }
 
 TEST_CASE("a server with no descriptors to spare for silent connections still admits a client") {
+    if (test::sanitized()) SKIP_TEST("a sanitizer needs descriptors of its own");
     const Outcome outcome = test::shell(with_server("1", R"(
 prlimit --pid $server --nofile=64
 for _ in $(seq 100); do exec {silent}<>/dev/tcp/127.0.0.1/${at#*:}; done
