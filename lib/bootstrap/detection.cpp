@@ -2,10 +2,20 @@
 
 #include "base/text.hpp"
 
+#include <sys/stat.h>
+
 #include <charconv>
 #include <cstdlib>
 
 namespace weft::detail {
+namespace {
+
+bool is_socket(std::optional<std::uint32_t> descriptor) noexcept {
+    struct stat status{};
+    return descriptor && fstat(static_cast<int>(*descriptor), &status) == 0 && S_ISSOCK(status.st_mode);
+}
+
+}  // namespace
 
 std::string_view process_variable(const char* name) {
     const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
@@ -42,13 +52,16 @@ LauncherKind detect_launcher(const Variables& variables, bool have_pmix) {
     }
     if (has("PMI_PORT")) return LauncherKind::pmi_port;
     // The descriptor serves one program only, so a script that is a job's only rank can run many if it is left alone.
-    if (has("PMI_FD")) return variables("PMI_SIZE") == "1" ? LauncherKind::none : LauncherKind::pmi_descriptor;
+    // Without its socket, that job of one is only where this one was launched from.
+    if (has("PMI_FD") && variables("PMI_SIZE") != "1") return LauncherKind::pmi_descriptor;
+    if (is_socket(read_number(variables("PMI_FD")))) return LauncherKind::none;
     if (has("PMIX_NAMESPACE")) return pmix("SLURM_STEP_NUM_TASKS");
 
     // SLURM_NTASKS is not among these: it describes an allocation, whose script runs once.
     for (const char* const name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
         if (!has(name)) continue;
         const std::uint32_t size = required_number(variables, name);
+        if (size <= 1 && has("PMI_FD")) continue;
         if (size <= 1) break;
         fail(Code::launch_failed, name, " shows ", size, " ranks, but their launcher offers neither PMIx nor PMI. ",
              std::string_view(name).starts_with("SLURM") ? "Give srun --mpi=pmix or --mpi=pmi2"

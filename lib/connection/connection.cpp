@@ -13,8 +13,12 @@ Connection::Connection(Desk& desk, Peer id, std::unique_ptr<Line> line, std::uni
       address_(line_->remote().text()) {
     desk.reception.log.info(name_of(id), " has joined, at ", address_);
     const auto joined = [&desk, id, address = address_](const Status& /*status*/) {
+        try {
+            if (const auto callback = desk.on_join) (*callback)({id, address});
+        } catch (...) {
+            desk.engine.faults().report(std::current_exception());
+        }
         desk.engine.outsiders().announce(id);
-        if (const auto callback = desk.on_join) (*callback)({id, address});
     };
     desk.engine.callbacks().push(joined, {});
 }

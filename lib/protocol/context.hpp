@@ -29,9 +29,10 @@ struct Context {
     struct Refund {
         void operator()(PeerState* peer) const noexcept {
             peer->charged -= bytes;
-            budget->give_back(bytes);
+            context->backlog_of(*peer).give_back(bytes);
+            context->note_refund(*peer);
         }
-        BacklogBudget* budget;
+        Context* context;
         std::size_t bytes;
     };
     /// An operation's part of the backlog's budget and of its peer's share, until this is destroyed.
@@ -67,12 +68,26 @@ struct Context {
     }
 
     /// Whether the backlog takes `bytes` more for the peer. Connections have one of their own, of which each may take a
-    /// quarter of what the others leave, so that clients that have stopped hold up neither the job nor the rest.
+    /// quarter of what the others leave, or all of that for its first, so that clients that have stopped hold up
+    /// neither the job nor the rest.
     [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
         if (!peer.id.is_connection()) return backlog.admits(origin, bytes);
+        const std::size_t left = outside_backlog.free_beside(peer.charged);
         const std::size_t one_frame = 2 * limits.transport.frame_limit;  // with its overhead, and an operation's
-        const std::size_t share = outside_backlog.free_beside(peer.charged) / 4;
+        const std::size_t share = peer.charged == 0 ? left : left / 4;
         return origin == Origin::own || peer.charged + bytes <= std::max(share, one_frame);
+    }
+
+    /// Whether so much waits for a client that its own messages should not be handled yet. Only a server holds back, so
+    /// the two cannot wait for each other.
+    [[nodiscard]] bool holds_up(const PeerState& peer) const noexcept {
+        constexpr std::uint32_t frames_piling_up = 4;
+        return peer.id.is_connection() && !peer.outside.greets &&
+               (peer.outbox.backlog_frames > frames_piling_up ||
+                peer.charged > outside_backlog.free_beside(peer.charged) / 8);
+    }
+    void note_refund(const PeerState& peer) noexcept {
+        if (peer.id.is_connection() && !peer.inbox.held.empty()) relieved = true;
     }
 
     /// For frames. Those of a connection count against its share, as its operations do.
@@ -83,6 +98,7 @@ struct Context {
     void give_back_backlog(PeerState& peer, std::size_t bytes) noexcept {
         backlog_of(peer).give_back(bytes);
         if (peer.id.is_connection()) peer.charged -= bytes;
+        note_refund(peer);
     }
     [[nodiscard]] BacklogBudget& backlog_of(const PeerState& peer) noexcept {
         return peer.id.is_connection() ? outside_backlog : backlog;
@@ -102,7 +118,7 @@ struct Context {
     [[nodiscard]] Charge charge(PeerState& peer, std::size_t bytes) noexcept {
         peer.charged += bytes;
         backlog_of(peer).take(bytes);
-        return {&peer, Refund{&backlog_of(peer), bytes}};
+        return {&peer, Refund{this, bytes}};
     }
 
     /// Only marks the peer, so any part may call it at any point. The engine ends its operations later in the turn.
@@ -139,6 +155,7 @@ struct Context {
     Log log;
     Stage stage = Stage::open;
     std::optional<Peer> handling;  // whose message
+    bool relieved = false;         // a record that was held up for its replies may go on
     bool warned_of_registration = false;
     Faults faults;
     Statistics statistics;

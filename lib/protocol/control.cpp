@@ -1,6 +1,7 @@
 #include "protocol/control.hpp"
 
 #include <array>
+#include <utility>
 
 namespace weft::detail {
 
@@ -51,7 +52,7 @@ bool Control::push(PeerState& peer) {
 void Control::drop_front(PeerState& peer) noexcept {
     StoredFrame& frame = peer.control.records.pop_front();
     if (frame.awaited) link_.uncount_awaited(peer);
-    if (--peer.control.frames == pile) relieved_ = true;
+    if (--peer.control.frames == pile) context_.relieved = true;
     context_.store.destroy(frame);
 }
 

@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 namespace weft::detail {
 
@@ -42,17 +41,6 @@ public:
     /// Whether so much waits for the peer that its calls should not be answered yet.
     [[nodiscard]] static bool piling_up(const PeerState& peer) noexcept { return peer.control.frames > pile; }
 
-    /// Whether so many messages wait for a client that its own should not be handled yet. Only a server holds back, so
-    /// the two cannot wait for each other.
-    [[nodiscard]] static bool holds_up_client(const PeerState& peer) noexcept {
-        return peer.id.is_connection() && !peer.outside.greets && peer.outbox.backlog_frames > 2 * pile;
-    }
-
-    /// Whether one of those two has ceased to hold for some peer since the last call.
-    void note_relief() noexcept { relieved_ = true; }
-    [[nodiscard]] bool has_relief() const noexcept { return relieved_; }
-    [[nodiscard]] bool take_relief() noexcept { return std::exchange(relieved_, false); }
-
     /// Whether what others wait for has left the provider, and so will arrive even if this worker stops polling.
     [[nodiscard]] static bool awaited_records_left(const PeerState& peer) noexcept { return peer.link.awaited == 0; }
     [[nodiscard]] bool awaited_records_left() const noexcept { return !link_.has_awaited_frames(); }
@@ -68,7 +56,6 @@ private:
     Link& link_;
     List<PeerState, &PeerState::next_control> unsent_;
     std::uint64_t counted_ = 0;
-    bool relieved_ = false;
 };
 
 }  // namespace weft::detail

@@ -94,7 +94,7 @@ std::size_t Engine::push() {
     offers_.push();
     tag_receives_.budget().push();
     control_.push();
-    if (control_.take_relief()) inbox_.resume_stalled();
+    if (std::exchange(context_.relieved, false)) inbox_.resume_stalled();
     return outbox_.frames_sent() - before;
 }
 

@@ -62,7 +62,7 @@ public:
     [[nodiscard]] Rest rest(bool may_call) const noexcept {
         const bool calls_wait = inbox_.has_ready() || large_receives_.has_deliveries() || !callbacks_.empty();
         if (link_.has_own_frames() || !context_.newly_failed.empty() || regions_.has_closes_to_end() ||
-            control_.has_relief() || (may_call && calls_wait)) {
+            context_.relieved || (may_call && calls_wait)) {
             return Rest::none;
         }
         return has_unsent() ? Rest::nap : Rest::sleep;

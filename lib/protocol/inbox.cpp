@@ -114,7 +114,7 @@ bool Inbox::handle(PeerState& peer, const wire::Record& record, std::optional<st
     const wire::RecordHeader& header = record.header;
     const wire::Kind kind = header.kind;
     if (peer.id.is_connection()) [[unlikely]] {
-        if (Control::holds_up_client(peer)) return false;
+        if (context_.holds_up(peer)) return false;
         if (group_of(header.subject) != 0) {
             context_.malformed(peer, "it names a group, and belongs to none");
             return true;

@@ -129,9 +129,7 @@ void Outbox::drop_backlog_front(PeerState& peer) noexcept {
     StoredFrame& frame = peer.outbox.backlog.pop_front();
     context_.give_back_backlog(peer, footprint(frame.size));
     context_.store.destroy(frame);
-    const bool piled_up = Control::holds_up_client(peer);
     if (--peer.outbox.backlog_frames == 0) peer.outbox.run_at = nullptr;
-    if (piled_up) control_.note_relief();
     --frames_waiting_;
 }
 

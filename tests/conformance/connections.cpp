@@ -273,3 +273,22 @@ TEST_CASE("a client that does not read its replies, or what is pushed to it, hol
         EXPECT(replies >= requests);
     });
 }
+
+TEST_CASE("a server holds back a client's requests while its large replies pile up") {
+    static constexpr std::uint64_t requests = 60;
+    const auto server = [](Member& member) {
+        const std::vector<std::byte> reply = test::pattern(100'000, 0);
+        member.worker.on(data, [&](Peer source, weft::Bytes /*request*/) { member.worker.send(source, data, reply); });
+        serve(member, 1);
+    };
+    test::run_parties({}, server, [](Member& member, const std::string& address, std::uint32_t /*number*/) {
+        std::uint64_t replies = 0;
+        member.worker.on(data,
+                         [&](Peer /*source*/, weft::Bytes reply) { replies += test::matches(reply, 0) ? 1U : 0U; });
+        const Peer peer = member.worker.connect(address);
+        for (std::uint64_t index = 0; index < requests; ++index)
+            member.worker.send(peer, data, test::pattern(index % 2, 0));
+        member.runtime.close();
+        EXPECT_EQ(replies, requests);
+    });
+}

@@ -23,6 +23,16 @@ Peer first_client(Member& server) {
     return client.value();
 }
 
+/// shm 1.17 crashes on a frame whose other end was in this process and has closed.
+void drain(Member& member) {
+    member.worker.stop();
+    for (int round = 0; round < 2; ++round) {
+        while (member.worker.progress() != 0) {
+        }
+        member.meet();
+    }
+}
+
 }  // namespace
 
 TEST_CASE("disconnecting waits for all that either end's handlers cause, and then the peer is refused by name") {
@@ -232,6 +242,7 @@ TEST_CASE("the buffer of a send to a peer that was cut off can be freed, though 
         }
         member.meet();
         member.meet_while_progressing(true);
+        drain(member);
         member.runtime.close();
     };
     test::run_parties({}, server, [&](Member& member, const std::string& address, std::uint32_t /*number*/) {
@@ -256,6 +267,7 @@ TEST_CASE("the buffer of a send to a peer that was cut off can be freed, though 
         member.until([&] { return left; });
         EXPECT_CONTAINS(errors, "lost a message of 33554432 bytes");
         member.meet();
+        drain(member);
         member.runtime.close();
     });
 }

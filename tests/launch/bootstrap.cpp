@@ -7,6 +7,7 @@
 #include "support/catch.hpp"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -83,7 +84,11 @@ TEST_CASE("the innermost of nested launchers is the one joined") {
     };
     CHECK(within_slurm({}) == LauncherKind::pmix);
     CHECK(within_slurm({{"PMI_FD", "5"}}) == LauncherKind::pmi_descriptor);
-    CHECK(within_slurm({{"PMI_FD", "5"}, {"PMI_SIZE", "1"}}) == LauncherKind::none);
+    const int open = socket(AF_UNIX, SOCK_STREAM, 0);
+    const Table one_rank{{"PMI_FD", concat(open)}, {"PMI_SIZE", "1"}};
+    CHECK(within_slurm(one_rank) == LauncherKind::none);
+    close(open);
+    CHECK(within_slurm(one_rank) == LauncherKind::pmix);
     CHECK(within_slurm({{"PMI_FD", "5"}, {"PMI_PORT", "localhost:1"}}) == LauncherKind::pmi_port);
     CHECK(within_slurm({{"PMI_FD", "5"}, {"PMIX_NAMESPACE", "1234"}}) == LauncherKind::pmix);
     CHECK(within_slurm({{"PMI_FD", "5"}, {"WEFT_LAUNCHER_FD", "6"}}) == LauncherKind::weft_run);
@@ -94,6 +99,8 @@ TEST_CASE("a process is alone only if nothing shows other ranks") {
     CHECK(detect({{"SLURM_NTASKS", "8"}, {"SLURM_PROCID", "0"}}) == LauncherKind::none);
     CHECK(detect({{"SLURM_STEP_NUM_TASKS", "1"}}) == LauncherKind::none);
     CHECK_CONTAINS(error_of([] { detect({{"SLURM_STEP_NUM_TASKS", "2"}}); }), "Give srun --mpi=pmix or --mpi=pmi2");
+    const Table stale{{"PMI_FD", "9999"}, {"PMI_SIZE", "1"}, {"SLURM_STEP_NUM_TASKS", "2"}};
+    CHECK_CONTAINS(error_of([&] { detect(stale); }), "SLURM_STEP_NUM_TASKS shows 2 ranks");
     CHECK_CONTAINS(error_of([] { detect({{"PMI_SIZE", "2"}}); }), "Describe the job in Options::job");
     CHECK_CONTAINS(error_of([] { detect({{"PMI_SIZE", "2\nx"}}); }), R"(PMI_SIZE is "2\x0ax")");
 }

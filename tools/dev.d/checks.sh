@@ -57,7 +57,7 @@ test_suites() {
     passed=$((passed + $(grep -c '^ok ' "$log" || true) - skips))
     skipped=$((skipped + skips))
     failed=$((failed + failures))
-    if $slurm_is_needed && grep -qiE '^ok .* # SKIP.*(slurm|srun|pmix|\bmpi|namespaces)' "$log"; then
+    if $slurm_is_needed && grep -qiE '^ok .* # SKIP.*(slurm|srun|pmix|\bmpi|openmpi|namespaces)' "$log"; then
         echo "FAILED: the tests under launchers must not be skipped here"
         failed=$((failed + 1))
     fi

@@ -48,7 +48,8 @@ typedef struct weft_receive_options {
     weft_completion completion;
     /// Holds all of the buffer.
     const weft_region* region;
-    /// If `weft_tag_receive` posts, it stores here what names the receive for `weft_tag_cancel`.
+    /// If `weft_tag_receive` posts, it stores here what names the receive for `weft_tag_cancel`. It must outlive the
+    /// call, even if the callback runs first on another thread.
     uint64_t* ticket;
 } weft_receive_options;
 
