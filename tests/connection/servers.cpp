@@ -31,10 +31,12 @@ Outcome on_hosts(const std::string& script) {
 
 TEST_CASE("after 1,000 short-lived clients a server's memory and descriptors are where they were", "[long]") {
     if (test::sanitized()) SKIP_TEST("a sanitizer has memory of its own");
-    // Small receive buffers have all been touched by the time of the first look.
-    const auto lines = test::shell_ok("export WEFT_RECEIVE_BUFFERS=2 WEFT_RECEIVE_BUFFER_SIZE=32k\n" +
-                                      with_server("1000", "visitor visit $at 500 & visitor visit $at 500; wait $!"))
-                           .json();
+    // Small receive buffers have all been touched by the time of the first look. rxm's pool grows by 17 MiB, for good,
+    // when its connections hold 1,024 buffers at once, so each gets few.
+    const auto lines =
+        test::shell_ok("export WEFT_RECEIVE_BUFFERS=2 WEFT_RECEIVE_BUFFER_SIZE=32k FI_OFI_RXM_MSG_RX_SIZE=16\n" +
+                       with_server("1000", "visitor visit $at 500 & visitor visit $at 500; wait $!"))
+            .json();
     REQUIRE(lines.size() == 4);
     const nlohmann::json& warm = lines[1];
     const nlohmann::json& last = lines[2];
