@@ -12,6 +12,8 @@ cp -R "$source_dir/tests/packaging/consumer" "$source_dir/tests/packaging/c-cons
 
 # Only what a test names may be found, and git may see only the scratch repository.
 unset DESTDIR CMAKE_PREFIX_PATH "${!GIT_@}"
+# Meson adds the build's own library, which would stand in for an installed one that cannot be found.
+LD_LIBRARY_PATH=$(tr : '\n' <<<"${LD_LIBRARY_PATH-}" | grep -vF "$build_dir/" | paste -sd :)
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 FI_PROVIDER=shm LC_ALL=C
 
 unoptimised=(-Dbuildtype=plain -Doptimization=0)
