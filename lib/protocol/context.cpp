@@ -15,7 +15,7 @@ Context::Context(Transport& worker_transport, const Limits& worker_limits, PeerT
       log(worker_log) {}
 
 Status Context::no_member(Peer peer) {
-    if (!peers.index_of(peer) && !(peer.is_connection() && peers.find(peer) != nullptr)) return peers.no_such(peer);
+    if (!peers.index_of(peer) && (!peer.is_connection() || peers.find(peer) == nullptr)) return peers.no_such(peer);
     return failure(Code::invalid_argument, name_of(peer), " is not a member of this group");
 }
 

@@ -92,7 +92,7 @@ public:
     /// An error that belongs to no operation.
     virtual void on_fault(const Status& status) = 0;
     /// A frame was lost on its way to or from some peer, and nothing says which.
-    virtual void on_loss(const Status& status) { on_fault(status); }
+    virtual void on_loss(const Status& status) = 0;
 
 protected:
     ~Listener() = default;

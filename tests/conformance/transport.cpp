@@ -15,6 +15,7 @@ struct Sink final : Listener, Operation {
         cq_data = arrival.cq_data;
     }
     void on_fault(const weft::Status& status) override { FAIL(status.message()); }
+    void on_loss(const weft::Status& status) override { on_fault(status); }
     void on_end(const weft::Status& status) override { CHECK(status.done()); }
 
     std::vector<std::vector<std::byte>> frames;
