@@ -1,9 +1,9 @@
 #include "ofi/ofi_transport.hpp"
 
 #include "base/quantity.hpp"
+#include "transport/locked_memory.hpp"
 
 #include <rdma/fi_rma.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -50,12 +50,6 @@ std::uint64_t rights_for(Access access, bool rma) noexcept {
         case Access::writable_region: return local | FI_REMOTE_READ | FI_REMOTE_WRITE;
     }
     return 0;
-}
-
-std::string locked_memory_limit() {
-    rlimit limit{};
-    return getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ? "unlimited"
-                                                                                     : format_size(limit.rlim_cur);
 }
 
 }  // namespace
