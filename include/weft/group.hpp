@@ -137,6 +137,12 @@ public:
 
     Status try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options = {});
 
+    /// A probe: an empty message that is never packed, with `id` as its immediate. See `SendOptions::timestamps`.
+    void send_probe(Peer peer, Message<void> message, std::uint32_t id, SendTimestamps& timestamps,
+                    Completion completion = {}) {
+        send(peer, message, {.immediate = id, .completion = std::move(completion), .timestamps = &timestamps});
+    }
+
     // Calls ----------------------------------------------------------------------------------------------------------
     //
     // A call is handled in order with the active messages. Its reply needs no credit and no handler. It fails with

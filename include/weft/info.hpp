@@ -2,8 +2,10 @@
 
 #include <weft/detail/export.hpp>
 #include <weft/options.hpp>
+#include <weft/timestamp.hpp>
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,9 +27,10 @@ struct ProviderInfo {
     bool cq_data = false;
     bool rma = false;
     bool wait_descriptor = false;
-    std::size_t frame_limit = 0;   ///< The largest frame that this process receives.
-    std::size_t inject_limit = 0;  ///< The largest frame that leaves with no completion.
-    std::size_t rma_limit = 0;     ///< The largest single RMA read or write.
+    std::size_t frame_limit = 0;                ///< The largest frame that this process receives.
+    std::size_t inject_limit = 0;               ///< The largest frame that leaves with no completion.
+    std::size_t rma_limit = 0;                  ///< The largest single RMA read or write.
+    std::optional<TimeSource> timestamps = {};  ///< Empty if they are off.
 };
 
 struct ProviderVerdict {

@@ -3,6 +3,7 @@
 #include <weft/completion.hpp>
 #include <weft/detail/export.hpp>
 #include <weft/peer.hpp>
+#include <weft/timestamp.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -51,6 +52,10 @@ struct SendOptions {
     /// and then runs the handler once. If any has no completion, its own or the send's, `send` waits for all, and
     /// `try_send` or a handler's `send` fails. The list itself is needed only during the call.
     std::span<const Buffer> buffers = {};
+    /// Filled in if the send ends well, and must stay valid until it ends. It needs the `timestamps` setting. The
+    /// message is never packed with others. With no completion `send` waits, and `try_send` or a handler's `send`
+    /// fails.
+    SendTimestamps* timestamps = nullptr;
 };
 
 /// Keeps a payload readable after its handler has returned, until the last copy of the lease is gone. A lease may be
@@ -86,6 +91,7 @@ struct Batch {
 };
 
 WEFT_API std::optional<Lease> lease(const Batch& batch, Bytes payload);
+WEFT_API std::optional<Timestamp> timestamp(const Batch& batch) noexcept;
 
 }  // namespace detail
 
@@ -99,6 +105,10 @@ public:
 
     /// The sender's `SendOptions::immediate`.
     [[nodiscard]] std::optional<std::uint32_t> immediate() const noexcept { return batch_->immediate; }
+
+    /// When the message came, however long it then waited for its handler. For a large one, when its offer came. Empty
+    /// unless the `timestamps` setting is on.
+    [[nodiscard]] std::optional<Timestamp> timestamp() const noexcept { return detail::timestamp(*batch_); }
 
     /// Whether the payload lies in memory that the placement callback named.
     [[nodiscard]] bool placed() const noexcept { return batch_->placed; }

@@ -25,6 +25,18 @@ enum class Wait : std::uint8_t {
     sleep,
 };
 
+enum class Backend : std::uint8_t {
+    ofi,    ///< libfabric.
+    verbs,  ///< rdma-core directly, which has the adapter's timestamps. It is a feature of the build.
+};
+
+enum class Timestamps : std::uint8_t {
+    off,
+    on,  ///< The adapter's where it has them, and otherwise the host's.
+    host,
+    nic,  ///< Start-up fails where the adapter has none.
+};
+
 enum class LogLevel : std::uint8_t { off, warn, info };
 
 /// Each field has a variable, `WEFT_` and its name in capitals. A field that is set wins over its variable, and that
@@ -47,6 +59,17 @@ struct Settings {
     std::optional<bool> cq_data = {};
     std::optional<bool> rma = {};
     std::optional<bool> wait_descriptor = {};
+    std::optional<Timestamps> timestamps = {};
+    std::optional<Backend> backend = {};
+    // For `Backend::verbs`. Where a variable may be "auto", its field may be -1.
+    std::optional<std::string> verbs_device = {};
+    std::optional<int> verbs_port = {};
+    std::optional<int> verbs_gid_index = {};
+    std::optional<int> verbs_mtu = {};
+    std::optional<int> verbs_service_level = {};
+    std::optional<int> verbs_partition_key = {};
+    std::optional<int> verbs_traffic_class = {};
+    std::optional<int> verbs_hop_limit = {};
 };
 
 /// Which libfabric provider to use, by the names that `fi_info` prints. Empty leaves the choice to weft.

@@ -2,6 +2,7 @@
 
 #include <weft/completion.hpp>
 #include <weft/peer.hpp>
+#include <weft/timestamp.hpp>
 
 #include <compare>
 #include <cstddef>
@@ -36,6 +37,7 @@ struct Envelope {
     Tag tag;
     std::size_t size = 0;  ///< As sent, even if the receive was too small.
     std::optional<std::uint32_t> immediate;
+    std::optional<Timestamp> timestamp = {};  ///< As `Delivery::timestamp()`.
 };
 
 /// A message that no receive will match any more. Pass it once to `receive`, `post_receive` or `discard`.

@@ -20,5 +20,6 @@
 #include <weft/c/progress.h>
 #include <weft/c/runtime.h>
 #include <weft/c/tagged.h>
+#include <weft/c/timestamps.h>
 
 #endif

@@ -7,8 +7,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <charconv>
 #include <chrono>
 #include <type_traits>
+#include <utility>
 
 namespace weft::detail {
 namespace {
@@ -27,7 +30,8 @@ struct Choice {
     std::vector<std::string> names;  // in the order of the enumerators
 
     [[nodiscard]] std::optional<Enum> read(std::string_view text) const {
-        const auto found = std::find(names.begin(), names.end(), lowercase(text));
+        const std::optional<bool> on = read_switch(text);
+        const auto found = std::find(names.begin(), names.end(), on ? Switch::format(*on) : lowercase(text));
         if (found == names.end()) return std::nullopt;
         return static_cast<Enum>(found - names.begin());
     }
@@ -60,6 +64,50 @@ struct Amount {
     [[nodiscard]] std::string allowed() const {
         return concat(kind == bytes_or_auto ? "auto, or " : "", format(least), " to ", format(most));
     }
+};
+
+struct Number {
+    enum Kind { plain, plain_or_auto, power_of_two_or_auto, hexadecimal_or_auto };
+    static constexpr int automatic = -1;
+    Kind kind;
+    int least;
+    int most;
+
+    [[nodiscard]] std::optional<int> read(std::string_view text) const {
+        const std::string word = lowercase(text);
+        if (kind != plain && word == "auto") return automatic;
+        std::optional<std::size_t> value = read_size(word);
+        if (word.starts_with("0x")) {
+            const char* const last = word.data() + word.size();
+            const auto [end, error] = std::from_chars(word.data() + 2, last, value.emplace(), 16);
+            if (end != last || error != std::errc()) value.reset();
+        }
+        return value && std::cmp_less_equal(*value, most) ? std::optional(static_cast<int>(*value)) : std::nullopt;
+    }
+    [[nodiscard]] bool allows(int value) const {
+        if (value == automatic) return kind != plain;
+        return value >= least && value <= most &&
+               (kind != power_of_two_or_auto || std::has_single_bit(static_cast<unsigned>(value)));
+    }
+    [[nodiscard]] std::string format(int value) const {
+        if (kind != plain && value == automatic) return "auto";
+        return kind == hexadecimal_or_auto && value >= 0 ? concat("0x", std::hex, value) : concat(value);
+    }
+    [[nodiscard]] std::string allowed() const {
+        return concat(kind != plain ? "auto, or " : "", kind == power_of_two_or_auto ? "a power of two from " : "",
+                      format(least), " to ", format(most));
+    }
+};
+
+struct Name {
+    static constexpr std::size_t longest = 63;
+
+    static std::optional<std::string> read(std::string_view text) {
+        return std::string(lowercase(text) == "auto" ? "" : text);
+    }
+    static bool allows(const std::string& value) { return value.size() <= longest; }
+    static std::string format(const std::string& value) { return value.empty() ? "auto" : printable(value); }
+    static std::string allowed() { return concat("auto, or a name of up to ", longest, " bytes"); }
 };
 
 struct Duration {
@@ -119,6 +167,27 @@ void for_each_setting(Visit visit) {
           "Off moves large messages, puts and gets in frames, as on a provider without RMA.");
     visit("WEFT_WAIT_DESCRIPTOR", &Settings::wait_descriptor, Switch{}, "on",
           "Off sleeps by polling with back-off, as on a provider without a wait descriptor.");
+    visit(
+        "WEFT_TIMESTAMPS", &Settings::timestamps, Choice<Timestamps>{{"off", "on", "host", "nic"}}, "off",
+        "Stamp what arrives, and let sends ask for stamps. On takes the adapter's if it has them; nic requires them.");
+    visit("WEFT_BACKEND", &Settings::backend, Choice<Backend>{{"ofi", "verbs"}}, "ofi",
+          "Use libfabric, or rdma-core directly. The settings below are for the latter.");
+    visit("WEFT_VERBS_DEVICE", &Settings::verbs_device, Name{}, "auto",
+          "The device, such as mlx5_0. Auto is the one with the fastest active port.");
+    visit("WEFT_VERBS_PORT", &Settings::verbs_port, Number{Number::plain_or_auto, 1, 255}, "auto",
+          "Its port. Auto is the fastest that is active.");
+    visit("WEFT_VERBS_GID_INDEX", &Settings::verbs_gid_index, Number{Number::plain_or_auto, 0, 255}, "auto",
+          "The port's GID. Auto agrees on one with each peer, RoCE v2 first.");
+    visit("WEFT_VERBS_MTU", &Settings::verbs_mtu, Number{Number::power_of_two_or_auto, 256, 4096}, "auto",
+          "The largest packet; two peers use the smaller of theirs. Auto is the port's.");
+    visit("WEFT_VERBS_SERVICE_LEVEL", &Settings::verbs_service_level, Number{Number::plain, 0, 15}, "0",
+          "InfiniBand's service level.");
+    visit("WEFT_VERBS_PARTITION_KEY", &Settings::verbs_partition_key, Number{Number::hexadecimal_or_auto, 1, 0xffff},
+          "auto", "InfiniBand's partition. Auto is the first in the port's table.");
+    visit("WEFT_VERBS_TRAFFIC_CLASS", &Settings::verbs_traffic_class, Number{Number::plain, 0, 255}, "0",
+          "RoCE's traffic class: the DSCP times 4, plus the ECN bits.");
+    visit("WEFT_VERBS_HOP_LIMIT", &Settings::verbs_hop_limit, Number{Number::plain, 1, 255}, "64",
+          "The routers that a RoCE packet may cross.");
 }
 
 constexpr std::string_view prefix = "WEFT_";

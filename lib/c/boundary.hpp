@@ -15,6 +15,7 @@
 #include <exception>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -105,6 +106,12 @@ static_assert(std::bit_cast<weft_peer>(Peer(Rank(7))) == 7);
 
 inline weft_peer to_c(Peer peer) noexcept {
     return std::bit_cast<weft_peer>(peer);
+}
+
+static_assert(sizeof(weft_send_timestamps) == sizeof(SendTimestamps));
+
+inline weft_timestamp to_c(const std::optional<Timestamp>& timestamp) noexcept {
+    return timestamp ? std::bit_cast<weft_timestamp>(*timestamp) : weft_timestamp{};
 }
 
 /// The adapter of a callback, or an empty function if the callback is null.

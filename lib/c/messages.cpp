@@ -26,6 +26,10 @@ auto handler_of(HandlerId id, weft_handler handler, void* user) {
     };
 }
 
+const Delivery& delivery_of(const weft_message* message) {
+    return need(static_cast<const Delivery*>(need(message, "the message").internal), "the message's internal field");
+}
+
 auto placer_of(weft_placer place, void* user) {
     return if_given(place, [=](const Offer& offer) -> std::optional<Placement> {
         if (offer.buffer_count != 0) return std::nullopt;  // the handler would never learn of this memory
@@ -67,7 +71,8 @@ SendOptions send_options_of(const weft_send_options* given) {
     const weft_send_options options = read_options(given);
     return {.immediate = options.has_immediate != 0 ? std::optional(options.immediate) : std::nullopt,
             .completion = completion_of(options.completion),
-            .region = region_of(options.region)};
+            .region = region_of(options.region),
+            .timestamps = reinterpret_cast<SendTimestamps*>(options.timestamps)};
 }
 
 }  // namespace weft::detail::c
@@ -87,12 +92,15 @@ weft_status weft_off(weft_group* group, uint32_t id) {
     return guarded([&] { group_of(group).off(weft::Message<>{handler_id(id)}); });
 }
 
+weft_status weft_message_timestamp(const weft_message* message, weft_timestamp* timestamp) {
+    return guarded([&] { need(timestamp, "the place for the timestamp") = to_c(delivery_of(message).timestamp()); });
+}
+
 weft_status weft_lease_create(const weft_message* message, weft_lease** lease, const void** data) {
     try {
         need(lease, "the place for the lease") = nullptr;
         need(data, "the place for the data") = nullptr;
-        const auto* const delivery = static_cast<const weft::Delivery*>(need(message, "the message").internal);
-        std::optional<weft::Lease> taken = need(delivery, "the message's internal field").lease();
+        std::optional<weft::Lease> taken = delivery_of(message).lease();
         if (!taken) return remember({WEFT_OUT_OF_MEMORY, "leases hold all the memory that they may: copy the payload"});
         *lease = new weft_lease{std::move(*taken)};
         *data = (*lease)->lease.bytes().data();

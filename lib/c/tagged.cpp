@@ -57,8 +57,8 @@ void receive_into(Group& group, const Wanted& wanted, std::span<std::byte> buffe
 }  // namespace
 
 weft_envelope to_c(const Envelope& envelope) noexcept {
-    return {sizeof(weft_envelope), to_c(envelope.source),          envelope.tag.value,
-            envelope.size,         envelope.immediate.value_or(0), envelope.immediate ? 1U : 0U};
+    return {sizeof(weft_envelope),          to_c(envelope.source),        envelope.tag.value,      envelope.size,
+            envelope.immediate.value_or(0), envelope.immediate ? 1U : 0U, to_c(envelope.timestamp)};
 }
 
 void deliver(const Envelope& matched, const Status& status, Output<weft_envelope> envelope) noexcept {

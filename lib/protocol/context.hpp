@@ -3,6 +3,7 @@
 #include "base/list.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "protocol/arrival_time.hpp"
 #include "protocol/budget.hpp"
 #include "protocol/faults.hpp"
 #include "protocol/frame_store.hpp"
@@ -144,7 +145,14 @@ struct Context {
     /// Empty if the provider refuses, as it does at the limit on locked memory. The data can still go in frames.
     std::optional<std::unique_ptr<Registration>> try_register(Bytes memory, Access access);
 
+    /// Reads the clock, which there must be.
+    [[nodiscard]] Timestamp stamp(Moment moment) const noexcept {
+        return {transport.now(), clock.value_or(TimeSource::host), moment};
+    }
+
     Transport& transport;
+    std::optional<TimeSource> clock = transport.info().timestamps;
+    ArrivalTime arrival;  // of the frame whose records are being served or handled
     Limits limits;
     PeerTable peers;
     Groups groups;

@@ -21,6 +21,7 @@ Engine::Engine(Transport& transport, const Limits& limits, PeerTable peers, Log 
       calls_(kit_),
       tag_sends_(kit_),
       tag_receives_(kit_),
+      timed_sends_(kit_),
       errands_(kit_),
       one_sided_(kit_, errands_),
       collectives_(kit_),
@@ -29,6 +30,24 @@ Engine::Engine(Transport& transport, const Limits& limits, PeerTable peers, Log 
 
 Status Engine::send(const Roster& group, Peer destination, HandlerId handler, Parts parts, const SendOptions& options,
                     Origin origin) {
+    if (options.timestamps == nullptr) [[likely]] {
+        return send_message(group, destination, handler, parts, options, origin);
+    }
+    return timed_sends_.post(group, destination, options, origin, [&](const SendOptions& ordinary) {
+        return send_message(group, destination, handler, parts, ordinary, origin);
+    });
+}
+
+Status Engine::send(const Roster& group, Peer destination, Tag tag, Bytes payload, const SendOptions& options,
+                    Origin origin) {
+    const auto post = [&](const SendOptions& ordinary) {
+        return tag_sends_.post(group, destination, tag, payload, ordinary, origin);
+    };
+    return options.timestamps == nullptr ? post(options) : timed_sends_.post(group, destination, options, origin, post);
+}
+
+Status Engine::send_message(const Roster& group, Peer destination, HandlerId handler, Parts parts,
+                            const SendOptions& options, Origin origin) {
     PeerState* const peer = context_.find_member(group, destination);
     if (Status status = kit_.check_post(peer, destination, options.completion, origin); !status.done()) return status;
     for (const Bytes part : options.region != nullptr ? parts : Parts()) {
@@ -59,6 +78,7 @@ bool Engine::send_eager(PeerState& peer, Item item, const SendOptions& options, 
 
 std::size_t Engine::follow_up(Turn turn) {
     std::size_t events = bury_failed();
+    events += timed_sends_.advance();
     events += advance_collectives();
     events += regions_.end_closes();
     if (turn.may_call) events += call_program();
@@ -224,6 +244,7 @@ void Engine::end_operations(PeerState* peer, const Status& status) {
     calls_.abandon(peer, status);
     tag_sends_.abandon(peer);
     tag_receives_.abandon(peer, status);
+    timed_sends_.abandon(peer, status);
 }
 
 // A flush covers the earlier ones, which other threads may be waiting for.

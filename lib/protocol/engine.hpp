@@ -13,6 +13,7 @@
 #include "protocol/outsiders.hpp"
 #include "protocol/tag_receives.hpp"
 #include "protocol/tag_sends.hpp"
+#include "protocol/timed_sends.hpp"
 #include "protocol/toolkit.hpp"
 
 #include <cstddef>
@@ -41,6 +42,8 @@ public:
     Engine(Transport& transport, const Limits& limits, PeerTable peers, Log log);
 
     Status send(const Roster& group, Peer destination, HandlerId handler, Parts parts, const SendOptions& options,
+                Origin origin);
+    Status send(const Roster& group, Peer destination, Tag tag, Bytes payload, const SendOptions& options,
                 Origin origin);
 
     /// Returns how many things happened. Receives come first: they return the credit that sends need. It is inline
@@ -114,12 +117,17 @@ private:
     /// Whether there is work that cannot go on until something arrives or ends.
     [[nodiscard]] bool waits_for_events() const noexcept {
         return !mover_.empty() || errands_.has_unfenced() || flush_waits_ || link_.has_withheld() ||
-               handlers_.has_turn_to_end();
+               handlers_.has_turn_to_end() || !timed_sends_.empty();
     }
 
     void on_inbound(const Inbound& frame) override;
+    void on_timed_frame(std::uint64_t timed_send, const SendTimestamps& stamps, const Status& status) override {
+        timed_sends_.on_frame_end(timed_send, stamps, status);
+    }
     bool serve(PeerState& peer, const wire::Record& record) override;
     bool on_control(PeerState& peer, const wire::Record& record);
+    Status send_message(const Roster& group, Peer destination, HandlerId handler, Parts parts,
+                        const SendOptions& options, Origin origin);
     bool send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin);
     std::size_t follow_up(Turn turn);
     std::size_t call_program();
@@ -146,6 +154,7 @@ private:
     Calls calls_;
     TagSends tag_sends_;
     TagReceives tag_receives_;
+    TimedSends timed_sends_;
     Errands errands_;
     OneSided one_sided_;
     Collectives collectives_;

@@ -27,7 +27,7 @@ void FrameStore::append(StoredFrame& frame, Bytes bytes) {
         if (used == 0) frame.blocks.push_back(free_blocks_.empty() ? blocks_.emplace_back() : free_blocks_.pop_front());
         const std::size_t size = std::min(bytes.size(), wire::block_size - used);
         std::memcpy(frame.blocks.back()->bytes.data() + used, bytes.data(), size);
-        frame.size += static_cast<std::uint32_t>(size);
+        frame.size = static_cast<std::uint16_t>(frame.size + size);
         bytes = bytes.subspan(size);
     }
 }

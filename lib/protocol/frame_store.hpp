@@ -1,12 +1,14 @@
 #pragma once
 
 #include "base/list.hpp"
+#include "protocol/arrival_time.hpp"
 #include "wire/frame.hpp"
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <limits>
 
 namespace weft::detail {
 
@@ -19,11 +21,16 @@ struct Block {
 struct StoredFrame {
     List<Block> blocks;
     std::uint64_t sequence = 0;
-    std::uint32_t size = 0;
-    std::uint32_t handled = 0;  // bytes at the front that are done with
+    ArrivalTime arrived;
+    std::uint16_t size = 0;
+    std::uint16_t handled = 0;  // bytes at the front that are done with
     bool awaited = false;       // see SendFrame
+    bool timed = false;         // so nothing more may join it
     StoredFrame* next = nullptr;
+
+    void leave_unhandled(std::size_t bytes) noexcept { handled = static_cast<std::uint16_t>(size - bytes); }
 };
+static_assert(wire::largest_frame_limit <= std::numeric_limits<std::uint16_t>::max());
 
 using FrameQueue = List<StoredFrame>;
 

@@ -12,6 +12,10 @@ void reply(const Batch& batch, Bytes result) {
     batch.owner->replier->send(result);
 }
 
+std::optional<Timestamp> timestamp(const Batch& batch) noexcept {
+    return batch.owner->context.arrival.on(batch.owner->context.clock);
+}
+
 void Handlers::add(std::uint32_t subject, Entry entry) {
     const HandlerId id = handler_of(subject);
     if (find(subject) != nullptr) fail(Code::invalid_argument, "handler id ", id, " is already taken");
@@ -72,8 +76,7 @@ void Handlers::dispatch(std::uint32_t subject, Batch batch, Home home) {
     }
     context_.statistics.messages_handled += batch.count;
     context_.statistics.bytes_handled += batch.count * batch.size;
-    PayloadOwner owner{leased_copies_, leased_allocations_, context_.transport, home.buffer,
-                       std::move(home.allocation)};
+    PayloadOwner owner{leased_copies_, leased_allocations_, context_, home.buffer, std::move(home.allocation)};
     batch.owner = &owner;
     context_.handling = batch.source;
     while (batch.started < batch.count) {
@@ -96,7 +99,7 @@ void Handlers::answer(PeerState& peer, std::uint32_t subject, const wire::CallHe
     }
     ++context_.statistics.messages_handled;
     context_.statistics.bytes_handled += batch.size;
-    PayloadOwner owner{leased_copies_, leased_allocations_,        context_.transport,
+    PayloadOwner owner{leased_copies_, leased_allocations_,        context_,
                        home.buffer,    std::move(home.allocation), &replier};
     batch.owner = &owner;
     context_.handling = batch.source;

@@ -36,7 +36,7 @@ void Inbox::accept(const Inbound& frame, bool may_call) {
         consume(peer, frame.body.size());
     } else {
         box.held.push_back(hold(frame.body, sequence));
-        box.held.back()->handled = static_cast<std::uint32_t>(frame.body.size() - rest.size());
+        box.held.back()->leave_unhandled(rest.size());
     }
     catch_up(peer);
 }
@@ -65,10 +65,16 @@ Bytes Inbox::serve(PeerState& peer, Bytes records) {
     return left.value_or(Bytes());
 }
 
+// Returns the records that are left.
+Bytes Inbox::recall(const StoredFrame& frame) noexcept {
+    FrameStore::copy(frame, scratch_.data());
+    context_.arrival = frame.arrived;
+    return Bytes(scratch_).first(frame.size).subspan(frame.handled);
+}
+
 void Inbox::take_early(PeerState& peer) {
     StoredFrame& frame = peer.inbox.early.pop_front();
-    FrameStore::copy(frame, scratch_.data());
-    frame.handled = frame.size - static_cast<std::uint32_t>(serve(peer, Bytes(scratch_).first(frame.size)).size());
+    frame.leave_unhandled(serve(peer, recall(frame)).size());
     peer.receive_credit.count_in_order();
     if (frame.handled == frame.size) {
         drop(peer, frame);
@@ -81,6 +87,7 @@ StoredFrame& Inbox::hold(Bytes body, std::uint64_t sequence) {
     StoredFrame& frame = context_.store.create();
     context_.store.append(frame, body);
     frame.sequence = sequence;
+    frame.arrived = context_.arrival;
     ++frames_held_;
     ++context_.statistics.frames_held;
     return frame;
@@ -151,12 +158,11 @@ std::size_t Inbox::drain() {
         FrameQueue& held = peer.inbox.held;
         while (!held.empty()) {
             StoredFrame& frame = *held.front();
-            FrameStore::copy(frame, scratch_.data());
-            const Bytes records = Bytes(scratch_).first(frame.size).subspan(frame.handled);
+            const Bytes records = recall(frame);
             const Bytes rest = handle(peer, records, std::nullopt, true);
             if (rest.size() != records.size()) ++count;
             if (!rest.empty()) {
-                frame.handled = frame.size - static_cast<std::uint32_t>(rest.size());
+                frame.leave_unhandled(rest.size());
                 stalled_.add_once(peer);
                 break;
             }

@@ -54,6 +54,7 @@ public:
 
 private:
     Bytes serve(PeerState& peer, Bytes records);
+    Bytes recall(const StoredFrame& frame) noexcept;
     void take_early(PeerState& peer);
     Bytes handle(PeerState& peer, Bytes records, std::optional<std::uint32_t> buffer, bool may_call);
     bool handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call);

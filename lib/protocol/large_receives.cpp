@@ -206,6 +206,7 @@ wire::Outcome LargeReceives::allocate(Draft& draft, std::size_t size) {
 
 Fetch& LargeReceives::start(Draft& draft, std::size_t moves) {
     Fetch& fetch = fetches_.create(std::move(draft.fetch));
+    fetch.offered = kit_.context.arrival;
     fetch.moves = moves;
     auto& from_peer = fetch.peer->large_receives;
     from_peer.fetches.push_back(fetch);
@@ -247,6 +248,7 @@ void LargeReceives::hand_over(Fetch& fetch) {
         return;
     }
     ++kit_.context.statistics.large_handled;
+    kit_.context.arrival = fetch.offered;
     Batch batch{.source = fetch.peer->id,
                 .immediate = fetch.immediate,
                 .placed = !fetch.bundle && !fetch.allocation,

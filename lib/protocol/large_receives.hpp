@@ -23,6 +23,7 @@ struct Fetch {
     std::uint32_t subject = 0;
     std::optional<std::uint32_t> immediate = {};
     std::optional<wire::CallHead> call = {};
+    ArrivalTime offered = {};
 
     bool bundle = false;
     std::vector<std::byte> small_payload = {};      // of a bundle

@@ -20,7 +20,9 @@ std::optional<Lease> lease(const Batch& batch, Bytes payload) {
         return Lease(payload, owner.allocations.charge(owner.allocation, payload.size()));
     }
     if (owner.buffer) {
-        if (std::shared_ptr<const void> pin = owner.transport.pin(*owner.buffer)) return Lease(payload, std::move(pin));
+        if (std::shared_ptr<const void> pin = owner.context.transport.pin(*owner.buffer)) {
+            return Lease(payload, std::move(pin));
+        }
     }
     constexpr std::size_t overhead = 160;  // two control blocks, and the allocator's headers
     if (!owner.copies.admits(payload.size() + overhead)) return std::nullopt;

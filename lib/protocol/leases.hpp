@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transport/transport.hpp"
+#include "protocol/context.hpp"
 
 #include <weft/message.hpp>
 
@@ -35,7 +35,7 @@ class PayloadOwner {
 public:
     LeaseBudget& copies;
     LeaseBudget& allocations;
-    Transport& transport;
+    const Context& context;
     std::optional<std::uint32_t> buffer = {};     // one of the transport's
     std::shared_ptr<const void> allocation = {};  // made for this message alone
     const Replier* replier = nullptr;             // if it is a call

@@ -64,7 +64,8 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
                  .multi_receive = *settings.multi_receive,
                  .cq_data = *settings.cq_data,
                  .rma = *settings.rma,
-                 .wait_descriptor = *settings.wait_descriptor};
+                 .wait_descriptor = *settings.wait_descriptor,
+                 .timestamps = *settings.timestamps};
 
     // The backlog is twice the credit given out, so that it can take a reply to everything that credit lets in.
     send_frames = memory / 6 / frame_limit;

@@ -39,6 +39,7 @@ SendFrame* Link::acquire(PeerState& peer, Priority priority, bool awaited) noexc
     frame.peer = &peer;
     frame.priority = priority;
     frame.awaited = awaited;
+    frame.timed_send = 0;
     if (awaited) count_awaited(peer);
     return &frame;
 }
@@ -55,7 +56,7 @@ bool Link::congested(const PeerState& peer) const noexcept {
     return peer.outbox.backlog_frames > replies_piling_up || context_.backlog.congested();
 }
 
-void Link::stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
+void Link::address(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     PeerState& peer = *frame.peer;
     wire::store(frame.memory, wire::FrameHeader{.token = peer.token_out,
                                                 .sequence = static_cast<std::uint32_t>(peer.send_credit.frames_sent()),
@@ -74,7 +75,10 @@ void Link::stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
 
 bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     PeerState& peer = *frame.peer;
-    stamp(frame, lane, body_size);
+    address(frame, lane, body_size);
+    if (frame.timed_send != 0) [[unlikely]] {
+        start_timing(frame);
+    }
     if (peer.index == context_.peers.self()) {
         to_self_.push_back(frame);
     } else {
@@ -93,9 +97,24 @@ bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     return true;
 }
 
+void Link::start_timing(SendFrame& frame) const noexcept {
+    frame.acknowledged.reset();
+    if (context_.clock == TimeSource::nic) frame.departure.acknowledged = &frame.acknowledged;
+    frame.start = context_.stamp(Moment::posted);
+}
+
+void Link::end_timing(const SendFrame& frame, const Status& status) {
+    const Timestamp end = frame.acknowledged ? Timestamp{*frame.acknowledged, TimeSource::nic, Moment::acknowledged}
+                                             : context_.stamp(Moment::ended);
+    receiver_.on_timed_frame(frame.timed_send, {frame.start, end}, status);
+}
+
 void Link::end(SendFrame& frame, const Status& status) {
     if (status.failed()) [[unlikely]] {
         context_.fail_peer(*frame.peer, status.message());
+    }
+    if (frame.timed_send != 0) [[unlikely]] {
+        end_timing(frame, status.failed() ? frame.peer->failure : status);
     }
     release(frame);
 }
@@ -103,15 +122,15 @@ void Link::end(SendFrame& frame, const Status& status) {
 std::size_t Link::receive_own() {
     std::size_t events = 0;
     to_self_.drain([&](SendFrame& frame) {
-        receive(frame.departure.bytes, frame.departure.cq_data, std::nullopt);
-        release(frame);
+        receive({frame.departure.bytes, frame.departure.cq_data}, std::nullopt);
+        end(frame, {});
         ++events;
     });
     return events;
 }
 
 void Link::on_frame(const Arrival& arrival) {
-    receive(arrival.bytes, arrival.cq_data, arrival.buffer);
+    receive(arrival, arrival.buffer);
 }
 
 void Link::on_fault(const Status& status) {
@@ -129,8 +148,11 @@ void Link::on_loss(const Status& status) {
     }
 }
 
-void Link::receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer) {
-    const std::optional<wire::Frame> frame = wire::decode_frame(bytes, cq_data);
+void Link::receive(const Arrival& arrival, std::optional<std::uint32_t> buffer) {
+    if (context_.clock) [[unlikely]] {
+        context_.arrival = {arrival.time ? *arrival.time : context_.transport.now(), arrival.time.has_value()};
+    }
+    const std::optional<wire::Frame> frame = wire::decode_frame(arrival.bytes, arrival.cq_data);
     PeerState* const peer = frame ? context_.peers.authenticate(frame->envelope.source, frame->header.token) : nullptr;
     if (peer == nullptr) [[unlikely]] {
         ++context_.statistics.frames_dropped;

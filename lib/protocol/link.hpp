@@ -31,6 +31,9 @@ struct SendFrame final : Operation {
     Priority priority = Priority::bulk;
     bool awaited = false;  // a call must not return while the provider may still hold it, so it is never injected
     Departure departure;
+    std::uint64_t timed_send = 0;  // its id, if one waits for the two times below
+    Timestamp start;
+    std::optional<Time> acknowledged;
     SendFrame* next = nullptr;
 };
 
@@ -50,6 +53,7 @@ public:
     class Receiver {
     public:
         virtual void on_inbound(const Inbound& frame) = 0;
+        virtual void on_timed_frame(std::uint64_t timed_send, const SendTimestamps& stamps, const Status& status) = 0;
 
     protected:
         ~Receiver() = default;
@@ -102,9 +106,11 @@ private:
     void on_frame(const Arrival& arrival) override;
     void on_fault(const Status& status) override;
     void on_loss(const Status& status) override;
-    void receive(Bytes bytes, std::optional<std::uint32_t> cq_data, std::optional<std::uint32_t> buffer);
+    void receive(const Arrival& arrival, std::optional<std::uint32_t> buffer);
     std::size_t receive_own();
-    void stamp(SendFrame& frame, wire::Lane lane, std::size_t body_size);
+    void address(SendFrame& frame, wire::Lane lane, std::size_t body_size);
+    void start_timing(SendFrame& frame) const noexcept;
+    void end_timing(const SendFrame& frame, const Status& status);
     void end(SendFrame& frame, const Status& status);
     [[nodiscard]] bool congested(const PeerState& peer) const noexcept;
 

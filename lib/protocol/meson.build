@@ -29,4 +29,5 @@ lib_sources += files(
   'regions.cpp',
   'tag_receives.cpp',
   'tag_sends.cpp',
+  'timed_sends.cpp',
 )

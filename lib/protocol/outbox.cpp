@@ -54,6 +54,9 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
     settle_cursor(peer);
     if (origin == Origin::outside && holds_back(peer)) return false;
     unconfirmed_.add_once(peer);
+    if (isolation_ != nullptr) [[unlikely]] {
+        return post_alone(peer, item, origin);
+    }
     if (!make_room(peer, item)) return enqueue(peer, item, origin);
 
     pack(peer, item, [&](Bytes bytes) {
@@ -71,6 +74,19 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
         expose_cursor(peer);
     }
     unsent_.add_once(peer);
+    return true;
+}
+
+// It goes by way of the backlog, so that it waits for credit like any other.
+bool Outbox::post_alone(PeerState& peer, const Item& item, Origin origin) {
+    auto& box = peer.outbox;
+    if (box.open != nullptr) send_open(peer);
+    if (!enqueue(peer, item, origin)) return false;
+    Isolation& isolation = *std::exchange(isolation_, nullptr);
+    isolation.record_ = item.kind;
+    box.backlog.back()->timed = true;
+    timed_sends_.emplace(box.backlog.back(), isolation.timed_send_);
+    if (box.open == nullptr) send_backlog(peer);
     return true;
 }
 
@@ -96,9 +112,9 @@ bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
     auto& box = peer.outbox;
     unsent_.add_once(peer);
     StoredFrame* frame = box.backlog.back();
-    const bool sealed = frame == box.backlog.front() && peer.send_credit.asked();
-    const bool fits =
-        frame != nullptr && !sealed && context_.limits.aggregate && frame->size + growth(peer, item) <= peer.body_limit;
+    const bool sealed = frame == nullptr || frame->timed || isolation_ != nullptr ||
+                        (frame == box.backlog.front() && peer.send_credit.asked());
+    const bool fits = !sealed && context_.limits.aggregate && frame->size + growth(peer, item) <= peer.body_limit;
 
     // From outside, one frame may wait for each peer: enough that a burst to many peers is not sent one round trip
     // at a time, and little enough that a peer that has stopped does not hold up the rest.
@@ -128,6 +144,7 @@ StoredFrame& Outbox::extend_backlog(PeerState& peer) {
 void Outbox::drop_backlog_front(PeerState& peer) noexcept {
     StoredFrame& frame = peer.outbox.backlog.pop_front();
     context_.give_back_backlog(peer, footprint(frame.size));
+    if (frame.timed) timed_sends_.erase(&frame);
     context_.store.destroy(frame);
     if (--peer.outbox.backlog_frames == 0) peer.outbox.run_at = nullptr;
     --frames_waiting_;
@@ -210,7 +227,10 @@ void Outbox::send_backlog(PeerState& peer) {
             return;
         }
         SendFrame* const frame = link_.acquire(peer, Priority::bulk);
-        if (frame != nullptr) FrameStore::copy(stored, frame->body());
+        if (frame != nullptr) {
+            FrameStore::copy(stored, frame->body());
+            if (stored.timed) frame->timed_send = timed_sends_.at(&stored);
+        }
         if (frame == nullptr || !send(*frame, stored.size)) {
             if (frame != nullptr) link_.release(*frame);
             unsent_.add_once(peer);

@@ -11,6 +11,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <unordered_map>
 #include <utility>
 
 namespace weft::detail {
@@ -43,6 +45,26 @@ class Outbox {
 public:
     Outbox(Context& context, Link& link, Control& control) noexcept
         : context_(context), link_(link), control_(control) {}
+
+    /// While it lives, the next item that is accepted gets a frame to itself, which is timed for `timed_send`.
+    class Isolation {
+    public:
+        Isolation(Outbox& outbox, std::uint64_t timed_send) noexcept : outbox_(outbox), timed_send_(timed_send) {
+            outbox.isolation_ = this;
+        }
+        ~Isolation() { outbox_.isolation_ = nullptr; }
+        Isolation(const Isolation&) = delete;
+        Isolation& operator=(const Isolation&) = delete;
+
+        /// The item's kind, if there has been one.
+        [[nodiscard]] std::optional<wire::Kind> record() const noexcept { return record_; }
+
+    private:
+        friend class Outbox;
+        Outbox& outbox_;
+        std::uint64_t timed_send_;
+        std::optional<wire::Kind> record_;
+    };
 
     /// False if the item is not accepted now. One of weft's own always is, and is dropped if it can no longer go.
     bool post(PeerState& peer, const Item& item, Origin origin);
@@ -89,6 +111,7 @@ private:
     [[nodiscard]] bool holds_back(const PeerState& peer) const noexcept {
         return context_.backlog.congested() || peer.send_credit.throttled();
     }
+    bool post_alone(PeerState& peer, const Item& item, Origin origin);
     bool make_room(PeerState& peer, const Item& item);
     bool enqueue(PeerState& peer, const Item& item, Origin origin);
     void expose_cursor(PeerState& peer) noexcept;
@@ -105,6 +128,8 @@ private:
     std::array<PeerState*, std::tuple_size_v<CursorTable>> cursor_owners_{};
     List<PeerState, &PeerState::next_unsent> unsent_;
     List<PeerState, &PeerState::next_unconfirmed> unconfirmed_;
+    Isolation* isolation_ = nullptr;
+    std::unordered_map<const StoredFrame*, std::uint64_t> timed_sends_;
     Status loss_;
     std::uint64_t burst_ = 1;
     std::size_t frames_waiting_ = 0;

@@ -17,8 +17,8 @@ Terms Outsiders::terms_of(PeerIndex seat) const noexcept {
 
 PeerState& Outsiders::admit(PeerIndex seat, const Acquaintance& acquaintance, const Address& address,
                             const Route& route) {
-    kit_.context.transport.add_peer(seat, address, route);
     PeerLife life(seat, acquaintance.id, {acquaintance.our_secret, terms_of(seat)}, acquaintance.theirs);
+    kit_.context.transport.add_peer(seat, address, route, {life.token_out, life.token_in});
     life.source = acquaintance.our_seat;
     life.openness = Openness::shut;
     life.outside.greets = acquaintance.greets;

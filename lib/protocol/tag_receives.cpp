@@ -72,7 +72,7 @@ TagReceives::Held* TagReceives::find_held(const Roster& group, const Match& matc
 
 std::optional<Envelope> TagReceives::peek(const Roster& group, const Match& match) {
     const Held* const held = find_held(group, match);
-    return held != nullptr ? std::optional(held->arrival.envelope()) : std::nullopt;
+    return held != nullptr ? std::optional(held->arrival.envelope(kit_.context)) : std::nullopt;
 }
 
 std::optional<Claim> TagReceives::claim(const Roster& group, const Match& match) {
@@ -81,7 +81,7 @@ std::optional<Claim> TagReceives::claim(const Roster& group, const Match& match)
     matcher_.remove(*held);
     held->claimed = true;
     Claim claim;
-    claim.envelope = held->arrival.envelope();
+    claim.envelope = held->arrival.envelope(kit_.context);
     claim.id_ = held->id;
     return claim;
 }
@@ -95,7 +95,8 @@ void TagReceives::discard(const Roster& group, const Claim& claim) {
 bool TagReceives::serve(PeerState& peer, const wire::Record& record) {
     Bytes data = record.first_item();
     const std::optional<wire::TagHead> head = wire::take<wire::TagHead>(data);
-    const Arrival arrival{&peer, head.value_or(wire::TagHead{}), record.header.kind == wire::Kind::tagged_offer, data};
+    const Arrival arrival{&peer, head.value_or(wire::TagHead{}), record.header.kind == wire::Kind::tagged_offer, data,
+                          kit_.context.arrival};
     const bool intrudes = peer.id.is_connection() && record.header.subject != 0;
     if (!head || intrudes || (arrival.offered && data.size() != sizeof(wire::Extent)) ||
         !peer.tag_receives.admit(arrival.cost())) {
@@ -153,7 +154,7 @@ void TagReceives::deliver(const Arrival& arrival, Posted& receive) {
     receive.matched = true;
     ++kit_.context.statistics.tagged_received;
     budget_.release(peer, arrival.cost());
-    if (receive.envelope != nullptr) *receive.envelope = arrival.envelope();
+    if (receive.envelope != nullptr) *receive.envelope = arrival.envelope(kit_.context);
     if (arrival.size() > receive.buffer.size()) [[unlikely]] {
         receive.outcome =
             failure(Code::truncated, "a message of ", arrival.size(), " bytes with tag ", arrival.head.tag, " from ",

@@ -61,12 +61,13 @@ private:
         wire::TagHead head;
         bool offered = false;
         Bytes data;  // the payload, or its `Extent`
+        ArrivalTime time;
 
         [[nodiscard]] wire::Extent extent() const noexcept { return wire::load<wire::Extent>(data.data()); }
         [[nodiscard]] std::size_t size() const noexcept { return offered ? extent().size : data.size(); }
         [[nodiscard]] std::size_t cost() const noexcept { return wire::tag_overhead + (offered ? 0 : data.size()); }
-        [[nodiscard]] Envelope envelope() const noexcept {
-            return {peer->id, {head.tag}, size(), head.immediate.get()};
+        [[nodiscard]] Envelope envelope(const Context& context) const noexcept {
+            return {peer->id, {head.tag}, size(), head.immediate.get(), time.on(context.clock)};
         }
     };
 

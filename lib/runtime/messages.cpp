@@ -45,6 +45,7 @@ void post_payload(WorkerCore& core, Peer peer, Parts parts, const SendOptions& o
 
 bool must_wait(const Group& group, Peer peer, Parts parts, const SendOptions& options) {
     if (Notifier::wanted(options.completion) || CallbackScope::origin() == Origin::handler) return false;
+    if (options.timestamps != nullptr) return true;
     const auto followed = [](const Buffer& buffer) { return Notifier::wanted(buffer.completion); };
     if (!options.buffers.empty()) return !std::all_of(options.buffers.begin(), options.buffers.end(), followed);
     const std::size_t size = detail::total_size(parts);
@@ -95,10 +96,10 @@ Status Group::try_call_bytes(Peer peer, const detail::CallBytes& call, const Com
 
 void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
     const auto post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
-        return core_->post(
-            [&](Engine& engine) { return engine.tag_sends().post(*roster_, peer, tag, parts[0], chosen, origin); });
+        return core_->post([&](Engine& engine) { return engine.send(*roster_, peer, tag, parts[0], chosen, origin); });
     };
-    if (payload.size() > detail::TagSends::copy_limit && must_wait(*this, peer, {&payload, 1}, options)) {
+    const bool may_wait = payload.size() > detail::TagSends::copy_limit || options.timestamps != nullptr;
+    if (may_wait && must_wait(*this, peer, {&payload, 1}, options)) {
         post_and_finish(*core_, peer, {&payload, 1}, options, post);
     } else {
         post_payload(*core_, peer, {&payload, 1}, options, post);
@@ -106,9 +107,8 @@ void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) 
 }
 
 Status Group::try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
-    return core_->post([&](Engine& engine) {
-        return engine.tag_sends().post(*roster_, peer, tag, payload, options, CallbackScope::origin());
-    });
+    return core_->post(
+        [&](Engine& engine) { return engine.send(*roster_, peer, tag, payload, options, CallbackScope::origin()); });
 }
 
 Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const Region* region) {

@@ -46,7 +46,7 @@ ReceiveRing::Buffer* ReceiveRing::find(void* context) noexcept {
 }
 
 void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std::optional<std::uint32_t> cq_data,
-                          Listener& listener) {
+                          Listener& listener, std::optional<Time> time) {
     const std::size_t offset = traits_.multi_receive ? reinterpret_cast<std::uintptr_t>(at) -
                                                            reinterpret_cast<std::uintptr_t>(buffer.memory.data())
                                                      : 0;
@@ -57,11 +57,11 @@ void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std:
     }
     const Bytes bytes = buffer.memory.subspan(offset, size);
     if (offset == padded(offset)) [[likely]] {
-        listener.on_frame({bytes, cq_data, buffer.index});
+        listener.on_frame({bytes, cq_data, buffer.index, time});
     } else {
         // A stranger's frame of odd length has shifted the rest of this buffer. They are still good frames.
         const std::vector<std::byte> aligned(bytes.begin(), bytes.end());
-        listener.on_frame({aligned, cq_data, static_cast<std::uint32_t>(buffers_.size())});
+        listener.on_frame({aligned, cq_data, static_cast<std::uint32_t>(buffers_.size()), time});
     }
     buffer.completed += size;
     buffer.extent = std::max(buffer.extent, offset + size);

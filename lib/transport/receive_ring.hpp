@@ -48,7 +48,7 @@ public:
 
     /// Hands a completed frame to the listener. `at` may be null without multi-receive.
     void deliver(Buffer& buffer, const void* at, std::size_t size, std::optional<std::uint32_t> cq_data,
-                 Listener& listener);
+                 Listener& listener, std::optional<Time> time = {});
 
     /// A receive failed, so the buffer's bytes will never add up.
     void damage(Buffer& buffer);

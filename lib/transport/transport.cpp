@@ -6,6 +6,19 @@
 
 namespace weft::detail {
 
+Time Transport::now() noexcept {
+    return std::chrono::steady_clock::now().time_since_epoch();
+}
+
+std::optional<TimeSource> choose_time_source(Timestamps wanted, std::string_view why_no_nic) {
+    if (wanted == Timestamps::off) return std::nullopt;
+    if (wanted == Timestamps::nic && !why_no_nic.empty()) {
+        fail(Code::no_provider, "the adapter's timestamps are required, but ", why_no_nic,
+             ". WEFT_TIMESTAMPS=on falls back to the host's.");
+    }
+    return wanted != Timestamps::host && why_no_nic.empty() ? TimeSource::nic : TimeSource::host;
+}
+
 Status check_departure(const Departure& frame, std::size_t frame_limit) {
     const std::size_t size = frame.bytes.size();
     if (size > frame_limit) [[unlikely]] {

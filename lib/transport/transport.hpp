@@ -8,12 +8,14 @@
 #include <weft/status.hpp>
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace weft::detail {
@@ -23,6 +25,15 @@ using PeerIndex = std::uint32_t;
 
 using Address = std::string;  // opaque bytes
 inline constexpr std::size_t longest_address = 256;
+
+/// On the clock that `ProviderInfo::timestamps` names.
+using Time = std::chrono::nanoseconds;
+
+/// Tells a connection from all others, earlier ones between the same workers too. The other end has the two swapped.
+struct Pairing {
+    std::uint64_t ours = 0;
+    std::uint64_t theirs = 0;
+};
 
 struct RemoteMemory {
     std::uint64_t address = 0;
@@ -77,12 +88,15 @@ struct Departure {
     const Registration* registration = nullptr;
     std::optional<std::uint32_t> cq_data;
     bool may_inject = true;  // an injected frame is done at once, but may still be queued when the endpoint closes
+    /// A transport with the adapter's timestamps has this frame signalled, and sets this before the operation ends.
+    std::optional<Time>* acknowledged = nullptr;
 };
 
 struct Arrival {
     Bytes bytes;  // 8-byte aligned, and valid during `on_frame`
     std::optional<std::uint32_t> cq_data;
-    std::uint32_t buffer = 0;  // for `pin`
+    std::uint32_t buffer = 0;       // for `pin`
+    std::optional<Time> time = {};  // if the adapter took it
 };
 
 class Listener {
@@ -108,6 +122,7 @@ struct TransportOptions {
     bool cq_data = true;
     bool rma = true;
     bool wait_descriptor = true;
+    Timestamps timestamps = Timestamps::off;
     /// Where a provider of sockets is to listen, in place of its own choice. A job with a wildcard is on one host, and
     /// all of its workers have it.
     std::optional<IpAddress> local_address = {};
@@ -128,7 +143,7 @@ public:
     virtual void set_peers(std::span<const Address> addresses) = 0;
 
     /// A worker outside the job, whose address came over `route` and has not been checked. Throws.
-    virtual void add_peer(PeerIndex peer, const Address& address, const Route& route) = 0;
+    virtual void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) = 0;
 
     /// For an added peer whose operations have all ended. Its index may be added again.
     virtual void remove_peer(PeerIndex peer) noexcept = 0;
@@ -162,6 +177,9 @@ public:
     /// Whether it is safe to sleep on the descriptor. If not, poll and try again.
     virtual bool arm() = 0;
 
+    /// Reads the clock of its timestamps. This one is the host's.
+    [[nodiscard]] virtual Time now() noexcept;
+
     [[nodiscard]] virtual std::uint64_t buffers_cycled() const noexcept = 0;
 
     /// Closes the endpoint. No operation ends after this, and no memory of one is touched.
@@ -185,6 +203,9 @@ public:
     /// Opens one of the candidates. Throws.
     virtual std::unique_ptr<Transport> open(const std::string& provider, const TransportOptions& options) = 0;
 };
+
+/// For `ProviderInfo::timestamps`. Throws if the adapter's are required and `why_no_nic` says why there are none.
+std::optional<TimeSource> choose_time_source(Timestamps wanted, std::string_view why_no_nic);
 
 /// The check that every transport makes before it sends: a frame that is too long would overrun the peer's buffer on
 /// some providers, and an empty one would escape its count of bytes.

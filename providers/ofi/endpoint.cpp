@@ -68,7 +68,9 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
                .rma = options.rma && (entry.caps & FI_RMA) != 0 && !quirks.rma_crawls(),
                .frame_limit = options.frame_limit,
                .inject_limit = entry.tx_attr->inject_size,
-               .rma_limit = entry.ep_attr->max_msg_size} {
+               .rma_limit = entry.ep_attr->max_msg_size,
+               .timestamps = choose_time_source(
+                   options.timestamps, "libfabric gives none: they need WEFT_BACKEND=verbs and an mlx5 adapter")} {
     if (entry.ep_attr->max_msg_size < options.frame_limit) {
         fail(Code::no_provider, features.provider, " carries messages of at most ", entry.ep_attr->max_msg_size,
              " bytes. Set WEFT_FRAME_LIMIT to that or less.");

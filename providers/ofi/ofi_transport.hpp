@@ -19,7 +19,7 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return objects_.features; }
     [[nodiscard]] Address address() const override { return peers_.own(); }
     void set_peers(std::span<const Address> addresses) override { peers_.set_job(addresses); }
-    void add_peer(PeerIndex peer, const Address& address, const Route& route) override {
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing /*pairing*/) override {
         peers_.add(peer, address, route);
     }
     void remove_peer(PeerIndex peer) noexcept override { peers_.remove(peer); }

@@ -2,6 +2,7 @@
 
 #include "transport/transport.hpp"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -35,6 +36,7 @@ struct Quirks {
     bool virtual_addresses = false;  // FI_MR_VIRT_ADDR
     bool reorders = false;           // completions come in any order
     bool connects_lazily = false;    // "try again" until the peer has polled
+    bool adapter_timestamps = false;
     unsigned retry_percent = 0;
     unsigned delay_percent = 0;
     std::size_t inject_limit = 64;
@@ -79,6 +81,7 @@ private:
     std::vector<SimTransport*> endpoints_;
     std::function<void(Packet&)> tamper_;
     std::size_t longest_queue_ = 0;
+    std::atomic<Time::rep> clock_ = 0;  // of all the adapters; it moves when it is read
 };
 
 }  // namespace weft::detail::sim

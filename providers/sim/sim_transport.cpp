@@ -49,7 +49,8 @@ SimTransport::SimTransport(Network& network, const TransportOptions& options)
             .wait_descriptor = options.wait_descriptor && quirks_.wait_descriptor,
             .frame_limit = options.frame_limit,
             .inject_limit = quirks_.inject_limit,
-            .rma_limit = quirks_.rma_limit},
+            .rma_limit = quirks_.rma_limit,
+            .timestamps = choose_time_source(options.timestamps, quirks_.adapter_timestamps ? "" : "sim has none")},
       ring_(options, {info_.multi_receive, quirks_.release != Quirks::Release::with_last_placed, most_posted}),
       random_(network.seed_) {
     SimTransport::register_memory(ring_.memory(), Access::local);
@@ -67,7 +68,7 @@ void SimTransport::set_peers(std::span<const Address> addresses) {
     random_.seed(network_.seed_ * peers_.size() + index_);
 }
 
-void SimTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/) {
+void SimTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/, Pairing /*pairing*/) {
     peers_.resize(std::max<std::size_t>(peers_.size(), peer + 1), no_slot);
     peers_[peer] = std::stoul(address);
 }
@@ -107,11 +108,11 @@ Status SimTransport::send(PeerIndex peer, const Departure& frame, Operation& ope
     if (Status status = check_departure(frame, info_.frame_limit); !status.done()) return status;
     if (frame.cq_data && !info_.cq_data) return failure(Code::transport_error, "CQ data was sent where there is none");
     const std::scoped_lock lock(network_.mutex_);
-    const bool injected = frame.may_inject && frame.bytes.size() <= info_.inject_limit;
+    const bool injected = frame.may_inject && frame.acknowledged == nullptr && frame.bytes.size() <= info_.inject_limit;
     if (Status status = admit(peer, frame.bytes, frame.registration, injected); !status.done()) return status;
 
     Queued queued{.packet = {index_, peer, {frame.bytes.begin(), frame.bytes.end()}, frame.cq_data}};
-    if (!injected) queued = {queued.packet, this, &operation, frame.bytes, queued.packet.bytes};
+    if (!injected) queued = {queued.packet, this, &operation, frame.bytes, queued.packet.bytes, {}, frame.acknowledged};
     if (network_.tamper_) network_.tamper_(queued.packet);
     network_.endpoints_[peers_[peer]]->enqueue(std::move(queued));
     return injected ? Code::done : Code::pending;
@@ -171,11 +172,14 @@ void SimTransport::place_frames() {
             apply_write(frame);
             continue;
         }
+        const std::optional<Time> arrived = stamp();
         if (frame.sender != nullptr) {
             const bool intact = std::equal(frame.source.begin(), frame.source.end(), frame.as_posted.begin());
             frame.sender->events_.push_back(
                 {.operation = frame.operation,
-                 .status = intact ? Status() : failure(Code::transport_error, "a send's buffer changed under it")});
+                 .status = intact ? Status() : failure(Code::transport_error, "a send's buffer changed under it"),
+                 .time = frame.sender->stamp(),
+                 .acknowledged = frame.acknowledged});
             frame.sender->ring_bell();
         }
 
@@ -191,7 +195,8 @@ void SimTransport::place_frames() {
                            .offset = offset,
                            .packet = std::move(frame.packet),
                            .releases = posted->full,
-                           .status = fits ? Status() : failure(Code::transport_error, "a receive was truncated")});
+                           .status = fits ? Status() : failure(Code::transport_error, "a receive was truncated"),
+                           .time = arrived});
     }
 }
 
@@ -237,7 +242,7 @@ void SimTransport::complete_frame(const Event& event, Listener& listener) {
     } else {
         std::byte* const at = buffer.memory.data() + event.offset;
         std::copy(event.packet.bytes.begin(), event.packet.bytes.end(), at);
-        ring_.deliver(buffer, at, event.packet.bytes.size(), event.packet.cq_data, listener);
+        ring_.deliver(buffer, at, event.packet.bytes.size(), event.packet.cq_data, listener, event.time);
     }
     if (!info_.multi_receive) return;
 
@@ -258,6 +263,7 @@ std::size_t SimTransport::poll(Listener& listener) {
         const std::optional<Event> event = next_event();
         if (!event) break;
         if (event->operation != nullptr) {
+            if (event->acknowledged != nullptr) *event->acknowledged = event->time;
             event->operation->on_end(event->status);
         } else if (event->offset == event->posted->buffer->memory.size()) {
             ring_.release(*event->posted->buffer);

@@ -23,6 +23,7 @@ public:
         Bytes source = {};
         std::vector<std::byte> as_posted = {};
         std::optional<RemoteMemory> write_to = {};  // if it is a write, and not a frame
+        std::optional<Time>* acknowledged = nullptr;
     };
 
     SimTransport(Network& network, const TransportOptions& options);
@@ -31,7 +32,7 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
     [[nodiscard]] Address address() const override { return std::to_string(slot_); }
     void set_peers(std::span<const Address> addresses) override;
-    void add_peer(PeerIndex peer, const Address& address, const Route& route) override;
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
     void remove_peer(PeerIndex peer) noexcept override { peers_[peer] = no_slot; }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return true; }
@@ -44,6 +45,7 @@ public:
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
     [[nodiscard]] int descriptor() const noexcept override { return bell_ ? bell_->get() : -1; }
     bool arm() override;
+    [[nodiscard]] Time now() noexcept override { return Time(++network_.clock_); }
     [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
     void shut_down() noexcept override;
 
@@ -73,9 +75,12 @@ private:
         Status status = {};
         std::span<std::byte> into = {};
         RemoteMemory from = {};
+        std::optional<Time> time = {};
+        std::optional<Time>* acknowledged = nullptr;
     };
 
     bool chance(unsigned percent) { return random_() % 100 < percent; }
+    std::optional<Time> stamp() { return info_.timestamps == TimeSource::nic ? std::optional(now()) : std::nullopt; }
     Status admit(PeerIndex peer, Bytes memory, const Registration* registration, bool injected);
     void post_buffers();
     void place_frames();

@@ -4,6 +4,7 @@
 #define WEFT_C_MESSAGES_H
 
 #include <weft/c/base.h>
+#include <weft/c/timestamps.h>
 
 // NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C
 #ifdef __cplusplus
@@ -58,6 +59,10 @@ WEFT_C_API weft_status weft_on(weft_group* group, uint32_t id, weft_handler hand
 /// Removes a handler and frees its id. Not from a handler or callback.
 WEFT_C_API weft_status weft_off(weft_group* group, uint32_t id);
 
+/// When the message came, however long it then waited for its handler, which must still be running. For a large one,
+/// when its offer came.
+WEFT_C_API weft_status weft_message_timestamp(const weft_message* message, weft_timestamp* timestamp);
+
 typedef struct weft_lease weft_lease;
 
 /// Keeps a payload beyond its handler, which must still be running. It is then at `*data`, which may differ from the
@@ -77,6 +82,9 @@ typedef struct weft_send_options {
     /// Travels with the message, if `has_immediate` is not 0.
     uint32_t immediate;
     uint32_t has_immediate;
+    /// If not null, it is filled in when the send ends well, and the message is never packed with others. With no
+    /// completion a plain call waits, and a `try_` call or a handler's fails.
+    weft_send_timestamps* timestamps;
 } weft_send_options;
 
 /// With null options, a small message is packed at the cost of this call and a copy.

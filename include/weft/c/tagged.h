@@ -28,11 +28,12 @@ typedef struct weft_envelope {
     size_t size;  ///< As sent, even if the receive was too small.
     uint32_t immediate;
     uint32_t has_immediate;
+    weft_timestamp timestamp;  ///< As `weft_message_timestamp` gives it.
 } weft_envelope;
 
 /// A message that no receive will match any more. Pass it once to `weft_tag_receive_claimed` or `weft_tag_discard`.
 typedef struct weft_claim {
-    uint64_t internal[8];
+    uint64_t internal[16];
 } weft_claim;
 
 /// A payload of up to 64 KiB is copied, so its send does not wait for a receive. A larger one is treated as a large
