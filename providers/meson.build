@@ -2,6 +2,7 @@ ofi_sources = files(
   'ofi/address_table.cpp',
   'ofi/backend.cpp',
   'ofi/catalog.cpp',
+  'ofi/diagnosis.cpp',
   'ofi/endpoint.cpp',
   'ofi/ofi_transport.cpp',
   'ofi/quirks.cpp',

@@ -23,7 +23,6 @@ Address AddressTable::own() const {
 }
 
 void AddressTable::set_job(std::span<const Address> addresses) {
-    job_size_ = addresses.size();
     for (const Address& address : addresses) {
         const auto socket = endpoint_.quirks.uses_sockets ? as_socket_address(address) : std::nullopt;
         if (!socket || !socket->host.is_wildcard()) {
@@ -35,6 +34,7 @@ void AddressTable::set_job(std::span<const Address> addresses) {
         const SocketAddress alias{IpAddress::version_4(INADDR_LOOPBACK + 1), socket->port};
         handles_.push_back(insert(alias.encode(!socket->host.is_version_4())));
     }
+    job_size_ = addresses.size();
 }
 
 Address AddressTable::reachable_form(const Address& address, const Route& route) const {
@@ -76,7 +76,10 @@ void AddressTable::add(PeerIndex peer, const Address& address, const Route& rout
         if (job_size_ + entries_.size() >= endpoint_.quirks.most_peers) {
             fail(Code::refused, endpoint_.features.provider, " allows only ", endpoint_.quirks.most_peers, " peers");
         }
-        entry = entries_.emplace(reachable, Entry{insert(reachable)}).first;
+        remove_predecessors(reachable);
+        const fi_addr_t handle = insert(reachable);
+        const bool of_job = std::ranges::count(std::span(handles_).first(job_size_), handle) != 0;
+        entry = entries_.emplace(reachable, Entry{.handle = handle, .of_job = of_job}).first;
     }
     ++entry->second.uses;
     added_.emplace(peer, entry);
@@ -87,9 +90,30 @@ void AddressTable::add(PeerIndex peer, const Address& address, const Route& rout
 void AddressTable::remove(PeerIndex peer) noexcept {
     const Entries::iterator entry = added_.extract(peer).mapped();
     handles_[peer] = FI_ADDR_NOTAVAIL;
-    if (--entry->second.uses != 0) return;
+    if (--entry->second.uses == 0 && endpoint_.quirks.succession_prefix == 0) erase(entry);
+}
+
+void AddressTable::withdraw_all() noexcept {
+    for (fi_addr_t& handle : std::span(handles_).first(job_size_)) {
+        fi_av_remove(endpoint_.addresses.get(), &handle, 1, 0);
+    }
+    for (auto& [address, entry] : entries_) {
+        if (!entry.of_job) fi_av_remove(endpoint_.addresses.get(), &entry.handle, 1, 0);
+    }
+}
+
+void AddressTable::remove_predecessors(const Address& address) noexcept {
+    const std::string_view prefix = std::string_view(address).substr(0, endpoint_.quirks.succession_prefix);
+    if (prefix.empty()) return;
+    for (auto entry = entries_.lower_bound(prefix); entry != entries_.end() && entry->first.starts_with(prefix);) {
+        entry = entry->second.uses == 0 ? erase(entry) : std::next(entry);
+    }
+}
+
+AddressTable::Entries::iterator AddressTable::erase(Entries::iterator entry) noexcept {
+    if (entry->second.of_job) return std::next(entry);
     fi_av_remove(endpoint_.addresses.get(), &entry->second.handle, 1, 0);
-    entries_.erase(entry);
+    return entries_.erase(entry);
 }
 
 fi_addr_t AddressTable::insert(Address address) const {

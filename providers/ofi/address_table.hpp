@@ -22,15 +22,21 @@ public:
     void add(PeerIndex peer, const Address& address, const Route& route);
     void remove(PeerIndex peer) noexcept;
 
+    /// Makes the provider forget every peer. Nothing may be posted or added afterwards.
+    void withdraw_all() noexcept;
+
 private:
     struct Entry {
         fi_addr_t handle = FI_ADDR_NOTAVAIL;
         std::size_t uses = 0;
+        bool of_job = false;  // it is also a worker of the job, so it must stay
     };
-    using Entries = std::map<Address, Entry>;
+    using Entries = std::map<Address, Entry, std::less<>>;
 
     [[nodiscard]] Address reachable_form(const Address& address, const Route& route) const;
     [[nodiscard]] fi_addr_t insert(Address address) const;
+    void remove_predecessors(const Address& address) noexcept;
+    Entries::iterator erase(Entries::iterator entry) noexcept;
 
     const Endpoint& endpoint_;
     std::vector<fi_addr_t> handles_;

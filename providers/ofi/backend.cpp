@@ -3,7 +3,6 @@
 #include "ofi/catalog.hpp"
 #include "ofi/ofi_transport.hpp"
 
-#include <cstdlib>
 #include <utility>
 
 namespace weft::detail::ofi {
@@ -29,8 +28,7 @@ public:
 
     std::unique_ptr<Transport> open(const std::string& provider, const TransportOptions& options) override {
         TransportOptions chosen = options;
-        // NOLINTNEXTLINE(concurrency-mt-unsafe)
-        if (!fabric_.domain.empty() || !fabric_.fabric.empty() || std::getenv("FI_TCP_IFACE") != nullptr) {
+        if (!fabric_.domain.empty() || !fabric_.fabric.empty() || environment_variable("FI_TCP_IFACE")) {
             chosen.local_address.reset();
         }
         return std::make_unique<OfiTransport>(catalog_->entry_for(provider, address_), chosen, job_name_);

@@ -17,6 +17,9 @@ std::unique_ptr<Backend> make_backend(Fabric fabric, std::string job_name);
 
 std::vector<ProviderVerdict> survey(Fabric fabric, std::size_t peers);
 
+/// What the user should be warned of, once a provider is open in a job of `peers` workers.
+std::vector<std::string> cautions(const std::string& provider, std::size_t peers);
+
 std::string library_version();
 
 }  // namespace weft::detail::ofi

@@ -1,14 +1,11 @@
 #include "ofi/catalog.hpp"
 
+#include "base/ip_address.hpp"
+#include "ofi/diagnosis.hpp"
 #include "ofi/quirks.hpp"
-
-#include <arpa/inet.h>
-#include <netinet/in.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <cstring>
 #include <map>
 #include <new>
 #include <optional>
@@ -19,7 +16,6 @@
 namespace weft::detail::ofi {
 namespace {
 
-constexpr std::uint32_t api_version = FI_VERSION(1, 17);
 constexpr int mr_modes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 constexpr std::uint64_t modes = FI_CONTEXT | FI_CONTEXT2;
 
@@ -32,6 +28,8 @@ std::size_t preference(std::string_view provider) {
 }
 
 Info query(const fi_info* hints) {
+    // 1.18 has the structures of 1.17, and asking for less turns off the RDMA of efa's older devices.
+    const std::uint32_t api_version = std::min<std::uint32_t>(fi_version(), FI_VERSION(1, 18));
     fi_info* entries = nullptr;
     const int result = fi_getinfo(api_version, nullptr, nullptr, 0, hints, &entries);
     if (result != 0 && result != -FI_ENODATA) fail(Code::no_provider, "fi_getinfo failed: ", describe(result));
@@ -50,11 +48,6 @@ Info query_for(std::uint64_t capabilities, std::uint64_t order) {
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     return query(hints.get());
-}
-
-std::optional<std::string> provider_variable() {
-    const char* const value = std::getenv("FI_PROVIDER");  // NOLINT(concurrency-mt-unsafe)
-    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
 std::string provider_of(const fi_info& entry) {
@@ -86,17 +79,12 @@ struct EntryAddress {
 /// For a provider that uses sockets.
 EntryAddress address_of(const fi_info& entry) {
     if (entry.src_addr == nullptr) return {};
-    sockaddr_in6 six{};
-    sockaddr_in four{};
-    std::memcpy(&six, entry.src_addr, std::min(sizeof(six), entry.src_addrlen));
-    std::memcpy(&four, entry.src_addr, std::min(sizeof(four), entry.src_addrlen));
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (four.sin_family == AF_INET) {
-        inet_ntop(AF_INET, &four.sin_addr, text.data(), text.size());
-        return {.text = text.data(), .loopback = ntohl(four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET};
-    }
-    inet_ntop(AF_INET6, &six.sin6_addr, text.data(), text.size());
-    return {text.data(), true, IN6_IS_ADDR_LOOPBACK(&six.sin6_addr) != 0, IN6_IS_ADDR_LINKLOCAL(&six.sin6_addr) != 0};
+    auto address = SocketAddress::decode({static_cast<const std::byte*>(entry.src_addr), entry.src_addrlen});
+    if (!address) return {};
+    IpAddress& host = address->host;
+    host.scope = 0;  // hosts compare the text
+    const bool link_local = host.bytes[0] == 0xfe && (host.bytes[1] & 0xc0U) == 0x80;
+    return {host.text(), !host.is_version_4(), host.is_loopback(), link_local};
 }
 
 /// Lower is better. Loopback comes first, so that a job on one host stays off the network; other jobs never get it.
@@ -105,18 +93,8 @@ int address_cost(const fi_info& entry) {
     return (address.loopback ? 0 : 4) + (address.link_local ? 2 : 0) + (address.version_6 ? 1 : 0);
 }
 
-std::string why_absent(std::string_view provider) {
-    if (provider == "efa") return "libfabric found no EFA device, or was built without it";
-    if (provider.starts_with("verbs")) {
-        return "libfabric found no RDMA device with an active port that has an IP address, or was built without it";
-    }
-    if (provider == "shm") return "libfabric does not offer it, as when /dev/shm lacks room for a region for each CPU";
-    if (provider.starts_with("tcp")) return "libfabric found no network interface that is up";
-    return "libfabric does not offer it";
-}
-
 std::string why_unsuitable(const fi_info* entries, const std::string& provider) {
-    std::string reason = why_absent(provider);
+    std::string reason;
     for (const fi_info* entry = entries; entry != nullptr; entry = entry->next) {
         if (provider_of(*entry) != provider) continue;
         if (entry->ep_attr->type == FI_EP_RDM) {
@@ -124,12 +102,12 @@ std::string why_unsuitable(const fi_info* entries, const std::string& provider) 
         }
         reason = "it has no reliable datagram (FI_EP_RDM) endpoint in this version of libfabric";
     }
-    return reason;
+    return reason.empty() ? why_absent(provider) : reason;
 }
 
 }  // namespace
 
-Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(provider_variable().value_or("")) {
+Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(environment_variable("FI_PROVIDER").value_or("")) {
     // A provider that was named is worth using without multi-receive or RMA.
     for (const std::uint64_t features : {FI_MULTI_RECV | FI_RMA, FI_RMA, FI_MULTI_RECV, 0ULL}) {
         entries_ = query_for(FI_MSG | features, FI_ORDER_SAS);
@@ -144,7 +122,7 @@ Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(provider_var
     std::sort(candidates_.begin(), candidates_.end(), [](const auto& left, const auto& right) {
         return std::pair(preference(left), left) < std::pair(preference(right), right);
     });
-    // "verbs" also names verbs;ofi_rxd, but whoever asks for it wants an error sooner than that as a fallback.
+    // "tcp" may name other layers over it, but whoever asks for it wants an error sooner than those as a fallback.
     const auto unknown = [](const std::string& provider) { return preference(provider) == preferred.size(); };
     if (!std::all_of(candidates_.begin(), candidates_.end(), unknown)) std::erase_if(candidates_, unknown);
 }
@@ -153,6 +131,10 @@ std::string Catalog::not_asked_for(const std::string& provider) const {
     if (!admits(variable_, provider)) return "FI_PROVIDER excludes it";
     if (!admits(needs_.fabric.provider, provider)) return "another provider was asked for";
     if (!named() && preference(provider) >= automatic) return "it is used only when named";
+    // It is all that "verbs" finds on a port with no IP address, and would hide that fault.
+    if (provider == "verbs;ofi_rxd" && lowercase(variable_ + needs_.fabric.provider).find("rxd") == std::string::npos) {
+        return "it is used only when named in full";
+    }
     return {};
 }
 
@@ -174,7 +156,8 @@ std::string Catalog::unfit(const fi_info& entry) const {
     if (!needs_.fabric.domain.empty() && needs_.fabric.domain != text_of(entry.domain_attr->name)) {
         return "it has no domain " + quote(needs_.fabric.domain);
     }
-    if ((entry.tx_attr->msg_order & FI_ORDER_SAS) == 0) return "it does not keep sends in order";
+    if ((entry.tx_attr->msg_order & entry.rx_attr->msg_order & FI_ORDER_SAS) == 0)
+        return "it does not keep sends in order";
     return {};
 }
 
@@ -240,7 +223,7 @@ std::vector<ProviderVerdict> Catalog::verdicts() const {
 }
 
 std::string Catalog::explain_none() const {
-    if (provider_variable() == "")
+    if (environment_variable("FI_PROVIDER") == "")
         return "FI_PROVIDER is set but empty, which to libfabric means no provider. Unset it.";
     std::vector<std::string> asked;
     if (!needs_.fabric.provider.empty()) asked.push_back("the provider option " + quote(needs_.fabric.provider));

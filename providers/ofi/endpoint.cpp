@@ -1,14 +1,22 @@
 #include "ofi/endpoint.hpp"
 
+#include "ofi/diagnosis.hpp"
+
 #include <rdma/fi_cm.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <new>
+#include <tuple>
 #include <utility>
 
 namespace weft::detail::ofi {
 namespace {
+
+// FI_OPT_SHARED_MEMORY_PERMITTED and FI_OPT_EFA_EMULATED_READ, which the headers of 1.17 lack.
+constexpr int shared_memory_permitted = 11;
+constexpr int efa_emulated_read = -(0xefa << 16) + 1;
 
 Info duplicate(const fi_info& entry) {
     Info copy(fi_dupinfo(&entry));
@@ -46,6 +54,16 @@ Info choose_info(const fi_info& entry, const TransportOptions& options) {
     return moves ? moved_to(entry, *options.local_address) : duplicate(entry);
 }
 
+// Unless FI_OFI_RXM_USE_SRX decides, rxm shares a receive queue if the provider's name has "tcp" in it. To exclude tcp
+// changes nothing else.
+Info with_shared_receives(const fi_info& entry) {
+    Info copy = duplicate(entry);
+    char* const name = strdup((text_of(entry.fabric_attr->prov_name) + ";^tcp").c_str());
+    if (name == nullptr) throw std::bad_alloc();
+    std::free(std::exchange(copy->fabric_attr->prov_name, name));  // NOLINT(cppcoreguidelines-no-malloc)
+    return copy;
+}
+
 /// Calls `open(&pointer)`, and keeps what it opened.
 template <class Object, class Open>
 int open_into(Handle<Object>& handle, Open open) {
@@ -58,7 +76,8 @@ int open_into(Handle<Object>& handle, Open open) {
 }  // namespace
 
 Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::string_view job_name)
-    : info(choose_info(entry, options)),
+    : job_size(options.peers),
+      info(choose_info(entry, options)),
       quirks(text_of(entry.fabric_attr->prov_name), fi_version()),
       features{.provider = text_of(entry.fabric_attr->prov_name),
                .fabric = text_of(info->fabric_attr->name),
@@ -84,8 +103,9 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
     table.count = quirks.named_by_file ? quirks.most_peers : options.peers;
     check(open_into(addresses, [&](auto out) { return fi_av_open(domain.get(), &table, out, nullptr); }), "fi_av_open");
 
-    open_completions(options.wait_descriptor && !quirks.descriptor_always_ready);
+    open_completions(options.wait_descriptor && !quirks.descriptor_is_useless);
     open_endpoint(job_name);
+    if (emulates_reads()) features.rma = false;
 }
 
 void Endpoint::open_completions(bool with_descriptor) {
@@ -103,6 +123,7 @@ void Endpoint::open_completions(bool with_descriptor) {
 }
 
 void Endpoint::open_endpoint(std::string_view job_name) {
+    if (quirks.needs_shared_receives) info = with_shared_receives(*info);
     check(open_into(endpoint, [&](auto out) { return fi_endpoint(domain.get(), info.get(), out, nullptr); }),
           "fi_endpoint");
     if (quirks.named_by_file) {
@@ -113,12 +134,23 @@ void Endpoint::open_endpoint(std::string_view job_name) {
     }
     check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(endpoint.get(), &completions->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+    if (quirks.needs_event_queue) {
+        fi_eq_attr attributes{};
+        attributes.wait_obj = FI_WAIT_NONE;
+        check(open_into(events, [&](auto out) { return fi_eq_open(fabric.get(), &attributes, out, nullptr); }),
+              "fi_eq_open");
+        check(fi_ep_bind(endpoint.get(), &events->fid, 0), "fi_ep_bind");
+    }
+    if (quirks.must_avoid_shm) {
+        const bool permitted = false;
+        check(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, shared_memory_permitted, &permitted, sizeof(permitted)),
+              "fi_setopt(FI_OPT_SHARED_MEMORY_PERMITTED)");
+    }
 
     if (!quirks.minimum_after_enable) set_minimum();
-    check(fi_enable(endpoint.get()), "fi_enable",
-          features.provider.starts_with("verbs")
-              ? "The device may not allow queues this large: lower FI_UNIVERSE_SIZE, or raise ulimit -l."
-              : "");
+    const int enabled = fi_enable(endpoint.get());
+    if (enabled == -FI_ENOMEM && quirks.cannot_close_without_memory) std::ignore = endpoint.release();
+    check(enabled, "fi_enable");
     if (quirks.minimum_after_enable) set_minimum();
 }
 
@@ -129,11 +161,18 @@ void Endpoint::set_minimum() const {
           "fi_setopt(FI_OPT_MIN_MULTI_RECV)");
 }
 
-void Endpoint::check(long result, std::string_view call, std::string_view remedy) const {
+// Such a read is copied as frames are, but tells its target nothing, so the target takes itself for idle, and naps.
+bool Endpoint::emulates_reads() const {
+    bool emulated = false;
+    std::size_t size = sizeof(emulated);
+    return quirks.may_emulate_reads &&
+           fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, efa_emulated_read, &emulated, &size) == 0 && emulated;
+}
+
+void Endpoint::check(long result, std::string_view call) const {
     if (result == 0) return;
-    if (result == -FI_EMFILE) remedy = "Raise the limit on descriptors (ulimit -n).";
     fail(Code::no_provider, call, " failed on ", features.provider, " (", printable(features.domain),
-         "): ", describe(result), '.', remedy.empty() ? "" : " ", remedy);
+         "): ", describe(result), '.', remedy_for(features.provider, call, result, job_size));
 }
 
 }  // namespace weft::detail::ofi

@@ -17,9 +17,10 @@ struct Endpoint {
     /// Throws, with the likely cause.
     Endpoint(const fi_info& entry, const TransportOptions& options, std::string_view job_name);
 
-    /// Throws if `result` is an error.
-    void check(long result, std::string_view call, std::string_view remedy = {}) const;
+    /// Throws if `result` is an error, with the likely cause.
+    void check(long result, std::string_view call) const;
 
+    std::size_t job_size;
     Info info;
     Quirks quirks;
     ProviderInfo features;
@@ -27,6 +28,7 @@ struct Endpoint {
     std::string file_prefix;  // of this process's endpoints, where they are files
 
     Handle<fid_fabric> fabric;
+    Handle<fid_eq> events;  // null where none is needed
     Handle<fid_domain> domain;
     Handle<fid_av> addresses;
     Handle<fid_cq> completions;
@@ -36,6 +38,7 @@ private:
     void open_completions(bool with_descriptor);
     void open_endpoint(std::string_view job_name);
     void set_minimum() const;
+    [[nodiscard]] bool emulates_reads() const;
 };
 
 }  // namespace weft::detail::ofi

@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace weft::detail::ofi {
@@ -34,6 +35,11 @@ inline std::string describe(long error) {
 
 inline std::string text_of(const char* name) {
     return name != nullptr ? name : "";
+}
+
+inline std::optional<std::string> environment_variable(const char* name) {
+    const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
 }  // namespace weft::detail::ofi

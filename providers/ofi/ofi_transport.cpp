@@ -1,9 +1,12 @@
 #include "ofi/ofi_transport.hpp"
 
+#include "base/pages.hpp"
 #include "base/quantity.hpp"
+#include "ofi/diagnosis.hpp"
 #include "transport/locked_memory.hpp"
 
 #include <rdma/fi_rma.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +18,7 @@ namespace {
 static_assert(sizeof(Operation::Context::scratch) >= sizeof(fi_context2));
 
 constexpr std::size_t completions_in_batch = 32;
+constexpr unsigned polls_between_events = 64;  // reading the event queue takes a lock
 
 class MemoryRegion final : public Registration {
 public:
@@ -58,10 +62,30 @@ OfiTransport::OfiTransport(const fi_info& entry, const TransportOptions& options
     : objects_(entry, options, job_name),
       ring_(options, {objects_.features.multi_receive, objects_.quirks.release_comes_last, entry.rx_attr->size}),
       ring_registration_(OfiTransport::register_memory(ring_.memory(), Access::local)) {
+    if (objects_.quirks.pins_later != 0) try_pinning(objects_.quirks.pins_later);
     if (const Status status = post_buffers(); status.failed()) {
         OfiTransport::shut_down();
         status.throw_if_failed();
     }
+}
+
+// Only trying tells: the provider has pinned an unknown amount, and the limit does not bind a privileged process.
+void OfiTransport::try_pinning(std::size_t size) {
+    constexpr std::size_t ample = 256 * mebibyte;
+    rlimit limit{};
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= ring_.memory().size() + ample) return;
+    const Pages trial(size);
+    try {
+        OfiTransport::register_memory(trial.bytes(), Access::local);
+    } catch (const Error& error) {
+        fail(error.code(), error.what(), " The provider needs that much more for each worker.");
+    }
+}
+
+// Cancelling the posted buffers instead trips assertions in some providers, and others never answer.
+void OfiTransport::shut_down() noexcept {
+    if (objects_.endpoint && objects_.quirks.closing_waits_for_peers) peers_.withdraw_all();
+    objects_.endpoint.reset();
 }
 
 std::unique_ptr<Registration> OfiTransport::register_memory(Bytes memory, Access access) {
@@ -92,6 +116,17 @@ Status OfiTransport::posted(long result, std::string_view call, Code accepted) c
     return failure(Code::transport_error, call, " failed on ", info().provider, ": ", describe(result));
 }
 
+template <class Call>
+Status OfiTransport::post(Operation& operation, std::string_view name, Call call) {
+    if (!objects_.quirks.errors_repeat) [[likely]] {
+        return posted(call(&operation.context), name, Code::pending);
+    }
+    Relays::Relay& relay = relays_.take(operation);
+    Status status = posted(call(&relay.context), name, Code::pending);
+    if (!status.pending()) relay.let_go(status);
+    return status;
+}
+
 Status OfiTransport::send(PeerIndex peer, const Departure& frame, Operation& operation) {
     if (Status status = check_departure(frame, info().frame_limit); !status.done()) return status;
     fid_ep* const endpoint = objects_.endpoint.get();
@@ -103,17 +138,18 @@ Status OfiTransport::send(PeerIndex peer, const Departure& frame, Operation& ope
                       "fi_inject", Code::done);
     }
     void* const descriptor = descriptor_of(frame.registration);
-    return posted(frame.cq_data
-                      ? fi_senddata(endpoint, data, size, descriptor, *frame.cq_data, peers_[peer], &operation.context)
-                      : fi_send(endpoint, data, size, descriptor, peers_[peer], &operation.context),
-                  "fi_send", Code::pending);
+    return post(operation, "fi_send", [&](void* context) {
+        return frame.cq_data ? fi_senddata(endpoint, data, size, descriptor, *frame.cq_data, peers_[peer], context)
+                             : fi_send(endpoint, data, size, descriptor, peers_[peer], context);
+    });
 }
 
 Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
                           const Registration* registration, Operation& operation) {
-    return posted(fi_read(objects_.endpoint.get(), into.data(), into.size(), descriptor_of(registration), peers_[peer],
-                          from.address, from.key, &operation.context),
-                  "fi_read", Code::pending);
+    return post(operation, "fi_read", [&](void* context) {
+        return fi_read(objects_.endpoint.get(), into.data(), into.size(), descriptor_of(registration), peers_[peer],
+                       from.address, from.key, context);
+    });
 }
 
 // Where a send may overtake a write, as on efa, the write ends only once it has been delivered.
@@ -123,9 +159,10 @@ Status OfiTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Re
     const iovec local{const_cast<std::byte*>(from.data()), from.size()};  // libfabric has no const iovec
     const fi_rma_iov remote{to.address, from.size(), to.key};
     void* descriptor = descriptor_of(registration);
-    const fi_msg_rma message{&local, &descriptor, 1, peers_[peer], &remote, 1, &operation.context, 0};
-    return posted(fi_writemsg(objects_.endpoint.get(), &message, FI_COMPLETION | (ordered ? 0 : FI_DELIVERY_COMPLETE)),
-                  "fi_writemsg", Code::pending);
+    return post(operation, "fi_writemsg", [&](void* context) {
+        const fi_msg_rma message{&local, &descriptor, 1, peers_[peer], &remote, 1, context, 0};
+        return fi_writemsg(objects_.endpoint.get(), &message, FI_COMPLETION | (ordered ? 0 : FI_DELIVERY_COMPLETE));
+    });
 }
 
 Status OfiTransport::post_buffers() {
@@ -154,7 +191,8 @@ std::size_t OfiTransport::poll(Listener& listener) {
 
     const Status status = post_buffers();
     if (!std::exchange(posting_fails_, status.failed()) && status.failed()) listener.on_fault(status);
-    return result == -FI_EAVAIL ? 1 : count;
+    const std::size_t events = objects_.events && --polls_until_events_ == 0 ? read_events(listener) : 0;
+    return (result == -FI_EAVAIL ? 1 : count) + events;
 }
 
 void OfiTransport::complete(const fi_cq_data_entry& entry, Listener& listener) {
@@ -176,13 +214,10 @@ void OfiTransport::complete_with_error(Listener& listener) {
     fi_cq_err_entry entry{};
     if (fi_cq_readerr(objects_.completions.get(), &entry, 0) != 1) return;
 
-    std::string cause = describe(entry.err);
-    if (entry.prov_errno != 0) {
-        std::array<char, 256> room{};
-        const char* const detail =
-            fi_cq_strerror(objects_.completions.get(), entry.prov_errno, entry.err_data, room.data(), room.size());
-        cause += concat(" (provider error ", entry.prov_errno, ": ", printable(text_of(detail)), ')');
-    }
+    std::array<char, 256> room{};
+    fid_cq* const queue = objects_.completions.get();
+    const char* const detail =
+        entry.prov_errno != 0 ? fi_cq_strerror(queue, entry.prov_errno, entry.err_data, room.data(), room.size()) : "";
 
     ReceiveRing::Buffer* const buffer = ring_.find(entry.op_context);
     if (buffer != nullptr) {
@@ -190,7 +225,7 @@ void OfiTransport::complete_with_error(Listener& listener) {
         if (info().multi_receive && (entry.flags & FI_MULTI_RECV) != 0) ring_.release(*buffer);
     }
     const std::string_view what = buffer != nullptr ? "a receive" : kind_of_operation(entry.flags);
-    const Status status = failure(Code::transport_error, what, " failed on ", info().provider, ": ", cause);
+    const Status status = failure_of(what, entry.err, entry.prov_errno, detail);
     // An injected send has no context, and nor has a failed read on shm.
     if (buffer == nullptr && entry.op_context != nullptr) {
         operation_of(entry.op_context).on_end(status);
@@ -199,7 +234,36 @@ void OfiTransport::complete_with_error(Listener& listener) {
     }
 }
 
+// These are failures of the provider's own traffic, such as its handshake with a peer that has died.
+std::size_t OfiTransport::read_events(Listener& listener) {
+    fid_eq* const queue = objects_.events.get();
+    std::uint32_t kind = 0;
+    fi_eq_entry event{};
+    const ssize_t result = fi_eq_read(queue, &kind, &event, sizeof(event), 0);
+    polls_until_events_ = result >= 0 || result == -FI_EAVAIL ? 1 : polls_between_events;
+    fi_eq_err_entry entry{};
+    if (result != -FI_EAVAIL || fi_eq_readerr(queue, &entry, 0) <= 0) return 0;
+
+    std::array<char, 256> room{};
+    const char* detail = fi_eq_strerror(queue, entry.prov_errno, entry.err_data, room.data(), room.size() - 1);
+    // efa leaves its event queue to libfabric's common code, and only its completion queue knows its numbers.
+    if (text_of(detail) == fi_strerror(entry.prov_errno)) {
+        detail = fi_cq_strerror(objects_.completions.get(), entry.prov_errno, nullptr, room.data(), room.size() - 1);
+    }
+    listener.on_loss(failure_of("the provider's own work", entry.err, entry.prov_errno, detail));
+    return 1;
+}
+
+Status OfiTransport::failure_of(std::string_view what, int error, int provider_error, const char* detail) const {
+    const std::string reason =
+        provider_error != 0 ? concat(" (provider error ", provider_error, ": ", printable(text_of(detail)), ')') : "";
+    const std::string remedy = remedy_for(info().provider, what, error, objects_.job_size);
+    return failure(Code::transport_error, what, " failed on ", info().provider, ": ", describe(error), reason,
+                   remedy.empty() ? "" : ".", remedy);
+}
+
 bool OfiTransport::arm() {
+    polls_until_events_ = 1;  // polls are about to be rare
     fid* queue = &objects_.completions->fid;
     return !info().wait_descriptor || fi_trywait(objects_.fabric.get(), &queue, 1) == FI_SUCCESS;
 }

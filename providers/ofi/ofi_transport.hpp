@@ -3,6 +3,7 @@
 #include "base/secrets.hpp"
 #include "ofi/address_table.hpp"
 #include "ofi/endpoint.hpp"
+#include "ofi/relays.hpp"
 #include "transport/receive_ring.hpp"
 #include "transport/transport.hpp"
 
@@ -37,21 +38,26 @@ public:
     [[nodiscard]] int descriptor() const noexcept override { return objects_.wait_descriptor; }
     bool arm() override;
     [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
-
-    // Cancelling the posted buffers instead trips assertions in some providers, and others never answer.
-    void shut_down() noexcept override { objects_.endpoint.reset(); }
+    void shut_down() noexcept override;
 
 private:
     [[nodiscard]] Status posted(long result, std::string_view call, Code accepted) const;
+    template <class Call>
+    Status post(Operation& operation, std::string_view name, Call call);
+    void try_pinning(std::size_t size);
     Status post_buffers();
     void complete(const fi_cq_data_entry& entry, Listener& listener);
     void complete_with_error(Listener& listener);
+    std::size_t read_events(Listener& listener);
+    [[nodiscard]] Status failure_of(std::string_view what, int error, int provider_error, const char* detail) const;
 
     Endpoint objects_;
     Secrets keys_;
     ReceiveRing ring_;
     std::unique_ptr<Registration> ring_registration_;
     AddressTable peers_{objects_};
+    Relays relays_;
+    unsigned polls_until_events_ = 1;
     bool posting_fails_ = false;
 };
 

@@ -1,19 +1,19 @@
 #include "ofi/quirks.hpp"
 
 #include "base/quantity.hpp"
+#include "ofi/handles.hpp"
 
 #include <rdma/fabric.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <fstream>
 
 namespace weft::detail::ofi {
 namespace {
 
 bool may_copy_across_processes() {
-    const char* const disabled = std::getenv("FI_SHM_DISABLE_CMA");  // NOLINT(concurrency-mt-unsafe)
+    const bool disabled = read_switch(environment_variable("FI_SHM_DISABLE_CMA").value_or("")).value_or(false);
     int ptrace_scope = 0;
     std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> ptrace_scope;
     // A container's filter may forbid the call outright.
@@ -21,8 +21,7 @@ bool may_copy_across_processes() {
     char to = 0;
     const iovec source{&from, 1};
     const iovec target{&to, 1};
-    return (disabled == nullptr || !read_switch(disabled).value_or(false)) && ptrace_scope == 0 &&
-           process_vm_readv(getpid(), &target, 1, &source, 1, 0) == 1;
+    return !disabled && ptrace_scope == 0 && process_vm_readv(getpid(), &target, 1, &source, 1, 0) == 1;
 }
 
 }  // namespace
@@ -52,6 +51,10 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     // that endpoint sends back more than an inline message.
     local_shortcut_is_broken = shm && version >= FI_VERSION(2, 5);
 
+    // efa uses shm within a host, under names of its own making. The two ends must make the same choice, so it cannot
+    // depend on how many workers this process has.
+    must_avoid_shm = efa && version >= FI_VERSION(2, 5) && !environment_variable("FI_EFA_ENABLE_SHM_TRANSFER");
+
     // FI_OPT_MIN_MULTI_RECV crashes these before fi_enable. From 2.0 it is silently ignored after.
     minimum_after_enable = !since_2 && (shm || (efa && version >= FI_VERSION(1, 19)));
 
@@ -64,10 +67,37 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     writes_land_first = shm;
     copies_across_processes = shm;
 
-    // In software a key is checked as a transfer begins, if at all.
-    rma_outlives_registration = uses_sockets || one_host_only;
+    // In software a key is checked as a transfer begins, if at all. efa uses software for what its device lacks.
+    rma_outlives_registration = uses_sockets || one_host_only || efa;
+    may_emulate_reads = efa && version >= FI_VERSION(1, 18);  // and can be asked
 
-    descriptor_always_ready = core == "net";
+    // net's is always ready. efa has one only from 2.5 and without shm, and resends on timers that run only in a poll.
+    descriptor_is_useless = core == "net" || efa;
+
+    // As a connection closes, from either end, rxm posts the buffers of its last frames again to the queue that it has
+    // just freed, and crashes. A receive queue that all connections share outlives them, and does not grow with them.
+    needs_shared_receives = provider == "verbs;ofi_rxm";
+
+    // If fi_enable cannot register that queue's buffers, it frees what fi_close would free again. A leak is better.
+    cannot_close_without_memory = needs_shared_receives && since_2;
+
+    // rxm registers 1024 more buffers to send and to receive at its first frames. A failure looks like a slow peer.
+    if (provider == "verbs;ofi_rxm") pins_later = 34 * mebibyte;
+
+    // It aborts the process if it has an error that belongs to no operation, and nowhere to put it.
+    needs_event_queue = efa;
+
+    // Each packet of an operation that fails has an error entry of its own.
+    errors_repeat = efa && version < FI_VERSION(2, 4);
+
+    // fi_close resends until a peer takes what is queued for it, which one that has stopped polling never does.
+    // Removing a peer's address discards that.
+    closing_waits_for_peers = efa;
+
+    // efa numbers the messages between two endpoints, from 0 again once an address has been removed. If only one end
+    // had done that, a second connection between them would stall. An endpoint is known to be gone when another has its
+    // device (16 bytes) and queue number (2), and devices have few of those.
+    if (efa) succession_prefix = 18;
 }
 
 }  // namespace weft::detail::ofi

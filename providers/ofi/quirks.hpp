@@ -25,7 +25,17 @@ struct Quirks {
     bool writes_land_first = false;
     bool copies_across_processes = false;
     bool rma_outlives_registration = false;
-    bool descriptor_always_ready = false;
+    bool descriptor_is_useless = false;
+    bool needs_shared_receives = false;
+    bool cannot_close_without_memory = false;
+    std::size_t pins_later = 0;  // bytes
+    bool needs_event_queue = false;
+    bool errors_repeat = false;
+    bool closing_waits_for_peers = false;
+    bool may_emulate_reads = false;
+    bool must_avoid_shm = false;
+    /// If not 0, an address stays in the table until another comes that has this many leading bytes in common with it.
+    std::size_t succession_prefix = 0;
 };
 
 }  // namespace weft::detail::ofi
