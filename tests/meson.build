@@ -124,6 +124,8 @@ foreach short, provider : providers
   endforeach
 endforeach
 
+subdir('efa')
+
 if not have_tools or not examples.has_key('uts')
   warning('The tests of whole jobs are not built. They need the tools and the examples.')
   subdir_done()
