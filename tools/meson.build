@@ -19,9 +19,10 @@ tool_args = strict_warnings + [version_define]
 unhurried = get_option('b_sanitize') != 'none' ? ['optimization=0'] : []
 installed = {'override_options': unhurried, 'install': true, 'install_rpath': installed_rpath}
 
+cores_lib = static_library('cores', 'common/cores.cpp', cpp_args: tool_args, dependencies: hwloc_dep)
+
 weft_run = executable(
   'weft-run',
-  'run/cores.cpp',
   'run/exchange.cpp',
   'run/guardian.cpp',
   'run/main.cpp',
@@ -29,7 +30,8 @@ weft_run = executable(
   'run/process.cpp',
   'run/supervisor.cpp',
   cpp_args: tool_args,
-  dependencies: tool_deps + [hwloc_dep],
+  dependencies: tool_deps,
+  link_with: cores_lib,
   override_options: unhurried,
   install: true,
 )
@@ -73,10 +75,9 @@ weft_bench = executable(
   'bench/options.cpp',
   'bench/report.cpp',
   'bench/tests.cpp',
-  'run/cores.cpp',
   cpp_args: tool_args,
-  dependencies: tool_deps + [weft_dep, hwloc_dep],
-  link_with: traffic_lib,
+  dependencies: tool_deps + [weft_dep],
+  link_with: [traffic_lib, cores_lib],
   kwargs: installed,
 )
 

@@ -1,6 +1,6 @@
 #include "bench/echo.hpp"
 
-#include "run/cores.hpp"
+#include "common/cores.hpp"
 
 #include <fmt/core.h>
 
@@ -37,7 +37,7 @@ Echo::Echo(Session& session, const Options& options) : session_(session), team_(
                                 : callers_.emplace_back(worker, first_client + thread, options.plan.verify).waiter();
         if (options.plan.own_epoll) waiter.use_own_epoll();
     }
-    if (serves) cores_ = run::usable_cores();
+    if (serves) cores_ = usable_cores();
     if (serves && cores_.size() < options.threads) {
         fmt::print(stderr,
                    "weft-bench: warning: the server has more threads ({}) than cores that it may use ({}). Under a "

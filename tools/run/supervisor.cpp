@@ -1,6 +1,6 @@
 #include "run/supervisor.hpp"
 
-#include "run/cores.hpp"
+#include "common/cores.hpp"
 
 #include <fmt/core.h>
 #include <sys/signalfd.h>

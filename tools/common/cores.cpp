@@ -1,11 +1,11 @@
-#include "run/cores.hpp"
+#include "common/cores.hpp"
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 
 #include <memory>
 
-namespace tool::run {
+namespace tool {
 
 std::vector<cpu_set_t> usable_cores() {
     cpu_set_t allowed{};
@@ -25,4 +25,4 @@ std::vector<cpu_set_t> usable_cores() {
     return cores;
 }
 
-}  // namespace tool::run
+}  // namespace tool
