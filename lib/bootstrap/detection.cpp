@@ -36,7 +36,7 @@ std::uint32_t required_number(const Variables& variables, const char* name) {
 }
 
 // A launcher passes on the variables of the one that started it. Slurm is the outermost, as mpirun and mpiexec start
-// their daemons with srun, and weft-run the innermost. tools/common/job.hpp follows the same order.
+// their daemons with srun, and weft-run the innermost. tools/common/launcher.hpp follows the same order.
 LauncherKind detect_launcher(const Variables& variables, bool have_pmix) {
     const auto has = [&](const char* name) { return !variables(name).empty(); };
     const auto pmix = [&](const char* size) {

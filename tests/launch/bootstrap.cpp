@@ -1,5 +1,6 @@
 // The parts of starting that need no real launcher.
 
+#include "../../tools/common/launcher.hpp"
 #include "base/file_descriptor.hpp"
 #include "bootstrap/network_choice.hpp"
 #include "bootstrap/pmi_format.hpp"
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 using namespace std::chrono_literals;
 using namespace weft::detail;
@@ -76,6 +78,16 @@ NetworkInterface on(const std::string& name, int subnet, int host) {
 }
 
 }  // namespace
+
+TEST_CASE("the tools know a launcher by the same variables as the runtime") {
+    std::set<std::string> asked;
+    const auto none_is_set = [&](const char* name) {
+        asked.insert(name);
+        return std::string_view();
+    };
+    CHECK(detect_launcher(none_is_set, true) == LauncherKind::none);
+    CHECK(asked == std::set<std::string>(tool::launcher_signs.begin(), tool::launcher_signs.end()));
+}
 
 TEST_CASE("the innermost of nested launchers is the one joined") {
     const auto within_slurm = [](Table table) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "common/launcher.hpp"
+
 #include <weft/options.hpp>
 
 #include <fmt/core.h>
@@ -7,25 +9,9 @@
 #include <nlohmann/json.hpp>
 
 #include <cstdio>
-#include <cstdlib>
-#include <string_view>
 
 // For the tools that open a runtime.
 namespace tool {
-
-/// Known before the runtime is, so that `--help` under a launcher is printed once. Where launchers are nested it asks
-/// the innermost, as the runtime does.
-inline bool is_first_rank() {
-    const auto variable = [](const char* name) {
-        const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-        return std::string_view(value != nullptr ? value : "");
-    };
-    const char* const inner_pmix = variable("PMIX_NAMESPACE").starts_with("slurm.") ? "" : "PMIX_RANK";
-    for (const char* const name : {"WEFT_RANK", inner_pmix, "PMI_ID", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
-        if (!variable(name).empty()) return variable(name) == "0";
-    }
-    return true;
-}
 
 inline void add_fabric_options(CLI::App& app, weft::Fabric& fabric) {
     app.add_option("-p,--provider", fabric.provider, "libfabric provider, such as tcp, shm or verbs")

@@ -1,30 +1,18 @@
 #include "common/start.hpp"
 
+#include "common/launcher.hpp"
+
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <netdb.h>
 #include <netinet/in.h>
 
-#include <algorithm>
-#include <array>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
 
 namespace tool {
 namespace {
-
-// A server must know before it opens its runtime, which is too early to ask that for the size of the job.
-bool has_launcher() {
-    constexpr std::array signs{
-        "WEFT_LAUNCHER_FD",     "PMIX_RANK",           "PMI_RANK", "PMI_SIZE", "PMI_FD", "PMI_PORT",
-        "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"};
-    return std::any_of(signs.begin(), signs.end(), [](const char* name) {
-        const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-        return value != nullptr && *value != '\0';
-    });
-}
 
 bool is_loopback_address(const addrinfo& entry) {
     if (entry.ai_family == AF_INET) {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string_view>
+
+// What a tool must know of its launcher before it has a runtime to ask.
+namespace tool {
+
+/// Empty if it is unset.
+inline std::string_view variable(const char* name) {
+    const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+    return value != nullptr ? value : "";
+}
+
+/// Those that the runtime looks for. The public API does not name them, so a test keeps the two lists equal.
+inline constexpr std::array launcher_signs{"WEFT_LAUNCHER_FD",     "PMIX_NAMESPACE", "PMI_PORT",            "PMI_FD",
+                                           "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",       "SLURM_STEP_NUM_TASKS"};
+
+inline bool has_launcher() {
+    return std::any_of(launcher_signs.begin(), launcher_signs.end(),
+                       [](const char* name) { return !variable(name).empty(); });
+}
+
+/// So that `--help` under a launcher is printed once. Where launchers are nested it asks the innermost, as the runtime
+/// does.
+inline bool is_first_rank() {
+    const char* const inner_pmix = variable("PMIX_NAMESPACE").starts_with("slurm.") ? "" : "PMIX_RANK";
+    for (const char* const name : {"WEFT_RANK", inner_pmix, "PMI_ID", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
+        if (!variable(name).empty()) return variable(name) == "0";
+    }
+    return true;
+}
+
+}  // namespace tool
