@@ -38,11 +38,12 @@ weft_run = executable(
 
 weft_info = executable('weft-info', 'info/main.cpp', cpp_args: tool_args, dependencies: tool_deps + [weft_dep], kwargs: installed)
 
-# The two ways to start a test.
+# The two ways to start a test, and its payloads.
 session_lib = static_library(
   'session',
   'common/admission.cpp',
   'common/attendant.cpp',
+  'common/pattern.cpp',
   'common/session.cpp',
   'common/start.cpp',
   'common/team.cpp',
@@ -59,7 +60,6 @@ traffic_lib = static_library(
   'bench/collectives.cpp',
   'bench/echo_ends.cpp',
   'bench/one_sided.cpp',
-  'bench/pattern.cpp',
   'bench/tagged.cpp',
   'bench/target.cpp',
   'bench/traffic.cpp',

@@ -1,6 +1,7 @@
 // weft-bench as a server and its clients.
 
 #include "support/catch.hpp"
+#include "support/processes.hpp"
 #include "support/shell.hpp"
 
 #include <string>
@@ -9,35 +10,19 @@
 
 namespace {
 
-// A process that `start NAME` begins has its id in $NAME, and writes to NAME.out and NAME.err. `finish NAME` waits for
-// it and prints one JSON object about it. The `endless` options take minutes, and `begun` sees their first result.
+using test::check_all_well;
+using test::check_ended;
+
+// The `endless` options take minutes, and `begun` sees their first result.
 constexpr const char* helpers = R"sh(
-trap 'kill -9 $(jobs -p) 2>/dev/null' EXIT
-start() { local name=$1; shift; : >$name.out 2>$name.err; "$@" >$name.out 2>$name.err & printf -v $name %s $!; }
-listening() { eventually "grep -q 'on port [0-9]' server.err"; port=$(sed -n 's/.*client on port //p' server.err); }
 serve() { start server weft-bench "$@" -s 127.0.0.1 -B 0; listening; }
 visit() { local name=$1 test=$2; shift 2; start $name weft-bench $test 127.0.0.1 -P $port "$@"; }
 begun() { eventually "[[ -s $1.out ]]"; }
-quoted() { printf '"%s"' "$(sed 's/[\\"]/\\&/g; s/$/\\n/' $1 | tr -d '\n')"; }
-finish() {
-    for name; do
-        eventually "gone ${!name}"
-        wait ${!name}
-        echo "{\"status\": $?, \"output\": $(quoted $name.out), \"errors\": $(quoted $name.err)}"
-    done
-}
 endless="--json --duration 50ms -S $(printf '8,%.0s' {1..2000})8"
 )sh";
 
-/// The outcome of each process that the script finishes.
 std::vector<test::Outcome> processes(const std::string& script, const std::string& shell = "bash") {
-    const test::Outcome outcome =
-        test::shell("export -f eventually gone\ncat >run <<'END'\n" + (helpers + script) + "\nEND\n" + shell + " run");
-    CAPTURE(script, outcome.output, outcome.errors);
-    REQUIRE(outcome.status == 0);
-    std::vector<test::Outcome> all;
-    for (const auto& line : outcome.json()) all.push_back({line["status"], line["output"], line["errors"]});
-    return all;
+    return test::finished_processes(helpers + script, shell);
 }
 
 constexpr const char* own_network = "unshare --map-root-user --net";
@@ -48,17 +33,6 @@ bool may_have_own_network() {
 
 std::vector<test::Outcome> processes_in_own_network(const std::string& script) {
     return processes("ip link set lo up\n" + script, std::string(own_network) + " bash");
-}
-
-void check_ended(const test::Outcome& process, int status, const std::string& cause = "") {
-    CAPTURE(process.errors, cause);
-    CHECK(process.status == status);
-    CHECK(test::contains(process.errors, cause));
-}
-
-void check_all_well(const std::vector<test::Outcome>& all) {
-    REQUIRE(!all.empty());
-    for (const test::Outcome& process : all) check_ended(process, 0);
 }
 
 void check_test(const std::string& test, const std::string& flags) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/bench.hpp"
-#include "bench/pattern.hpp"
+#include "common/pattern.hpp"
 
 #include <weft/message.hpp>
 

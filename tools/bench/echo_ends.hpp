@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/pattern.hpp"
+#include "common/pattern.hpp"
 #include "common/waiter.hpp"
 
 #include <atomic>

@@ -82,7 +82,7 @@ void run(const Test& test, Options& options) {
     weft::Options runtime{.fabric = options.fabric, .workers = workers};
     runtime.settings.wait = options.plan.wait;
     Session session(options.start, std::move(runtime),
-                    {"weft-bench", test.name, write_plan(options.plan), options.threads,
+                    {"weft-bench", test.name, options.plan.written(), options.threads,
                      [&](std::string_view text) { return adopt(test, options, text); }});
     if (session.team().size() < 2) {
         throw WrongUse(

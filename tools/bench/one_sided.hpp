@@ -1,8 +1,8 @@
 #pragma once
 
 #include "bench/operation.hpp"
-#include "bench/pattern.hpp"
 #include "bench/target.hpp"
+#include "common/pattern.hpp"
 
 #include <cstddef>
 #include <cstdint>

@@ -2,7 +2,7 @@
 
 #include "bench/bench.hpp"
 #include "bench/histogram.hpp"
-#include "bench/pattern.hpp"
+#include "common/pattern.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -1,19 +1,10 @@
 #include "bench/report.hpp"
 
-#include "common/job.hpp"
-
-#include <unistd.h>
+#include "common/output.hpp"
 
 #include <utility>
 
 namespace tool::bench {
-namespace {
-
-void show_status(const std::string& text) {
-    if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K{}", text);
-}
-
-}  // namespace
 
 Report::Report(std::string test, std::string provider, std::uint32_t ranks, bool json)
     : test_(std::move(test)), provider_(std::move(provider)), ranks_(ranks), json_(json) {}

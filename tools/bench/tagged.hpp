@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/operation.hpp"
-#include "bench/pattern.hpp"
+#include "common/pattern.hpp"
 
 #include <cstddef>
 #include <cstdint>

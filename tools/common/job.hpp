@@ -1,14 +1,11 @@
 #pragma once
 
 #include "common/launcher.hpp"
+#include "common/output.hpp"
 
 #include <weft/options.hpp>
 
-#include <fmt/core.h>
 #include <CLI/CLI.hpp>
-#include <nlohmann/json.hpp>
-
-#include <cstdio>
 
 // For the tools that open a runtime.
 namespace tool {
@@ -18,13 +15,6 @@ inline void add_fabric_options(CLI::App& app, weft::Fabric& fabric) {
         ->type_name("NAME");
     app.add_option("-d,--domain", fabric.domain, "libfabric domain, such as lo or mlx5_0")->type_name("NAME");
     app.add_option("-f,--fabric", fabric.fabric, "libfabric fabric")->type_name("NAME");
-}
-
-using Json = nlohmann::ordered_json;
-
-inline void print_json(const Json& object) {
-    fmt::print("{}\n", object.dump(-1, ' ', false, Json::error_handler_t::replace));
-    static_cast<void>(std::fflush(stdout));
 }
 
 }  // namespace tool

@@ -15,8 +15,9 @@ inline std::string_view variable(const char* name) {
 }
 
 /// Those that the runtime looks for. The public API does not name them, so a test keeps the two lists equal.
-inline constexpr std::array launcher_signs{"WEFT_LAUNCHER_FD",     "PMIX_NAMESPACE", "PMI_PORT",            "PMI_FD",
-                                           "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",       "SLURM_STEP_NUM_TASKS"};
+inline constexpr std::array launcher_signs{
+    "WEFT_LAUNCHER_FD", "PMIX_NAMESPACE",      "PMI_PORT", "PMI_FD", "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",         "SLURM_STEP_NUM_TASKS"};
 
 inline bool has_launcher() {
     return std::any_of(launcher_signs.begin(), launcher_signs.end(),

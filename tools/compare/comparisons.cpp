@@ -2,9 +2,9 @@
 
 #include "bench/atomics.hpp"
 #include "bench/one_sided.hpp"
-#include "bench/pattern.hpp"
 #include "bench/tagged.hpp"
 #include "bench/traffic.hpp"
+#include "common/pattern.hpp"
 #include "compare/bare_endpoint.hpp"
 #include "compare/threads.hpp"
 
@@ -112,7 +112,7 @@ struct BareTransfers {
 
     [[nodiscard]] std::span<std::byte> buffer() noexcept { return pattern.memory().first(large.size); }
 
-    bench::Pattern pattern;
+    Pattern pattern;
     BareEndpoint endpoint;
     BareEndpoint::Remote remote;
 };

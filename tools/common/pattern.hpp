@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-namespace tool::bench {
+namespace tool {
 
 /// The most that is on its way at once when each payload needs a place of its own.
 inline constexpr std::size_t verified_bytes_in_flight = std::size_t{64} << 20;
@@ -62,4 +62,4 @@ private:
     std::vector<std::byte> memory_;
 };
 
-}  // namespace tool::bench
+}  // namespace tool

@@ -1,4 +1,4 @@
-#include "bench/pattern.hpp"
+#include "common/pattern.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
-namespace tool::bench {
+namespace tool {
 
 Pattern::Pattern(std::size_t size, bool verify) : size_(size), verify_(verify), memory_((size + windows) / 8 * 8 + 8) {
     std::uint64_t state = 1;
@@ -24,4 +24,4 @@ void Pattern::check(const char* what, std::uint32_t source, std::uint64_t number
                                          number, source, received.size(), size_, wrong - received.begin()));
 }
 
-}  // namespace tool::bench
+}  // namespace tool
