@@ -71,7 +71,7 @@ Introduction Handshake::check(const Note& note) const {
         const bool serves = role_ == Role::server;
         fail(Code::refused, "the server uses the provider ", quote(serves ? provider : theirs.provider),
              " and the client ", quote(serves ? theirs.provider : provider),
-             ". Give both the same FI_PROVIDER and libfabric.");
+             ". Give both the same WEFT_BACKEND, FI_PROVIDER and libfabric.");
     }
     if (theirs.head.job == desk_.engine.peers().home().first) {
         fail(Code::refused, "the client and the server are of one job, and can send to each other's rank");

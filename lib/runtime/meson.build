@@ -1,4 +1,5 @@
 lib_sources += files(
+  'backends.cpp',
   'closing.cpp',
   'collectives.cpp',
   'connections.cpp',

@@ -1,17 +1,15 @@
 #include <weft/runtime.hpp>
 
 #include "base/settings.hpp"
-#include "bootstrap/launcher.hpp"
 #include "ofi/backend.hpp"
+#include "runtime/backends.hpp"
 #include "runtime/runtime_core.hpp"
 
 #include <utility>
 
 namespace weft {
 
-Runtime::Runtime(const Options& options)
-    : Runtime(std::make_unique<detail::RuntimeCore>(options,
-                                                    *detail::ofi::make_backend(options.fabric, detail::job_name()))) {}
+Runtime::Runtime(const Options& options) : Runtime(std::make_unique<detail::RuntimeCore>(options)) {}
 
 Runtime::Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept : core_(std::move(core)) {}
 
@@ -55,7 +53,8 @@ std::string libfabric_version() {
 }
 
 std::vector<ProviderVerdict> survey_providers(const Options& options) {
-    return detail::ofi::survey(options.fabric, std::size_t{options.workers} * (options.job ? options.job->size : 1));
+    return detail::survey(options.fabric, detail::resolve_settings(options.settings, detail::read_environment()),
+                          std::size_t{options.workers} * (options.job ? options.job->size : 1));
 }
 
 std::vector<SettingInfo> describe_settings(const Settings& settings) {

@@ -16,7 +16,9 @@ namespace weft::detail {
 /// Starts and closes this process's workers, in step with the other ranks.
 class RuntimeCore {
 public:
-    RuntimeCore(const Options& options, Backend& backend);
+    explicit RuntimeCore(const Options& options) : RuntimeCore(options, nullptr) {}
+    /// On this backend, whichever the options name.
+    RuntimeCore(const Options& options, Backend& backend) : RuntimeCore(options, &backend) {}
 
     void close();
 
@@ -27,6 +29,8 @@ public:
     [[nodiscard]] const std::vector<std::unique_ptr<WorkerCore>>& workers() const noexcept { return workers_; }
 
 private:
+    RuntimeCore(const Options& options, Backend* given);
+
     std::size_t greet(const Options& options);
     void open_reception(const Connections& connections);
     void choose_local_address(bool any_rank_needs_wildcard);

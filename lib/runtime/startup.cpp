@@ -3,6 +3,7 @@
 #include "bootstrap/exchange.hpp"
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/network_choice.hpp"
+#include "runtime/backends.hpp"
 #include "runtime/runtime_core.hpp"
 #include "wire/codec.hpp"
 #include "wire/frame.hpp"
@@ -45,7 +46,7 @@ LogLevel early_log_level(const Settings& settings) {
 
 }  // namespace
 
-RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
+RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     : job_(options.job ? *options.job : find_job(early_log_level(options.settings))),
       worker_count_(options.workers),
       shared_workers_(options.shared_workers) {
@@ -54,6 +55,8 @@ RuntimeCore::RuntimeCore(const Options& options, Backend& backend)
     const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency(),
                             *settings_.close_timeout};
 
+    const std::unique_ptr<Backend> chosen = given == nullptr ? make_backend(options.fabric, settings_) : nullptr;
+    Backend& backend = given == nullptr ? *chosen : *given;
     const bool one_host = ranks_here == job_.size;
     const std::vector<std::string> providers = agree_on_providers(backend, one_host);
     for (const std::string& provider : providers) {
@@ -147,7 +150,7 @@ std::vector<std::string> RuntimeCore::agree_on_providers(Backend& backend, bool 
         if (common.empty()) {
             fail(Code::no_provider, "the ranks have no provider in common: rank ", rank, " can use ",
                  printable(join(all[rank], ", ")), ", and the ranks before it ", printable(join(before, ", ")),
-                 ". Give all the same FI_PROVIDER and libfabric.");
+                 ". Give all the same WEFT_BACKEND, FI_PROVIDER and libfabric.");
         }
     }
     return common;

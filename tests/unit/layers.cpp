@@ -32,10 +32,12 @@ TEST_CASE("includes point one way") {
         {"lib/transport", {"base", "transport"}},
         {"lib/protocol", {"base", "wire", "transport", "protocol"}},
         {"lib/bootstrap", {"base", "wire", "bootstrap"}},
-        {"lib/runtime", {"base", "wire", "transport", "protocol", "bootstrap", "connection", "runtime", "ofi"}},
+        {"lib/runtime",
+         {"base", "wire", "transport", "protocol", "bootstrap", "connection", "runtime", "ofi", "verbs"}},
         {"lib/connection", {"base", "wire", "transport", "protocol", "connection"}},
         {"lib/c", {"base", "c"}},
         {"providers/ofi", {"base", "transport", "ofi"}},
+        {"providers/verbs", {"base", "transport", "verbs"}},
         {"providers/sim", {"base", "transport", "sim"}},
         {"tools", {"common", "run", "bench", "compare"}},
         {"examples", {}},
@@ -46,6 +48,7 @@ TEST_CASE("includes point one way") {
             if (header.starts_with('"')) CHECK(layer.second.contains(header.substr(1, header.find('/') - 1)));
             if (header.starts_with("<rdma/"))
                 CHECK((layer.first == "providers/ofi" || test::contains(file, "/compare/")));
+            if (header.starts_with("<infiniband/")) CHECK(layer.first == "providers/verbs");
         });
     }
 }

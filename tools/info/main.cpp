@@ -44,6 +44,11 @@ Json rejected_providers(const weft::Options& options, const std::optional<std::s
     return rejected;
 }
 
+Json name_of(std::optional<weft::TimeSource> source) {
+    if (!source) return nullptr;
+    return *source == weft::TimeSource::nic ? "nic" : "host";
+}
+
 Json describe(weft::Runtime& runtime) {
     const weft::ProviderInfo& info = runtime.provider();
     return {{"provider", info.provider},
@@ -53,7 +58,8 @@ Json describe(weft::Runtime& runtime) {
              {{"multi_receive", info.multi_receive},
               {"cq_data", info.cq_data},
               {"rma", info.rma},
-              {"wait_descriptor", info.wait_descriptor}}},
+              {"wait_descriptor", info.wait_descriptor},
+              {"timestamps", name_of(info.timestamps)}}},
             {"limits",
              {{"frame_bytes", info.frame_limit},
               {"eager_bytes", runtime.worker().eager_limit(runtime.rank())},
@@ -118,11 +124,13 @@ int main(int argc, char** argv) {
     bool settings = false;
     bool json = false;
     const auto declare = [&](CLI::App& app) {
-        app.description("Shows which libfabric provider weft would use here, and why not the others.");
+        app.description("Shows which provider weft would use here, and why not the others.");
         tool::add_fabric_options(app, options.fabric);
         app.add_flag("--settings", settings, "List every setting, with its value and meaning");
         app.add_flag("--json", json, "One JSON object a line");
-        app.footer("Examples:\n  weft-info\n  FI_PROVIDER=shm weft-info --json\n  WEFT_MEMORY=4m weft-info --settings");
+        app.footer(
+            "Examples:\n  weft-info\n  FI_PROVIDER=shm weft-info --json\n  WEFT_BACKEND=verbs weft-info\n"
+            "  WEFT_MEMORY=4m weft-info --settings");
     };
     return tool::main("weft-info", argc, argv, tool::is_first_rank(), declare, [&](const CLI::App& /*app*/) {
         if (!settings) {

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "verbs/device.hpp"
+#include "verbs/nic_clock.hpp"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace weft::detail::verbs {
+
+/// A worker's one completion queue, with its channel and, if they are wanted, the adapter's stamps.
+class CompletionQueue {
+public:
+    static constexpr std::size_t batch_size = 32;
+
+    /// Throws, also if stamps are required and there are none.
+    CompletionQueue(const Device& device, std::size_t capacity, const TransportOptions& options);
+
+    [[nodiscard]] ibv_cq* get() const noexcept { return queue_.get(); }
+    [[nodiscard]] int descriptor() const noexcept { return channel_ ? channel_->fd : -1; }
+    [[nodiscard]] std::optional<TimeSource> time_source() const noexcept { return time_source_; }
+
+    /// Null unless the stamps are the adapter's.
+    [[nodiscard]] NicClock* clock() noexcept { return clock_ ? &*clock_ : nullptr; }
+
+    /// The next batch, which is valid until this or `arm` is called again.
+    std::span<const ibv_wc> take();
+
+    /// Of an entry of that batch.
+    [[nodiscard]] std::optional<Time> time_of(const ibv_wc& completion) const noexcept {
+        if (!clock_ || completion.status != IBV_WC_SUCCESS) return std::nullopt;
+        return clock_->to_time(ticks_[static_cast<std::size_t>(&completion - batch_.data())]);
+    }
+
+    /// Whether the descriptor will tell of the next completion, and none is waiting.
+    bool arm();
+
+    /// Failed once the queue cannot be read or armed.
+    [[nodiscard]] const Status& health() const noexcept { return health_; }
+
+private:
+    std::string open_with_stamps(std::size_t capacity);
+    void fetch();
+    void fetch_with_stamps();
+
+    const Device& device_;
+    Handle<ibv_comp_channel> channel_;
+    Handle<ibv_cq> queue_;
+    ibv_cq_ex* extended_ = nullptr;
+    std::optional<NicClock> clock_;
+    std::optional<TimeSource> time_source_;
+    Status health_;
+    std::size_t fetched_ = 0;
+    std::array<ibv_wc, batch_size> batch_{};
+    std::array<std::uint64_t, batch_size> ticks_{};
+};
+
+}  // namespace weft::detail::verbs

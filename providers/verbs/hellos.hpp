@@ -1,0 +1,52 @@
+#pragma once
+
+#include "base/pages.hpp"
+#include "verbs/device.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace weft::detail::verbs {
+
+/// What one end of a reliable connection must know of the other.
+struct Hello {
+    Pairing pairing;       // as the sender has it
+    PeerIndex sender = 0;  // its index in its own job
+    std::uint32_t pair = 0;
+    std::uint32_t first_packet = 0;
+    std::uint32_t ready = 0;  // the sender's queue pair can receive
+};
+
+/// The unreliable queue pair that carries hellos. They may be lost or repeated.
+class Hellos {
+public:
+    /// Each of its two queues has `depth` entries. Throws.
+    Hellos(const Device& device, ibv_cq* completions, std::uint32_t depth, std::uint32_t key);
+
+    [[nodiscard]] std::uint32_t number() const noexcept { return pair_->qp_num; }
+
+    /// False if there is no room just now. Throws.
+    bool send(const Hello& hello, const Path& path, std::shared_ptr<ibv_ah> address);
+
+    /// These take a completion, and throw if it shows that the queue pair has failed.
+    void on_sent(const ibv_wc& completion);
+    std::optional<Hello> on_received(const ibv_wc& completion);
+
+private:
+    [[nodiscard]] std::span<std::byte> outgoing(std::uint32_t slot) const noexcept;
+    [[nodiscard]] std::span<std::byte> incoming(std::uint32_t slot) const noexcept;
+    void post_receive(std::uint32_t slot);
+
+    const Device& device_;
+    std::uint32_t depth_;
+    Pages memory_;
+    std::unique_ptr<Registration> registration_;
+    std::vector<std::shared_ptr<ibv_ah>> addresses_;  // of the sends on their way, by slot
+    std::uint32_t next_slot_ = 0;
+    Handle<ibv_qp> pair_;
+};
+
+}  // namespace weft::detail::verbs

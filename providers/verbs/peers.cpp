@@ -1,0 +1,233 @@
+#include "verbs/peers.hpp"
+
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+namespace weft::detail::verbs {
+namespace {
+
+constexpr std::chrono::milliseconds first_pause{5};
+constexpr std::chrono::milliseconds longest_pause{250};
+
+// A queue pair that is destroyed takes with it the shared buffers whose completions have not been read. The device says
+// when it has written the last, but Soft-RoCE does not, and nor does a device that has failed.
+constexpr std::chrono::seconds patience_with_flush{1};
+
+Status status_of(const Error& error) {
+    return {error.code(), error.what()};
+}
+
+PortAddress with_nonce(PortAddress address, std::uint64_t nonce) {
+    address.head.nonce = nonce;
+    return address;
+}
+
+}  // namespace
+
+Time coarse_now() noexcept {
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return std::chrono::seconds(now.tv_sec) + Time(now.tv_nsec);
+}
+
+Peers::Peers(PairCommons& commons, std::uint32_t hello_depth)
+    : commons_(commons),
+      own_(with_nonce(commons.device.port().address, secrets_.next())),
+      hellos_(commons.device, commons.completions, hello_depth, hello_key_of(own_.head.nonce)) {
+    own_.head.hello_pair = hellos_.number();
+}
+
+void Peers::set_job(std::span<const Address> addresses) {
+    job_size_ = addresses.size();
+    remotes_.resize(job_size_);
+    for (PeerIndex index = 0; index < job_size_; ++index) {
+        const PortAddress theirs = PortAddress::decode(addresses[index]);
+        if (theirs.head.nonce == own_.head.nonce) self_ = index;
+        remotes_[index] = {choose_path(own_, theirs), {own_.head.nonce, theirs.head.nonce}, nullptr, {}, true};
+    }
+}
+
+void Peers::add(PeerIndex index, const Address& address, Pairing pairing) {
+    const Path path = choose_path(own_, PortAddress::decode(address));
+    if (index >= remotes_.size()) remotes_.resize(std::size_t{index} + 1);
+    added_[pairing.ours] = index;
+    remotes_[index] = {path, pairing, nullptr, {}, true};
+}
+
+void Peers::remove(PeerIndex index) noexcept {
+    if (index >= remotes_.size() || !remotes_[index].known) return;
+    end(remotes_[index], Code::cancelled);
+    added_.erase(remotes_[index].pairing.ours);
+    remotes_[index] = {};
+}
+
+Status Peers::approach(PeerIndex index) {
+    if (index >= remotes_.size() || !remotes_[index].known) {
+        return failure(Code::invalid_argument, "there is no peer ", index);
+    }
+    Remote& remote = remotes_[index];
+    if (remote.failure.failed()) return remote.failure;
+    if (failure_.failed()) return failure_;
+    try {
+        Channel& channel = channel_of(index);
+        if (const Time now = coarse_now(); now >= channel.due && greet(remote)) {
+            channel.pause = std::clamp<Time>(2 * channel.pause, first_pause, longest_pause);
+            channel.due = now + channel.pause;
+        }
+        return Code::retry;
+    } catch (const Error& error) {
+        end(remote, status_of(error));
+        return remote.failure;
+    }
+}
+
+Peers::Channel& Peers::channel_of(PeerIndex index) {
+    Remote& remote = remotes_[index];
+    if (remote.channel != nullptr) return *remote.channel;
+    const Device& device = commons_.device;
+    auto channel = std::make_unique<Channel>(commons_, static_cast<std::uint32_t>(secrets_.next()));
+    ibv_ah_attr vector = device.vector_for(remote.path);
+    channel->address = device.own(ibv_create_ah(device.domain(), &vector), "ibv_create_ah");
+    channel->peer = index;
+    const std::uint32_t number = channel->pair.number();
+    remote.channel = channels_.emplace(number, std::move(channel)).first->second.get();
+    return *remote.channel;
+}
+
+bool Peers::greet(const Remote& remote) {
+    const Channel& channel = *remote.channel;
+    const Hello hello{remote.pairing, self_, channel.pair.number(), channel.pair.first_packet(),
+                      channel.stage == Stage::connected ? 1U : 0U};
+    return hellos_.send(hello, remote.path, channel.address);
+}
+
+void Peers::on_hello_completion(const ibv_wc& completion, Listener& listener) {
+    std::optional<Hello> hello;
+    try {
+        if (WorkId::unpack(completion.wr_id).kind == WorkId::Kind::hello_out) {
+            hellos_.on_sent(completion);
+        } else {
+            hello = hellos_.on_received(completion);
+        }
+    } catch (const Error& error) {
+        fail_all(status_of(error), listener);
+    }
+    const std::optional<PeerIndex> index = hello ? sender_of(*hello) : std::nullopt;
+    if (!index || remotes_[*index].failure.failed() || failure_.failed()) return;
+    try {
+        on_hello(*index, *hello);
+    } catch (const Error& error) {
+        end(remotes_[*index], status_of(error));
+        listener.on_loss(status_of(error));
+    }
+}
+
+std::optional<PeerIndex> Peers::sender_of(const Hello& hello) const {
+    const auto added = added_.find(hello.pairing.theirs);
+    if (added == added_.end() && hello.sender >= job_size_) return std::nullopt;
+    const PeerIndex index = added != added_.end() ? added->second : hello.sender;
+    const Pairing& pairing = remotes_[index].pairing;
+    if (pairing.ours != hello.pairing.theirs || pairing.theirs != hello.pairing.ours) return std::nullopt;
+    return index;
+}
+
+// If there is no room for the answer, it is as if the hello had been lost.
+void Peers::on_hello(PeerIndex index, const Hello& hello) {
+    Channel& channel = channel_of(index);
+    if (channel.stage == Stage::open) return;
+    if (channel.stage == Stage::made) {
+        channel.pair.connect(remotes_[index].path, hello.pair, hello.first_packet);
+        channel.stage = Stage::connected;
+    }
+    if (hello.ready == 0) {
+        greet(remotes_[index]);
+        return;
+    }
+    const Status status = channel.pair.post({.opcode = IBV_WR_SEND_WITH_IMM});
+    status.throw_if_failed();
+    if (status.done()) open(channel);
+}
+
+void Peers::on_empty_send(std::uint32_t pair) noexcept {
+    if (Channel* const channel = find(pair); channel != nullptr && channel->stage == Stage::connected) open(*channel);
+}
+
+void Peers::open(Channel& channel) noexcept {
+    channel.stage = Stage::open;
+    channel.address.reset();
+}
+
+Peers::Channel* Peers::find(std::uint32_t pair) noexcept {
+    const auto found = channels_.find(pair);
+    return found != channels_.end() ? found->second.get() : nullptr;
+}
+
+void Peers::on_work_completion(const ibv_wc& completion, std::optional<Time> time, Listener& listener) {
+    Channel* const channel = find(completion.qp_num);
+    if (channel == nullptr) return;
+    const std::uint32_t request = WorkId::unpack(completion.wr_id).number;
+    if (completion.status == IBV_WC_SUCCESS) [[likely]] {
+        channel->pair.complete(request, {}, time);
+        return;
+    }
+    if (channel->stage != Stage::ending) {
+        on_pair_error(completion.qp_num, commons_.device.failure_of(channel->pair.name_of(request), completion),
+                      listener);
+    }
+    channel->pair.complete(request, channel->failure, std::nullopt);  // the first cause, and not that it was flushed
+}
+
+// An operation that fails names its peer. Only where there is none must the listener be told.
+void Peers::on_pair_error(std::uint32_t pair, const Status& cause, Listener& listener) {
+    if (pair == hellos_.number()) fail_all(cause, listener);
+    const Channel* const channel = find(pair);
+    if (channel == nullptr || channel->stage == Stage::ending) return;
+    end(remotes_[channel->peer], cause);
+    if (!channel->pair.has_operations()) listener.on_loss(cause);
+}
+
+void Peers::fail_all(const Status& cause, Listener& listener) {
+    if (failure_.failed()) return;
+    failure_ = cause;
+    for (Remote& remote : remotes_) {
+        if (remote.channel != nullptr) end(remote, cause);
+    }
+    listener.on_fault(cause);
+}
+
+void Peers::end(Remote& remote, const Status& cause) noexcept {
+    remote.failure = cause;
+    Channel* const channel = std::exchange(remote.channel, nullptr);
+    if (channel == nullptr) return;
+    channel->pair.flush();
+    channel->stage = Stage::ending;
+    channel->failure = cause;
+    channel->due = coarse_now() + patience_with_flush;
+    ending_.push_back(*channel);
+}
+
+void Peers::on_last_receive(std::uint32_t pair) noexcept {
+    Channel* const channel = find(pair);
+    if (channel != nullptr && channel->stage == Stage::ending && !channel->pair.has_operations()) {
+        channel->due = coarse_now();
+    }
+}
+
+std::size_t Peers::reap(Time drained) {
+    std::size_t count = 0;
+    ending_.drain([&](Channel& channel) {
+        if (channel.due >= drained) {
+            ending_.push_back(channel);
+            return;
+        }
+        const auto node = channels_.extract(channel.pair.number());  // first, since a new pair may get the number
+        channel.pair.abandon(channel.failure);
+        ++count;
+    });
+    return count;
+}
+
+}  // namespace weft::detail::verbs
