@@ -13,8 +13,8 @@ bool wants_verbs(const Fabric& fabric, const Settings& resolved) {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const Fabric& fabric, const Settings& resolved) {
-    return wants_verbs(fabric, resolved) ? verbs::make_backend(fabric, resolved)
+std::unique_ptr<Backend> make_backend(const Fabric& fabric, const Settings& resolved, Log log) {
+    return wants_verbs(fabric, resolved) ? verbs::make_backend(fabric, resolved, log)
                                          : ofi::make_backend(fabric, job_name());
 }
 

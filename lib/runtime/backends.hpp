@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/log.hpp"
 #include "transport/transport.hpp"
 
 #include <weft/info.hpp>
@@ -12,7 +13,7 @@
 // The backend that the settings choose, or the name of its provider.
 namespace weft::detail {
 
-std::unique_ptr<Backend> make_backend(const Fabric& fabric, const Settings& resolved);
+std::unique_ptr<Backend> make_backend(const Fabric& fabric, const Settings& resolved, Log log = {});
 
 std::vector<ProviderVerdict> survey(const Fabric& fabric, const Settings& resolved, std::size_t peers);
 

@@ -55,7 +55,7 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency(),
                             *settings_.close_timeout};
 
-    const std::unique_ptr<Backend> chosen = given == nullptr ? make_backend(options.fabric, settings_) : nullptr;
+    const std::unique_ptr<Backend> chosen = given == nullptr ? make_backend(options.fabric, settings_, log_) : nullptr;
     Backend& backend = given == nullptr ? *chosen : *given;
     const bool one_host = ranks_here == job_.size;
     const std::vector<std::string> providers = agree_on_providers(backend, one_host);

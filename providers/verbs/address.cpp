@@ -73,6 +73,9 @@ void check_subnet(const PortAddress& ours, const PortAddress& theirs) {
     if (((ours.head.partition ^ theirs.head.partition) & 0x7fff) != 0) {
         refuse_ports("they are in different partitions", ours, theirs, "WEFT_VERBS_PARTITION_KEY");
     }
+    if (((ours.head.partition | theirs.head.partition) & 0x8000) == 0 && ours.head.nonce != theirs.head.nonce) {
+        refuse_ports("both are limited members of their partition", ours, theirs, "WEFT_VERBS_PARTITION_KEY");
+    }
 }
 
 }  // namespace

@@ -40,8 +40,8 @@ public:
         return verdicts;
     }
 
-    [[nodiscard]] std::unique_ptr<Transport> open(const TransportOptions& options) const {
-        return std::make_unique<VerbsTransport>(ports_.at(0), settings_, options);
+    [[nodiscard]] std::unique_ptr<Transport> open(const TransportOptions& options, Log log) const {
+        return std::make_unique<VerbsTransport>(ports_.at(0), settings_, options, log);
     }
 
 private:
@@ -60,7 +60,7 @@ struct PortChoice {
                  "-Dverbs=enabled"}};
     }
 
-    static std::unique_ptr<Transport> open(const TransportOptions& /*options*/) {
+    static std::unique_ptr<Transport> open(const TransportOptions& /*options*/, Log /*log*/) {
         fail(Code::no_provider, verdicts()[0].reason);
     }
 };
@@ -69,7 +69,8 @@ struct PortChoice {
 
 class VerbsBackend final : public Backend {
 public:
-    VerbsBackend(Fabric fabric, Settings resolved) : fabric_(std::move(fabric)), settings_(std::move(resolved)) {}
+    VerbsBackend(Fabric fabric, Settings resolved, Log log)
+        : fabric_(std::move(fabric)), settings_(std::move(resolved)), log_(log) {}
 
     std::vector<std::string> candidates(std::size_t /*peers*/, bool /*one_host*/) override {
         if (!fabric_.provider.empty() && fabric_.provider != provider_name) {
@@ -86,19 +87,20 @@ public:
 
     std::unique_ptr<Transport> open(const std::string& /*provider*/, const TransportOptions& options) override {
         if (!choice_) candidates(options.peers, true);
-        return choice_->open(options);
+        return choice_->open(options, log_);
     }
 
 private:
     Fabric fabric_;
     Settings settings_;
+    Log log_;
     std::optional<PortChoice> choice_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(Fabric fabric, Settings resolved) {
-    return std::make_unique<VerbsBackend>(std::move(fabric), std::move(resolved));
+std::unique_ptr<Backend> make_backend(Fabric fabric, Settings resolved, Log log) {
+    return std::make_unique<VerbsBackend>(std::move(fabric), std::move(resolved), log);
 }
 
 std::vector<ProviderVerdict> survey(const Fabric& fabric, const Settings& resolved) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/log.hpp"
 #include "transport/transport.hpp"
 
 #include <weft/info.hpp>
@@ -15,7 +16,7 @@ namespace weft::detail::verbs {
 inline constexpr std::string_view provider_name = "verbs-direct";
 
 /// What stands in the way is thrown by `candidates`, and not here.
-std::unique_ptr<Backend> make_backend(Fabric fabric, Settings resolved);
+std::unique_ptr<Backend> make_backend(Fabric fabric, Settings resolved, Log log = {});
 
 /// The port that would be used goes by the provider's name, and the others by their own.
 std::vector<ProviderVerdict> survey(const Fabric& fabric, const Settings& resolved);

@@ -1,5 +1,6 @@
 #include "verbs/peers.hpp"
 
+#include "base/quantity.hpp"
 #include "base/text.hpp"
 
 #include <algorithm>
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::chrono::milliseconds first_pause{5};
 constexpr std::chrono::milliseconds longest_pause{250};
+constexpr std::chrono::seconds remarkable_silence{30};
 
 // A queue pair that is destroyed takes with it the shared buffers whose completions have not been read. The device says
 // when it has written the last, but Soft-RoCE does not, and nor does a device that has failed.
@@ -33,8 +35,9 @@ Time coarse_now() noexcept {
     return std::chrono::seconds(now.tv_sec) + Time(now.tv_nsec);
 }
 
-Peers::Peers(PairCommons& commons, std::uint32_t hello_depth)
+Peers::Peers(PairCommons& commons, std::uint32_t hello_depth, Log log)
     : commons_(commons),
+      log_(log),
       own_(with_nonce(commons.device.port().address, secrets_.next())),
       hellos_(commons.device, commons.completions, hello_depth, hello_key_of(own_.head.nonce)) {
     own_.head.hello_pair = hellos_.number();
@@ -74,6 +77,8 @@ Status Peers::approach(PeerIndex index) {
     try {
         Channel& channel = channel_of(index);
         if (const Time now = coarse_now(); now >= channel.due && greet(remote)) {
+            channel.unanswered += channel.pause;
+            if (channel.unanswered >= remarkable_silence) warn_of_silence(index);
             channel.pause = std::clamp<Time>(2 * channel.pause, first_pause, longest_pause);
             channel.due = now + channel.pause;
         }
@@ -82,6 +87,17 @@ Status Peers::approach(PeerIndex index) {
         end(remote, status_of(error));
         return remote.failure;
     }
+}
+
+// Nothing tells a peer that is busy from one that cannot be reached, and the second must not be a silent hang.
+void Peers::warn_of_silence(PeerIndex index) {
+    if (std::exchange(warned_, true)) return;
+    const Path& path = remotes_[index].path;
+    const std::string where = own_.head.infiniband != 0 ? concat("LID ", path.lid)
+                                                        : concat(IpAddress{path.gid}.text(), " (from GID index ",
+                                                                 int{path.our_gid_index}, ')');
+    log_.warn("a peer at ", where, " has not answered ", commons_.device.port().name(), " for ",
+              format_duration(remarkable_silence), ". Either it makes no progress, or the network does not reach it.");
 }
 
 Peers::Channel& Peers::channel_of(PeerIndex index) {

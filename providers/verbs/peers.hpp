@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/list.hpp"
+#include "base/log.hpp"
 #include "base/secrets.hpp"
 #include "verbs/hellos.hpp"
 #include "verbs/queue_pair.hpp"
@@ -27,7 +28,7 @@ Time coarse_now() noexcept;
 class Peers {
 public:
     /// Throws.
-    Peers(PairCommons& commons, std::uint32_t hello_depth);
+    Peers(PairCommons& commons, std::uint32_t hello_depth, Log log);
 
     [[nodiscard]] Address address() const { return own_.encode(); }
     void set_job(std::span<const Address> addresses);
@@ -66,6 +67,7 @@ private:
         PeerIndex peer = 0;
         Time due = {};  // the next hello, or the end
         Time pause = {};
+        Time unanswered = {};  // the pauses so far
         Status failure;
         Channel* next = nullptr;
     };
@@ -80,6 +82,7 @@ private:
 
     Status approach(PeerIndex index);
     Channel& channel_of(PeerIndex index);
+    void warn_of_silence(PeerIndex index);
     bool greet(const Remote& remote);
     [[nodiscard]] std::optional<PeerIndex> sender_of(const Hello& hello) const;
     void on_hello(PeerIndex index, const Hello& hello);
@@ -88,6 +91,8 @@ private:
     void end(Remote& remote, const Status& cause) noexcept;
 
     PairCommons& commons_;
+    Log log_;
+    bool warned_ = false;
     Secrets secrets_;
     PortAddress own_;
     PeerIndex self_ = 0;

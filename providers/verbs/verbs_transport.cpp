@@ -40,7 +40,7 @@ VerbsTransport::Room::Room(const ibv_device_attr& limits, const TransportOptions
     requests = std::min(least_requests + 2 * options.peers, entries - receives - 2 * hellos);
 }
 
-VerbsTransport::VerbsTransport(const Port& port, const Settings& resolved, const TransportOptions& options)
+VerbsTransport::VerbsTransport(const Port& port, const Settings& resolved, const TransportOptions& options, Log log)
     : device_(port, resolved),
       room_(device_.limits(), options),
       ring_(options, {.multi_receive = false, .max_posted = room_.receives}),
@@ -64,7 +64,7 @@ VerbsTransport::VerbsTransport(const Port& port, const Settings& resolved, const
         fail(Code::no_provider, port.name(), " carries messages of at most ", port.largest_message,
              " bytes. Set WEFT_FRAME_LIMIT to that or less.");
     }
-    peers_.emplace(commons_, static_cast<std::uint32_t>(room_.hellos));
+    peers_.emplace(commons_, static_cast<std::uint32_t>(room_.hellos), log);
     post_buffers().throw_if_failed();
     if (!options.wait_descriptor) return;
     epoll_.emplace(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");

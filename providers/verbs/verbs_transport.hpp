@@ -14,7 +14,7 @@ namespace weft::detail::verbs {
 /// Frames over reliable queue pairs that share one receive queue and one completion queue.
 class VerbsTransport final : public Transport {
 public:
-    VerbsTransport(const Port& port, const Settings& resolved, const TransportOptions& options);
+    VerbsTransport(const Port& port, const Settings& resolved, const TransportOptions& options, Log log);
 
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
     [[nodiscard]] Address address() const override { return peers_->address(); }
