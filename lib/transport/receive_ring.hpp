@@ -43,6 +43,8 @@ public:
     /// All the buffers, to be registered as one.
     [[nodiscard]] std::span<std::byte> memory() const noexcept;
 
+    [[nodiscard]] Buffer& operator[](std::uint32_t index) noexcept { return buffers_[index]; }
+
     /// Null if `context` is not a buffer's.
     [[nodiscard]] Buffer* find(void* context) noexcept;
 
