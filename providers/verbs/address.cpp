@@ -101,8 +101,9 @@ Address PortAddress::encode() const {
 }
 
 void keep_best(std::vector<Gid>& gids) {
-    std::stable_sort(gids.begin(), gids.end(),
-                     [](const Gid& one, const Gid& other) { return class_of(one) > class_of(other); });
+    std::sort(gids.begin(), gids.end(), [](const Gid& one, const Gid& other) {
+        return std::pair(class_of(other), one.index) < std::pair(class_of(one), other.index);
+    });
     gids.resize(std::min(gids.size(), PortAddress::most_gids));
 }
 

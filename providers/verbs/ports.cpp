@@ -11,6 +11,7 @@
 #include <cstring>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <utility>
 
 namespace weft::detail::verbs {
@@ -82,7 +83,7 @@ std::string find_partition(ibv_context* context, const ibv_port_attr& attributes
 }
 
 std::string examine(ibv_context* context, const Settings& settings, Port& port) {
-    if (*settings.verbs_port != automatic && *settings.verbs_port != port.number) {
+    if (*settings.verbs_port != automatic && std::cmp_not_equal(*settings.verbs_port, port.number)) {
         return concat("WEFT_VERBS_PORT is ", *settings.verbs_port);
     }
     ibv_port_attr attributes{};

@@ -85,7 +85,7 @@ void print_table(const Json& report) {
             if (entry.key() != "error") print_row("", entry.key(), entry.value());
             continue;
         }
-        fmt::print("\n{}\n", entry.key());
+        if (!entry.value().empty()) fmt::print("\n{}\n", entry.key());
         for (const auto& row : entry.value().items()) {
             if (row.value().is_object()) {
                 print_row("  ", row.value().at("provider").get<std::string>(), row.value().at("reason"));
