@@ -248,13 +248,17 @@ TEST_CASE("the buffer of a send to a peer that was cut off can be freed, though 
     test::run_parties({}, server, [&](Member& member, const std::string& address, std::uint32_t /*number*/) {
         std::vector<std::byte> room(32 << 20);
         bool placed = false;
+        bool handled = false;
         bool left = false;
         const auto place = [&](const weft::Offer& /*offer*/) {
             placed = true;
             return weft::Placement{room};
         };
-        member.worker.on(block, [](Peer /*source*/, weft::Bytes payload) { EXPECT(test::matches(payload, 0)); },
-                         {place});
+        const auto handle = [&](Peer /*source*/, weft::Bytes payload) {
+            EXPECT(test::matches(payload, 0));
+            handled = true;
+        };
+        member.worker.on(block, handle, {place});
         member.worker.on_leave([&](Peer /*peer*/, const weft::Status& status) { left = status.failed(); });
         std::string errors;
         member.worker.on_error(
@@ -265,7 +269,9 @@ TEST_CASE("the buffer of a send to a peer that was cut off can be freed, though 
         member.meet();
         member.meet();
         member.until([&] { return left; });
-        EXPECT_CONTAINS(errors, "lost a message of 33554432 bytes");
+        // A device may have read all of it before the cut.
+        EXPECT(!handled || test::target().has_rdma());
+        if (!handled) EXPECT_CONTAINS(errors, "lost a message of 33554432 bytes");
         member.meet();
         drain(member);
         member.runtime.close();

@@ -1,4 +1,5 @@
-#include "ofi/backend.hpp"
+#include "base/settings.hpp"
+#include "runtime/backends.hpp"
 #include "support/job.hpp"
 #include "support/pattern.hpp"
 
@@ -28,7 +29,8 @@ TEST_CASE("a transport refuses a frame that is too long or empty, and carries th
     constexpr std::size_t limit = 1024;
     sim::Network network(test::target().seed);
     const bool simulated = test::target().provider == "sim";
-    const auto backend = simulated ? network.backend() : ofi::make_backend({test::target().provider}, "0");
+    const weft::Settings settings = resolve_settings({}, read_environment());
+    const auto backend = simulated ? network.backend() : make_backend({test::target().provider}, settings);
     const std::string provider = backend->candidates(2, true).front();
     const TransportOptions options{.frame_limit = limit, .buffer_count = 2, .buffer_size = 2 * limit, .peers = 2};
     Sink sink;

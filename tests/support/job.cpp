@@ -90,7 +90,9 @@ public:
         auto* const network = own_network_ ? &*own_network_ : options_.network;
         if (network == nullptr && !options_.backend) {
             options.fabric.provider = target().provider;
-            return std::make_unique<weft::Runtime>(options);
+            auto runtime = std::make_unique<weft::Runtime>(options);
+            EXPECT_CONTAINS(runtime->provider().provider, target().provider);
+            return runtime;
         }
         const auto backend = options_.backend ? options_.backend(rank) : network->backend();
         return std::make_unique<weft::Runtime>(std::make_unique<weft::detail::RuntimeCore>(options, *backend));

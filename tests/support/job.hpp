@@ -27,11 +27,14 @@ enum class Mode : std::uint8_t {
     epoll,     // the rank sleeps in poll() on the worker's descriptor
 };
 
-/// What the conformance suite runs over, from TEST_PROVIDER ("sim" or libfabric's name), TEST_MODE and TEST_SEED.
+/// What the conformance suite runs over, from TEST_PROVIDER, TEST_MODE and TEST_SEED.
 struct Target {
-    std::string provider;
+    std::string provider;  // "sim", "verbs-direct", or libfabric's name
     Mode mode = Mode::manual;
     std::uint64_t seed = 0;
+
+    /// Whether a device serves RMA, so that a transfer goes on while neither end makes progress.
+    [[nodiscard]] bool has_rdma() const { return provider.starts_with("verbs") || provider == "efa"; }
 };
 
 const Target& target();
