@@ -28,10 +28,15 @@ refuses_a_key() {
     [[ $(WEFT_KEY=sesame ./program 2>&1) == *'built without OpenSSL'* ]]
 }
 
+refuses_the_verbs_backend() {
+    [[ $(WEFT_BACKEND=verbs ./program 2>&1) == *-Dverbs=enabled* ]]
+}
+
 it "a clone installs with no optional feature, shared and static" installs
 it "that shared library needs only libfabric and the language's own libraries" needs_only_libfabric
 it "a C++ program links it by pkg-config, and catches its errors" in_prefix shared by_pkg_config c++ shared
 it "without OpenSSL, a key is an error" in_prefix shared refuses_a_key
+it "without the verbs feature, that backend is an error that says how to get it" in_prefix shared refuses_the_verbs_backend
 it "with only a static library, a C program needs no more of pkg-config" in_prefix static by_pkg_config c static
 it "with only a static library, CMake gives that" by_cmake static consumer static
 it "a C project builds the static library alone from a wrap-git" by_wrap c-consumer static "[wrap-git]

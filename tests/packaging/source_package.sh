@@ -59,7 +59,15 @@ by_wrap_file() {
 directory = $release
 source_url = file://$archive
 source_filename = $release.tar.xz
-source_hash = $(cut -d ' ' -f 1 "$archive.sha256sum")"
+source_hash = $(cut -d ' ' -f 1 "$archive.sha256sum")" -Dweft:mlx5=disabled
+}
+
+needs_no_mlx5() {
+    needs git
+    pkg-config --exists libibverbs || skip "libibverbs is not installed"
+    needed_by consumer/build/subprojects/"$release"/lib/libweft.so >needed
+    grep '^libibverbs\.' needed
+    diff /dev/null <(grep mlx5 needed)
 }
 
 it "meson dist makes a source package that has every file" makes_a_package
@@ -73,4 +81,5 @@ it "a C project gets the shared library from CMake" by_cmake moved c-consumer sh
 it "a C project gets the static library from CMake" by_cmake moved c-consumer static weft::static
 it "CMake accepts only the versions that this one serves" cmake_checks_the_version
 it "a C++17 project builds the library alone from a wrap-file" by_wrap_file
+it "that library, built without the mlx5 feature, needs libibverbs and not libmlx5" needs_no_mlx5
 done_testing
