@@ -174,4 +174,5 @@ endforeach
 
 if not sanitized
   subdir('packaging')
+  subdir('guest')
 endif

@@ -5,6 +5,7 @@ passed=0
 failed=0
 skipped=0
 slurm_is_needed=false
+guest_is_needed=false
 
 report() {
     printf '%d passed, %d failed, %d skipped\n' "$passed" "$failed" "$skipped"
@@ -25,6 +26,13 @@ check() {
 need_slurm() {
     need_packages "${test_packages[@]}" "${slurm_packages[@]}"
     slurm_is_needed=true
+}
+
+need_guest() {
+    need_packages "${test_packages[@]}" "${guest_packages[@]}"
+    # Old lists name a kernel that is no longer to be had. The tests try again, and say what is wrong.
+    RDMA_GUEST_CACHE=$(build_folder "$main")/guest tests/guest/bin/rdma-guest --prepare || update_package_lists
+    guest_is_needed=true
 }
 
 build_tests() {
@@ -61,6 +69,10 @@ test_suites() {
         echo "FAILED: the tests under launchers must not be skipped here"
         failed=$((failed + 1))
     fi
+    if $guest_is_needed && grep -q '^ok .* in the guest # SKIP' "$log"; then
+        echo "FAILED: the tests in the guest must not be skipped here"
+        failed=$((failed + 1))
+    fi
 }
 
 sources() {
@@ -70,7 +82,7 @@ sources() {
 scripts() {
     {
         find tools tests -name '*.sh'
-        grep -rlE '^#!(/usr/bin/env |/bin/)(ba)?sh' .ci tools tests --exclude='*.?pp'
+        grep -rlE '^#!(/usr/bin/env |/bin/|/bin/busybox )(ba)?sh' .ci tools tests --exclude='*.?pp'
     } | sort -u
 }
 

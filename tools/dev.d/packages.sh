@@ -3,34 +3,40 @@
 
 llvm=22  # one version, since each formats and warns a little differently
 build_packages=(g++ meson ninja-build pkg-config libfabric-dev libcli11-dev libfmt-dev nlohmann-json3-dev libhwloc-dev
-    libssl-dev libpmix-dev)
+    libssl-dev libpmix-dev libibverbs-dev)
 test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps git xz-utils cmake gfortran iproute2
     openmpi-bin libopenmpi-dev mpich libmpich-dev)
 # Debian starts these as services, so they are installed only by CI and `test --full`.
 slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
+guest_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
 lint_packages=("${test_packages[@]}" "clang-format-$llvm" "clang-tidy-$llvm" shellcheck)
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+update_package_lists() {
+    as_root apt-get update -qq || echo "Going on with the package lists that are here."
+}
 
 need_packages() {
     if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
         printf "This is not Debian, so nothing is installed. weft needs this system's equivalents of: %s\n" "$*"
         return
     fi
-    local package missing=() as_root=()
+    local package missing=()
     for package; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
     done
     ((${#missing[@]} > 0)) || return 0
 
     printf 'Installing: %s\n' "${missing[*]}"
-    if ((EUID != 0)); then
-        if ! command -v sudo >/dev/null; then
-            printf 'tools/dev: there is no sudo. As root, run: apt-get install %s\n' "${missing[*]}" >&2
-            exit 1
-        fi
-        as_root=(sudo)
+    if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+        printf 'tools/dev: there is no sudo. As root, run: apt-get install %s\n' "${missing[*]}" >&2
+        exit 1
     fi
-    "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists that are here."
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    update_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
     # What is optional may be found now.
     rm -f build*/configured-with
 }
