@@ -57,8 +57,10 @@ std::string adapter_name(ibv_context* context) {
 std::string NicClock::why_absent(ibv_context* context) {
     const std::string name = adapter_name(context);
     ibv_device_attr_ex device{};
-    if (ibv_query_device_ex(context, nullptr, &device) != 0 || device.hca_core_clock == 0 ||
-        device.completion_timestamp_mask == 0) {
+    if (const int error = ibv_query_device_ex(context, nullptr, &device); error != 0) {
+        return concat(name, " does not say whether it has a clock (", describe_errno(error), ")");
+    }
+    if (device.hca_core_clock == 0 || device.completion_timestamp_mask == 0) {
         return concat(name, " takes no completion timestamps");
     }
     std::uint64_t ticks = 0;
@@ -106,7 +108,7 @@ void NicClock::keep_fresh() noexcept {
 // Not `mlx5dv_ts_to_ns`, whose 41-bit difference and 64-bit product both overflow for a completion that waited long.
 Time NicClock::to_time(std::uint64_t ticks) const noexcept {
     Wide since = (ticks - anchor_) & mask_;
-    if (since > mask_ / 2) since -= Wide{mask_} + 1;
+    if (since > Wide{mask_} / 2) since -= Wide{mask_} + 1;
     const Wide time =
         steering_ ? steering_->nanoseconds + ((since * steering_->mult + steering_->fraction) >> steering_->shift)
                   : (unwrapped_anchor_ + since) * ns_per_ms / kilohertz_;
