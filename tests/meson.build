@@ -125,6 +125,7 @@ foreach short, provider : providers
 endforeach
 
 subdir('efa')
+subdir('verbs')
 
 if not have_tools or not examples.has_key('uts')
   warning('The tests of whole jobs are not built. They need the tools and the examples.')
