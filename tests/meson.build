@@ -148,8 +148,9 @@ subdir('c')
 subdir('launch')
 subdir('connection')
 subdir('bench')
+subdir('probe')
 
-programs = [weft_run, weft_info, weft_bench, weft_compare, resource_probe]
+programs = [weft_run, weft_info, weft_bench, weft_probe, weft_compare, resource_probe]
 foreach name, example : examples
   programs += example
 endforeach

@@ -81,6 +81,32 @@ weft_bench = executable(
   kwargs: installed,
 )
 
+# What needs no fabric, so that tests can give it simulated clocks.
+analysis_lib = static_library(
+  'analysis',
+  'probe/clock_fit.cpp',
+  'probe/csv.cpp',
+  'probe/percentiles.cpp',
+  'probe/report.cpp',
+  'probe/spool.cpp',
+  'probe/stamps.cpp',
+  cpp_args: tool_args,
+  include_directories: public_includes,
+  dependencies: tool_deps,
+)
+
+weft_probe = executable(
+  'weft-probe',
+  'probe/end.cpp',
+  'probe/main.cpp',
+  'probe/options.cpp',
+  'probe/run.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep],
+  link_with: [analysis_lib, session_lib],
+  kwargs: installed,
+)
+
 weft_compare = executable(
   'weft-compare',
   'compare/bare_endpoint.cpp',

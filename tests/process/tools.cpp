@@ -5,7 +5,7 @@ using test::shell;
 using test::shell_ok;
 
 TEST_CASE("every tool has help with examples, and a version") {
-    const std::string tool = GENERATE("weft-run", "weft-info", "weft-bench", "weft-compare");
+    const std::string tool = GENERATE("weft-run", "weft-info", "weft-bench", "weft-probe", "weft-compare");
     CHECK_CONTAINS(shell_ok(tool + " --help").output, "Example");
     CHECK(shell_ok(tool + " --version").output == tool + " " WEFT_VERSION "\n");
 }

@@ -39,7 +39,7 @@ TEST_CASE("includes point one way") {
         {"providers/ofi", {"base", "transport", "ofi"}},
         {"providers/verbs", {"base", "transport", "verbs"}},
         {"providers/sim", {"base", "transport", "sim"}},
-        {"tools", {"common", "run", "bench", "compare"}},
+        {"tools", {"common", "run", "bench", "probe", "compare"}},
         {"examples", {}},
     };
     for (const auto& layer : allowed) {

@@ -5,6 +5,8 @@
 
 #include <array>
 #include <cerrno>
+#include <cstddef>
+#include <span>
 #include <system_error>
 #include <utility>
 
@@ -15,6 +17,15 @@ template <class Result>
 Result checked(Result result, const char* what) {
     if (result < 0) throw std::system_error(errno, std::generic_category(), what);
     return result;
+}
+
+/// For a descriptor that blocks.
+inline void write_all(int descriptor, std::span<const std::byte> bytes, const char* what) {
+    while (!bytes.empty()) {
+        const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+        if (written < 0 && errno == EINTR) continue;
+        bytes = bytes.subspan(static_cast<std::size_t>(checked(written, what)));
+    }
 }
 
 class Descriptor {
@@ -30,6 +41,7 @@ public:
 
     [[nodiscard]] int get() const noexcept { return descriptor_; }
     [[nodiscard]] bool open() const noexcept { return descriptor_ >= 0; }
+    [[nodiscard]] int release() noexcept { return std::exchange(descriptor_, -1); }
 
     void close() noexcept {
         if (open()) ::close(std::exchange(descriptor_, -1));

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include <cstdio>
-#include <string_view>
+#include <string>
 
 namespace tool {
 
@@ -17,8 +17,8 @@ inline void print_json(const Json& object) {
 }
 
 /// Replaces the line of progress, if standard error is a terminal.
-inline void show_status(std::string_view text) {
-    if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K{}", text);
+inline void show_status(const std::string& text) noexcept {
+    if (isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "\r\033[K%s", text.c_str());
 }
 
 }  // namespace tool

@@ -18,6 +18,7 @@ class Pattern {
 public:
     Pattern(std::size_t size, bool verify);
 
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
     [[nodiscard]] std::span<std::byte> memory() noexcept { return memory_; }
 
     /// Payloads differ by their number, and by the rank that they come from.

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tool::probe {
+
+using Nanoseconds = std::int64_t;
+
+/// Stamps are from 0 to this, so that a difference of differences does not overflow. As a time of day it is in 2116.
+inline constexpr Nanoseconds latest_stamp = (Nanoseconds{1} << 62) - 1;
+
+/// A probe and its reply. Each end's stamps are on its own clock.
+struct Sample {
+    Nanoseconds client_sent = 0;
+    Nanoseconds server_received = 0;
+    Nanoseconds server_sent = 0;
+    Nanoseconds client_received = 0;
+    std::uint64_t load_bytes = 0;  // of the message that went before it
+
+    /// Less the time that the server took to reply.
+    [[nodiscard]] Nanoseconds round_trip() const noexcept {
+        return (client_received - client_sent) - (server_sent - server_received);
+    }
+};
+
+}  // namespace tool::probe
