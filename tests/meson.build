@@ -61,6 +61,7 @@ conformance_sources = files(
   'conformance/tagged.cpp',
   'conformance/threads.cpp',
   'conformance/thresholds.cpp',
+  'conformance/timestamps.cpp',
   'conformance/transport.cpp',
 )
 conformance = executable('conformance-tests', conformance_sources, dependencies: test_dep, override_options: light, kwargs: precompiled)
@@ -94,6 +95,7 @@ base_env = {
   'IPATH_NO_BACKTRACE': '1',
   'HFI_NO_BACKTRACE': '1',
   'RC_PARAMS': 'seed=1',
+  'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'leaks.supp',
   'TSAN_OPTIONS': 'halt_on_error=1:suppressions=' + meson.current_source_dir() / 'races.supp',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }

@@ -66,7 +66,7 @@ struct Amount {
     }
 };
 
-struct Number {
+struct Integer {
     enum Kind { plain, plain_or_auto, power_of_two_or_auto, hexadecimal_or_auto };
     static constexpr int automatic = -1;
     Kind kind;
@@ -174,19 +174,19 @@ void for_each_setting(Visit visit) {
           "Use libfabric, or rdma-core directly. The settings below are for the latter.");
     visit("WEFT_VERBS_DEVICE", &Settings::verbs_device, Name{}, "auto",
           "The device, such as mlx5_0. Auto is the one with the fastest active port.");
-    visit("WEFT_VERBS_PORT", &Settings::verbs_port, Number{Number::plain_or_auto, 1, 255}, "auto",
+    visit("WEFT_VERBS_PORT", &Settings::verbs_port, Integer{Integer::plain_or_auto, 1, 255}, "auto",
           "Its port. Auto is the fastest that is active.");
-    visit("WEFT_VERBS_GID_INDEX", &Settings::verbs_gid_index, Number{Number::plain_or_auto, 0, 255}, "auto",
+    visit("WEFT_VERBS_GID_INDEX", &Settings::verbs_gid_index, Integer{Integer::plain_or_auto, 0, 255}, "auto",
           "The port's GID. Auto agrees on one with each peer, RoCE v2 first.");
-    visit("WEFT_VERBS_MTU", &Settings::verbs_mtu, Number{Number::power_of_two_or_auto, 256, 4096}, "auto",
+    visit("WEFT_VERBS_MTU", &Settings::verbs_mtu, Integer{Integer::power_of_two_or_auto, 256, 4096}, "auto",
           "The largest packet; two peers use the smaller of theirs. Auto is the port's.");
-    visit("WEFT_VERBS_SERVICE_LEVEL", &Settings::verbs_service_level, Number{Number::plain, 0, 15}, "0",
+    visit("WEFT_VERBS_SERVICE_LEVEL", &Settings::verbs_service_level, Integer{Integer::plain, 0, 15}, "0",
           "InfiniBand's service level.");
-    visit("WEFT_VERBS_PARTITION_KEY", &Settings::verbs_partition_key, Number{Number::hexadecimal_or_auto, 1, 0xffff},
+    visit("WEFT_VERBS_PARTITION_KEY", &Settings::verbs_partition_key, Integer{Integer::hexadecimal_or_auto, 1, 0xffff},
           "auto", "InfiniBand's partition. Auto is the first in the port's table.");
-    visit("WEFT_VERBS_TRAFFIC_CLASS", &Settings::verbs_traffic_class, Number{Number::plain, 0, 255}, "0",
+    visit("WEFT_VERBS_TRAFFIC_CLASS", &Settings::verbs_traffic_class, Integer{Integer::plain, 0, 255}, "0",
           "RoCE's traffic class: the DSCP times 4, plus the ECN bits.");
-    visit("WEFT_VERBS_HOP_LIMIT", &Settings::verbs_hop_limit, Number{Number::plain, 1, 255}, "64",
+    visit("WEFT_VERBS_HOP_LIMIT", &Settings::verbs_hop_limit, Integer{Integer::plain, 1, 255}, "64",
           "The routers that a RoCE packet may cross.");
 }
 

@@ -3,6 +3,7 @@
 #include "bootstrap/exchange.hpp"
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/network_choice.hpp"
+#include "ofi/backend.hpp"
 #include "runtime/backends.hpp"
 #include "runtime/runtime_core.hpp"
 #include "wire/codec.hpp"
@@ -74,6 +75,9 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
 
     const ProviderInfo& info = workers_.front()->transport().info();
     log_.info("using ", info.provider, " on ", info.domain, ", with ", job_.size, " ranks");
+    if (job_.rank == Rank(0)) {
+        for (const std::string& caution : ofi::cautions(info.provider, limits_->transport.peers)) log_.warn(caution);
+    }
     if (*settings_.progress == Progress::thread) {
         for (const auto& worker : workers_) worker->start_thread({});
     }

@@ -45,7 +45,9 @@ public:
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
     [[nodiscard]] int descriptor() const noexcept override { return bell_ ? bell_->get() : -1; }
     bool arm() override;
-    [[nodiscard]] Time now() noexcept override { return Time(++network_.clock_); }
+    [[nodiscard]] Time now() noexcept override {
+        return info_.timestamps == TimeSource::nic ? Time(++network_.clock_) : Transport::now();
+    }
     [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
     void shut_down() noexcept override;
 

@@ -85,6 +85,7 @@ static const struct {
     {"messages", check_messages},
     {"large-messages", check_large_messages},
     {"leases", check_leases},
+    {"timestamps", check_timestamps},
     {"errors", check_errors},
     {"tags", check_tags},
     {"claims", check_claims},

@@ -64,6 +64,7 @@ void check_messages(void);
 void check_large_messages(void);
 void check_leases(void);
 void check_errors(void);
+void check_timestamps(void);
 void check_tags(void);
 void check_claims(void);
 void check_put_and_get(void);

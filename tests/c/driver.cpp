@@ -113,6 +113,10 @@ TEST_CASE("payloads that a C handler keeps outlive the runtime, and their memory
     run_scenario("leases", 2);
 }
 
+TEST_CASE("a C program gets the timestamps of what it sends and receives") {
+    run_scenario("timestamps", 2);
+}
+
 TEST_CASE("C receives wait, are posted and are cancelled, and each gets its envelope") {
     run_scenario("tags", 2);
 }

@@ -217,3 +217,30 @@ void check_errors(void) {
     CHECK(error.count == 1 && strstr(weft_last_error(), "id 42") != NULL);
     end_job(&job);
 }
+
+static void note_timestamp(void* stamp, const weft_message* message) {
+    OK(weft_message_timestamp(message, stamp));
+}
+
+void check_timestamps(void) {
+    const weft_setting setting = {"WEFT_TIMESTAMPS", "host"};
+    const weft_runtime_options wanted = {.struct_size = sizeof wanted, .settings = &setting, .setting_count = 1};
+    const Job job = start_job(&wanted);
+    weft_timestamp arrival = {0};
+    OK(weft_on(job.group, id, note_timestamp, &arrival, NULL));
+
+    weft_send_timestamps sent = {0};
+    const weft_send_options options = {.struct_size = sizeof options, .timestamps = &sent};
+    REFUSES(weft_try_send(job.group, job.next, id, NULL, 0, &options), "needs a completion");
+    OK(weft_send(job.group, job.next, id, NULL, 0, &options));
+    CHECK(sent.start.source == WEFT_SOURCE_HOST && sent.start.moment == WEFT_MOMENT_POSTED);
+    CHECK(sent.end.moment == WEFT_MOMENT_ENDED && sent.end.nanoseconds >= sent.start.nanoseconds);
+
+    OK(weft_tag_send(job.group, job.rank, 1, NULL, 0, NULL));
+    const weft_match match = {job.rank, 1, 0};
+    weft_envelope envelope = {.struct_size = sizeof envelope};
+    OK(weft_tag_receive(job.group, &match, NULL, 0, &envelope, NULL));
+    CHECK(envelope.timestamp.moment == WEFT_MOMENT_NOTICED && envelope.timestamp.nanoseconds >= sent.end.nanoseconds);
+    end_job(&job);
+    CHECK(arrival.source == WEFT_SOURCE_HOST && arrival.moment == WEFT_MOMENT_NOTICED && arrival.nanoseconds > 0);
+}

@@ -44,7 +44,10 @@ bool can_run(const std::string& script) {
 Outcome run(const std::string& script) {
     const std::string slurm = contains(script, "srun") ? " with-slurm" : "";
     const std::string hosts = contains(script, "on-host") ? " with-hosts" : "";
-    return test::shell("cat >job <<'END'\n" + script + "\nEND\nisolated" + slurm + hosts + " bash -e job");
+    // Both MPIs leak, from plug-ins that are unloaded by the time of the report, so no suppression can name them.
+    const bool uses_mpi = contains(script, "teams-") || contains(script, "mpi-probe");
+    const std::string setup = uses_mpi ? "export ASAN_OPTIONS=detect_leaks=0\n" : "";
+    return test::shell(setup + "cat >job <<'END'\n" + script + "\nEND\nisolated" + slurm + hosts + " bash -e job");
 }
 
 /// Requires that the launcher has no complaint.

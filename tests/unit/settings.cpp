@@ -72,6 +72,23 @@ TEST_CASE("a bad value is an error that names the variable, the value and what i
                    "needs 384 KiB");
 }
 
+TEST_CASE("the settings of an adapter are read as its own tools print them") {
+    const weft::Settings settings = resolve_settings({}, {{"WEFT_VERBS_PARTITION_KEY", "0X8001"},
+                                                          {"WEFT_VERBS_MTU", "1k"},
+                                                          {"WEFT_VERBS_GID_INDEX", "0"},
+                                                          {"WEFT_VERBS_PORT", "Auto"},
+                                                          {"WEFT_VERBS_DEVICE", " mlx5_0 "},
+                                                          {"WEFT_TIMESTAMPS", "yes"}});
+    CHECK((settings.verbs_partition_key == 0x8001 && settings.verbs_mtu == 1024 && settings.verbs_gid_index == 0));
+    CHECK((settings.verbs_port == -1 && settings.verbs_device == "mlx5_0"));
+    CHECK(settings.timestamps == weft::Timestamps::on);
+    for (const char* text : {"1500", "8192", "-1", "0x", "0x400g", "4294968320"}) {
+        CHECK_CONTAINS(error_of([&] { resolve_settings({}, {{"WEFT_VERBS_MTU", text}}); }),
+                       "must be auto, or a power of two from 256 to 4096");
+    }
+    CHECK_CONTAINS(error_of([] { resolve_settings({.verbs_hop_limit = -1}, {}); }), "is -1, but must be 1 to 255");
+}
+
 TEST_CASE("an unknown variable is a warning that names the nearest") {
     const auto warnings = unknown_variables({{"WEFT_AGREGATE", "on"}, {"WEFT_RANK", "0"}, {"WEFT_MEMORY", "1m"}});
     REQUIRE(warnings.size() == 1);
