@@ -134,7 +134,8 @@ if not have_tools or not examples.has_key('uts')
   subdir_done()
 endif
 
-resource_probe = executable('resource-probe', 'process/resource_probe.cpp', cpp_args: sanitized_define, dependencies: weft_dep)
+allocation_counter = files('support/allocations.cpp')
+resource_probe = executable('resource-probe', 'process/resource_probe.cpp', allocation_counter, cpp_args: sanitized_define, dependencies: weft_dep)
 shell_lib = static_library('test-shell', 'support/shell.cpp', dependencies: [internal_dep, tool_deps], override_options: ['optimization=0'])
 shell_dep = declare_dependency(link_with: shell_lib, dependencies: [test_dep, tool_deps])
 process = executable(

@@ -15,11 +15,6 @@ namespace {
 
 constexpr std::size_t mapped_prefix = 12;
 
-template <class Struct>
-std::string bytes_of_struct(const Struct& value) {
-    return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
-
 std::optional<SocketAddress> ask(int socket, int (*call)(int, sockaddr*, socklen_t*)) noexcept {
     sockaddr_storage address{};
     socklen_t size = sizeof(address);
@@ -95,14 +90,14 @@ std::string SocketAddress::encode(bool as_version_6) const {
         four.sin_family = AF_INET;
         four.sin_port = htons(port);
         std::memcpy(&four.sin_addr, &host.bytes[mapped_prefix], sizeof(four.sin_addr));
-        return bytes_of_struct(four);
+        return struct_as_text(four);
     }
     sockaddr_in6 six{};
     six.sin6_family = AF_INET6;
     six.sin6_port = htons(port);
     six.sin6_scope_id = host.scope;
     std::memcpy(&six.sin6_addr, host.bytes.data(), sizeof(six.sin6_addr));
-    return bytes_of_struct(six);
+    return struct_as_text(six);
 }
 
 std::string SocketAddress::text() const {

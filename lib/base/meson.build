@@ -1,4 +1,5 @@
 lib_sources += files(
+  'host_port.cpp',
   'ip_address.cpp',
   'log.cpp',
   'pages.cpp',

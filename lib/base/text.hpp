@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <span>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -29,6 +30,16 @@ template <class... Pieces>
 template <class... Pieces>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Code code, const Pieces&... pieces) {
     throw Error(code, concat(pieces...));
+}
+
+inline std::string_view as_text(std::span<const std::byte> bytes) noexcept {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// The bytes of a plain struct, for where they travel in a string.
+template <class Struct>
+std::string struct_as_text(const Struct& value) {
+    return std::string(as_text(std::as_bytes(std::span(&value, 1))));
 }
 
 /// Escapes control characters, so that text from a user or a peer cannot forge a line or steer a terminal.

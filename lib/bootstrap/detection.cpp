@@ -8,14 +8,11 @@
 #include <cstdlib>
 
 namespace weft::detail {
-namespace {
 
 bool is_socket(std::optional<std::uint32_t> descriptor) noexcept {
     struct stat status{};
     return descriptor && fstat(static_cast<int>(*descriptor), &status) == 0 && S_ISSOCK(status.st_mode);
 }
-
-}  // namespace
 
 std::string_view process_variable(const char* name) {
     const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)

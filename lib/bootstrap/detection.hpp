@@ -18,6 +18,8 @@ std::optional<std::uint32_t> read_number(std::string_view text) noexcept;
 /// Throws unless the variable holds a number.
 std::uint32_t required_number(const Variables& variables, const char* name);
 
+bool is_socket(std::optional<std::uint32_t> descriptor) noexcept;
+
 enum class LauncherKind : std::uint8_t { none, weft_run, pmix, pmi_port, pmi_descriptor };
 
 /// The innermost launcher that the variables show. Throws if they show several ranks and no way to reach them.

@@ -37,7 +37,7 @@ Fields decode(Bytes note) {
     while (!note.empty()) {
         const std::optional<std::uint64_t> size = wire::take<std::uint64_t>(note);
         if (!size || *size > note.size()) fail(Code::launch_failed, "the job's allgather returned damaged data");
-        fields.emplace_back(reinterpret_cast<const char*>(note.data()), *size);
+        fields.emplace_back(as_text(note.first(*size)));
         note = note.subspan(*size);
     }
     return fields;

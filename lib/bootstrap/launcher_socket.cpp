@@ -1,14 +1,14 @@
 #include "bootstrap/launcher_socket.hpp"
 
+#include "base/host_port.hpp"
+
 #include <fcntl.h>
-#include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <memory>
 #include <utility>
+#include <vector>
 
 namespace weft::detail {
 namespace {
@@ -24,8 +24,10 @@ bool ready_within(int socket, short event, std::chrono::milliseconds timeout) {
 }
 
 /// Returns 0, or an errno.
-int connect_within(int socket, const addrinfo& address, std::chrono::milliseconds deadline) {
-    if (connect(socket, address.ai_addr, address.ai_addrlen) == 0) return 0;
+int connect_within(int socket, const SocketAddress& address, std::chrono::milliseconds deadline) {
+    const std::string bytes = address.encode();
+    if (connect(socket, reinterpret_cast<const sockaddr*>(bytes.data()), static_cast<socklen_t>(bytes.size())) == 0)
+        return 0;
     if (errno != EINPROGRESS) return errno;
     if (!ready_within(socket, POLLOUT, deadline)) return ETIMEDOUT;
     int error = 0;
@@ -41,8 +43,7 @@ LauncherSocket::LauncherSocket(int descriptor, std::string launcher)
 LauncherSocket LauncherSocket::inherit(const Variables& variables, const char* variable, std::string launcher) {
     const std::uint32_t number = required_number(variables, variable);
     const auto socket = static_cast<int>(number);
-    struct stat status{};
-    if (fstat(socket, &status) != 0 || !S_ISSOCK(status.st_mode)) {
+    if (!is_socket(number)) {
         fail(Code::launch_failed, variable, " is ", number, ", which is not ", launcher,
              "'s socket. A wrapper must pass it on; a child of a rank must unset the launcher's variables.");
     }
@@ -54,19 +55,18 @@ LauncherSocket LauncherSocket::inherit(const Variables& variables, const char* v
 LauncherSocket LauncherSocket::connect(const Variables& variables, const char* variable, std::string launcher,
                                        std::chrono::milliseconds deadline) {
     const std::string target(variables(variable));
-    const std::size_t colon = target.rfind(':');
-    const std::uint32_t port = colon == std::string::npos ? 0 : read_number(target.substr(colon + 1)).value_or(0);
-    if (port == 0 || port > UINT16_MAX) fail(Code::launch_failed, variable, " is ", quote(target), ", not host:port");
-
-    addrinfo hints{};
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo* first = nullptr;
-    const int result = getaddrinfo(target.substr(0, colon).c_str(), std::to_string(port).c_str(), &hints, &first);
-    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(first, freeaddrinfo);
-    std::string reason = result != 0 ? gai_strerror(result) : "";
-    for (const addrinfo* address = first; address != nullptr; address = address->ai_next) {
-        const int socket = ::socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        const int error = socket < 0 ? errno : connect_within(socket, *address, deadline);
+    std::vector<SocketAddress> addresses;
+    std::string reason;
+    try {
+        addresses = HostPort::parse(target).resolve();
+    } catch (const Error& error) {
+        reason = error.what();
+        if (reason.ends_with('.')) reason.pop_back();
+    }
+    for (const SocketAddress& address : addresses) {
+        const int family = address.host.is_version_4() ? AF_INET : AF_INET6;
+        const int socket = ::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        const int error = socket < 0 ? errno : connect_within(socket, address, deadline);
         if (error == 0) return {socket, std::move(launcher)};
         if (socket >= 0) close(socket);
         reason = describe_errno(error);

@@ -1,8 +1,8 @@
 #include "connection/dial.hpp"
 
+#include "base/host_port.hpp"
 #include "base/quantity.hpp"
 #include "connection/connection.hpp"
-#include "connection/host_port.hpp"
 
 #include <utility>
 
@@ -91,7 +91,7 @@ bool Dial::step(Instant now) {
 
 void Dial::take(const Note& note) {
     if (note.kind == wire::NoteKind::refusal) {
-        fail(Code::refused, printable({reinterpret_cast<const char*>(note.body.data()), note.body.size()}));
+        fail(Code::refused, printable(as_text(note.body)));
     }
     if (!handshake_) {
         handshake_.emplace(desk(), Role::client, hello_, note.as<wire::Nonce>(wire::NoteKind::challenge));

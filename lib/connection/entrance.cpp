@@ -1,6 +1,6 @@
 #include "connection/entrance.hpp"
 
-#include "connection/host_port.hpp"
+#include "base/host_port.hpp"
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>

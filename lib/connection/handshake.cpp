@@ -11,10 +11,6 @@ std::vector<std::byte> joined(std::initializer_list<Bytes> pieces) {
     return bytes;
 }
 
-std::string text_in(Bytes bytes) {
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 }  // namespace
 
 Introduction Introduction::decode(Bytes bytes) {
@@ -23,7 +19,8 @@ Introduction Introduction::decode(Bytes bytes) {
         head->provider_size >= bytes.size() || bytes.size() - head->provider_size > longest_address) {
         fail(Code::protocol_error, "an introduction is malformed");
     }
-    return {*head, text_in(bytes.first(head->provider_size)), text_in(bytes.subspan(head->provider_size))};
+    return {*head, std::string(as_text(bytes.first(head->provider_size))),
+            std::string(as_text(bytes.subspan(head->provider_size)))};
 }
 
 std::vector<std::byte> Introduction::encode() const {

@@ -4,7 +4,6 @@ lib_sources += files(
   'dial.cpp',
   'entrance.cpp',
   'handshake.cpp',
-  'host_port.cpp',
   'key.cpp',
   'line.cpp',
   'switchboard.cpp',

@@ -89,6 +89,7 @@ std::size_t Switchboard::poll() {
         advance_each(listed(on_ticks_));
         if (must_accept_) accept(now);
         desk_.engine.outsiders().sweep();
+        active_ = desk_.reception.entrance || !contacts_.empty() || desk_.engine.peers().has_seated();
     }
     return events;
 }

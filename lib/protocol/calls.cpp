@@ -71,7 +71,7 @@ void Calls::on_reply(PeerState& peer, const wire::ReplyHead& head, Bytes data) {
         return;
     }
     if (refused) {
-        fail_call(*call, code, printable({reinterpret_cast<const char*>(data.data()), data.size()}));
+        fail_call(*call, code, printable(as_text(data)));
     } else {
         if (call->result != nullptr && !data.empty()) std::memcpy(call->result + head.offset, data.data(), data.size());
         call->missing -= data.size();

@@ -43,8 +43,7 @@ bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered, bool lost
         kit_.context.faults.report(failure(Code::invalid_argument, name_of(peer.id),
                                            " has begun a collective in a group that this worker has destroyed"));
     } else if (lost) {
-        found->second.abandon(
-            {Code::peer_failed, printable({reinterpret_cast<const char*>(item.data()), item.size()})});
+        found->second.abandon({Code::peer_failed, printable(as_text(item))});
     } else {
         found->second.on_parcel(peer, *head, item, offered);
     }

@@ -28,8 +28,12 @@ Status Context::check_copy(const PeerState& peer, std::size_t size, std::size_t 
 }
 
 void Context::fail_peer(PeerState& peer, std::string_view reason) {
+    if (!peer.failed()) end_peer(peer, failure(Code::peer_failed, name_of(peer.id), " has failed: ", reason));
+}
+
+void Context::end_peer(PeerState& peer, Status status) {
     if (peer.failed()) return;
-    peer.failure = failure(Code::peer_failed, name_of(peer.id), " has failed: ", reason);
+    peer.failure = std::move(status);
     newly_failed.push_back(peer);
 }
 

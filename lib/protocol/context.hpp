@@ -124,6 +124,7 @@ struct Context {
 
     /// Only marks the peer, so any part may call it at any point. The engine ends its operations later in the turn.
     void fail_peer(PeerState& peer, std::string_view reason);
+    void end_peer(PeerState& peer, Status status);
 
     /// It ends a connection, which could otherwise crowd out all other errors.
     template <class... Pieces>

@@ -82,9 +82,7 @@ bool Outsiders::is_settled(PeerState& peer) {
 }
 
 void Outsiders::end(PeerState& peer, Status status) {
-    if (peer.failed()) return;
-    peer.failure = std::move(status);
-    kit_.context.newly_failed.push_back(peer);
+    kit_.context.end_peer(peer, std::move(status));
 }
 
 }  // namespace weft::detail

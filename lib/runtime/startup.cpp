@@ -19,10 +19,6 @@ namespace {
 constexpr std::uint16_t most_workers = 1024;
 constexpr std::uint32_t most_connections = 1U << 20U;
 
-std::string encode(const Card& card) {
-    return {reinterpret_cast<const char*>(&card), sizeof(card)};
-}
-
 Card decode_card(const std::string& field) {
     const Card card = field.size() == sizeof(Card) ? wire::load<Card>(std::as_bytes(std::span(field)).data()) : Card{};
     if (!card.terms.are_usable()) fail(Code::launch_failed, "the job's allgather returned damaged data");
@@ -168,7 +164,7 @@ void RuntimeCore::open(Backend& backend, const std::string& provider, Patience p
         while (transports.size() < worker_count_) {
             transports.push_back(backend.open(provider, limits_->transport));
             fields.push_back(transports.back()->address());
-            fields.push_back(encode({secrets.next(), limits_->terms, secrets.next()}));
+            fields.push_back(struct_as_text(Card{secrets.next(), limits_->terms, secrets.next()}));
         }
         return fields;
     });

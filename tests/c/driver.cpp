@@ -1,6 +1,7 @@
 // Runs the scenarios that are written in C, and the examples, over the provider that FI_PROVIDER names. What only C++
 // can do to the C API is here too.
 
+#include "support/allocations.hpp"
 #include "support/catch.hpp"
 #include "support/shell.hpp"
 
@@ -14,8 +15,6 @@
 using test::shell_ok;
 
 namespace {
-
-thread_local std::size_t allocations = 0;
 
 void run_scenario(const std::string& name, std::size_t ranks) {
     const std::string launcher = ranks == 1 ? "" : "weft-run -n " + std::to_string(ranks);
@@ -36,24 +35,6 @@ struct Alone {
 };
 
 }  // namespace
-
-#if !WEFT_SANITIZED
-// NOLINTBEGIN(cppcoreguidelines-no-malloc): every other form of new comes to this one
-[[gnu::noinline]] void* operator new(std::size_t size) {
-    ++allocations;
-    if (void* const memory = std::malloc(size + 1)) return memory;
-    throw std::bad_alloc();
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept {
-    std::free(memory);
-}
-
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
-    std::free(memory);
-}
-// NOLINTEND(cppcoreguidelines-no-malloc)
-#endif
 
 TEST_CASE("the C example gives its known answer alone and as a job") {
     CHECK(shell_ok("ring").output == "ring: rank 0 got 499500 of 499500 from rank 0\n");
@@ -182,9 +163,9 @@ TEST_CASE("small messages from C allocate nothing, even gathered and with a call
         return worst | weft_wait_until(job.worker, all_came, &calls, 60'000'000'000);
     };
     weft_status worst = round();
-    const std::size_t before = allocations;
+    const std::size_t before = test::allocations();
     for (int index = 0; index < 200; ++index) worst |= round();
-    const std::size_t after = allocations;
+    const std::size_t after = test::allocations();
     CHECK(worst == WEFT_DONE);
     CHECK(before != 0);
     CHECK(after == before);

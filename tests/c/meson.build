@@ -23,6 +23,7 @@ c_checks = executable(
 c_tests = executable(
   'c-tests',
   'driver.cpp',
+  allocation_counter,
   cpp_args: '-DWEFT_HAVE_FORTRAN=@0@'.format(c_examples.has_key('squares').to_int()),
   dependencies: shell_dep,
   override_options: ['optimization=0', 'unity=off'],

@@ -1,5 +1,5 @@
+#include "base/host_port.hpp"
 #include "connection/handshake.hpp"
-#include "connection/host_port.hpp"
 #include "support/catch.hpp"
 
 #include <weft/runtime.hpp>

@@ -23,12 +23,13 @@ constexpr weft::Call<std::uint64_t, std::uint64_t> next{1};
 constexpr weft::Message<weft::Bytes> echo{2};
 constexpr int warm_up = 50;
 
-void print_holdings(const char* when) {
+void print_holdings(const char* when, const std::string& provider) {
     std::size_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages >> pages;
     const auto descriptors = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-    std::cout << R"({"when": ")" << when << R"(", "bytes": )" << pages * static_cast<std::size_t>(getpagesize())
-              << R"(, "heap": )" << mallinfo2().uordblks << R"(, "descriptors": )" << descriptors << "}\n";
+    std::cout << R"({"when": ")" << when << R"(", "provider": ")" << provider << R"(", "bytes": )"
+              << pages * static_cast<std::size_t>(getpagesize()) << R"(, "heap": )" << mallinfo2().uordblks
+              << R"(, "descriptors": )" << descriptors << "}\n";
 }
 
 void serve(const std::string& address, int clients, std::uint16_t worker_count) {
@@ -51,7 +52,7 @@ void serve(const std::string& address, int clients, std::uint16_t worker_count) 
     const auto serve_until = [&](int count, const char* when) {
         if (!weft::wait_until(workers, [&] { return left + failed >= count; }, 10min))
             throw std::runtime_error("too few clients");
-        print_holdings(when);
+        print_holdings(when, runtime.provider().provider);
     };
     if (clients > warm_up) serve_until(warm_up, "warm");
     serve_until(clients, "last");

@@ -1,5 +1,7 @@
 // The two-rank jobs that measure a process's own use of memory and CPU. Each prints one JSON object.
 
+#include "support/allocations.hpp"
+
 #include <weft/runtime.hpp>
 
 #include <sys/resource.h>
@@ -14,7 +16,6 @@
 #include <ctime>
 #include <fstream>
 #include <map>
-#include <new>
 #include <string>
 #include <thread>
 
@@ -26,8 +27,6 @@ using Clock = std::chrono::steady_clock;
 constexpr weft::Message<std::uint64_t> number{1};
 constexpr weft::Message<weft::Bytes> raw{2};
 constexpr weft::Message<void> ready{3};
-
-std::atomic<std::uint64_t> allocations = 0;
 
 long peak_bytes() {
     rusage usage{};
@@ -70,9 +69,9 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
         meet();
     };
     exercise(2);  // a peer's state is made on first use
-    const std::uint64_t before = allocations;
+    const std::uint64_t before = test::allocations();
     exercise(400);
-    const std::uint64_t made = allocations - before;
+    const std::uint64_t made = test::allocations() - before;
     meet();
     const std::uint64_t total = worker.sum(made);
     if (first) std::printf(R"({"handled":%lu,"allocations":%lu})", handled, total);
@@ -135,24 +134,6 @@ void stop_receiver(weft::Worker& worker, bool first, weft::Rank other) {
 }
 
 }  // namespace
-
-#if !WEFT_SANITIZED
-// NOLINTBEGIN(cppcoreguidelines-no-malloc): every other form of new comes to this one
-[[gnu::noinline]] void* operator new(std::size_t size) {
-    ++allocations;
-    if (void* const memory = std::malloc(size + 1)) return memory;
-    throw std::bad_alloc();
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept {
-    std::free(memory);
-}
-
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
-    std::free(memory);
-}
-// NOLINTEND(cppcoreguidelines-no-malloc)
-#endif
 
 int main(int argc, char** argv) try {
     const std::string job = argc == 2 ? argv[1] : "";

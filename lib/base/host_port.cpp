@@ -1,4 +1,4 @@
-#include "connection/host_port.hpp"
+#include "base/host_port.hpp"
 
 #include "base/text.hpp"
 
