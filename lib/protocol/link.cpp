@@ -150,7 +150,8 @@ void Link::on_loss(const Status& status) {
 
 void Link::receive(const Arrival& arrival, std::optional<std::uint32_t> buffer) {
     if (context_.clock) [[unlikely]] {
-        context_.arrival = {arrival.time ? *arrival.time : context_.transport.now(), arrival.time.has_value()};
+        context_.arrival = {arrival.time ? *arrival.time : context_.transport.now(),
+                            arrival.time && context_.clock == TimeSource::nic};
     }
     const std::optional<wire::Frame> frame = wire::decode_frame(arrival.bytes, arrival.cq_data);
     PeerState* const peer = frame ? context_.peers.authenticate(frame->envelope.source, frame->header.token) : nullptr;

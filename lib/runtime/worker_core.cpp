@@ -47,7 +47,7 @@ Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, P
                             Origin origin) {
     if (is_private()) return engine_.send(group, peer, handler, parts, options, origin);
     const bool plain = parts.size() == 1 && !options.immediate && !Notifier::wanted(options.completion) &&
-                       options.region == nullptr && options.buffers.empty();
+                       options.region == nullptr && options.buffers.empty() && options.timestamps == nullptr;
     return post([&](Engine& engine) {
         if (plain && append(engine.cursors(), peer, subject_of(group.id, handler), parts[0])) return Status();
         return engine.send(group, peer, handler, parts, options, origin);
@@ -116,8 +116,10 @@ void WorkerCore::close_unattended(RegionState& region) noexcept {
 bool WorkerCore::push() {
     const auto lock = guard();
     if (engine_.is_shut_down()) return false;
-    events_ += engine_.push();
+    const std::size_t sent = engine_.push();
+    events_ += sent;
     engine_.end_burst();
+    if (sent != 0 && shared_ && !in_turn_) sleepers_.wake();  // another thread's timed send may have ended
     if (!locked_ || in_turn_ || engine_.rest(handlers_on_thread_ || shared_) == Rest::sleep) return false;
     sleepers_.wake();
     return true;

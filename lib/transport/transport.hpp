@@ -96,7 +96,7 @@ struct Arrival {
     Bytes bytes;  // 8-byte aligned, and valid during `on_frame`
     std::optional<std::uint32_t> cq_data;
     std::uint32_t buffer = 0;       // for `pin`
-    std::optional<Time> time = {};  // if the adapter took it
+    std::optional<Time> time = {};  // the adapter's stamp, or with the host's clock when it was polled
 };
 
 class Listener {

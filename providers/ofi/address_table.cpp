@@ -79,7 +79,7 @@ void AddressTable::add(PeerIndex peer, const Address& address, const Route& rout
         remove_predecessors(reachable);
         const fi_addr_t handle = insert(reachable);
         const bool of_job = std::ranges::count(std::span(handles_).first(job_size_), handle) != 0;
-        entry = entries_.emplace(reachable, Entry{.handle = handle, .of_job = of_job}).first;
+        entry = entries_.emplace(reachable, Entry{.handle = handle, .serial = ++insertions_, .of_job = of_job}).first;
     }
     ++entry->second.uses;
     added_.emplace(peer, entry);
@@ -88,32 +88,49 @@ void AddressTable::add(PeerIndex peer, const Address& address, const Route& rout
 }
 
 void AddressTable::remove(PeerIndex peer) noexcept {
-    const Entries::iterator entry = added_.extract(peer).mapped();
+    const auto added = added_.extract(peer);
+    if (!added) return;  // all have been withdrawn
+    const Entries::iterator entry = added.mapped();
     handles_[peer] = FI_ADDR_NOTAVAIL;
     if (--entry->second.uses == 0 && endpoint_.quirks.succession_prefix == 0) erase(entry);
 }
 
 void AddressTable::withdraw_all() noexcept {
+    while (!entries_.empty()) {
+        const auto entry =
+            newest_with(std::string_view(entries_.begin()->first).substr(0, endpoint_.quirks.succession_prefix));
+        if (!entry->second.of_job) fi_av_remove(endpoint_.addresses.get(), &entry->second.handle, 1, 0);
+        entries_.erase(entry);
+    }
+    added_.clear();
     for (fi_addr_t& handle : std::span(handles_).first(job_size_)) {
         fi_av_remove(endpoint_.addresses.get(), &handle, 1, 0);
-    }
-    for (auto& [address, entry] : entries_) {
-        if (!entry.of_job) fi_av_remove(endpoint_.addresses.get(), &entry.handle, 1, 0);
     }
 }
 
 void AddressTable::remove_predecessors(const Address& address) noexcept {
     const std::string_view prefix = std::string_view(address).substr(0, endpoint_.quirks.succession_prefix);
-    if (prefix.empty()) return;
-    for (auto entry = entries_.lower_bound(prefix); entry != entries_.end() && entry->first.starts_with(prefix);) {
-        entry = entry->second.uses == 0 ? erase(entry) : std::next(entry);
+    while (!prefix.empty()) {
+        const auto entry = newest_with(prefix);
+        if (entry == entries_.end() || entry->second.uses != 0 || entry->second.of_job) return;
+        erase(entry);
     }
 }
 
-AddressTable::Entries::iterator AddressTable::erase(Entries::iterator entry) noexcept {
-    if (entry->second.of_job) return std::next(entry);
+// Of the addresses that share a queue number, efa before 2.6 crashes unless the newest is removed first.
+AddressTable::Entries::iterator AddressTable::newest_with(std::string_view prefix) noexcept {
+    auto newest = entries_.end();
+    for (auto entry = entries_.lower_bound(prefix); entry != entries_.end() && entry->first.starts_with(prefix);
+         ++entry) {
+        if (newest == entries_.end() || entry->second.serial > newest->second.serial) newest = entry;
+    }
+    return newest;
+}
+
+void AddressTable::erase(Entries::iterator entry) noexcept {
+    if (entry->second.of_job) return;
     fi_av_remove(endpoint_.addresses.get(), &entry->second.handle, 1, 0);
-    return entries_.erase(entry);
+    entries_.erase(entry);
 }
 
 fi_addr_t AddressTable::insert(Address address) const {

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <span>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -28,6 +29,7 @@ public:
 private:
     struct Entry {
         fi_addr_t handle = FI_ADDR_NOTAVAIL;
+        std::uint64_t serial = 0;
         std::size_t uses = 0;
         bool of_job = false;  // it is also a worker of the job, so it must stay
     };
@@ -36,11 +38,13 @@ private:
     [[nodiscard]] Address reachable_form(const Address& address, const Route& route) const;
     [[nodiscard]] fi_addr_t insert(Address address) const;
     void remove_predecessors(const Address& address) noexcept;
-    Entries::iterator erase(Entries::iterator entry) noexcept;
+    [[nodiscard]] Entries::iterator newest_with(std::string_view prefix) noexcept;
+    void erase(Entries::iterator entry) noexcept;
 
     const Endpoint& endpoint_;
     std::vector<fi_addr_t> handles_;
     std::size_t job_size_ = 0;
+    std::uint64_t insertions_ = 0;
     Entries entries_;  // two connections may lead to one endpoint, and not every provider counts that
     std::unordered_map<PeerIndex, Entries::iterator> added_;
 };

@@ -123,7 +123,7 @@ Status OfiTransport::post(Operation& operation, std::string_view name, Call call
     }
     Relays::Relay& relay = relays_.take(operation);
     Status status = posted(call(&relay.context), name, Code::pending);
-    if (!status.pending()) relay.let_go(status);
+    if (!status.pending()) relay.let_go({});
     return status;
 }
 
@@ -182,7 +182,8 @@ std::size_t OfiTransport::poll(Listener& listener) {
     std::array<fi_cq_data_entry, completions_in_batch> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     const ssize_t result = fi_cq_read(objects_.completions.get(), entries.data(), entries.size());
     const std::size_t count = result > 0 ? static_cast<std::size_t>(result) : 0;
-    for (const fi_cq_data_entry& entry : std::span(entries).first(count)) complete(entry, listener);
+    const std::optional<Time> polled = count != 0 && info().timestamps ? std::optional(now()) : std::nullopt;
+    for (const fi_cq_data_entry& entry : std::span(entries).first(count)) complete(entry, polled, listener);
     if (result == -FI_EAVAIL) {
         complete_with_error(listener);
     } else if (result < 0 && result != -FI_EAGAIN) {
@@ -195,7 +196,7 @@ std::size_t OfiTransport::poll(Listener& listener) {
     return (result == -FI_EAVAIL ? 1 : count) + events;
 }
 
-void OfiTransport::complete(const fi_cq_data_entry& entry, Listener& listener) {
+void OfiTransport::complete(const fi_cq_data_entry& entry, std::optional<Time> polled, Listener& listener) {
     ReceiveRing::Buffer* const buffer = ring_.find(entry.op_context);
     if (buffer == nullptr) {
         if (entry.op_context != nullptr) operation_of(entry.op_context).on_end({});
@@ -205,7 +206,8 @@ void OfiTransport::complete(const fi_cq_data_entry& entry, Listener& listener) {
     if (entry.len != 0 || !info().multi_receive) {
         const bool has_data = (entry.flags & FI_REMOTE_CQ_DATA) != 0;
         ring_.deliver(*buffer, entry.buf, entry.len,
-                      has_data ? std::optional(static_cast<std::uint32_t>(entry.data)) : std::nullopt, listener);
+                      has_data ? std::optional(static_cast<std::uint32_t>(entry.data)) : std::nullopt, listener,
+                      polled);
     }
     if (info().multi_receive && (entry.flags & FI_MULTI_RECV) != 0) ring_.release(*buffer);
 }

@@ -46,7 +46,7 @@ private:
     Status post(Operation& operation, std::string_view name, Call call);
     void try_pinning(std::size_t size);
     Status post_buffers();
-    void complete(const fi_cq_data_entry& entry, Listener& listener);
+    void complete(const fi_cq_data_entry& entry, std::optional<Time> polled, Listener& listener);
     void complete_with_error(Listener& listener);
     std::size_t read_events(Listener& listener);
     [[nodiscard]] Status failure_of(std::string_view what, int error, int provider_error, const char* detail) const;

@@ -65,6 +65,8 @@ std::string CompletionQueue::open_with_stamps(std::size_t capacity) {
 std::span<const ibv_wc> CompletionQueue::take() {
     if (fetched_ == 0) fetch();
     if (clock_ && fetched_ != 0) clock_->keep_fresh();
+    if (time_source_ == TimeSource::host && fetched_ != 0)
+        polled_ = std::chrono::steady_clock::now().time_since_epoch();
     return std::span(batch_).first(std::exchange(fetched_, 0));
 }
 

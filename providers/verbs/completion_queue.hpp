@@ -32,7 +32,8 @@ public:
 
     /// Of an entry of that batch.
     [[nodiscard]] std::optional<Time> time_of(const ibv_wc& completion) const noexcept {
-        if (!clock_ || completion.status != IBV_WC_SUCCESS) return std::nullopt;
+        if (!clock_) return polled_;
+        if (completion.status != IBV_WC_SUCCESS) return std::nullopt;
         return clock_->to_time(ticks_[static_cast<std::size_t>(&completion - batch_.data())]);
     }
 
@@ -53,6 +54,7 @@ private:
     ibv_cq_ex* extended_ = nullptr;
     std::optional<NicClock> clock_;
     std::optional<TimeSource> time_source_;
+    std::optional<Time> polled_;  // when the batch was taken, if the stamps are the host's
     Status health_;
     std::size_t fetched_ = 0;
     std::array<ibv_wc, batch_size> batch_{};

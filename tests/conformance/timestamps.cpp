@@ -194,6 +194,18 @@ TEST_CASE("a timed send that fails, or is cancelled, ends once and leaves its ti
     CHECK((untouched.start.time.count() == 0 && untouched.end.time.count() == 0));
 }
 
+TEST_CASE("a send that asks for its timestamps never joins a burst, even on a worker that threads share") {
+    const auto share = [](std::uint32_t /*rank*/, weft::Options& options) { options.shared_workers = true; };
+    run_job({.ranks = 1, .settings = stamped(), .adjust = share}, [](Member& me) {
+        me.worker.on(data, [](Peer /*source*/, Bytes /*payload*/) {});
+        const std::vector<std::byte> bytes = pattern(8, 0);
+        for (int count = 0; count < 3; ++count) me.worker.send(me.next, data, bytes);
+        SendTimestamps stamps;
+        EXPECT_CONTAINS(me.worker.try_send(me.next, data, bytes, {.timestamps = &stamps}).message(), "completion");
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("with timestamps off nothing has one, and a send that asks is told of the setting") {
     run_job({.settings = {.timestamps = weft::Timestamps::off}}, [](Member& me) {
         int handled = 0;
@@ -204,7 +216,7 @@ TEST_CASE("with timestamps off nothing has one, and a send that asks is told of 
         EXPECT_ERROR(me.worker.send_probe(me.next, probe, 0, stamps), "WEFT_TIMESTAMPS");
         me.worker.send(me.next, probe);
         me.worker.send(me.next, weft::Tag{}, {});
-        EXPECT(!me.worker.receive({}, {}).timestamp);
+        EXPECT(!me.worker.receive(weft::Match{}, {}).timestamp);
         me.runtime.close();
         EXPECT_EQ(handled, 1);
     });

@@ -91,6 +91,11 @@ int remove_address(fid_av* av, fi_addr_t* handle, std::size_t count, std::uint64
     auto& table = as<Table>(av);
     require(count == 1 && table.addresses.contains(*handle), "only an address that is in the table is removed");
     const Address address = table.addresses.extract(*handle).mapped();
+    const auto succeeds_it = [&](const auto& other) {
+        return other.second.queue_number == address.queue_number && other.second.queue_key > address.queue_key;
+    };
+    require(std::ranges::none_of(table.addresses, succeeds_it),
+            "of one queue number's addresses the newest goes first");
     table.counts.erase(address);
     if (table.endpoint != nullptr) discard_transfers(*table.endpoint, address);
     return 0;

@@ -150,6 +150,19 @@ TEST_CASE("the addresses of efa clients that come and go do not pile up") {
     CHECK(test::efa::addresses_held() == 2);
 }
 
+TEST_CASE("efa's addresses are removed in an order that it survives when clients share a queue number") {
+    test::efa::Trial trial;
+    {
+        const End server;
+        for (PeerIndex seat = 1; seat <= 8; ++seat)
+            server.transport->add_peer(seat, End().transport->address(), {}, {});
+        for (const PeerIndex seat : {1U, 2U, 7U, 8U}) server.transport->remove_peer(seat);
+        server.meet(End());
+        CHECK(test::efa::addresses_held() == 8);
+    }
+    CHECK(trial.take_broken().empty());
+}
+
 TEST_CASE("a worker of the job stays reachable on efa when a connection to it ends") {
     End end;
     end.meet(end);
