@@ -20,7 +20,6 @@ struct Numbered {
 };
 
 constexpr weft::Message<Numbered> numbered{1};
-constexpr weft::Message<void> probe{2};
 
 std::size_t poll_for(weft::Worker& worker, Clock::duration time) {
     std::size_t events = 0;
