@@ -224,6 +224,7 @@ std::size_t Engine::bury_failed() {
             context_.faults.report(peer.failure);
             collectives_.abandon(&peer, peer.failure);
         }
+        if (!peer.outside.has_everything) context_.transport.abandon_peer(peer.index);
         farewell_.on_goodbye(peer);
         control_.abandon(peer);
         outbox_.abandon(peer);

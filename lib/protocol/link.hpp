@@ -106,6 +106,9 @@ private:
     void on_frame(const Arrival& arrival) override;
     void on_fault(const Status& status) override;
     void on_loss(const Status& status) override;
+    void on_peer_failure(PeerIndex peer, const Status& status) override {
+        context_.fail_peer(context_.peers.at(peer), status.message());
+    }
     void receive(const Arrival& arrival, std::optional<std::uint32_t> buffer);
     std::size_t receive_own();
     void address(SendFrame& frame, wire::Lane lane, std::size_t body_size);

@@ -107,6 +107,8 @@ public:
     virtual void on_fault(const Status& status) = 0;
     /// A frame was lost on its way to or from some peer, and nothing says which.
     virtual void on_loss(const Status& status) = 0;
+    /// Nothing more will reach this peer, and frames whose sends were done may not have.
+    virtual void on_peer_failure(PeerIndex /*peer*/, const Status& status) { on_loss(status); }
 
 protected:
     ~Listener() = default;
@@ -144,6 +146,9 @@ public:
 
     /// A worker outside the job, whose address came over `route` and has not been checked. Throws.
     virtual void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) = 0;
+
+    /// The peer has been given up. A transport that can ends its operations, in a later poll.
+    virtual void abandon_peer(PeerIndex /*peer*/) noexcept {}
 
     /// For an added peer whose operations have all ended. Its index may be added again.
     virtual void remove_peer(PeerIndex peer) noexcept = 0;

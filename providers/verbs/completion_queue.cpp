@@ -63,7 +63,7 @@ std::string CompletionQueue::open_with_stamps(std::size_t capacity) {
 }
 
 std::span<const ibv_wc> CompletionQueue::take() {
-    if (fetched_ == 0) fetch();
+    fetch();  // even after `arm` has, since a short batch must mean that the queue is empty
     if (clock_ && fetched_ != 0) clock_->keep_fresh();
     if (time_source_ == TimeSource::host && fetched_ != 0)
         polled_ = std::chrono::steady_clock::now().time_since_epoch();
@@ -72,10 +72,12 @@ std::span<const ibv_wc> CompletionQueue::take() {
 
 // The extended calls are only for stamps, since those of Soft-RoCE lose completions before rdma-core 55.
 void CompletionQueue::fetch() {
+    if (fetched_ == batch_size) return;
     if (extended_ != nullptr) {
         fetch_with_stamps();
-    } else if (const int count = ibv_poll_cq(get(), batch_size, batch_.data()); count >= 0) [[likely]] {
-        fetched_ = static_cast<std::size_t>(count);
+    } else if (const int count = ibv_poll_cq(get(), static_cast<int>(batch_size - fetched_), batch_.data() + fetched_);
+               count >= 0) [[likely]] {
+        fetched_ += static_cast<std::size_t>(count);
     } else if (!health_.failed()) {
         health_ = device_.failure_of("ibv_poll_cq", EIO);
     }

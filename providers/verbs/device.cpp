@@ -87,7 +87,8 @@ Status Device::failure_of(std::string_view call, int error) const {
     if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH) {
         hint = ". The peer's GID cannot be reached. Check the routes, or choose another with WEFT_VERBS_GID_INDEX.";
     }
-    return failure(Code::transport_error, call, " failed on ", port_.name(), ": ", describe_errno(error), hint);
+    return failure(error == ETIMEDOUT ? Code::timed_out : Code::transport_error, call, " failed on ", port_.name(),
+                   ": ", describe_errno(error), hint);
 }
 
 Status Device::failure_of(std::string_view work, const ibv_wc& completion) const {

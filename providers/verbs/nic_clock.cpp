@@ -6,6 +6,8 @@
 #include <infiniband/mlx5dv.h>
 #endif
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <memory>
@@ -65,7 +67,8 @@ std::string NicClock::why_absent(ibv_context* context) {
     }
     std::uint64_t ticks = 0;
     if (const int error = read_counter(context, ticks); error != 0) {
-        return concat(name, " does not let its clock be read (", describe_errno(error), ")");
+        return concat(name, " does not let its clock be read (", describe_errno(error), ")",
+                      sysconf(_SC_PAGESIZE) > 4096 ? ", as mlx5 does not with pages of over 4 KiB" : "");
     }
     if (const int error = try_stamped_queue_pair(context); error != 0) {
         return concat(name, " refuses a queue pair with raw completion timestamps (", describe_errno(error), ")");
@@ -93,9 +96,10 @@ NicClock::NicClock(ibv_context* context) : context_(context) {
 }
 
 Time NicClock::now() noexcept {
-    keep_fresh();
+    const int stale = steering_ ? follow_kernel() : follow_counter();
     std::uint64_t ticks = anchor_;
-    if (const int error = read_counter(context_, ticks); error != 0) note(error);
+    const int unread = read_counter(context_, ticks);
+    note(stale != 0 ? stale : unread);
     return to_time(ticks);
 }
 

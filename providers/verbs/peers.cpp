@@ -19,7 +19,7 @@ constexpr std::chrono::seconds remarkable_silence{30};
 constexpr std::chrono::seconds patience_with_flush{1};
 
 Status status_of(const Error& error) {
-    return {error.code(), error.what()};
+    return {Code::transport_error, error.what()};
 }
 
 PortAddress with_nonce(PortAddress address, std::uint64_t nonce) {
@@ -60,6 +60,11 @@ void Peers::add(PeerIndex index, const Address& address, Pairing pairing) {
     remotes_[index] = {path, pairing, nullptr, {}, true};
 }
 
+// Otherwise requests to a peer that has stopped, and has no buffer posted, would be retried for ever.
+void Peers::abandon(PeerIndex index) noexcept {
+    if (index < remotes_.size() && remotes_[index].channel != nullptr) end(remotes_[index], Code::cancelled);
+}
+
 void Peers::remove(PeerIndex index) noexcept {
     if (index >= remotes_.size() || !remotes_[index].known) return;
     end(remotes_[index], Code::cancelled);
@@ -84,9 +89,16 @@ Status Peers::approach(PeerIndex index) {
         }
         return Code::retry;
     } catch (const Error& error) {
+        if (may_try_again(remote, error)) return Code::retry;
         end(remote, status_of(error));
         return remote.failure;
     }
+}
+
+// On RoCE the kernel waits one second for the peer's MAC address, which one lost ARP packet outlasts.
+bool Peers::may_try_again(Remote& remote, const Error& error) noexcept {
+    constexpr std::uint8_t most_look_ups = 10;
+    return error.code() == Code::timed_out && ++remote.look_ups_missed < most_look_ups;
 }
 
 // Nothing tells a peer that is busy from one that cannot be reached, and the second must not be a silent hang.
@@ -136,8 +148,9 @@ void Peers::on_hello_completion(const ibv_wc& completion, Listener& listener) {
     try {
         on_hello(*index, *hello);
     } catch (const Error& error) {
+        if (may_try_again(remotes_[*index], error)) return;  // as if the hello had been lost
         end(remotes_[*index], status_of(error));
-        listener.on_loss(status_of(error));
+        listener.on_peer_failure(*index, status_of(error));
     }
 }
 
@@ -196,13 +209,12 @@ void Peers::on_work_completion(const ibv_wc& completion, std::optional<Time> tim
     channel->pair.complete(request, channel->failure, std::nullopt);  // the first cause, and not that it was flushed
 }
 
-// An operation that fails names its peer. Only where there is none must the listener be told.
 void Peers::on_pair_error(std::uint32_t pair, const Status& cause, Listener& listener) {
     if (pair == hellos_.number()) fail_all(cause, listener);
     const Channel* const channel = find(pair);
     if (channel == nullptr || channel->stage == Stage::ending) return;
     end(remotes_[channel->peer], cause);
-    if (!channel->pair.has_operations()) listener.on_loss(cause);
+    listener.on_peer_failure(channel->peer, cause);
 }
 
 void Peers::fail_all(const Status& cause, Listener& listener) {

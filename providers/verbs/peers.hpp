@@ -33,6 +33,7 @@ public:
     [[nodiscard]] Address address() const { return own_.encode(); }
     void set_job(std::span<const Address> addresses);
     void add(PeerIndex index, const Address& address, Pairing pairing);
+    void abandon(PeerIndex index) noexcept;
     void remove(PeerIndex index) noexcept;
 
     Status post(PeerIndex index, const WorkRequest& request) {
@@ -78,10 +79,12 @@ private:
         Channel* channel = nullptr;  // from the first use until a failure
         Status failure;
         bool known = false;
+        std::uint8_t look_ups_missed = 0;
     };
 
     Status approach(PeerIndex index);
     Channel& channel_of(PeerIndex index);
+    static bool may_try_again(Remote& remote, const Error& error) noexcept;
     void warn_of_silence(PeerIndex index);
     bool greet(const Remote& remote);
     [[nodiscard]] std::optional<PeerIndex> sender_of(const Hello& hello) const;

@@ -20,6 +20,9 @@ public:
     [[nodiscard]] Address address() const override { return peers_->address(); }
     void set_peers(std::span<const Address> addresses) override { peers_->set_job(addresses); }
     void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
+    void abandon_peer(PeerIndex peer) noexcept override {
+        if (peers_) peers_->abandon(peer);
+    }
     void remove_peer(PeerIndex peer) noexcept override {
         if (peers_) peers_->remove(peer);
     }

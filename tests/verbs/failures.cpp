@@ -36,6 +36,7 @@ TEST_CASE("a failed completion is an error with the device's reason") {
     ranks.until([&] { return !ranks.errors[0].empty(); });
     CHECK_CONTAINS(ranks.errors[0], std::string("a send failed on mlx5_0 port 1: ") + ibv_wc_status_str(status) +
                                         " (vendor error 0xab)");
+    CHECK_CONTAINS(ranks.errors[0], "rank 1 has failed");
 }
 
 TEST_CASE("requests that are flushed behind a failed one end with its reason, and other peers are still reached") {
@@ -145,6 +146,46 @@ TEST_CASE("a connection that cannot be made is an error with the reason, at whic
     errors += test::error_of([&] { ranks.send(0, 1, 8); });
     ranks.until([&] { return test::contains(errors, "failed on"); });
     CHECK_CONTAINS(errors, "Network is unreachable");
+}
+
+TEST_CASE("a neighbour's address that is slow to be found is asked for again, at whichever end, but not for ever") {
+    const std::string function = GENERATE(as<std::string>(), "ibv_create_ah", "ibv_modify_qp");
+    const Rack rack;
+    Ranks ranks;
+    if (GENERATE(true, false)) {
+        // Each end first moves its queue pair to INIT, which looks nothing up.
+        standin::refuse(function, ETIMEDOUT, 3, function == "ibv_modify_qp" ? 2 : GENERATE(0U, 1U));
+        ranks.send(0, 1, 8);
+        ranks.until([&] { return ranks.arrived[1] == 1; });
+        ranks.close();
+    } else {
+        standin::refuse("ibv_create_ah", ETIMEDOUT, SIZE_MAX);
+        ranks.send(0, 1, 8);
+        ranks.until([&] { return !ranks.errors[0].empty(); });
+        CHECK_CONTAINS(ranks.errors[0], "GID cannot be reached");
+    }
+}
+
+TEST_CASE("a client that is cut off while frames to it are stuck gives up its queue pair") {
+    const Rack rack;
+    Ranks ranks({.adjust = [](std::uint32_t /*rank*/, weft::Options& options) {
+        options.job = weft::Job();
+        options.connections.listen = "127.0.0.1:0";
+    }});
+    weft::Request joined;
+    weft::Peer client;
+    ranks[0].on_join([&](weft::Peer peer) { client = peer; });
+    ranks[1].connect("127.0.0.1:" + std::to_string(ranks.runtime(0).port()), {.completion = joined});
+    ranks.until([&] { return joined.status().done() && client.is_connection(); });
+
+    standin::hold_wire(true);
+    const std::size_t destroyed = standin::calls("ibv_destroy_qp");
+    const std::vector<std::byte> payload(5000);
+    ranks[0].send(client, weft::Message<>{9}, payload);
+    weft::Request cut;
+    ranks[0].disconnect(client, {.timeout = 1ms, .completion = cut});
+    ranks.until([&] { return standin::calls("ibv_destroy_qp") == destroyed + 2; });
+    CHECK(cut.status().code() == weft::Code::timed_out);
 }
 
 TEST_CASE("peers that are removed with their frames unread take no shared buffer with them") {
