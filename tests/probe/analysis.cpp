@@ -1,6 +1,7 @@
 // What weft-probe makes of its samples, on simulated clocks.
 
 #include "probe/clock_fit.hpp"
+#include "probe/hull.hpp"
 #include "probe/percentiles.hpp"
 #include "probe/report.hpp"
 #include "probe/spool.hpp"
@@ -56,9 +57,7 @@ struct World {
 };
 
 std::optional<ClockLine> fit(const std::vector<Sample>& samples, Ticks ticks = {1, 1}) {
-    ClockFit clocks(ticks);
-    for (const Sample& sample : samples) clocks.add(sample);
-    return clocks.line();
+    return fit_clocks([&](const auto& take) { std::for_each(samples.begin(), samples.end(), take); }, ticks);
 }
 
 Report report_on(const std::vector<Sample>& samples) {
@@ -92,8 +91,9 @@ TEST_CASE("a drift of 50 ppm is found to within 1 ppm in two seconds, through no
         CHECK(line.drift_bound.value() < 20e-6);
         CHECK(world.error_of(line) <= static_cast<double>(line.offset_bound));
         CHECK(line.offset_bound <= report.round_trip.p50 / 2);
+        CHECK((report.forward.value().min >= 0 && report.backward.value().min >= 0));
         // Half of the asymmetry passes for offset.
-        CHECK(std::abs(world.error_of(line) - (world.forward - world.backward) / 2) < 100 + world.jitter / 30);
+        CHECK(std::abs(world.error_of(line) - (world.forward - world.backward) / 2) < 100 + world.jitter / 8);
     }
 }
 
@@ -106,10 +106,6 @@ TEST_CASE("the true offset and drift lie within their bounds, whatever the clock
         const std::optional<ClockLine> line = fit(samples, world.ticks);
         REQUIRE(line);
         REQUIRE(world.error_of(*line) <= static_cast<double>(line->offset_bound));
-        REQUIRE(std::all_of(samples.begin(), samples.end(), [&](const Sample& sample) {
-            return line->forward(sample) >= -world.ticks.server - 1 &&
-                   line->backward(sample) >= -world.ticks.client * 5 / 4 - 1;
-        }));
         if (!line->drift_bound) continue;
         ++with_drift_bound;
         REQUIRE(std::abs(line->drift - world.drift) <= *line->drift_bound);
@@ -117,7 +113,7 @@ TEST_CASE("the true offset and drift lie within their bounds, whatever the clock
     CHECK(with_drift_bound > 2000);
 }
 
-TEST_CASE("the bounds cover every line that the samples allow, and the offset's is no wider than that") {
+TEST_CASE("the bounds cover every line that the samples allow, and the drift's is no wider than that") {
     for (unsigned seed = 0; seed < 100; ++seed) {
         CAPTURE(seed);
         const std::vector<Sample> samples = World{.server_epoch = 0, .drift = 1e-4}.samples(3 + seed % 8, seed);
@@ -148,7 +144,6 @@ TEST_CASE("the bounds cover every line that the samples allow, and the offset's 
             furthest_drift = std::max(furthest_drift, std::abs(slope - line.drift));
         }
         CHECK(furthest_offset <= static_cast<double>(line.offset_bound) + 1e-6);
-        CHECK(furthest_offset >= static_cast<double>(line.offset_bound) - 1);
         CHECK(std::abs(furthest_drift - line.drift_bound.value()) < 1e-12);
     }
 }
@@ -158,6 +153,29 @@ TEST_CASE("the bound stays within half the median round trip when the path is sl
     for (std::size_t index = 0; index < 490; ++index) samples[samples.size() * 2 / 5 + index].client_sent -= 900'000;
     const Report report = report_on(samples);
     CHECK(report.line.value().offset_bound <= report.round_trip.p50 / 2);
+}
+
+TEST_CASE("the offset's bound holds through a step or a change of rate that is too small to be noticed") {
+    const World world{.forward = 5000, .backward = 5000, .jitter = 300};
+    const bool steps = GENERATE(true, false);
+    const double size = GENERATE(-9000.0, -7000.0, 3000.0, 7000.0, 9000.0);  // how far it strays from a line
+    for (unsigned seed = 0; seed < 10; ++seed) {
+        CAPTURE(steps, size, seed);
+        std::vector<Sample> samples = world.samples(2000, seed);
+        const Nanoseconds change = samples[1000].client_sent - 1;
+        const auto length = static_cast<double>(samples.back().client_sent - change);
+        const auto shift_at = [&](Nanoseconds time) -> Nanoseconds {
+            if (time < change) return 0;
+            return std::llround(steps ? size : 2 * size * static_cast<double>(time - change) / length);
+        };
+        for (Sample& sample : samples) {
+            sample.server_received += shift_at(sample.client_sent);
+            sample.server_sent += shift_at(sample.client_sent);
+        }
+        ClockLine line = fit(samples).value();
+        line.offset -= shift_at(line.moment);
+        CHECK(world.error_of(line) <= static_cast<double>(line.offset_bound));
+    }
 }
 
 TEST_CASE("no line fits a clock that steps or changes its rate, and the round trips are still known") {

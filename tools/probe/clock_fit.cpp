@@ -1,5 +1,7 @@
 #include "probe/clock_fit.hpp"
 
+#include "probe/hull.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -9,8 +11,8 @@ namespace {
 
 /// The drifts that have not been ruled out.
 struct Drifts {
-    double least = -ClockFit::most_drift;
-    double most = ClockFit::most_drift;
+    double least = -most_drift;
+    double most = most_drift;
 
     /// Keeps those of the lines that pass on or below `high`, and on or above `low`.
     void pass_between(Point high, Point low) noexcept {
@@ -21,8 +23,8 @@ struct Drifts {
         if (run == 0 && rise < 0) least = std::numeric_limits<double>::infinity();
     }
 
-    /// Unlike std::clamp it bears with a range that rounding has emptied.
-    [[nodiscard]] double nearest(double drift) const noexcept { return std::min(std::max(drift, least), most); }
+    [[nodiscard]] bool empty() const noexcept { return least > most; }
+    [[nodiscard]] double nearest(double drift) const noexcept { return std::clamp(drift, least, most); }
 };
 
 /// The offsets that are possible at one moment.
@@ -32,45 +34,79 @@ struct Gap {
     double high = std::numeric_limits<double>::infinity();
 };
 
-Point flipped(Point point) noexcept {
-    return {point.x, -point.y};
-}
+/// The limits that the samples put on the offset. Points are relative to the first, as a double cannot hold a time of
+/// day.
+class Corridor {
+public:
+    explicit Corridor(Ticks ticks) noexcept : ticks_(ticks) {}
 
-Nanoseconds first_ceiling(const Sample& first) noexcept {
-    return first.server_received - first.client_sent;
-}
-
-Drifts possible_drifts(const Hull& ceiling, const Hull& floor) noexcept {
-    Drifts drifts;
-    for (const Point high : ceiling.corners()) {
-        for (const Point low : floor.corners()) drifts.pass_between(high, flipped(low));
+    void add(const Sample& sample) {
+        ran_backward_ = ran_backward_ || sample.client_sent < last_.client_received ||
+                        sample.client_received < sample.client_sent || sample.server_received < last_.server_sent ||
+                        sample.server_sent < sample.server_received;
+        if (ran_backward_) return;
+        if (!first_) first_ = sample;
+        last_ = sample;
+        ceiling_.add(ceiling_of(sample));
+        floor_.add(flipped(floor_of(sample)));
     }
-    return drifts;
-}
 
-// Its width changes linearly between corners, so it is least at one.
-Gap narrowest_gap(const Hull& ceiling, const Hull& floor, Drifts drifts) noexcept {
-    Gap narrowest;
-    for (const Hull* const hull : {&ceiling, &floor}) {
-        for (const Point corner : hull->corners()) {
-            const Gap gap{corner.x, -floor.highest(corner.x, -drifts.most, -drifts.least),
-                          ceiling.highest(corner.x, drifts.least, drifts.most)};
-            if (gap.high - gap.low < narrowest.high - narrowest.low) narrowest = gap;
+    [[nodiscard]] bool usable() const noexcept { return first_ && !ran_backward_; }
+    [[nodiscard]] Nanoseconds first_moment() const noexcept { return first_->client_sent; }
+    [[nodiscard]] Nanoseconds first_offset() const noexcept { return first_->server_received - first_->client_sent; }
+
+    [[nodiscard]] Drifts drifts() const noexcept {
+        Drifts drifts;
+        for (const Point high : ceiling_.corners()) {
+            for (const Point low : floor_.corners()) drifts.pass_between(high, flipped(low));
         }
+        return drifts;
     }
-    return narrowest;
-}
 
-Drifts drifts_through(Point point, const Hull& ceiling, const Hull& floor) noexcept {
-    Drifts drifts;
-    for (const Point high : ceiling.corners()) {
-        if (high.x != point.x) drifts.pass_between(high, point);
+    [[nodiscard]] Drifts drifts_through(Point point) const noexcept {
+        Drifts drifts;
+        for (const Point high : ceiling_.corners()) drifts.pass_between(high, point);
+        for (const Point low : floor_.corners()) drifts.pass_between(point, flipped(low));
+        return drifts;
     }
-    for (const Point low : floor.corners()) {
-        if (low.x != point.x) drifts.pass_between(point, flipped(low));
+
+    /// Halfway along, a hull runs parallel to the least delays. What both directions gain or lose cancels in the mean.
+    [[nodiscard]] double likeliest_of(Drifts drifts) const noexcept {
+        const double halfway = floor_of(last_).x / 2;
+        return (drifts.nearest(ceiling_.slope_at(halfway)) + drifts.nearest(-floor_.slope_at(halfway))) / 2;
     }
-    return drifts;
-}
+
+    /// In the middle of a sample, by its own limits. The ceiling is before that and the floor after, so the greatest
+    /// drift loosens both the most.
+    [[nodiscard]] Gap gap_of(const Sample& sample, Drifts drifts) const noexcept {
+        const Point high = ceiling_of(sample);
+        const Point low = floor_of(sample);
+        const double x = std::floor((high.x + low.x) / 2);
+        return {x, low.y - drifts.most * (low.x - x), high.y + drifts.most * (x - high.x)};
+    }
+
+private:
+    static Point flipped(Point point) noexcept { return {point.x, -point.y}; }
+
+    [[nodiscard]] Point point_of(Nanoseconds client, Nanoseconds server) const noexcept {
+        return {static_cast<double>(client - first_moment()), static_cast<double>(server - client - first_offset())};
+    }
+
+    // A departure's stamp that lags only loosens its limit. An arrival's would tighten it, so that gets a tick added.
+    [[nodiscard]] Point ceiling_of(const Sample& sample) const noexcept {
+        return point_of(sample.client_sent, sample.server_received + ticks_.server);
+    }
+    [[nodiscard]] Point floor_of(const Sample& sample) const noexcept {
+        return point_of(sample.client_received + ticks_.client, sample.server_sent);
+    }
+
+    Ticks ticks_;
+    std::optional<Sample> first_;
+    Sample last_;
+    bool ran_backward_ = false;
+    Hull ceiling_;
+    Hull floor_;  // upside down
+};
 
 }  // namespace
 
@@ -86,42 +122,28 @@ Nanoseconds ClockLine::backward(const Sample& sample) const noexcept {
     return sample.client_received - sample.server_sent + offset_at(sample.client_received);
 }
 
-// A departure's stamp that lags only loosens its limit. An arrival's would tighten it, so that gets a tick added.
-void ClockFit::add(const Sample& sample) {
-    ran_backward_ = ran_backward_ || sample.client_sent < last_.client_received ||
-                    sample.client_received < sample.client_sent || sample.server_received < last_.server_sent ||
-                    sample.server_sent < sample.server_received;
-    if (ran_backward_) return;
-    if (!first_) first_ = sample;
-    last_ = sample;
+std::optional<ClockLine> fit_clocks(const Samples& samples, Ticks ticks) {
+    Corridor corridor(ticks);
+    samples([&](const Sample& sample) { corridor.add(sample); });
+    const Drifts drifts = corridor.drifts();
+    if (!corridor.usable() || drifts.empty()) return std::nullopt;
 
-    const auto point = [this](Nanoseconds client, Nanoseconds server) {
-        return Point{static_cast<double>(client - first_->client_sent),
-                     static_cast<double>(server - client - first_ceiling(*first_))};
-    };
-    ceiling_.add(point(sample.client_sent, sample.server_received + ticks_.server));
-    floor_.add(flipped(point(sample.client_received + ticks_.client, sample.server_sent)));
-}
-
-std::optional<ClockLine> ClockFit::line() const {
-    if (!first_ || ran_backward_) return std::nullopt;
-    const Drifts drifts = possible_drifts(ceiling_, floor_);
-    if (drifts.least > drifts.most) return std::nullopt;
-
-    const Gap gap = narrowest_gap(ceiling_, floor_, drifts);
-    const double centre = (gap.low + gap.high) / 2;
-    const double rounded = std::round(centre);
+    Gap tightest;
+    samples([&](const Sample& sample) {
+        const Gap gap = corridor.gap_of(sample, drifts);
+        if (gap.high - gap.low < tightest.high - tightest.low) tightest = gap;
+    });
+    const double centre = std::round((tightest.low + tightest.high) / 2);
     ClockLine line;
-    line.moment = first_->client_sent + std::llround(gap.x);
-    line.offset = first_ceiling(*first_) + std::llround(rounded);
-    line.offset_bound = std::llround(std::ceil(std::max(gap.high - rounded, rounded - gap.low)));
+    line.moment = corridor.first_moment() + std::llround(tightest.x);
+    line.offset = corridor.first_offset() + std::llround(centre);
+    line.offset_bound = std::llround(std::ceil(std::max(tightest.high - centre, centre - tightest.low)));
 
-    // Halfway along, a hull runs parallel to the least delays. What both directions gain or lose cancels in the mean.
-    const double halfway = static_cast<double>(last_.client_received - first_->client_sent) / 2;
-    const double likeliest =
-        (drifts.nearest(ceiling_.slope_at(halfway)) + drifts.nearest(-floor_.slope_at(halfway))) / 2;
     const bool bounded = drifts.least > -most_drift && drifts.most < most_drift;
-    line.drift = drifts_through({gap.x, centre}, ceiling_, floor_).nearest(bounded ? likeliest : 0);
+    line.drift = bounded ? corridor.likeliest_of(drifts) : drifts.nearest(0);
+    // Where it can, the line makes no delay negative.
+    const Drifts causal = corridor.drifts_through({tightest.x, centre});
+    if (!causal.empty()) line.drift = causal.nearest(line.drift);
     if (bounded) line.drift_bound = std::max(drifts.most - line.drift, line.drift - drifts.least);
     return line;
 }

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "probe/hull.hpp"
 #include "probe/sample.hpp"
 
+#include <functional>
 #include <optional>
 
 namespace tool::probe {
 
 /// The offset of the server's clock from the client's, as a line over the client's time.
 struct ClockLine {
-    Nanoseconds moment = 0;  // on the client's clock: where the bound is tightest
+    Nanoseconds moment = 0;  // on the client's clock: the middle of the tightest sample
     Nanoseconds offset = 0;  // at that moment
     Nanoseconds offset_bound = 0;
     double drift = 0;                   // what the offset gains in a unit of time
@@ -26,28 +26,17 @@ struct Ticks {
     Nanoseconds server = 0;
 };
 
-/// Finds every line under which no message arrives before it is sent. A probe puts a ceiling on the offset, and a reply
-/// a floor. The bounds cover all the lines that pass between, so they hold however the delays are split.
-class ClockFit {
-public:
-    /// Without a limit one sample would bound nothing. Linux can steer a clock by a tenth, and two in opposite ways.
-    static constexpr double most_drift = 0.25;
+/// Without a limit one sample would bound nothing. Linux can steer a clock by a tenth, and two in opposite ways.
+inline constexpr double most_drift = 0.25;
 
-    explicit ClockFit(Ticks ticks) noexcept : ticks_(ticks) {}
+/// Passes on the same samples whenever it is called. Each was sent after the one before had its reply.
+using Samples = std::function<void(const std::function<void(const Sample&)>& take)>;
 
-    /// Each was sent after the one before had its reply.
-    void add(const Sample& sample);
-
-    /// Empty if there is no sample, or if no line fits: a clock has stepped or changed its rate.
-    [[nodiscard]] std::optional<ClockLine> line() const;
-
-private:
-    Ticks ticks_;
-    std::optional<Sample> first_;  // points are relative to it, since a double cannot hold a time of day
-    Sample last_;
-    bool ran_backward_ = false;
-    Hull ceiling_;
-    Hull floor_;  // upside down
-};
+/// No message arrives before it is sent, so a probe puts a ceiling on the offset, and a reply a floor. The drift's
+/// bound covers every line that passes between them all. The offset's comes from the tightest sample alone: those far
+/// from it could narrow it only if the drift were exactly steady, and would do so wrongly where it is not.
+///
+/// Empty if there is no sample, or if no line fits: a clock has stepped or changed its rate.
+std::optional<ClockLine> fit_clocks(const Samples& samples, Ticks ticks);
 
 }  // namespace tool::probe

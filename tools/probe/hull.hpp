@@ -35,14 +35,6 @@ public:
         return next == corners_.end() ? std::numeric_limits<double>::infinity() : slope(next[-1], *next);
     }
 
-    /// The highest that a line below the hull is at `x`, of those with a slope from `least` to `most`.
-    [[nodiscard]] double highest(double x, double least, double most) const noexcept {
-        const double best = std::clamp(slope_at(x), least, most);
-        double height = std::numeric_limits<double>::infinity();
-        for (const Point corner : corners_) height = std::min(height, corner.y + best * (x - corner.x));
-        return height;
-    }
-
 private:
     static double slope(Point from, Point to) noexcept { return (to.y - from.y) / (to.x - from.x); }
 

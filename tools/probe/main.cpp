@@ -7,6 +7,7 @@
 #include "probe/report.hpp"
 #include "probe/run.hpp"
 
+#include <functional>
 #include <new>
 #include <optional>
 #include <utility>
@@ -24,9 +25,7 @@ public:
     [[nodiscard]] Spool& samples() noexcept { return samples_; }
 
     std::optional<ClockLine> save(const Clocks& clocks) {
-        ClockFit fit(clocks.ticks);
-        samples_.for_each([&](const Sample& sample) { fit.add(sample); });
-        const std::optional<ClockLine> line = fit.line();
+        const std::optional<ClockLine> line = fit_clocks(std::bind_front(&Spool::for_each, &samples_), clocks.ticks);
         if (csv_) csv_->finish(samples_, line, name_of(clocks.source));
         return line;
     }
