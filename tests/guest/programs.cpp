@@ -2,6 +2,8 @@
 
 #include "guest/guest.hpp"
 
+#include <cmath>
+
 using test::in_guest_failure;
 using test::in_guest_ok;
 
@@ -67,6 +69,19 @@ TEST_CASE("each benchmark moves the right bytes over Soft-RoCE") {
     const auto lines = in_guest_ok("weft-run -n 2 weft-bench " + benchmark.first + " -w 0 -v --json").json();
     CHECK(lines.size() == benchmark.second);
     for (const auto& line : lines) CHECK(line["provider"] == test::target().provider);
+}
+
+TEST_CASE("weft-probe finds over Soft-RoCE that a server's clock is 1000 s ahead, within its own bound") {
+    const auto result = in_guest_ok(R"(export WEFT_TIMESTAMPS=on
+        serve unshare --time --monotonic 1000 --fork weft-probe
+        weft-probe 127.0.0.1 -P $port -I 100 --interval 1ms --json && served)")
+                            .json()
+                            .at(0);
+    CAPTURE(result.dump());
+    const auto bound = result["offset_bound_ns"].get<double>();
+    CHECK(result["timestamps"] == "host");
+    CHECK(std::abs(result["offset_ns"].get<double>() - 1000e9) <= bound);
+    CHECK(bound <= result["rtt_p50_ns"].get<double>() / 2);
 }
 
 TEST_CASE("to require the adapter's timestamps is an error on Soft-RoCE, which has none") {

@@ -31,7 +31,7 @@ count=0
 status=0
 shopt -s lastpipe
 while (($# > 0)); do
-    "$1" "$2" | while IFS= read -r line; do
+    "$(realpath "$1")" "$2" | while IFS= read -r line; do
         if [[ $line =~ ^(ok|not ok)\ [0-9]+(.*) ]]; then echo "${BASH_REMATCH[1]} $((++count))${BASH_REMATCH[2]}"; fi
     done || status=1
     shift 2
