@@ -26,7 +26,7 @@ public:
         if (Status status = admit(peer, destination, options, origin); !status.done()) return status;
         Timed& timed = begin(*peer, *std::exchange(options.timestamps, nullptr));
         const Completion completion = std::exchange(options.completion, timed.send);
-        Outbox::Isolation isolation(kit_.outbox, timed.id);
+        Outbox::Isolation isolation(kit_.outbox, timed.id);  // NOLINT(misc-const-correctness): the outbox writes it
         const Status posted = send(options);
         return settle(timed, posted, isolation.record(), completion);
     }

@@ -119,7 +119,7 @@ static void send_on(Element* element, uint32_t step, uint32_t id, void* data, si
     Task* sent = new_task(element, count_sent);
     sent->copy = data;
     ++element->unsent;
-    const weft_send_options options = {sizeof options, then(sent), NULL, (element->index + step) % elements, 1};
+    const weft_send_options options = {sizeof options, then(sent), NULL, (element->index + step) % elements, 1, NULL};
     OK(weft_send(element->job->group, element->job->next, id, data, size, &options));
 }
 

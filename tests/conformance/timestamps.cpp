@@ -47,7 +47,7 @@ void expect_arrival(const Member& me, const std::optional<Timestamp>& stamp, con
 TEST_CASE("a probe has a frame to itself, keeps its place among other messages, and never arrives before it left") {
     constexpr std::uint32_t count = 40;
     const weft::Settings settings = stamped(GENERATE(weft::Settings{}, minimal_settings()));
-    std::array<SendTimestamps, count> sent{};
+    std::array<SendTimestamps, count> sent;
     run_job({.settings = settings}, [&](Member& me) {
         std::vector<std::optional<Timestamp>> arrivals;
         std::uint32_t others = 0;
@@ -83,8 +83,8 @@ TEST_CASE("a probe has a frame to itself, keeps its place among other messages, 
 
 TEST_CASE("active and tagged messages of each size class can ask for their timestamps") {
     constexpr std::array<std::size_t, 4> sizes{0, 100, 30'000, 200'000};
-    std::array<SendTimestamps, sizes.size()> active{};
-    std::array<SendTimestamps, sizes.size()> tagged{};
+    std::array<SendTimestamps, sizes.size()> active;
+    std::array<SendTimestamps, sizes.size()> tagged;
     run_job({.settings = stamped()}, [&](Member& me) {
         std::vector<std::optional<Timestamp>> handled;
         std::vector<std::optional<Timestamp>> received;

@@ -166,7 +166,8 @@ TEST_CASE("a PMI launcher that is silent, gone or wrong is an error") {
     gone.hang_up();
     CHECK_CONTAINS(error_of([&] { return gone.join(); }), "lost the connection to the PMI launcher");
     for (const char* const port : {"localhost", "localhost:65536"}) {
-        CHECK_CONTAINS(error_of([&] { return join_pmi_port(variables({{"PMI_PORT", port}})); }), "Write it as in node7:9228");
+        CHECK_CONTAINS(error_of([&] { return join_pmi_port(variables({{"PMI_PORT", port}})); }),
+                       "Write it as in node7:9228");
     }
 }
 
