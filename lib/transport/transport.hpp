@@ -108,7 +108,7 @@ public:
     /// A frame was lost on its way to or from some peer, and nothing says which.
     virtual void on_loss(const Status& status) = 0;
     /// Nothing more will reach this peer, and frames whose sends were done may not have.
-    virtual void on_peer_failure(PeerIndex /*peer*/, const Status& status) { on_loss(status); }
+    virtual void on_peer_failure(PeerIndex peer, const Status& status) = 0;
 
 protected:
     ~Listener() = default;

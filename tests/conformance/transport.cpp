@@ -2,28 +2,12 @@
 #include "runtime/backends.hpp"
 #include "support/job.hpp"
 #include "support/pattern.hpp"
+#include "support/sink.hpp"
 
 #include <array>
 #include <vector>
 
 using namespace weft::detail;
-
-namespace {
-
-struct Sink final : Listener, Operation {
-    void on_frame(const Arrival& arrival) override {
-        frames.emplace_back(arrival.bytes.begin(), arrival.bytes.end());
-        cq_data = arrival.cq_data;
-    }
-    void on_fault(const weft::Status& status) override { FAIL(status.message()); }
-    void on_loss(const weft::Status& status) override { on_fault(status); }
-    void on_end(const weft::Status& status) override { CHECK(status.done()); }
-
-    std::vector<std::vector<std::byte>> frames;
-    std::optional<std::uint32_t> cq_data;
-};
-
-}  // namespace
 
 TEST_CASE("a transport refuses a frame that is too long or empty, and carries the next") {
     constexpr std::size_t limit = 1024;
@@ -33,7 +17,7 @@ TEST_CASE("a transport refuses a frame that is too long or empty, and carries th
     const auto backend = simulated ? network.backend() : make_backend({test::target().provider}, settings);
     const std::string provider = backend->candidates(2, true).front();
     const TransportOptions options{.frame_limit = limit, .buffer_count = 2, .buffer_size = 2 * limit, .peers = 2};
-    Sink sink;
+    test::Sink sink;
     const std::vector<std::byte> bytes = test::pattern(limit + 1, 0);
     const std::array ends{backend->open(provider, options), backend->open(provider, options)};
     const std::array addresses{ends[0]->address(), ends[1]->address()};
@@ -53,5 +37,6 @@ TEST_CASE("a transport refuses a frame that is too long or empty, and carries th
     }
     CHECK((sink.frames.size() == 1 && sink.frames[0] == test::pattern(limit, 0)));
     CHECK(sink.cq_data == cq_data);
+    for (const weft::Status& end : sink.ends) CHECK(end.done());
     for (const auto& end : ends) end->shut_down();
 }

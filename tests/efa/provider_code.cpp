@@ -4,6 +4,7 @@
 #include "ofi/backend.hpp"
 #include "ofi/diagnosis.hpp"
 #include "support/job.hpp"
+#include "support/sink.hpp"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
@@ -22,16 +23,6 @@ using test::Member;
 using test::efa::Trial;
 
 namespace {
-
-struct Sink final : Listener, Operation {
-    void on_frame(const Arrival& /*arrival*/) override { ++frames; }
-    void on_fault(const weft::Status& status) override { FAIL(status.message()); }
-    void on_loss(const weft::Status& status) override { on_fault(status); }
-    void on_end(const weft::Status& status) override { ends.push_back(status); }
-
-    std::size_t frames = 0;
-    std::vector<weft::Status> ends;
-};
 
 /// A transport that is a job of its own.
 struct End {
@@ -54,7 +45,7 @@ struct End {
     }
 
     std::vector<std::byte> frame = std::vector<std::byte>(16384);
-    Sink sink;
+    test::Sink sink;
     std::unique_ptr<Transport> transport;
     std::unique_ptr<Registration> registration;
 };
@@ -135,7 +126,7 @@ TEST_CASE("two efa endpoints connect again after only one of them has let go of 
         REQUIRE(client.send(1).pending());
         server.poll();
         client.poll();
-        CHECK(server.sink.frames == round);
+        CHECK(server.sink.frames.size() == round);
         client.transport->remove_peer(1);
         client.meet(server);
     }
@@ -169,7 +160,7 @@ TEST_CASE("a worker of the job stays reachable on efa when a connection to it en
     end.transport->remove_peer(1);
     REQUIRE(end.send(0).pending());
     end.poll();
-    CHECK(end.sink.frames == 1);
+    CHECK(end.sink.frames.size() == 1);
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread

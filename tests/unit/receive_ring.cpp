@@ -28,6 +28,7 @@ struct Ring final : Listener {
     void on_frame(const Arrival& arrival) override { aligned += test::is_aligned(arrival.bytes.data()) ? 1 : 0; }
     void on_fault(const weft::Status& /*status*/) override { ++faults; }
     void on_loss(const weft::Status& status) override { on_fault(status); }
+    void on_peer_failure(PeerIndex /*peer*/, const weft::Status& status) override { on_fault(status); }
 
     ReceiveRing ring;
     std::vector<Buffer*> buffers;

@@ -1,5 +1,6 @@
 #include "base/settings.hpp"
 #include "rack.hpp"
+#include "support/sink.hpp"
 #include "verbs/backend.hpp"
 
 #include <poll.h>
@@ -12,15 +13,6 @@ using namespace std::chrono_literals;
 using test::Rack;
 using test::Ranks;
 using weft::Timestamps;
-
-struct FrameCounter final : weft::detail::Listener, weft::detail::Operation {
-    void on_frame(const weft::detail::Arrival& /*arrival*/) override { ++frames; }
-    void on_fault(const weft::Status& status) override { FAIL(status.message()); }
-    void on_loss(const weft::Status& status) override { on_fault(status); }
-    void on_end(const weft::Status& /*status*/) override { FAIL("an injected frame has no end"); }
-
-    std::size_t frames = 0;
-};
 
 }  // namespace
 
@@ -196,30 +188,31 @@ TEST_CASE("peers that are removed with their frames unread take no shared buffer
     const auto backend = verbs::make_backend({}, resolve_settings({}, {}));
     const std::string provider = backend->candidates(1, true).front();
     const TransportOptions two_buffers{.frame_limit = 1024, .buffer_count = 2, .buffer_size = 1024, .peers = 1};
-    FrameCounter counter;
+    test::Sink sink;
     const std::array ends{backend->open(provider, two_buffers), backend->open(provider, two_buffers)};
     for (const auto& end : ends) end->set_peers(std::array{end->address()});
     const auto poll_until = [&](const auto& predicate) {
         const auto deadline = std::chrono::steady_clock::now() + 30s;
         while (!predicate()) {
             if (std::chrono::steady_clock::now() > deadline) FAIL("waited in vain");
-            for (const auto& end : ends) end->poll(counter);
+            for (const auto& end : ends) end->poll(sink);
         }
     };
     const std::array<std::byte, 8> frame{};
-    const auto send = [&] { return ends[0]->send(1, {frame, nullptr, 0}, counter).done(); };
+    const auto send = [&] { return ends[0]->send(1, {frame, nullptr, 0}, sink).done(); };
 
     for (std::uint64_t round = 1; round <= 4; ++round) {
         ends[0]->add_peer(1, ends[1]->address(), {}, {round, round + 100});
         ends[1]->add_peer(1, ends[0]->address(), {}, {round + 100, round});
-        const std::size_t frames = counter.frames;
+        const std::size_t frames = sink.frames.size();
         poll_until(send);
-        poll_until([&] { return counter.frames == frames + 1; });
+        poll_until([&] { return sink.frames.size() == frames + 1; });
         CHECK(send());
         const std::size_t destroyed = standin::calls("ibv_destroy_qp");
         for (const auto& end : ends) end->remove_peer(1);
         poll_until([&] { return standin::calls("ibv_destroy_qp") == destroyed + 2; });
     }
+    CHECK(sink.ends.empty());  // every frame was injected
     for (const auto& end : ends) end->shut_down();
 }
 
