@@ -95,6 +95,8 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
              " bytes. Set WEFT_FRAME_LIMIT to that or less.");
     }
     check(open_into(fabric, [&](auto out) { return fi_fabric(info->fabric_attr, out, nullptr); }), "fi_fabric");
+    // The domain must know too: it fixes the longest receive queue, and a shared one is longer.
+    if (quirks.needs_shared_receives) info = with_shared_receives(*info);
     check(open_into(domain, [&](auto out) { return fi_domain(fabric.get(), info.get(), out, nullptr); }), "fi_domain");
 
     fi_av_attr table{};
@@ -123,7 +125,6 @@ void Endpoint::open_completions(bool with_descriptor) {
 }
 
 void Endpoint::open_endpoint(std::string_view job_name) {
-    if (quirks.needs_shared_receives) info = with_shared_receives(*info);
     check(open_into(endpoint, [&](auto out) { return fi_endpoint(domain.get(), info.get(), out, nullptr); }),
           "fi_endpoint");
     if (quirks.named_by_file) {
