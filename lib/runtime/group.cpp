@@ -98,6 +98,7 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
         core_->engine().groups().take_number(wishes[0].number);
         // The groups of the splits just before this one wait again, since their handlers may come after it too.
         for (const detail::GroupId earlier : fresh) core_->engine().groups().make_dormant(earlier);
+        core_->engine().groups().hand_over({});  // or the wait below would wake them, if there was none above
         if (colour) {
             fresh.push_back(id);
             group = core_->add_group(
