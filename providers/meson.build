@@ -8,6 +8,18 @@ ofi_sources = files(
   'ofi/quirks.cpp',
 )
 
+local_sources = files(
+  'local/bell.cpp',
+  'local/copier.cpp',
+  'local/keys.cpp',
+  'local/layout.cpp',
+  'local/local_transport.cpp',
+  'local/neighbourhood.cpp',
+  'local/neighbours.cpp',
+  'local/post.cpp',
+  'local/segment.cpp',
+)
+
 # 1.11 is rdma-core 32, which tells the type of a GID.
 verbs_dep = dependency('libibverbs', version: '>=1.11', required: get_option('verbs'), include_type: 'system')
 mlx5_wanted = get_option('mlx5').require(verbs_dep.found(), error_message: 'it is a part of the verbs backend (-Dverbs)')

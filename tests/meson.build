@@ -105,6 +105,11 @@ if not seeks_races
   test('unit-more-seeds', unit, args: ['random traffic*'], suite: 'exhaustive', env: base_env + {'RC_PARAMS': 'seed=2 max_success=600'}, kwargs: common)
 endif
 
+if not sanitized
+  scale = executable('scale-tests', 'protocol/scale.cpp', dependencies: test_dep, override_options: ['optimization=1', 'unity=off'])
+  test('scale', scale, suite: 'standard', env: base_env, priority: 2, kwargs: common)
+endif
+
 # On libfabric 1.17 tcp means tcp;ofi_rxm, so the tests in the suite `rxm` only repeat others there.
 providers = {'sim': 'sim', 'tcp': 'tcp', 'rxm': 'tcp;ofi_rxm', 'shm': 'shm'}
 quick = ['sim-manual', 'sim-handlers', 'tcp-epoll', 'tcp-thread', 'rxm-manual', 'shm-manual']
@@ -124,6 +129,28 @@ foreach short, provider : providers
       kwargs: common,
     )
   endforeach
+endforeach
+
+# The same-host path, alone and beside a provider, and two rails.
+path_runs = [
+  ['local', 'tcp', 'manual', 'quick'],
+  ['local', 'tcp', 'thread', 'standard'],
+  ['local', 'tcp', 'handlers', 'standard'],
+  ['local', 'tcp', 'epoll', 'exhaustive'],
+  ['mixed', 'tcp', 'epoll', 'standard'],
+  ['mixed', 'tcp', 'handlers', 'exhaustive'],
+  ['rails', 'sim', 'manual', 'quick'],
+  ['rails', 'tcp', 'epoll', 'standard'],
+]
+foreach run : path_runs
+  test(
+    'conformance-@0@-@1@-@2@'.format(run[0], run[1], run[2]),
+    conformance,
+    suite: [run[3], run[0]],
+    env: base_env + keep_memory + {'TEST_PATH': run[0], 'TEST_PROVIDER': run[1], 'TEST_MODE': run[2]},
+    priority: 2,
+    kwargs: common,
+  )
 endforeach
 
 subdir('efa')
@@ -150,6 +177,7 @@ process = executable(
 subdir('c')
 subdir('launch')
 subdir('connection')
+subdir('paths')
 subdir('bench')
 subdir('probe')
 
@@ -158,8 +186,8 @@ foreach name, example : examples
   programs += example
 endforeach
 runs = [['tools', '~[workloads]~[exhaustive]', ['quick'], {}]]
-foreach short : ['tcp', 'rxm', 'shm']
-  provider = {'FI_PROVIDER': providers[short]}
+foreach short : ['local', 'tcp', 'rxm', 'shm']
+  provider = short == 'local' ? {} : {'FI_PROVIDER': providers[short]}
   runs += [
     ['workloads-' + short, '[workloads]~[long]', ['quick', short], provider],
     ['long-workloads-' + short, '[long]', ['standard', short], provider],

@@ -107,14 +107,31 @@ weft_probe = executable(
   kwargs: installed,
 )
 
+bare_lib = static_library(
+  'bare',
+  'compare/bare_endpoint.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep, libfabric_dep],
+)
+
 weft_compare = executable(
   'weft-compare',
-  'compare/bare_endpoint.cpp',
   'compare/comparisons.cpp',
   'compare/main.cpp',
   'compare/threads.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep, libfabric_dep],
-  link_with: traffic_lib,
+  link_with: [traffic_lib, bare_lib],
   override_options: unhurried,
 )
+
+# For `tools/dev race`.
+rivals = [
+  executable('rival-libfabric', 'rivals/libfabric.cpp', cpp_args: tool_args, dependencies: [weft_dep, libfabric_dep], link_with: bare_lib),
+]
+open_mpi = dependency('ompi-c', required: false, include_type: 'system')
+if open_mpi.found()
+  foreach name, source : {'rival-mpi': 'rivals/mpi.cpp', 'rival-gups': 'rivals/gups_mpi.cpp'}
+    rivals += executable(name, source, cpp_args: tool_args + ['-DOMPI_SKIP_MPICXX'], dependencies: open_mpi)
+  endforeach
+endif

@@ -37,6 +37,13 @@ enum class Timestamps : std::uint8_t {
     nic,  ///< Start-up fails where the adapter has none.
 };
 
+/// Whether the workers of a host talk through shared memory.
+enum class Local : std::uint8_t {
+    automatic,  ///< On, unless a provider was named and the whole job is on one host.
+    on,
+    off,
+};
+
 enum class LogLevel : std::uint8_t { off, warn, info };
 
 /// Each field has a variable, `WEFT_` and its name in capitals. A field that is set wins over its variable, and that
@@ -60,6 +67,8 @@ struct Settings {
     std::optional<bool> rma = {};
     std::optional<bool> wait_descriptor = {};
     std::optional<Timestamps> timestamps = {};
+    std::optional<Local> local = {};
+    std::optional<std::string> rails = {};
     std::optional<Backend> backend = {};
     // For `Backend::verbs`. Where a variable may be "auto", its field may be -1.
     std::optional<std::string> verbs_device = {};

@@ -56,6 +56,9 @@ public:
     /// Payloads up to this size are copied into frames. Larger ones are fetched by the receiver.
     [[nodiscard]] std::size_t eager_limit(Peer peer) const;
 
+    /// What carries the traffic to a peer: "local" for shared memory, or else `ProviderInfo::provider`.
+    [[nodiscard]] std::string provider_to(Peer peer) const;
+
     /// Takes the errors that belong to no call. It runs where handlers run, under their rules.
     void on_error(std::function<void(std::exception_ptr)> callback);
 

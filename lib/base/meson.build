@@ -1,6 +1,7 @@
 lib_sources += files(
   'host_port.cpp',
   'ip_address.cpp',
+  'locality.cpp',
   'log.cpp',
   'pages.cpp',
   'quantity.cpp',
@@ -9,3 +10,9 @@ lib_sources += files(
   'status.cpp',
   'text.cpp',
 )
+
+locality_dep = dependency('hwloc', version: '>=2', required: get_option('hwloc'), include_type: 'system')
+if locality_dep.found()
+  lib_deps += locality_dep
+  lib_args += '-DWEFT_HAVE_HWLOC'
+endif

@@ -110,6 +110,19 @@ struct Name {
     static std::string allowed() { return concat("auto, or a name of up to ", longest, " bytes"); }
 };
 
+struct Names {
+    std::size_t most;
+
+    static std::optional<std::string> read(std::string_view text) { return std::string(text); }
+    [[nodiscard]] bool allows(const std::string& value) const {
+        const std::vector<std::string> names = list_of_names(value);
+        return names.size() <= most &&
+               std::ranges::all_of(names, [](const std::string& name) { return !name.empty() && Name::allows(name); });
+    }
+    static std::string format(const std::string& value) { return value.empty() ? "none" : printable(value); }
+    [[nodiscard]] std::string allowed() const { return concat("up to ", most, " names, with commas between"); }
+};
+
 struct Duration {
     nanoseconds least;
     nanoseconds most;
@@ -170,6 +183,11 @@ void for_each_setting(Visit visit) {
     visit(
         "WEFT_TIMESTAMPS", &Settings::timestamps, Choice<Timestamps>{{"off", "on", "host", "nic"}}, "off",
         "Stamp what arrives, and let sends ask for stamps. On takes the adapter's if it has them; nic requires them.");
+    visit("WEFT_LOCAL", &Settings::local, Choice<Local>{{"auto", "on", "off"}}, "auto",
+          "Reach workers on this host through shared memory. Auto does, unless a provider was named and the job is on "
+          "one host.");
+    visit("WEFT_RAILS", &Settings::rails, Names{4}, "",
+          "libfabric domains or interfaces over which to stripe large transfers, such as eth0,eth1.");
     visit("WEFT_BACKEND", &Settings::backend, Choice<Backend>{{"ofi", "verbs"}}, "ofi",
           "Use libfabric, or rdma-core directly. The settings below are for the latter.");
     visit("WEFT_VERBS_DEVICE", &Settings::verbs_device, Name{}, "auto",
@@ -194,6 +212,12 @@ constexpr std::string_view prefix = "WEFT_";
 constexpr std::array<std::string_view, 4> launcher_variables{"WEFT_RANK", "WEFT_SIZE", "WEFT_JOB", "WEFT_LAUNCHER_FD"};
 
 }  // namespace
+
+std::vector<std::string> list_of_names(std::string_view text) {
+    std::vector<std::string> names = trim(text).empty() ? std::vector<std::string>() : split(text, ',');
+    for (std::string& name : names) name = std::string(trim(name));
+    return names;
+}
 
 Environment read_environment() {
     Environment environment;

@@ -23,4 +23,7 @@ std::vector<SettingInfo> describe(const Settings& resolved);
 /// A warning for each variable that is not weft's, naming the nearest that is.
 std::vector<std::string> unknown_variables(const Environment& environment);
 
+/// The names in a setting that is a list.
+std::vector<std::string> list_of_names(std::string_view text);
+
 }  // namespace weft::detail

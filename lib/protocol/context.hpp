@@ -140,11 +140,11 @@ struct Context {
     /// A connection can end while its peer lives, or its last bytes are still coming. So it gets no RMA that would go
     /// on after the memory is the program's again.
     [[nodiscard]] bool has_rma_with(const PeerState& peer) const noexcept {
-        return transport.info().rma && (!peer.id.is_connection() || transport.deregistering_stops_rma());
+        return transport.rma_limit(peer.index) != 0 && (!peer.id.is_connection() || transport.deregistering_stops_rma());
     }
 
     /// Empty if the provider refuses, as it does at the limit on locked memory. The data can still go in frames.
-    std::optional<std::unique_ptr<Registration>> try_register(Bytes memory, Access access);
+    std::optional<std::unique_ptr<Registration>> try_register(Bytes memory, Access access, const PeerState* for_peer = nullptr);
 
     /// Reads the clock, which there must be.
     [[nodiscard]] Timestamp stamp(Moment moment) const noexcept {

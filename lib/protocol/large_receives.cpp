@@ -62,7 +62,7 @@ bool LargeReceives::on_offer(PeerState& peer, const wire::Record& record, bool m
     const std::span<std::byte> memory = fetch.places[0];
     if (segments.empty()) kit_.mover.read(peer, {head->transfer, 0, {}}, memory, draft.regions[0].share(), ended);
     for (std::size_t offset = 0; const std::optional<wire::Segment> segment = wire::take<wire::Segment>(segments);) {
-        kit_.mover.read(peer, {head->transfer, offset, RemoteMemory{segment->address, segment->key}},
+        kit_.mover.read(peer, {head->transfer, offset, RemoteMemory{segment->address, segment->keys}},
                         memory.subspan(offset, segment->size), draft.regions[0].share(), ended);
         offset += segment->size;
     }

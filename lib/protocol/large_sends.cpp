@@ -13,7 +13,7 @@ bool post_offer(const Toolkit& kit, Offered& offered, wire::Kind kind, std::uint
     const std::size_t count = offered.readable ? offered.parts.size() : 0;
     for (std::size_t index = 0; index < count; ++index) {
         const Offered::Part& part = offered.parts[index];
-        segments[index] = {part.remote.address, part.remote.key, part.bytes.size()};
+        segments[index] = {part.remote.address, part.remote.keys, part.bytes.size()};
     }
     head.transfer = offered.id;
     head.size = offered.size;

@@ -76,6 +76,7 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
              format_size(frame_limit), " need ", format_size(least_frames_in_backlog * frame_limit));
     }
     lease_bytes = memory / 12;
+    slot_bytes = memory / 48;
     terms = choose_terms(frame_limit, hold_blocks, workers_in_job);
     terms.tag_window = std::max(tag_budget / 2 / workers_in_job, least_tag_window);
 }
@@ -94,7 +95,7 @@ Terms Limits::outside_terms(std::size_t seat) const noexcept {
 }
 
 std::size_t Limits::buffer_bytes() const noexcept {
-    return transport.buffer_count * transport.buffer_size + send_frames * transport.frame_limit +
+    return transport.buffer_count * transport.buffer_size + send_bytes() +
            hold_blocks * FrameStore::block_footprint + backlog_bytes + lease_bytes;
 }
 

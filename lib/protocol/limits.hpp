@@ -16,6 +16,7 @@ inline constexpr std::size_t least_tag_window = 768;
 struct Terms {
     /// For those that come from a peer.
     [[nodiscard]] bool are_usable() const noexcept;
+    bool operator==(const Terms&) const = default;
 
     std::uint32_t frame_limit = 0;
     std::uint32_t window = 0;        // blocks that each peer may have on their way, or held here
@@ -32,6 +33,8 @@ struct Limits {
     /// Everything that is set aside, as opposed to allocated for a large message.
     [[nodiscard]] std::size_t buffer_bytes() const noexcept;
 
+    [[nodiscard]] std::size_t send_bytes() const noexcept { return send_frames * transport.frame_limit; }
+
     /// Workers outside the job have a budget of their own, which is taken as it is used.
     [[nodiscard]] Terms outside_terms(std::size_t seat) const noexcept;
     [[nodiscard]] std::uint32_t outside_reserve() const noexcept { return static_cast<std::uint32_t>(hold_blocks / 2); }
@@ -42,6 +45,7 @@ struct Limits {
     std::size_t hold_blocks = 0;
     std::size_t backlog_bytes = 0;
     std::size_t lease_bytes = 0;
+    std::size_t slot_bytes = 0;  // for the lanes from workers on this host, which are taken as they are used
     std::size_t allocation_limit = 0;
     std::size_t tag_budget = 0;
     bool aggregate = true;

@@ -17,11 +17,12 @@ Link::Link(Context& context, Receiver& receiver)
     : context_(context),
       receiver_(receiver),
       has_cq_data_(context.transport.info().cq_data),
-      memory_(context.limits.send_frames * context.limits.transport.frame_limit),
-      registration_(context.transport.register_memory(memory_.bytes(), Access::local)),
       free_count_(context.limits.send_frames) {
+    std::span<std::byte> memory = context.transport.frame_memory();
+    if (memory.empty()) memory = pages_.emplace(context.limits.send_bytes()).bytes();
+    registration_ = context.transport.register_memory(memory, Access::local);
     for (std::size_t index = 0; index < free_count_; ++index) {
-        free_.push_back(frames_.emplace_back(*this, &memory_.bytes()[index * context.limits.transport.frame_limit]));
+        free_.push_back(frames_.emplace_back(*this, &memory[index * context.limits.transport.frame_limit]));
     }
 }
 

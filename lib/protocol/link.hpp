@@ -120,7 +120,7 @@ private:
     Context& context_;
     Receiver& receiver_;
     bool has_cq_data_;
-    Pages memory_;
+    std::optional<Pages> pages_;  // unless the transport has memory for the frames
     std::unique_ptr<Registration> registration_;
     std::deque<SendFrame> frames_;
     List<SendFrame> free_;

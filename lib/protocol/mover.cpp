@@ -42,7 +42,7 @@ bool Mover::write(PeerState& peer, FarMemory to, Bytes from, RegionUse region, M
 bool Mover::prepare_rma(Move& move, Bytes memory, Access access) {
     if (!move.far.rma || !context_.has_rma_with(*move.peer) || memory.empty()) return false;
     if (move.region.registration() != nullptr) return true;
-    auto registration = context_.try_register(memory, access);
+    auto registration = context_.try_register(memory, access, move.peer);
     if (registration) move.registration = std::move(*registration);
     return registration.has_value();
 }
@@ -82,7 +82,7 @@ void Mover::push(PeerState& peer) {
 
 bool Mover::start_piece(Move& move) {
     PeerState& peer = *move.peer;
-    const std::size_t limit = move.far.rma ? std::min(largest_piece, context_.transport.info().rma_limit)
+    const std::size_t limit = move.far.rma ? std::min(largest_piece, context_.transport.rma_limit(peer.index))
                                            : chunks_in_piece * wire::chunk_limit(peer.body_limit);
     const std::size_t size = std::min(move.size - move.requested, limit);
     if (!has_share(peer.mover.pieces, pieces_.size(), most_pieces)) return false;
@@ -110,7 +110,7 @@ Status Mover::post(const Move& move, Piece& piece) {
                       wire::Pull{move.far.transfer, piece.id, move.far.offset + piece.offset, piece.size});
         return Code::pending;
     }
-    const RemoteMemory remote{move.far.rma->address + piece.offset, move.far.rma->key};
+    const RemoteMemory remote{move.far.rma->address + piece.offset, move.far.rma->keys};
     const Registration* const registration = move.registration ? move.registration.get() : move.region.registration();
     if (move.from != nullptr) {
         return context_.transport.write(move.peer->index, remote, {move.from + piece.offset, piece.size}, registration,

@@ -20,7 +20,7 @@ namespace weft::detail {
 struct FarMemory {
     static FarMemory in(const wire::Extent& extent, std::uint64_t offset = 0) noexcept {
         if (extent.address == wire::Extent::pulled_only) return {extent.transfer, offset, std::nullopt};
-        return {extent.transfer, offset, RemoteMemory{extent.address + offset, extent.key}};
+        return {extent.transfer, offset, RemoteMemory{extent.address + offset, extent.keys}};
     }
 
     std::uint64_t transfer = 0;

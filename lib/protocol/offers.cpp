@@ -60,14 +60,15 @@ bool Offers::expose(Offered& offered) {
         offered.parts.empty() || offered.parts.size() > wire::max_segments) {
         return false;
     }
+    const bool by_region = offered.region.get() != nullptr && !context_.transport.is_local(offered.peer->index);
     // A region without a registration has been refused one already.
-    if (offered.region.get() != nullptr && offered.region.registration() == nullptr) return false;
+    if (by_region && offered.region.registration() == nullptr) return false;
     for (Offered::Part& part : offered.parts) {
-        if (offered.region.get() != nullptr) {
+        if (by_region) {
             part.remote = offered.region.remote(part.bytes.data());
             continue;
         }
-        part.registration = context_.try_register(part.bytes, Access::remote_read).value_or(nullptr);
+        part.registration = context_.try_register(part.bytes, Access::remote_read, offered.peer).value_or(nullptr);
         if (!part.registration) return false;
         part.remote = part.registration->remote;
     }

@@ -16,7 +16,7 @@ std::uint64_t token_between(const Card& from, const Card& to) noexcept {
 
 }  // namespace
 
-static_assert(sizeof(PeerState) + sizeof(Card) + FrameStore::block_footprint <= 1024, "a peer may cost at most 1 KiB");
+static_assert(sizeof(PeerState) + 4 * sizeof(void*) + FrameStore::block_footprint <= 1024, "a peer may cost at most 1 KiB");
 
 PeerLife::PeerLife(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs)
     : id(peer),
@@ -30,8 +30,8 @@ PeerLife::PeerLife(PeerIndex peer_index, Peer peer, const Card& ours, const Card
       tag_sends{.credit = TagSendCredit(theirs.terms.tag_window), .waiting = {}},
       tag_receives(ours.terms.tag_window) {}
 
-PeerTable::PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::vector<Card> cards)
-    : self_(self), workers_per_rank_(workers_per_rank), cards_(std::move(cards)), states_(cards_.size()) {}
+PeerTable::PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::span<const Card> cards)
+    : self_(self), workers_per_rank_(workers_per_rank), cards_(cards) {}
 
 Peer PeerTable::connection(std::uint64_t serial) noexcept {
     constexpr std::uint64_t span = std::uint64_t{1} << Peer::serial_bits;
@@ -55,34 +55,32 @@ Status PeerTable::no_such(Peer peer) const {
 }
 
 std::size_t PeerTable::least_body_limit() const noexcept {
-    std::size_t least = wire::largest_frame_limit;
-    for (const Card& card : cards_) least = std::min<std::size_t>(least, card.terms.frame_limit);
-    return wire::body_limit(least);
+    return wire::body_limit(std::min<std::size_t>(wire::largest_frame_limit, cards_.least_frame_limit()));
 }
 
 PeerState* PeerTable::authenticate(std::uint32_t source, std::uint64_t token) {
-    if (source < states_.size() && states_[source]) [[likely]] {
-        return token == states_[source]->token_in ? states_[source].get() : nullptr;
+    if (PeerState* const state = states_.find(source)) [[likely]] {
+        return token == state->token_in ? state : nullptr;
     }
     return source < size() && token == token_between(cards_[source], cards_[self_]) ? &create(source) : nullptr;
 }
 
 PeerState& PeerTable::create(PeerIndex index) {
-    states_[index] = std::make_unique<PeerState>(PeerLife(index, peer_at(index), cards_[self_], cards_[index]));
-    states_[index]->source = self_;
-    return *states_[index];
+    PeerLife life(index, peer_at(index), cards_[self_], cards_[index]);
+    life.source = self_;
+    return states_.add(std::make_unique<PeerState>(std::move(life)));
 }
 
 PeerState& PeerTable::seat(PeerLife life, const Home& home) {
-    states_.resize(std::max<std::size_t>(states_.size(), life.index + 1));
-    std::unique_ptr<PeerState>& state = states_[life.index];
-    if (state) {
+    has_seats_ = true;
+    PeerState* state = states_.find(life.index);
+    if (state != nullptr) {
         static_cast<PeerLife&>(*state) = std::move(life);
     } else {
-        state = std::make_unique<PeerState>(std::move(life));
+        state = &states_.add(std::make_unique<PeerState>(std::move(life)));
     }
-    seated_[state->id] = state.get();  // a client that tries again keeps its id
-    seats_[state->index] = seated_by_home_.emplace(home, state.get());
+    seated_[state->id] = state;  // a client that tries again keeps its id
+    seats_[state->index] = seated_by_home_.emplace(home, state);
     return *state;
 }
 
@@ -92,7 +90,7 @@ void PeerTable::unseat(const PeerState& peer) noexcept {
 }
 
 PeerState* PeerTable::seated_at(PeerIndex index) const noexcept {
-    return seats_.contains(index) ? states_[index].get() : nullptr;
+    return seats_.contains(index) ? states_.find(index) : nullptr;
 }
 
 PeerState* PeerTable::find_seated(Peer peer) const noexcept {

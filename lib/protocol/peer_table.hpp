@@ -1,8 +1,10 @@
 #pragma once
 
 #include "base/list.hpp"
+#include "base/sparse_table.hpp"
 #include "protocol/credit.hpp"
 #include "protocol/frame_store.hpp"
+#include "protocol/job_cards.hpp"
 #include "protocol/limits.hpp"
 #include "protocol/tag_credit.hpp"
 #include "transport/transport.hpp"
@@ -16,9 +18,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <utility>
-#include <vector>
 
 namespace weft::detail {
 
@@ -26,13 +28,6 @@ struct SendFrame;
 struct Fetch;
 struct Move;
 struct WaitingTag;
-
-/// What a worker publishes at start-up, through the launcher.
-struct Card {
-    std::uint64_t secret = 0;
-    Terms terms;
-    std::uint64_t job = 0;  // random and no secret; a job goes by its first worker's
-};
 
 /// A worker anywhere: its job, and its place there.
 using Home = std::pair<std::uint64_t, Peer>;
@@ -157,19 +152,22 @@ struct PeerState : PeerLife {
 /// concerns only the job never changes, and needs no lock.
 class PeerTable {
 public:
-    PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::vector<Card> cards);
+    PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::span<const Card> cards);
 
     /// The peer of a runtime's connection with this number.
     static Peer connection(std::uint64_t serial) noexcept;
 
-    [[nodiscard]] Home home() const noexcept { return {cards_.front().job, peer_at(self_)}; }
+    [[nodiscard]] Home home() const noexcept { return {cards_.job(), peer_at(self_)}; }
     [[nodiscard]] PeerIndex self() const noexcept { return self_; }
-    [[nodiscard]] std::uint32_t size() const noexcept { return static_cast<std::uint32_t>(cards_.size()); }
+    [[nodiscard]] std::uint32_t size() const noexcept { return cards_.size(); }
     [[nodiscard]] Peer peer_at(PeerIndex index) const noexcept {
         return {Rank(index / workers_per_rank_), static_cast<std::uint16_t>(index % workers_per_rank_)};
     }
 
-    PeerState& at(PeerIndex index) { return states_[index] ? *states_[index] : create(index); }
+    PeerState& at(PeerIndex index) {
+        PeerState* const state = states_.find(index);
+        return state != nullptr ? *state : create(index);
+    }
 
     [[nodiscard]] std::optional<PeerIndex> index_of(Peer peer) const noexcept {
         const std::uint64_t index = std::uint64_t{peer.rank().value()} * workers_per_rank_ + peer.worker();
@@ -183,7 +181,7 @@ public:
         return index ? &at(*index) : find_seated(peer);
     }
     PeerState* find(const Home& home) {
-        return home.first == cards_.front().job ? find_member(home.second) : find_seated(home);
+        return home.first == cards_.job() ? find_member(home.second) : find_seated(home);
     }
     Status no_such(Peer peer) const;
 
@@ -193,7 +191,7 @@ public:
     /// Null unless `token` is the one that the worker numbered `source` would send. Strangers make no state.
     PeerState* authenticate(std::uint32_t source, std::uint64_t token);
 
-    [[nodiscard]] bool has_seats() const noexcept { return states_.size() > size(); }
+    [[nodiscard]] bool has_seats() const noexcept { return has_seats_; }
     [[nodiscard]] bool has_seated() const noexcept { return !seats_.empty(); }
     PeerState& seat(PeerLife life, const Home& home);
     void unseat(const PeerState& peer) noexcept;
@@ -201,9 +199,7 @@ public:
 
     template <class Visit>
     void for_each_used(Visit visit) {
-        for (const std::unique_ptr<PeerState>& state : states_) {
-            if (state) visit(*state);
-        }
+        states_.for_each(visit);
     }
 
 private:
@@ -214,8 +210,9 @@ private:
 
     PeerIndex self_;
     std::uint16_t workers_per_rank_;
-    std::vector<Card> cards_;
-    std::vector<std::unique_ptr<PeerState>> states_;
+    bool has_seats_ = false;
+    JobCards cards_;
+    SparseTable<PeerState> states_;
     std::unordered_map<Peer, PeerState*> seated_;
     std::multimap<Home, PeerState*> seated_by_home_;
     std::unordered_map<PeerIndex, decltype(seated_by_home_)::iterator> seats_;

@@ -53,7 +53,7 @@ public:
     /// Where a peer finds a byte of a region that has a registration.
     [[nodiscard]] RemoteMemory remote(const std::byte* at) const noexcept {
         const RemoteMemory first = region_->registration->remote;
-        return {first.address + static_cast<std::uint64_t>(at - region_->memory.data()), first.key};
+        return {first.address + static_cast<std::uint64_t>(at - region_->memory.data()), first.keys};
     }
 
 private:

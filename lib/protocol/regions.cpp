@@ -76,6 +76,9 @@ Status Regions::close(RegionState& region, const Completion& completion) {
 void Regions::drop(RegionState& region) {
     if (region.uses == 0) return;
     region.dropped = true;
+    for (const std::uint64_t id : region.grants) {
+        for (Offered::Part& part : grants_.find(id)->offered->parts) part.registration.reset();
+    }
     region.deregister_if_dropped();
     context_.faults.report(failure(Code::bad_region, "a region of ", region.memory.size(),
                                    " bytes was destroyed while it was in use, by ", region.grants.size(), " peers and ",

@@ -17,4 +17,10 @@ std::unique_ptr<Backend> make_backend(const Fabric& fabric, const Settings& reso
 
 std::vector<ProviderVerdict> survey(const Fabric& fabric, const Settings& resolved, std::size_t peers);
 
+/// At least 1. Throws if WEFT_RAILS contradicts the rest.
+std::size_t count_rails(const Fabric& fabric, const Settings& resolved);
+
+/// Whether the user has asked for a provider, a device or a backend in any way.
+bool names_provider(const Fabric& fabric, const Settings& resolved);
+
 }  // namespace weft::detail

@@ -12,10 +12,11 @@ EventDescriptor::EventDescriptor(WorkerCore& core)
       epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"),
       timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create"),
       bell_(core.sleepers().enlist()) {
-    for (const int descriptor :
-         {timer_.get(), bell_.descriptor(), core.switchboard().descriptor(), core.transport().descriptor()}) {
+    for (const int descriptor : {timer_.get(), bell_.descriptor(), core.switchboard().descriptor()}) {
         if (descriptor >= 0) watch_descriptor(epoll_.get(), descriptor, EPOLLIN);
     }
+    const WaitSet transport = core.transport().wait_set();
+    for (const int descriptor : transport.descriptors()) watch_descriptor(epoll_.get(), descriptor, EPOLLIN);
 }
 
 bool EventDescriptor::arm() {

@@ -75,10 +75,10 @@ void Idler::idle(std::uint64_t generation, Clock::time_point deadline) {
 }
 
 void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duration left) {
-    std::array<std::byte, 1024> room;  // NOLINT(cppcoreguidelines-pro-type-member-init): enough for 32 workers
+    std::array<std::byte, 1024> room;  // NOLINT(cppcoreguidelines-pro-type-member-init): enough for 25 workers
     std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
     std::pmr::vector<pollfd> descriptors(&memory);
-    descriptors.reserve(3 * workers_.size());
+    descriptors.reserve(4 * workers_.size());
     Enlistment enlistment(workers_, &memory);
 
     for (const Worker* const worker : workers_) {
@@ -91,7 +91,8 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
         left = std::min(left, longest_sleep(rest, idle));
         descriptors.push_back({enlistment.enlist_next(), POLLIN, 0});
         if (!core.polls(caller_)) continue;
-        descriptors.push_back({core.transport().descriptor(), POLLIN, 0});
+        const WaitSet transport = core.transport().wait_set();
+        for (const int descriptor : transport.descriptors()) descriptors.push_back({descriptor, POLLIN, 0});
         descriptors.push_back({core.switchboard().descriptor(), POLLIN, 0});
     }
     if (generation_of(workers_) != generation) return;
@@ -100,9 +101,10 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
     // A peer's RMA wakes the transport and brings no event. Sleeping again at once would cost the peer a wake-up for
     // every few packets.
     const auto transport_woke = [&](const Worker* worker) {
-        const int transport = WorkerCore::of(*worker).transport().descriptor();
-        return std::any_of(descriptors.begin(), descriptors.end(),
-                           [&](const pollfd& each) { return each.fd == transport && each.revents != 0; });
+        const WaitSet transport = WorkerCore::of(*worker).transport().wait_set();
+        return std::any_of(descriptors.begin(), descriptors.end(), [&](const pollfd& each) {
+            return each.revents != 0 && std::ranges::count(transport.descriptors(), each.fd) != 0;
+        });
     };
     if (std::any_of(workers_.begin(), workers_.end(), transport_woke)) reset();
 }

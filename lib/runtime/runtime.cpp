@@ -24,7 +24,7 @@ std::uint32_t Runtime::size() const noexcept {
 }
 
 const ProviderInfo& Runtime::provider() const noexcept {
-    return core_->workers().front()->transport().info();
+    return core_->provider();
 }
 
 std::uint16_t Runtime::port() const noexcept {

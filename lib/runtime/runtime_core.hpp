@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "runtime/same_host.hpp"
 #include "runtime/worker_core.hpp"
 #include "transport/transport.hpp"
 
@@ -23,6 +24,7 @@ public:
     void close();
 
     [[nodiscard]] const Job& job() const noexcept { return job_; }
+    [[nodiscard]] const ProviderInfo& provider() const noexcept { return provider_; }
     [[nodiscard]] std::uint16_t port() const noexcept {
         return reception_->entrance ? reception_->entrance->port() : 0;
     }
@@ -31,11 +33,12 @@ public:
 private:
     RuntimeCore(const Options& options, Backend* given);
 
-    std::size_t greet(const Options& options);
+    std::vector<Whereabouts> greet(const Options& options, bool provider_is_given);
     void open_reception(const Connections& connections);
     void choose_local_address(bool any_rank_needs_wildcard);
-    std::vector<std::string> agree_on_providers(Backend& backend, bool one_host) const;
-    void open(Backend& backend, const std::string& provider, Patience patience);
+    [[nodiscard]] std::vector<Card> exchange_cards() const;
+    void start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const Card> cards,
+                       const SameHost& same_host, Patience patience);
     Status disconnect(std::span<Worker* const> workers);
     Status quiesce_and_part(std::span<Worker* const> workers);
 
@@ -45,6 +48,7 @@ private:
     Settings settings_;
     std::optional<Limits> limits_;
     Log log_;
+    ProviderInfo provider_;
     std::unique_ptr<Reception> reception_;
     std::vector<std::unique_ptr<WorkerCore>> workers_;
 };

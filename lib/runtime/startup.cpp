@@ -2,9 +2,10 @@
 #include "base/settings.hpp"
 #include "bootstrap/exchange.hpp"
 #include "bootstrap/launcher.hpp"
-#include "bootstrap/network_choice.hpp"
+#include "local/local_transport.hpp"
 #include "ofi/backend.hpp"
 #include "runtime/backends.hpp"
+#include "runtime/network.hpp"
 #include "runtime/runtime_core.hpp"
 #include "wire/codec.hpp"
 #include "wire/frame.hpp"
@@ -48,18 +49,19 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
       worker_count_(options.workers),
       shared_workers_(options.shared_workers) {
     check_job(job_);
-    const std::size_t ranks_here = greet(options);
+    const std::vector<Whereabouts> ranks = greet(options, given != nullptr);
+    const std::size_t ranks_here = count_ranks_beside(job_.rank, ranks);
     const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency(),
                             *settings_.close_timeout};
 
-    const std::unique_ptr<Backend> chosen = given == nullptr ? make_backend(options.fabric, settings_, log_) : nullptr;
-    Backend& backend = given == nullptr ? *chosen : *given;
+    const Network network(job_, options.fabric, settings_, log_, given);
     const bool one_host = ranks_here == job_.size;
-    const std::vector<std::string> providers = agree_on_providers(backend, one_host);
+    const SameHost same_host = meet_neighbours(job_, ranks, *limits_, worker_count_);
+    const std::vector<std::string> providers = network.agree_on_providers(limits_->transport.peers, one_host);
+    const std::vector<Card> cards = exchange_cards();
     for (const std::string& provider : providers) {
         try {
-            if (!one_host) backend.use_interface(agree_on_network(job_, [&] { return backend.interfaces(provider); }));
-            open(backend, provider, patience);
+            start_workers(network.open(provider, worker_count_, limits_->transport, one_host), cards, same_host, patience);
             break;
         } catch (const Error& error) {
             workers_.clear();
@@ -69,21 +71,23 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     }
     job_.allgather = nullptr;
 
-    const ProviderInfo& info = workers_.front()->transport().info();
-    log_.info("using ", info.provider, " on ", info.domain, ", with ", job_.size, " ranks");
+    provider_ = workers_.front()->transport().info();
+    provider_.local = same_host.is_on;
+    provider_.local_note = same_host.note;
+    log_.info("using ", provider_.provider, " on ", provider_.domain, same_host.is_on ? " and shared memory" : "",
+              ", with ", job_.size, " ranks", same_host.note.empty() ? "" : ". Within this host: ", same_host.note);
+    if (same_host.warns) log_.warn("ranks on this host use ", provider_.provider, ", not shared memory: ", same_host.note);
     if (job_.rank == Rank(0)) {
-        for (const std::string& caution : ofi::cautions(info.provider, limits_->transport.peers)) log_.warn(caution);
+        for (const std::string& caution : ofi::cautions(provider_.provider, limits_->transport.peers)) log_.warn(caution);
     }
     if (*settings_.progress == Progress::thread) {
         for (const auto& worker : workers_) worker->start_thread({});
     }
 }
 
-// Returns how many ranks are on this host.
-std::size_t RuntimeCore::greet(const Options& options) {
+std::vector<Whereabouts> RuntimeCore::greet(const Options& options, bool provider_is_given) {
     const Environment environment = read_environment();
     const std::string workers = std::to_string(worker_count_);
-    const std::string host = host_identity();
     const std::vector<Fields> all = together(job_, [&] {
         const std::size_t peers = std::size_t{job_.size} * worker_count_;
         if (worker_count_ == 0 || worker_count_ > most_workers || peers > wire::Envelope::max_sources) {
@@ -94,7 +98,9 @@ std::size_t RuntimeCore::greet(const Options& options) {
         limits_.emplace(settings_, peers);
         log_ = Log(*settings_.log, job_.rank);
         open_reception(options.connections);
-        return Fields{workers, host, needs_wildcard(options.connections, reception_->entrance) ? "wildcard" : ""};
+        const bool wildcard = needs_wildcard(options.connections, reception_->entrance);
+        const Whereabouts own = own_whereabouts(settings_, provider_is_given || names_provider(options.fabric, settings_));
+        return Fields{workers, wildcard ? "wildcard" : "", own.host, own.sharing, std::string(1, static_cast<char>(own.wish)), std::to_string(count_rails(options.fabric, settings_))};
     });
     if (job_.rank == Rank(0)) {
         for (const std::string& warning : unknown_variables(environment)) log_.warn(warning);
@@ -104,15 +110,22 @@ std::size_t RuntimeCore::greet(const Options& options) {
             fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][0]), " workers and this rank ",
                  workers, ", but Options::workers must be the same on all");
         }
+        if (all[rank].at(5) != all[0].at(5)) {
+            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][5]), " rails and rank 0 has ",
+                 printable(all[0][5]), ", but WEFT_RAILS must name as many on all");
+        }
     }
-    const auto ranks_here = static_cast<std::size_t>(
-        std::count_if(all.begin(), all.end(), [&](const Fields& fields) { return fields.at(1) == host; }));
+    std::vector<Whereabouts> ranks;
+    ranks.reserve(all.size());
+    for (const Fields& fields : all) {
+        ranks.push_back({fields.at(2), fields.at(3), static_cast<Whereabouts::Wish>(fields.at(4).at(0))});
+    }
     // In a job on several hosts, peers from outside must come by the network that the job uses.
-    if (ranks_here == job_.size) {
+    if (count_ranks_beside(job_.rank, ranks) == job_.size) {
         choose_local_address(
-            std::any_of(all.begin(), all.end(), [](const Fields& fields) { return !fields.at(2).empty(); }));
+            std::any_of(all.begin(), all.end(), [](const Fields& fields) { return !fields.at(1).empty(); }));
     }
-    return ranks_here;
+    return ranks;
 }
 
 void RuntimeCore::open_reception(const Connections& connections) {
@@ -137,48 +150,24 @@ void RuntimeCore::choose_local_address(bool any_rank_needs_wildcard) {
     }
 }
 
-// Those that every rank has, in the order that rank 0 prefers. Names are compared whole: tcp and tcp;ofi_rxm do not
-// understand each other.
-std::vector<std::string> RuntimeCore::agree_on_providers(Backend& backend, bool one_host) const {
-    const std::vector<Fields> all =
-        together(job_, [&] { return backend.candidates(limits_->transport.peers, one_host); });
-    Fields common = all.front();
-    for (std::size_t rank = 1; rank < all.size(); ++rank) {
-        const Fields before = common;
-        std::erase_if(common,
-                      [&](const auto& name) { return std::count(all[rank].begin(), all[rank].end(), name) == 0; });
-        if (common.empty()) {
-            fail(Code::no_provider, "the ranks have no provider in common: rank ", rank, " can use ",
-                 printable(join(all[rank], ", ")), ", and the ranks before it ", printable(join(before, ", ")),
-                 ". Give all the same WEFT_BACKEND, FI_PROVIDER and libfabric.");
-        }
-    }
-    return common;
-}
-
-void RuntimeCore::open(Backend& backend, const std::string& provider, Patience patience) {
-    std::vector<std::unique_ptr<Transport>> transports;
+std::vector<Card> RuntimeCore::exchange_cards() const {
     const std::vector<Fields> all = together(job_, [&] {
         Secrets secrets;
-        Fields fields;
-        while (transports.size() < worker_count_) {
-            transports.push_back(backend.open(provider, limits_->transport));
-            fields.push_back(transports.back()->address());
-            fields.push_back(struct_as_text(Card{secrets.next(), limits_->terms, secrets.next()}));
-        }
-        return fields;
+        return Fields{struct_as_text(Card{secrets.next(), limits_->terms, secrets.next()})};
     });
+    std::vector<Card> cards;
+    for (const Fields& fields : all) cards.insert(cards.end(), worker_count_, decode_card(fields.at(0)));
+    return cards;
+}
+
+void RuntimeCore::start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const Card> cards,
+                                const SameHost& same_host, Patience patience) {
     together(job_, [&] {
-        std::vector<Address> addresses;
-        std::vector<Card> cards;
-        for (const Fields& fields : all) {
-            for (std::size_t worker = 0; worker < worker_count_; ++worker) {
-                addresses.push_back(fields.at(2 * worker));
-                cards.push_back(decode_card(fields.at(2 * worker + 1)));
-            }
-        }
         for (std::unique_ptr<Transport>& transport : transports) {
-            transport->set_peers(addresses);
+            if (same_host.neighbourhood) {
+                transport = std::make_unique<local::LocalTransport>(std::move(transport), same_host.neighbourhood,
+                                                                    workers_.size(), limits_->transport);
+            }
             const auto self = static_cast<PeerIndex>(std::size_t{job_.rank.value()} * worker_count_ + workers_.size());
             workers_.push_back(std::make_unique<WorkerCore>(std::move(transport), *limits_,
                                                             PeerTable(self, worker_count_, cards), *reception_,

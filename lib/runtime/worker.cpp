@@ -1,5 +1,6 @@
 #include <weft/worker.hpp>
 
+#include "local/local_transport.hpp"
 #include "runtime/callback_scope.hpp"
 #include "runtime/event_descriptor.hpp"
 #include "runtime/waiting.hpp"
@@ -23,6 +24,12 @@ std::size_t Worker::eager_limit(Peer peer) const {
         detail::fail(absent.code(), absent.message());
     }
     return wire::eager_limit(state->body_limit);
+}
+
+std::string Worker::provider_to(Peer peer) const {
+    const std::optional<detail::PeerIndex> index = core_->engine().peers().index_of(peer);
+    const detail::Transport& transport = core_->transport();
+    return index && transport.is_local(*index) ? std::string(detail::local::provider_name) : transport.info().provider;
 }
 
 void Worker::on_error(std::function<void(std::exception_ptr)> callback) {

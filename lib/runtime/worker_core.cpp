@@ -220,7 +220,7 @@ Rest WorkerCore::prepare_to_sleep(Caller caller) {
     if (may_call && error_callback_ && !error_of_callback_ && !engine_.faults().empty()) return Rest::none;
     const Rest rest = engine_.rest(may_call);
     if (rest == Rest::none || !transport_->arm()) return Rest::none;
-    return transport_->descriptor() < 0 || switchboard_.waits_for_engine() ? Rest::nap : rest;
+    return !transport_->wait_set().complete || switchboard_.waits_for_engine() ? Rest::nap : rest;
 }
 
 EventDescriptor& WorkerCore::event_descriptor() {

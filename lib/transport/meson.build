@@ -1,4 +1,5 @@
 lib_sources += files(
+  'rails.cpp',
   'receive_ring.cpp',
   'transport.cpp',
 )

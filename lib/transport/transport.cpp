@@ -6,6 +6,10 @@
 
 namespace weft::detail {
 
+std::size_t Transport::rma_limit(PeerIndex /*peer*/) const noexcept {
+    return info().rma ? info().rma_limit : 0;
+}
+
 Time Transport::now() noexcept {
     return std::chrono::steady_clock::now().time_since_epoch();
 }

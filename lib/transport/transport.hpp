@@ -26,6 +26,8 @@ using PeerIndex = std::uint32_t;
 using Address = std::string;  // opaque bytes
 inline constexpr std::size_t longest_address = 256;
 
+inline constexpr std::size_t most_rails = 4;
+
 /// On the clock that `ProviderInfo::timestamps` names.
 using Time = std::chrono::nanoseconds;
 
@@ -37,7 +39,7 @@ struct Pairing {
 
 struct RemoteMemory {
     std::uint64_t address = 0;
-    std::uint64_t key = 0;
+    std::array<std::uint64_t, most_rails> keys{};  // for each rail; a provider has only the first
 };
 
 /// Memory that the transport may use, until this is destroyed.
@@ -124,10 +126,29 @@ struct TransportOptions {
     bool cq_data = true;
     bool rma = true;
     bool wait_descriptor = true;
+    bool confirm_writes = false;  // frames may go another way, so a write ends only once it has been delivered
     Timestamps timestamps = Timestamps::off;
     /// Where a provider of sockets is to listen, in place of its own choice. A job with a wildcard is on one host, and
     /// all of its workers have it.
     std::optional<IpAddress> local_address = {};
+};
+
+/// The descriptors on which to sleep.
+struct WaitSet {
+    /// -1 for none.
+    explicit WaitSet(int descriptor) noexcept : complete(descriptor >= 0), slots_{descriptor}, size_(complete ? 1 : 0) {}
+
+    void add(const WaitSet& other) noexcept {
+        complete = complete && other.complete;
+        for (const int descriptor : other.descriptors()) slots_[size_++] = descriptor;
+    }
+    [[nodiscard]] std::span<const int> descriptors() const noexcept { return std::span(slots_).first(size_); }
+
+    bool complete;  // they tell of every event
+
+private:
+    std::array<int, most_rails + 1> slots_;
+    std::size_t size_;
 };
 
 /// Moves frames between workers, reliably. One thread uses it at a time. Posts answer done, pending, retry or a
@@ -153,19 +174,32 @@ public:
     /// For an added peer whose operations have all ended. Its index may be added again.
     virtual void remove_peer(PeerIndex peer) noexcept = 0;
 
+    /// Whether the peer is reached through shared memory. It then needs registrations of its own, which are cheap.
+    [[nodiscard]] virtual bool is_local(PeerIndex /*peer*/) const noexcept { return false; }
+
+    /// The most bytes of one read or write. 0 if there is no RMA with this peer.
+    [[nodiscard]] virtual std::size_t rma_limit(PeerIndex peer) const noexcept;
+
+    /// Where frames must be packed. Empty if they may lie anywhere.
+    [[nodiscard]] virtual std::span<std::byte> frame_memory() const noexcept { return {}; }
+
     /// Throws, naming the size and the likely limit. Null if the access is local and needs no registration.
     virtual std::unique_ptr<Registration> register_memory(Bytes memory, Access access) = 0;
+
+    /// The same, for use with one peer.
+    virtual std::unique_ptr<Registration> register_for(PeerIndex /*peer*/, Bytes memory, Access access) {
+        return register_memory(memory, access);
+    }
 
     /// Whether a peer's read or write that has begun leaves memory alone once its registration is destroyed.
     [[nodiscard]] virtual bool deregistering_stops_rma() const noexcept = 0;
 
     virtual Status send(PeerIndex peer, const Departure& frame, Operation& operation) = 0;
 
-    /// Reads at most `info().rma_limit` bytes.
     virtual Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                         Operation& operation) = 0;
 
-    /// Writes at most `info().rma_limit` bytes. Once it has ended, a frame that is sent to the peer finds them there.
+    /// Once it has ended, a frame that is sent to the peer finds them there.
     virtual Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                          Operation& operation) = 0;
 
@@ -176,10 +210,10 @@ public:
     /// if the buffer cannot be spared.
     virtual std::shared_ptr<const void> pin(std::uint32_t buffer) = 0;
 
-    /// -1 if there is none.
-    [[nodiscard]] virtual int descriptor() const noexcept = 0;
+    /// The descriptors never change.
+    [[nodiscard]] virtual WaitSet wait_set() const noexcept = 0;
 
-    /// Whether it is safe to sleep on the descriptor. If not, poll and try again.
+    /// Whether it is safe to sleep on the descriptors. If not, poll and try again.
     virtual bool arm() = 0;
 
     /// Reads the clock of its timestamps. This one is the host's.

@@ -4,6 +4,7 @@
 
 #include <weft/region.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -39,9 +40,11 @@ struct OfferHead {
     CallHead call;
 };
 
+using Keys = std::array<std::uint64_t, 4>;  // for each rail
+
 struct Segment {
     std::uint64_t address = 0;
-    std::uint64_t key = 0;
+    Keys keys{};
     std::uint64_t size = 0;
 };
 
@@ -54,7 +57,7 @@ struct Extent {
     std::uint64_t transfer = 0;
     std::uint64_t size = 0;
     std::uint64_t address = pulled_only;
-    std::uint64_t key = 0;
+    Keys keys{};
 };
 
 /// A message with buffers. Its manifest is the padded payload, then an `Extent` for each buffer.

@@ -51,6 +51,10 @@ std::vector<ProviderVerdict> survey(Fabric fabric, std::size_t peers) {
     return Catalog({std::move(fabric), peers, true}).verdicts();
 }
 
+bool names_provider(const Fabric& fabric) {
+    return !(fabric.provider + fabric.fabric + fabric.domain + environment_variable("FI_PROVIDER").value_or("")).empty();
+}
+
 std::string library_version() {
     return concat(FI_MAJOR(fi_version()), '.', FI_MINOR(fi_version()));
 }

@@ -20,6 +20,8 @@ std::vector<ProviderVerdict> survey(Fabric fabric, std::size_t peers);
 /// What the user should be warned of, once a provider is open in a job of `peers` workers.
 std::vector<std::string> cautions(const std::string& provider, std::size_t peers);
 
+bool names_provider(const Fabric& fabric);
+
 std::string library_version();
 
 }  // namespace weft::detail::ofi

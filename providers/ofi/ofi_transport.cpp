@@ -24,7 +24,7 @@ class MemoryRegion final : public Registration {
 public:
     MemoryRegion(fid_mr* region, std::uint64_t address) : region_(region) {
         descriptor = fi_mr_desc(region);
-        remote = {address, fi_mr_key(region)};
+        remote = {address, {fi_mr_key(region)}};
     }
 
 private:
@@ -61,7 +61,9 @@ std::uint64_t rights_for(Access access, bool rma) noexcept {
 OfiTransport::OfiTransport(const fi_info& entry, const TransportOptions& options, std::string_view job_name)
     : objects_(entry, options, job_name),
       ring_(options, {objects_.features.multi_receive, objects_.quirks.release_comes_last, entry.rx_attr->size}),
-      ring_registration_(OfiTransport::register_memory(ring_.memory(), Access::local)) {
+      ring_registration_(OfiTransport::register_memory(ring_.memory(), Access::local)),
+      confirms_writes_(options.confirm_writes ||
+                       !(objects_.quirks.writes_land_first || (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) != 0)) {
     if (objects_.quirks.pins_later != 0) try_pinning(objects_.quirks.pins_later);
     if (const Status status = post_buffers(); status.failed()) {
         OfiTransport::shut_down();
@@ -148,20 +150,19 @@ Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
                           const Registration* registration, Operation& operation) {
     return post(operation, "fi_read", [&](void* context) {
         return fi_read(objects_.endpoint.get(), into.data(), into.size(), descriptor_of(registration), peers_[peer],
-                       from.address, from.key, context);
+                       from.address, from.keys[0], context);
     });
 }
 
 // Where a send may overtake a write, as on efa, the write ends only once it has been delivered.
 Status OfiTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                            Operation& operation) {
-    const bool ordered = objects_.quirks.writes_land_first || (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) != 0;
     const iovec local{const_cast<std::byte*>(from.data()), from.size()};  // libfabric has no const iovec
-    const fi_rma_iov remote{to.address, from.size(), to.key};
+    const fi_rma_iov remote{to.address, from.size(), to.keys[0]};
     void* descriptor = descriptor_of(registration);
     return post(operation, "fi_writemsg", [&](void* context) {
         const fi_msg_rma message{&local, &descriptor, 1, peers_[peer], &remote, 1, context, 0};
-        return fi_writemsg(objects_.endpoint.get(), &message, FI_COMPLETION | (ordered ? 0 : FI_DELIVERY_COMPLETE));
+        return fi_writemsg(objects_.endpoint.get(), &message, FI_COMPLETION | (confirms_writes_ ? FI_DELIVERY_COMPLETE : 0));
     });
 }
 

@@ -35,7 +35,7 @@ public:
                  Operation& operation) override;
     std::size_t poll(Listener& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
-    [[nodiscard]] int descriptor() const noexcept override { return objects_.wait_descriptor; }
+    [[nodiscard]] WaitSet wait_set() const noexcept override { return WaitSet(objects_.wait_descriptor); }
     bool arm() override;
     [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
     void shut_down() noexcept override;
@@ -55,6 +55,7 @@ private:
     Secrets keys_;
     ReceiveRing ring_;
     std::unique_ptr<Registration> ring_registration_;
+    bool confirms_writes_;
     AddressTable peers_{objects_};
     Relays relays_;
     unsigned polls_until_events_ = 1;

@@ -26,7 +26,7 @@ public:
     Region(SimTransport& owner, Bytes bytes) : memory(bytes), owner_(owner) { descriptor = this; }
     ~Region() override {
         const std::scoped_lock lock(owner_.network_.mutex_);
-        owner_.exposed_.erase(remote.key);
+        owner_.exposed_.erase(remote.keys[0]);
     }
     Region(const Region&) = delete;
     Region& operator=(const Region&) = delete;
@@ -52,6 +52,7 @@ SimTransport::SimTransport(Network& network, const TransportOptions& options)
             .rma_limit = quirks_.rma_limit,
             .timestamps = choose_time_source(options.timestamps, quirks_.adapter_timestamps ? "" : "sim has none")},
       ring_(options, {info_.multi_receive, quirks_.release != Quirks::Release::with_last_placed, most_posted}),
+      confirms_writes_(options.confirm_writes),
       random_(network.seed_) {
     SimTransport::register_memory(ring_.memory(), Access::local);
     if (info_.wait_descriptor) bell_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
@@ -83,8 +84,8 @@ std::unique_ptr<Registration> SimTransport::register_memory(Bytes memory, Access
     if (is_remote(access)) {
         const std::scoped_lock lock(network_.mutex_);
         region->remote = {quirks_.virtual_addresses ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0,
-                          random_() | 1};
-        exposed_[region->remote.key] = {memory, access};
+                          {random_() | 1}};
+        exposed_[region->remote.keys[0]] = {memory, access};
     }
     return region;
 }
@@ -128,15 +129,17 @@ Status SimTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
     return Code::pending;
 }
 
-// As over tcp, it ends before it has landed, and lands before the frames behind it.
+// As over tcp, it ends before it has landed unless it is to be confirmed, and lands before the frames behind it.
 Status SimTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                            Operation& operation) {
     if (!info_.rma || from.size() > info_.rma_limit) return failure(Code::transport_error, "a write is not allowed");
     const std::scoped_lock lock(network_.mutex_);
     if (Status status = admit(peer, from, registration, false); !status.done()) return status;
-    network_.endpoints_[peers_[peer]]->enqueue(
-        {.packet = {index_, peer, {from.begin(), from.end()}, {}}, .write_to = to});
-    events_.push_back({.operation = &operation});
+    network_.endpoints_[peers_[peer]]->enqueue({.packet = {index_, peer, {from.begin(), from.end()}, {}},
+                                                .sender = confirms_writes_ ? this : nullptr,
+                                                .operation = &operation,
+                                                .write_to = to});
+    if (!confirms_writes_) events_.push_back({.operation = &operation});
     ring_bell();
     return Code::pending;
 }
@@ -148,6 +151,9 @@ void SimTransport::apply_write(const Queued& write) {
     } else {
         ++stray_writes_;
     }
+    if (write.sender == nullptr) return;
+    write.sender->events_.push_back({.operation = write.operation});
+    write.sender->ring_bell();
 }
 
 void SimTransport::enqueue(Queued frame) {
@@ -216,7 +222,7 @@ std::optional<SimTransport::Event> SimTransport::next_event() {
 }
 
 std::optional<Bytes> SimTransport::resolve(RemoteMemory remote, std::size_t size, Access access) const {
-    const auto found = exposed_.find(remote.key);
+    const auto found = exposed_.find(remote.keys[0]);
     if (found == exposed_.end() || found->second.second < access) return std::nullopt;
     const Bytes memory = found->second.first;
     const std::uint64_t offset =

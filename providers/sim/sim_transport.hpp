@@ -43,7 +43,7 @@ public:
                  Operation& operation) override;
     std::size_t poll(Listener& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
-    [[nodiscard]] int descriptor() const noexcept override { return bell_ ? bell_->get() : -1; }
+    [[nodiscard]] WaitSet wait_set() const noexcept override { return WaitSet(bell_ ? bell_->get() : -1); }
     bool arm() override;
     [[nodiscard]] Time now() noexcept override {
         return info_.timestamps == TimeSource::nic ? Time(++network_.clock_) : Transport::now();
@@ -97,6 +97,7 @@ private:
     const Quirks& quirks_;
     ProviderInfo info_;
     ReceiveRing ring_;
+    bool confirms_writes_;
     std::optional<FileDescriptor> bell_;
     bool armed_ = false;
     std::size_t slot_ = 0;

@@ -145,7 +145,7 @@ Status QueuePair::post(const WorkRequest& request) {
 }
 
 int QueuePair::post_extended(const WorkRequest& request, std::uint64_t id, unsigned flags) noexcept {
-    const auto key = static_cast<std::uint32_t>(request.remote.key);
+    const auto key = static_cast<std::uint32_t>(request.remote.keys[0]);
     ibv_wr_start(extended_);
     extended_->wr_id = id;
     extended_->wr_flags = flags;  // Soft-RoCE needs the inline flag here too
@@ -177,7 +177,7 @@ int QueuePair::post_plain(const WorkRequest& request, std::uint64_t id, unsigned
     work.send_flags = flags;
     work.imm_data = htobe32(request.immediate);
     work.wr.rdma.remote_addr = request.remote.address;
-    work.wr.rdma.rkey = static_cast<std::uint32_t>(request.remote.key);
+    work.wr.rdma.rkey = static_cast<std::uint32_t>(request.remote.keys[0]);
     ibv_send_wr* refused = nullptr;
     return ibv_post_send(pair_.get(), &work, &refused);
 }

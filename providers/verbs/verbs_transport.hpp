@@ -37,7 +37,7 @@ public:
                  Operation& operation) override;
     std::size_t poll(Listener& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
-    [[nodiscard]] int descriptor() const noexcept override { return epoll_ ? epoll_->get() : -1; }
+    [[nodiscard]] WaitSet wait_set() const noexcept override { return WaitSet(epoll_ ? epoll_->get() : -1); }
     bool arm() override;
     [[nodiscard]] Time now() noexcept override;
     [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }

@@ -69,7 +69,7 @@ TEST_CASE("a leased message keeps its bytes while ten buffers' worth of traffic 
         me.runtime.close();
         EXPECT(lease && lease->bytes().size() == 4000 && is_aligned(lease->bytes().data()));
         EXPECT(matches(lease->bytes(), Streams::key(me.next.value(), 3)));
-        EXPECT(me.worker.statistics().buffers_cycled >= 10);
+        EXPECT(me.worker.statistics().buffers_cycled >= 10 || !target().has_ring());
     });
 }
 
@@ -92,7 +92,7 @@ TEST_CASE("leases pin, then copy, then are refused, and traffic goes on througho
         for (std::uint64_t round = 0; round < 2; ++round) {
             for (std::uint64_t i = 0; i < 500; ++i) me.worker.send(me.next, message, pattern(1000, round * 500 + i));
             me.worker.quiesce();
-            EXPECT(pinned != 0 && leases.size() > pinned && refused != 0);
+            EXPECT((pinned != 0) == target().has_ring() && leases.size() > pinned && refused != 0);
             EXPECT(leases.size() * 1000 <= (64 + 32) * kib);
             for (const auto& [lease, key] : leases) EXPECT(matches(lease.bytes(), key));
             leases.clear();  // which makes room for the second round
@@ -128,7 +128,7 @@ TEST_CASE("the buffers cycle 1,000 times with one handler call for each send") {
         me.runtime.close();
         if (me.rank == 0) return;
         EXPECT_EQ(streams.total(), 9000);
-        EXPECT(me.worker.statistics().buffers_cycled >= 1000);
+        EXPECT(me.worker.statistics().buffers_cycled >= 1000 || !target().has_ring());
         EXPECT_EQ(me.worker.statistics().frames_dropped, 0);
     });
 }
@@ -152,7 +152,8 @@ TEST_CASE("frames of exactly a configured limit cross many buffer ends") {
                     EXPECT(me.worker.receive({me.next, weft::Tag{i}}, buffer).size == eager && matches(buffer, i));
                 }
                 me.runtime.close();
-                EXPECT(me.worker.statistics().reads == 0 && me.worker.statistics().buffers_cycled >= 30);
+                EXPECT(me.worker.statistics().reads == 0);
+                EXPECT(me.worker.statistics().buffers_cycled >= 30 || !target().has_ring());
             });
 }
 

@@ -1,4 +1,4 @@
-// Whole jobs over the provider that FI_PROVIDER names.
+// Whole jobs over the provider that FI_PROVIDER names, or else over the same-host path.
 
 #include "support/catch.hpp"
 #include "support/shell.hpp"

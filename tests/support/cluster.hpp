@@ -33,10 +33,16 @@ public:
     }
 
     ~Cluster() {
-        for (const auto& engine : engines_) engine->shut_down();
+        for (std::size_t index = 0; index < engines_.size(); ++index) destroy(index);
     }
     Cluster(const Cluster&) = delete;
     Cluster& operator=(const Cluster&) = delete;
+
+    /// No turn may follow.
+    void destroy(std::size_t index) {
+        if (engines_[index]) engines_[index]->shut_down();
+        engines_[index].reset();
+    }
 
     Engine& operator[](std::size_t index) { return *engines_[index]; }
 

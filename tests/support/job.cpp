@@ -85,6 +85,10 @@ public:
         weft::Options options{.settings = options_.settings,
                               .job = weft::Job{weft::Rank(rank), options_.ranks, allgather}};
         options.settings.progress = mode() == Mode::thread ? weft::Progress::thread : weft::Progress::manual;
+        const Path path = options_.network != nullptr || options_.backend ? Path::provider : target().path;
+        const bool local = path == Path::local || (path == Path::mixed && rank < 2);
+        if (!options.settings.local) options.settings.local = local ? weft::Local::on : weft::Local::off;
+        if (path == Path::rails) options.settings.rails = "lo,lo";
         if (options_.adjust) options_.adjust(rank, options);
 
         auto* const network = own_network_ ? &*own_network_ : options_.network;
@@ -92,6 +96,7 @@ public:
             options.fabric.provider = target().provider;
             auto runtime = std::make_unique<weft::Runtime>(options);
             EXPECT_CONTAINS(runtime->provider().provider, target().provider);
+            if (path == Path::local && runtime->size() > 1) EXPECT_EQ(runtime->worker().provider_to(weft::Rank(1)), "local");
             return runtime;
         }
         const auto backend = options_.backend ? options_.backend(rank) : network->backend();
@@ -123,7 +128,9 @@ private:
 const Target& target() {
     static const std::map<std::string, Mode> modes{
         {"manual", Mode::manual}, {"thread", Mode::thread}, {"handlers", Mode::handlers}, {"epoll", Mode::epoll}};
-    static const Target chosen{variable("TEST_PROVIDER", "sim"), modes.at(variable("TEST_MODE", "manual")),
+    static const std::map<std::string, Path> paths{
+        {"provider", Path::provider}, {"local", Path::local}, {"mixed", Path::mixed}, {"rails", Path::rails}};
+    static const Target chosen{variable("TEST_PROVIDER", "sim"), paths.at(variable("TEST_PATH", "provider")), modes.at(variable("TEST_MODE", "manual")),
                                std::stoull(variable("TEST_SEED", "0"))};
     return chosen;
 }

@@ -27,14 +27,25 @@ enum class Mode : std::uint8_t {
     epoll,     // the rank sleeps in poll() on the worker's descriptor
 };
 
-/// What the conformance suite runs over, from TEST_PROVIDER, TEST_MODE and TEST_SEED.
+enum class Path : std::uint8_t {
+    provider,  // it carries everything
+    local,     // shared memory, but for connections
+    mixed,     // shared memory between ranks 0 and 1, and the provider for the rest
+    rails,     // two of the provider
+};
+
+/// What the conformance suite runs over, from TEST_PROVIDER, TEST_PATH, TEST_MODE and TEST_SEED.
 struct Target {
     std::string provider;  // "sim", "verbs-direct", or libfabric's name
+    Path path = Path::provider;
     Mode mode = Mode::manual;
     std::uint64_t seed = 0;
 
     /// Whether a device serves RMA, so that a transfer goes on while neither end makes progress.
     [[nodiscard]] bool has_rdma() const { return provider.starts_with("verbs") || provider == "efa"; }
+
+    /// Whether frames between the first two ranks land in the ring of receive buffers.
+    [[nodiscard]] bool has_ring() const { return path == Path::provider || path == Path::rails; }
 };
 
 const Target& target();

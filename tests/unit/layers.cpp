@@ -33,13 +33,14 @@ TEST_CASE("includes point one way") {
         {"lib/protocol", {"base", "wire", "transport", "protocol"}},
         {"lib/bootstrap", {"base", "wire", "bootstrap"}},
         {"lib/runtime",
-         {"base", "wire", "transport", "protocol", "bootstrap", "connection", "runtime", "ofi", "verbs"}},
+         {"base", "wire", "transport", "protocol", "bootstrap", "connection", "runtime", "local", "ofi", "verbs"}},
         {"lib/connection", {"base", "wire", "transport", "protocol", "connection"}},
         {"lib/c", {"base", "c"}},
+        {"providers/local", {"base", "transport", "local"}},
         {"providers/ofi", {"base", "transport", "ofi"}},
         {"providers/verbs", {"base", "transport", "verbs"}},
         {"providers/sim", {"base", "transport", "sim"}},
-        {"tools", {"common", "run", "bench", "probe", "compare"}},
+        {"tools", {"common", "run", "bench", "probe", "compare", "rivals"}},
         {"examples", {}},
     };
     for (const auto& layer : allowed) {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 
 namespace tool::bench {
 
@@ -29,6 +30,11 @@ public:
 
     /// Not for timed loops.
     [[nodiscard]] weft::Peer peer(std::uint32_t rank) const { return team_.peer(rank); }
+
+    /// What carries the traffic between the first rank and the last.
+    [[nodiscard]] std::string farthest_provider() const {
+        return worker_.provider_to(peer(rank_ == 0 ? ranks_ - 1 : 0));
+    }
 
     /// The rank of another member. Only a pair can be connections or threads, whose peers do not say.
     [[nodiscard]] std::uint32_t rank_of(weft::Peer other) const noexcept {

@@ -8,7 +8,7 @@
 namespace tool::bench {
 
 Channel::Channel(Bench& bench, std::size_t size, bool verify)
-    : bench_(bench), size_(size), verify_(verify), pattern_(size, verify), received_(bench.ranks()) {}
+    : bench_(bench), size_(size), verify_(verify), pattern_(size, verify), landing_(verify ? 0 : size), received_(bench.ranks()) {}
 
 Channel::~Channel() {
     bench_.worker().off(message);
@@ -21,6 +21,9 @@ void Channel::send(weft::Peer peer, std::uint64_t count) {
         for (; count != 0; --count) send_large(peer);
     } else if (verify_) {
         for (; count != 0; --count) worker.send(peer, message, pattern_.payload(bench_.rank(), sent_++));
+    } else if (size_ == sizeof(std::uint64_t)) {
+        // As a program would send a number: its size is known where the call is compiled.
+        for (; count != 0; --count) worker.send(peer, weft::Message<std::uint64_t>{message.id}, count);
     } else {
         for (const weft::Bytes bytes = pattern_.payload(0, 0); count != 0; --count) worker.send(peer, message, bytes);
     }
@@ -40,9 +43,10 @@ void Channel::finish() {
 }
 
 weft::Placement Channel::place(const weft::Offer& /*offer*/) {
+    if (!verify_) return {landing_};
     if (free_buffers_.empty()) free_buffers_.push_back(buffers_.emplace_back(size_).data());
     std::byte* const buffer = free_buffers_.back();
-    if (verify_) free_buffers_.pop_back();
+    free_buffers_.pop_back();
     return {{buffer, size_}};
 }
 

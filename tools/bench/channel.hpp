@@ -7,13 +7,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <deque>
 #include <optional>
 #include <vector>
 
 namespace tool::bench {
 
-/// Numbered messages of one size between ranks. Large ones go from one buffer into another of the receiver's own, as
+/// Numbered messages of one size between ranks. They go from one buffer into another of the receiver's own, as
 /// in the OSU benchmarks. When they are verified, each has different bytes and a place of its own.
 class Channel {
 public:
@@ -29,7 +30,11 @@ public:
     void listen(Function on_message) {
         const auto place = [this](const weft::Offer& offer) { return std::optional(this->place(offer)); };
         const auto handle = [this, on_message](const weft::Delivery& delivery, weft::Bytes payload) {
-            if (verify_) check(delivery, payload);
+            if (verify_) {
+                check(delivery, payload);
+            } else {
+                land(payload);
+            }
             on_message(delivery.source());
         };
         bench_.worker().on(message, handle, {.place = place});
@@ -41,6 +46,15 @@ public:
     void finish();
 
 private:
+    // Shared memory would otherwise get credit for bytes that never left the sender's cache.
+    void land(weft::Bytes payload) noexcept {
+        if (payload.size() == sizeof(std::uint64_t)) {
+            std::memcpy(landing_.data(), payload.data(), sizeof(std::uint64_t));
+        } else if (payload.data() != landing_.data() && !payload.empty() && payload.size() == landing_.size()) {
+            std::memcpy(landing_.data(), payload.data(), payload.size());
+        }
+    }
+
     void send_large(weft::Peer peer);
     weft::Placement place(const weft::Offer& offer);
     void check(const weft::Delivery& delivery, weft::Bytes payload);
@@ -50,6 +64,7 @@ private:
     bool verify_;
     std::optional<bool> large_;  // known at the first send
     Pattern pattern_;
+    std::vector<std::byte> landing_;  // unless they are verified
     std::deque<std::vector<std::byte>> buffers_;
     std::vector<std::byte*> free_buffers_;
     std::uint64_t sent_ = 0;

@@ -56,7 +56,7 @@ void measure_sizes(const Test& test, const Options& options, Session& session) {
     std::optional<Echo> echo;
     if (test.kind == Test::Kind::echo) echo.emplace(session, options);
     const bool speaks = prints(test, options, session);
-    Report report(test.name, bench.provider().provider, bench.ranks(), options.json);
+    Report report(test.name, bench.farthest_provider(), bench.ranks(), options.json);
 
     const std::vector<std::size_t> sizes = choose_sizes(test, options.plan);
     for (std::size_t index = 0; index < sizes.size(); ++index) {

@@ -5,11 +5,14 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
+#include <algorithm>
 #include <random>
 #include <stdexcept>
 
 namespace tool::compare {
 namespace {
+
+constexpr std::size_t posted_receives = 128;
 
 void check(long result, const char* call) {
     if (result < 0) throw std::runtime_error(fmt::format("{}: {}", call, fi_strerror(static_cast<int>(-result))));
@@ -24,7 +27,8 @@ void open(Handle& handle, const char* call, Open open_into) {
 
 }  // namespace
 
-BareEndpoint::BareEndpoint(const weft::ProviderInfo& like, Use use) {
+BareEndpoint::BareEndpoint(const weft::ProviderInfo& like, Use use, std::size_t size)
+    : slot_size_(std::max(size, sizeof(std::uint64_t))), slots_(posted_receives * slot_size_) {
     const decltype(info_) hints(fi_allocinfo(), fi_freeinfo);
     hints->caps = FI_MSG;
     if (use == Use::rma) {
@@ -43,6 +47,7 @@ BareEndpoint::BareEndpoint(const weft::ProviderInfo& like, Use use) {
         entry = entry->next;
     }
     if (entry == nullptr) throw std::runtime_error("libfabric does not offer weft's provider to the bare loop");
+    inject_limit_ = entry->tx_attr->inject_size;
     by_address_ = (entry->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0;
 
     fi_av_attr table{};
@@ -57,7 +62,7 @@ BareEndpoint::BareEndpoint(const weft::ProviderInfo& like, Use use) {
     check(fi_ep_bind(endpoint_.get(), &addresses_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(endpoint_.get(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     check(fi_enable(endpoint_.get()), "fi_enable");
-    for (std::uint64_t& slot : slots_) post(slot);
+    for (std::size_t slot = 0; slot < posted_receives; ++slot) post(&slots_[slot * slot_size_]);
 }
 
 BareEndpoint::Address BareEndpoint::address() const {
@@ -80,13 +85,13 @@ BareEndpoint::Remote BareEndpoint::expose(std::span<std::byte> memory) {
     return {by_address_ ? reinterpret_cast<std::uintptr_t>(memory.data()) : 0, fi_mr_key(region_.get())};
 }
 
-void BareEndpoint::post(std::uint64_t& slot) {
-    check(fi_recv(endpoint_.get(), &slot, sizeof(slot), nullptr, FI_ADDR_UNSPEC, &slot), "fi_recv");
+void BareEndpoint::post(std::byte* slot) {
+    check(fi_recv(endpoint_.get(), slot, slot_size_, nullptr, FI_ADDR_UNSPEC, slot), "fi_recv");
 }
 
 // Receives are posted again at the next poll, so that a reply does not wait for that.
 void BareEndpoint::poll() {
-    for (std::uint64_t* const slot : spent_) post(*slot);
+    for (std::byte* const slot : spent_) post(slot);
     spent_.clear();
     std::array<fi_cq_entry, 32> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
@@ -96,7 +101,7 @@ void BareEndpoint::poll() {
         if (entry.op_context == &transfers_) {
             --transfers_;
         } else {
-            spent_.push_back(static_cast<std::uint64_t*>(entry.op_context));
+            spent_.push_back(static_cast<std::byte*>(entry.op_context));
         }
     }
     received_ += spent_.size();
@@ -130,6 +135,16 @@ void BareEndpoint::read(std::span<std::byte> into, Remote from, std::uint64_t co
 void BareEndpoint::send() {
     const std::uint64_t payload = 0;
     until_accepted("fi_inject", [&] { return fi_inject(endpoint_.get(), &payload, sizeof(payload), peer_); });
+}
+
+void BareEndpoint::send(std::span<const std::byte> bytes) {
+    if (bytes.size() <= inject_limit_) {
+        until_accepted("fi_inject", [&] { return fi_inject(endpoint_.get(), bytes.data(), bytes.size(), peer_); });
+        return;
+    }
+    ++transfers_;
+    until_accepted("fi_send",
+                   [&] { return fi_send(endpoint_.get(), bytes.data(), bytes.size(), nullptr, peer_, &transfers_); });
 }
 
 void BareEndpoint::receive(std::uint64_t count) {

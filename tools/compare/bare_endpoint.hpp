@@ -15,7 +15,7 @@
 
 namespace tool::compare {
 
-/// The fastest plain use of libfabric between two processes: 8-byte messages by inject, receives posted ahead, RMA with
+/// The fastest plain use of libfabric between two processes: small messages by inject, receives posted ahead, RMA with
 /// the default completions, and a spin on a queue that has no wait object. It shares no code with weft's provider.
 class BareEndpoint {
 public:
@@ -29,8 +29,10 @@ public:
         std::uint64_t key = 0;
     };
 
-    /// Opens the provider and domain that weft is using.
-    BareEndpoint(const weft::ProviderInfo& like, Use use);
+    static constexpr std::size_t largest_message = 4096;
+
+    /// Opens the provider and domain that weft is using, to receive messages of up to `size` bytes.
+    BareEndpoint(const weft::ProviderInfo& like, Use use, std::size_t size = sizeof(std::uint64_t));
 
     [[nodiscard]] Address address() const;
     void connect(const Address& address);
@@ -46,7 +48,10 @@ public:
 
     void send();
 
-    /// Spins until `count` more messages have come, and all writes have ended.
+    /// The bytes must stay until the next `receive` has returned.
+    void send(std::span<const std::byte> bytes);
+
+    /// Spins until `count` more messages have come, and all sends and writes have ended.
     void receive(std::uint64_t count);
 
 private:
@@ -61,11 +66,12 @@ private:
 
     template <class Post>
     void until_accepted(const char* call, Post post);
-    void post(std::uint64_t& slot);
+    void post(std::byte* slot);
     void poll();
 
-    std::array<std::uint64_t, 128> slots_{};
-    std::vector<std::uint64_t*> spent_;
+    std::size_t slot_size_;
+    std::vector<std::byte> slots_;
+    std::vector<std::byte*> spent_;
     std::unique_ptr<fi_info, decltype(&fi_freeinfo)> info_{nullptr, fi_freeinfo};
     Handle<fid_fabric> fabric_;
     Handle<fid_domain> domain_;
@@ -74,6 +80,7 @@ private:
     Handle<fid_cq> completions_;
     Handle<fid_ep> endpoint_;
     fi_addr_t peer_ = FI_ADDR_UNSPEC;
+    std::size_t inject_limit_ = 0;
     bool by_address_ = false;
     std::uint64_t transfers_ = 0;  // that are pending; its address is their context
     std::uint64_t received_ = 0;

@@ -52,7 +52,9 @@ void report(const Bench& bench, const Plan& plan, const Comparison& comparison, 
 }
 
 void run(const Plan& plan) {
-    weft::Runtime runtime(plan.runtime);
+    weft::Options options = plan.runtime;
+    options.settings.local = weft::Local::off;  // the baselines are libfabric's
+    weft::Runtime runtime(options);
     if (runtime.size() != 2) throw WrongUse("it needs exactly two ranks: weft-run -n 2 weft-compare");
     Waiter waiter(runtime.worker());
     JobTeam team(waiter);

@@ -128,6 +128,8 @@ lint() {
     configure default -Dtests=enabled
     check clang-format format_sources --dry-run --Werror
     check shellcheck check_scripts
+    check flake8 flake8 --max-line-length 120 tools tests
+    check mypy mypy --strict --cache-dir build/mypy tools/rivals
     # Some warnings come only from the optimiser, so this is a real build.
     check "compiler warnings" build_tests strict
     check clang-tidy tidy_sources

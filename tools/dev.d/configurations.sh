@@ -2,6 +2,7 @@
 # The ways in which weft is built and run for its tests.
 
 newer_libfabric=2.6.0
+raced_ucx=1.22.0
 newer_catch=3.5.4
 other_configurations=(libfabric2 asan tsan catch3)
 

@@ -9,7 +9,8 @@ test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps git xz-uti
 # Debian starts these as services, so they are installed only by CI and `test --full`.
 slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
 guest_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
-lint_packages=("${test_packages[@]}" "clang-format-$llvm" "clang-tidy-$llvm" shellcheck)
+lint_packages=("${test_packages[@]}" "clang-format-$llvm" "clang-tidy-$llvm" shellcheck flake8 mypy)
+race_packages=("${build_packages[@]}" openmpi-bin libopenmpi-dev iproute2 python3)
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi

@@ -51,7 +51,9 @@ Json name_of(std::optional<weft::TimeSource> source) {
 
 Json describe(weft::Runtime& runtime) {
     const weft::ProviderInfo& info = runtime.provider();
-    return {{"provider", info.provider},
+    return {{"local", info.local},
+            {"local_note", info.local_note.empty() ? Json() : Json(info.local_note)},
+            {"provider", info.provider},
             {"fabric", info.fabric},
             {"domain", info.domain},
             {"capabilities",

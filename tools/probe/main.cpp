@@ -58,7 +58,7 @@ Agenda::Needs adopt(Options& options, std::string_view text) {
 }
 
 void measure(Client& client, const Clocks& clocks, const Plan& plan, Session& session, Results& results) {
-    const std::string provider = session.runtime().provider().provider;
+    const std::string provider = session.runtime().worker().provider_to(session.team().peer(1));
     try {
         collect_samples(client, session.team().waiter(), plan, results.samples());
         client.finish();

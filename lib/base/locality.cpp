@@ -1,0 +1,45 @@
+#include "base/locality.hpp"
+
+#ifdef WEFT_HAVE_HWLOC
+#include <hwloc.h>
+#endif
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+namespace weft::detail {
+
+Locality::Locality(std::span<const std::string> devices) : cpus_(devices.size()) {
+#ifdef WEFT_HAVE_HWLOC
+    hwloc_topology_t topology = nullptr;
+    if (hwloc_topology_init(&topology) != 0) return;
+    const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(topology, hwloc_topology_destroy);
+    hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    if (hwloc_topology_load(topology) != 0) return;
+
+    for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_osdev(topology, device)) != nullptr;) {
+        const std::string name = device->name != nullptr ? device->name : "";
+        const hwloc_const_cpuset_t near = hwloc_get_non_io_ancestor_obj(topology, device)->cpuset;
+        for (std::size_t index = 0; index < devices.size(); ++index) {
+            if (devices[index] != name && !devices[index].starts_with(name + '-')) continue;
+            cpus_[index].clear();
+            for (int cpu = hwloc_bitmap_first(near); cpu >= 0; cpu = hwloc_bitmap_next(near, cpu)) {
+                cpus_[index].push_back(cpu);
+            }
+        }
+    }
+#endif
+}
+
+// Of two devices that are near a CPU, the one that fewer share hangs lower in the machine.
+std::size_t Locality::nearest_to(int cpu) const {
+    std::optional<std::size_t> nearest;
+    for (std::size_t index = 0; index < cpus_.size(); ++index) {
+        if (!std::ranges::binary_search(cpus_[index], cpu)) continue;
+        if (!nearest || cpus_[index].size() < cpus_[*nearest].size()) nearest = index;
+    }
+    return nearest.value_or(0);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "base/pool.hpp"
+#include "transport/transport.hpp"
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+namespace weft::detail {
+
+/// Several transports as one: a rail for each NIC, which reaches the same rail of every peer. Frames leave by one rail,
+/// so the layer above sees no new disorder. Reads and writes are cut into pieces, and each takes the next free rail.
+/// Workers outside the job have only the first rail, and no RMA.
+class Rails final : public Transport {
+public:
+    /// Each of `rails` has its peers already, and was opened with `share_of`. `nearest` is asked at the first post, by
+    /// when the worker has its thread.
+    Rails(std::vector<std::unique_ptr<Transport>> rails, std::size_t peers, std::function<std::size_t()> nearest);
+
+    /// The options for each of so many rails.
+    static TransportOptions share_of(TransportOptions whole, std::size_t rails) noexcept;
+
+    [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
+    [[nodiscard]] Address address() const override { return rails_[0]->address(); }
+    void set_peers(std::span<const Address> /*addresses*/) override {}
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override {
+        rails_[0]->add_peer(peer, address, route, pairing);
+    }
+    void abandon_peer(PeerIndex peer) noexcept override;
+    void remove_peer(PeerIndex peer) noexcept override { rails_[0]->remove_peer(peer); }
+    [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override {
+        return peer < peers_ ? Transport::rma_limit(peer) : 0;
+    }
+    std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
+    [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return rails_[0]->deregistering_stops_rma(); }
+
+    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
+                Operation& operation) override;
+    Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
+                 Operation& operation) override;
+    std::size_t poll(Listener& listener) override;
+    std::shared_ptr<const void> pin(std::uint32_t buffer) override { return polled_->pin(buffer); }
+    [[nodiscard]] WaitSet wait_set() const noexcept override;
+    bool arm() override;
+    [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override;
+    void shut_down() noexcept override;
+
+private:
+    struct Traffic;
+
+    struct Transfer {
+        std::uint64_t id = 0;
+        Traffic* traffic = nullptr;
+        RemoteMemory remote;
+        std::size_t size = 0;
+        std::byte* into = nullptr;  // for a read
+        const std::byte* from = nullptr;
+        const Registration* registration = nullptr;
+        Operation* operation = nullptr;
+
+        std::size_t started = 0;
+        std::size_t pieces = 0;  // on their way
+        bool queued = true;
+        Status failure = {};
+        Transfer* next = nullptr;
+    };
+
+    /// With one peer. Each has its own count, so that one that has stopped keeps no rail from the others.
+    struct Traffic {
+        PeerIndex peer = 0;
+        List<Transfer> queue = {};
+        std::array<std::size_t, most_rails> pieces{};
+        std::size_t transfers = 0;
+        Traffic* next = nullptr;
+    };
+
+    struct Piece final : Operation {
+        Piece(Rails& rails, Transfer& of, std::size_t on) noexcept : owner(&rails), transfer(&of), rail(on) {}
+        void on_end(const Status& status) override { owner->end(*this, status); }
+
+        std::uint64_t id = 0;
+        Rails* owner;
+        Transfer* transfer;
+        std::size_t rail;
+    };
+
+    std::size_t home();
+    Status start(PeerIndex peer, Transfer draft);
+    void advance(Traffic& traffic);
+    bool start_piece(Transfer& transfer);
+    Status post(const Transfer& transfer, Piece& piece, std::size_t size);
+    void end(Piece& piece, const Status& status);
+    std::size_t report_ends();
+
+    std::vector<std::unique_ptr<Transport>> rails_;
+    std::size_t peers_;
+    std::function<std::size_t()> nearest_;
+    std::optional<std::size_t> home_;
+    ProviderInfo info_;
+    std::size_t piece_size_;
+    Transport* polled_ = nullptr;
+    std::unordered_map<PeerIndex, Traffic> traffic_;
+    Pool<Transfer> transfers_;
+    Pool<Piece> pieces_;
+    List<Traffic> to_advance_;
+    List<Transfer> ended_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,70 @@
+#include "local/bell.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <string_view>
+
+namespace weft::detail::local {
+namespace {
+
+class BellAddress {
+public:
+    explicit BellAddress(Bell::Name name) noexcept {
+        constexpr std::string_view prefix = "weft-";
+        char* const last = std::end(address_.sun_path) - 1;
+        char* next = std::copy(prefix.begin(), prefix.end(), &address_.sun_path[1]);
+        next = std::to_chars(next, last, name.nonce, 16).ptr;
+        *next++ = '-';
+        next = std::to_chars(next, last, name.worker).ptr;
+        size_ = static_cast<socklen_t>(next - reinterpret_cast<char*>(&address_));
+    }
+
+    [[nodiscard]] const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&address_); }
+    [[nodiscard]] socklen_t size() const noexcept { return size_; }
+
+private:
+    sockaddr_un address_{.sun_family = AF_UNIX, .sun_path = {}};
+    socklen_t size_ = 0;
+};
+
+int open_socket() noexcept {
+    return socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+}  // namespace
+
+Bell::Bell(Name name) : name_(name), socket_(open_socket(), "opening a Unix socket") {
+    const BellAddress address(name);
+    if (bind(socket_.get(), address.get(), address.size()) != 0) {
+        const int error = errno;
+        fail(Code::transport_error, "cannot bind a Unix socket: ", describe_errno(error));
+    }
+}
+
+// If it fails, the other's queue is full and so readable, or its sleep ends by itself.
+void Bell::ring(Name other) const noexcept {
+    const BellAddress address(other);
+    const char nothing = 0;
+    sendto(socket_.get(), &nothing, 1, MSG_NOSIGNAL, address.get(), address.size());
+}
+
+bool Bell::silence() const noexcept {
+    std::array<mmsghdr, 4> rings{};
+    return recvmmsg(socket_.get(), rings.data(), rings.size(), 0, nullptr) > 0;
+}
+
+bool Bell::is_gone(Name other) noexcept {
+    const int probe = open_socket();
+    if (probe < 0) return false;
+    const BellAddress address(other);
+    const bool refused = connect(probe, address.get(), address.size()) != 0 && errno == ECONNREFUSED;
+    close(probe);
+    return refused;
+}
+
+}  // namespace weft::detail::local

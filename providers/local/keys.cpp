@@ -1,0 +1,110 @@
+#include "local/keys.hpp"
+
+#include "base/text.hpp"
+
+#include <sys/uio.h>
+
+#include <cerrno>
+#include <chrono>
+#include <ctime>
+#include <thread>
+
+namespace weft::detail::local {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::size_t index_in_table(std::uint64_t key) noexcept {
+    return key % most_keys;
+}
+
+}  // namespace
+
+class Keys::Exposure final : public Registration {
+public:
+    Exposure(Keys& keys, Entry& entry) noexcept : keys_(keys), entry_(entry) {
+        remote = {reinterpret_cast<std::uintptr_t>(entry.memory.data()), {entry.id}};
+    }
+    ~Exposure() override {
+        keys_.revoke(entry_);
+        keys_.entries_.destroy(entry_);
+    }
+    Exposure(const Exposure&) = delete;
+    Exposure& operator=(const Exposure&) = delete;
+
+private:
+    Keys& keys_;
+    Entry& entry_;
+};
+
+std::unique_ptr<Registration> Keys::expose(Neighbour& neighbour, Bytes memory) {
+    if (entries_.size() == most_keys) return nullptr;
+    Entry& entry = entries_.create(Entry{.neighbour = &neighbour, .memory = memory});
+    neighbours_.own().keys()[index_in_table(entry.id)].store(entry.id, std::memory_order_release);
+    return std::make_unique<Exposure>(*this, entry);
+}
+
+std::byte* Keys::find(const Neighbour& neighbour, RemoteMemory memory, std::size_t size) noexcept {
+    const Entry* const entry = entries_.find(memory.keys[0]);
+    if (entry == nullptr || entry->neighbour != &neighbour) return nullptr;
+    const std::uint64_t offset = memory.address - reinterpret_cast<std::uintptr_t>(entry->memory.data());
+    if (offset > entry->memory.size() || size > entry->memory.size() - offset) return nullptr;
+    return const_cast<std::byte*>(entry->memory.data()) + offset;  // the kernel has no const iovec
+}
+
+void Keys::revoke(const Entry& entry) noexcept {
+    Lane& lane = entry.neighbour->in;
+    if (neighbours_.own().keys()[index_in_table(entry.id)].exchange(0) == 0) return;
+    if (lane.window_key.load() != entry.id) [[likely]] {
+        return;
+    }
+    std::atomic_ref(lane.window.iov_len).store(0);
+    // A copy is of one chunk, and takes microseconds. One that does not end has not begun.
+    const auto deadline = std::chrono::steady_clock::now() + 1s;
+    while (lane.window_key.load() == entry.id && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::yield();
+    }
+}
+
+void Keys::revoke_all() noexcept {
+    entries_.for_each([&](const Entry& entry) { revoke(entry); });
+}
+
+// The id of a process that was killed passes to another in the end, which must not be written to.
+bool Keys::is_same_process(Neighbour& neighbour) const noexcept {
+    timespec coarse{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
+    const Time now = std::chrono::seconds(coarse.tv_sec) + std::chrono::nanoseconds(coarse.tv_nsec);
+    if (now - neighbour.identity_checked < 10ms) return true;
+    if (neighbours_.all().process_at(neighbour.place).segment.probe_owner() != 0) return false;
+    neighbour.identity_checked = now;
+    return true;
+}
+
+Status Keys::copy(Neighbour& neighbour, Direction direction, std::span<std::byte> here, RemoteMemory there) const {
+    if (neighbour.gone || !is_same_process(neighbour)) return Neighbours::departure(neighbour);
+    const pid_t process = neighbours_.all().process_at(neighbour.place).segment.invitation().process;
+    Lane& lane = neighbour.out;
+    while (!here.empty()) {
+        const iovec near{here.data(), here.size()};
+        lane.window.iov_base = reinterpret_cast<void*>(there.address);  // NOLINT(performance-no-int-to-ptr)
+        std::atomic_ref(lane.window.iov_len).store(here.size(), std::memory_order_relaxed);
+        lane.window_key.store(there.keys[0]);
+        const bool valid = there.keys[0] != 0 && neighbour.area.keys()[index_in_table(there.keys[0])].load() == there.keys[0];
+        const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
+        const ssize_t copied = valid ? call(process, &near, 1, &lane.window, 1, 0) : 0;
+        const int error = errno;
+        lane.window_key.store(0, std::memory_order_release);
+
+        if (!valid) return failure(Code::transport_error, "it took back memory that was being copied");
+        if (copied < 0) {
+            if (error == ESRCH) return Neighbours::departure(neighbour);
+            return failure(Code::transport_error, "a copy between the processes failed: ", describe_errno(error));
+        }
+        here = here.subspan(static_cast<std::size_t>(copied));
+        there.address += static_cast<std::size_t>(copied);
+    }
+    return {};
+}
+
+}  // namespace weft::detail::local

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "local/copier.hpp"
+#include "local/keys.hpp"
+#include "local/neighbours.hpp"
+#include "local/pacer.hpp"
+#include "local/post.hpp"
+#include "transport/transport.hpp"
+
+#include <memory>
+#include <string_view>
+
+namespace weft::detail::local {
+
+inline constexpr std::string_view provider_name = "local";
+
+/// Reaches the workers of a neighbourhood through shared memory, and all others through the network's transport.
+class LocalTransport final : public Transport, private Post::Helper {
+public:
+    LocalTransport(std::unique_ptr<Transport> network, std::shared_ptr<const Neighbourhood> neighbourhood,
+                   std::uint32_t worker, const TransportOptions& options);
+    ~LocalTransport() override { LocalTransport::shut_down(); }
+    LocalTransport(const LocalTransport&) = delete;
+    LocalTransport& operator=(const LocalTransport&) = delete;
+
+    [[nodiscard]] const ProviderInfo& info() const noexcept override { return network_->info(); }
+    [[nodiscard]] Address address() const override { return network_->address(); }
+    void set_peers(std::span<const Address> addresses) override { network_->set_peers(addresses); }
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
+    void abandon_peer(PeerIndex peer) noexcept override;
+    void remove_peer(PeerIndex peer) noexcept override { network_->remove_peer(peer); }
+
+    [[nodiscard]] bool is_local(PeerIndex peer) const noexcept override {
+        return neighbours_.all().place_of(peer) != Neighbourhood::nowhere;
+    }
+    [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override;
+    [[nodiscard]] std::span<std::byte> frame_memory() const noexcept override { return neighbours_.own().frames(); }
+    std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override {
+        return network_->register_memory(memory, access);
+    }
+    std::unique_ptr<Registration> register_for(PeerIndex peer, Bytes memory, Access access) override;
+    [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return network_->deregistering_stops_rma(); }
+
+    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
+                Operation& operation) override;
+    Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
+                 Operation& operation) override;
+    std::size_t poll(Listener& listener) override;
+    std::shared_ptr<const void> pin(std::uint32_t buffer) override {
+        return buffer == shared_buffer ? nullptr : network_->pin(buffer);
+    }
+    [[nodiscard]] WaitSet wait_set() const noexcept override;
+    bool arm() override;
+    [[nodiscard]] Time now() noexcept override { return network_->now(); }
+    [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return network_->buffers_cycled(); }
+    void shut_down() noexcept override;
+
+private:
+    void on_plea(Neighbour& neighbour, Bytes plea) override { copier_.on_plea(neighbour, plea); }
+    Transport& stirred_network() noexcept;
+    std::size_t poll_network(Listener& listener);
+    std::size_t keep_house(Listener& listener);
+    void bury(Neighbour& neighbour, Listener& listener);
+
+    std::unique_ptr<Transport> network_;
+    Neighbours neighbours_;
+    Post post_;
+    Keys keys_;
+    Copier copier_;
+    Pacer pacer_;
+    bool rma_;
+    bool has_bell_;
+    bool network_has_peers_;
+    bool just_armed_ = false;
+    unsigned polls_until_housekeeping_ = 1;
+    Pacer::Clock::time_point next_roll_call_;
+    std::size_t next_to_call_ = 0;
+};
+
+}  // namespace weft::detail::local

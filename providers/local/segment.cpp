@@ -1,0 +1,117 @@
+#include "local/segment.hpp"
+
+#include "base/quantity.hpp"
+#include "base/secrets.hpp"
+#include "base/text.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+
+namespace weft::detail::local {
+namespace {
+
+[[noreturn]] void fail_with_errno(const std::string& what) {
+    const int error = errno;
+    fail(Code::transport_error, "cannot ", what, ": ", describe_errno(error));
+}
+
+std::int32_t own_id_in_proc() {
+    std::array<char, 16> name{};
+    const ssize_t size = readlink("/proc/self", name.data(), name.size());
+    if (size <= 0) fail_with_errno("read /proc/self");
+    std::int32_t id = 0;
+    std::from_chars(name.data(), name.data() + size, id);
+    return id;
+}
+
+// Going over this limit would raise SIGXFSZ.
+void check_file_size_limit(std::size_t size) {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+        fail(Code::transport_error, "shared memory of ", format_size(size),
+             " is over the limit on file size (ulimit -f) of ", format_size(limit.rlim_cur));
+    }
+}
+
+}  // namespace
+
+std::string sharing_identity() {
+    const auto inode = [](const char* path) {
+        struct stat status{};
+        stat(path, &status);
+        return status.st_ino;
+    };
+    return concat(geteuid(), ' ', inode("/proc/self/ns/pid"), ' ', inode("/proc/self/ns/user"));
+}
+
+Segment::Segment(const Layout& layout) : invitation_{.layout = layout} {
+    const std::size_t size = layout.segment_size();
+    check_file_size_limit(size);
+    const int descriptor = file_.emplace(memfd_create("weft", MFD_CLOEXEC), "memfd_create").get();
+    struct stat status{};
+    if (fchmod(descriptor, S_IRUSR | S_IWUSR) != 0 || ftruncate(descriptor, static_cast<off_t>(size)) != 0 ||
+        fstat(descriptor, &status) != 0) {
+        fail_with_errno("make shared memory of " + format_size(size));
+    }
+    map(descriptor);
+    // A lack of memory is an error here, and would be a signal later.
+    for (std::uint32_t worker = 0; worker < layout.workers; ++worker) {
+        const std::span<std::byte> frames = area(worker).frames();
+        while (fallocate(descriptor, 0, frames.data() - memory_.get(), static_cast<off_t>(frames.size())) != 0) {
+            if (errno != EINTR) fail_with_errno("allocate shared memory of " + format_size(frames.size()));
+        }
+    }
+    invitation_.nonce = Secrets().next();
+    invitation_.address = reinterpret_cast<std::uintptr_t>(memory_.get());
+    invitation_.device = status.st_dev;
+    invitation_.inode = status.st_ino;
+    invitation_.process = getpid();
+    invitation_.process_in_proc = own_id_in_proc();
+    invitation_.descriptor = descriptor;
+    std::memcpy(memory_.get(), &invitation_.nonce, sizeof(invitation_.nonce));
+}
+
+Segment::Segment(const Invitation& invitation) : invitation_(invitation) {
+    const std::string path = concat("/proc/", invitation.process_in_proc, "/fd/", invitation.descriptor);
+    // Opening some other file could block or have effects, so this looks first.
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) fail_with_errno("reach " + path);
+    if (status.st_dev != invitation.device || status.st_ino != invitation.inode || !invitation.layout.is_usable() ||
+        std::cmp_not_equal(status.st_size, invitation.layout.segment_size())) {
+        fail(Code::transport_error, path, " is not the shared memory of a neighbour");
+    }
+    map(FileDescriptor(open(path.c_str(), O_RDWR | O_CLOEXEC), "opening " + path).get());
+}
+
+void Segment::map(int descriptor) {
+    const std::size_t size = invitation_.layout.segment_size();
+    void* const memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (memory == MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr)
+        fail_with_errno("map shared memory of " + format_size(size));
+    }
+    memory_ = {static_cast<std::byte*>(memory), Unmap{size}};
+    // Writing a core file would fill in every page that was never touched, of every neighbour.
+    madvise(memory, size, MADV_DONTDUMP);
+}
+
+void Segment::Unmap::operator()(std::byte* memory) const noexcept {
+    munmap(memory, size);
+}
+
+int Segment::probe_owner() const noexcept {
+    std::uint64_t nonce = 0;
+    const iovec here{&nonce, sizeof(nonce)};
+    const iovec there{reinterpret_cast<void*>(invitation_.address), sizeof(nonce)};  // NOLINT(performance-no-int-to-ptr)
+    if (process_vm_readv(invitation_.process, &here, 1, &there, 1, 0) < 0) return errno;
+    return nonce == invitation_.nonce ? 0 : ESRCH;
+}
+
+}  // namespace weft::detail::local

@@ -1,0 +1,53 @@
+#include "base/locality.hpp"
+#include "namespaces.hpp"
+
+#include <array>
+#include <cstdlib>
+
+using test::Outcome;
+using test::shell;
+
+TEST_CASE("large transfers arrive whole over two links, each of which carries by its speed", "[long]") {
+    if (!test::can_isolate()) return;
+    if (shell("isolated with-rails 1mbit 1mbit true").status != 0) return test::skip("it needs tc, and the kernel's tbf");
+    const std::string test = GENERATE("bandwidth", "put");
+    const int times_faster = GENERATE(1, 3);
+    const Outcome outcome = test::shell_ok(
+        "isolated with-rails 100mbit " + std::to_string(100 * times_faster) + "mbit weft-bench " + test +
+        " -v -S 4000001 -I 6 -w 0 --json");
+    CAPTURE(test, times_faster, outcome.output);
+    const auto links = outcome.json().at(1);
+    const double ratio = links.at("rail1_bytes").get<double>() / links.at("rail0_bytes").get<double>();
+    CHECK((ratio > times_faster / 2.0 && ratio < times_faster * 2.0));
+}
+
+TEST_CASE("rails that cannot be used are an error that says why") {
+    const auto [command, cause] = GENERATE(table<std::string, std::string>({
+        {"WEFT_RAILS=lo,nowhere0 hello", "it has no domain \"nowhere0\""},
+        {"WEFT_RAILS=lo,lo,lo,lo,lo hello", "up to 4 names"},
+        {"WEFT_RAILS=lo,lo weft-info -d lo", "both WEFT_RAILS and the domain"},
+        {"WEFT_RAILS=lo,lo WEFT_BACKEND=verbs hello", "WEFT_RAILS needs libfabric"},
+        {"weft-run -n 2 sh -c '[ $WEFT_RANK = 0 ] || export WEFT_RAILS=lo,lo; hello'", "rank 1 has 2 rails and rank 0 has 1"},
+    }));
+    const Outcome outcome = shell(command);
+    CAPTURE(command);
+    CHECK(outcome.status == 1);
+    CHECK_CONTAINS(outcome.errors, cause);
+}
+
+TEST_CASE("weft-info names every rail") {
+    const auto info = test::shell_ok("WEFT_RAILS=' lo, lo,lo ' weft-info --json").json().at(0);
+    CHECK(info["domain"] == "lo,lo,lo");
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): these tests have one thread
+TEST_CASE("the nearest rail is the one on the worker's own package") {
+    if (WEFT_HWLOC == 0) return test::skip("it needs a build with hwloc");
+    setenv("HWLOC_XMLFILE", WEFT_SOURCE_DIR "/tests/paths/two_packages.xml", 1);
+    const weft::detail::Locality locality(std::array<std::string, 4>{"unknown", "eth0", "mlx5_1", "mlx5_10-rdm"});
+    unsetenv("HWLOC_XMLFILE");
+    CHECK(locality.nearest_to(0) == 1);
+    CHECK(locality.nearest_to(1) == 3);
+    CHECK(locality.nearest_to(2) == 0);
+}
+// NOLINTEND(concurrency-mt-unsafe)

@@ -1,0 +1,226 @@
+// The parts of providers/local, with all workers driven by the test's one thread.
+
+#include "local/local_transport.hpp"
+#include "sim/network.hpp"
+#include "support/pattern.hpp"
+#include "support/sink.hpp"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+using namespace weft::detail;
+using namespace weft::detail::local;
+using namespace std::chrono_literals;
+
+namespace {
+
+constexpr std::size_t frame_limit = 1024;
+constexpr std::array<std::byte, 8> word{};
+
+/// The first of two ranks.
+std::shared_ptr<Neighbourhood> neighbourhood_of(std::uint32_t workers) {
+    auto all = std::make_shared<Neighbourhood>(Neighbourhood::Plan{{0}, 0, 2, workers, frame_limit, 4 * frame_limit, 0});
+    all->join(std::array{all->invitation()});
+    return all;
+}
+
+/// Two workers that share memory, and one on another host.
+struct Trio {
+    Trio() {
+        const TransportOptions options{.frame_limit = frame_limit, .buffer_count = 2, .buffer_size = 4096, .peers = 3};
+        std::vector<Address> addresses;
+        for (auto& end : ends) addresses.push_back((end = network.open(options))->address());
+        for (const auto& end : ends) end->set_peers(addresses);
+        for (const std::uint32_t index : {0U, 1U}) {
+            ends[index] = std::make_unique<LocalTransport>(std::move(ends[index]), all, index, options);
+        }
+    }
+
+    weft::Status send(PeerIndex from, PeerIndex to) { return ends[from]->send(to, {word, nullptr, 0}, sinks[from]); }
+    std::size_t poll(PeerIndex index) { return ends[index]->poll(sinks[index]); }
+
+    [[nodiscard]] bool is_woken(PeerIndex index) const {
+        const WaitSet set = ends[index]->wait_set();
+        REQUIRE(set.complete);
+        return std::ranges::any_of(set.descriptors(), [](int descriptor) {
+            pollfd readable{descriptor, POLLIN, 0};
+            return ::poll(&readable, 1, 0) == 1;
+        });
+    }
+
+    void fall_asleep(PeerIndex index) {
+        for (int turn = 0; turn < 10 && (poll(index) != 0 || !ends[index]->arm()); ++turn) {
+        }
+        REQUIRE(!is_woken(index));
+    }
+
+    sim::Network network{0, {}};
+    std::shared_ptr<Neighbourhood> all = neighbourhood_of(2);
+    std::array<test::Sink, 3> sinks;
+    std::array<std::unique_ptr<Transport>, 3> ends;
+};
+
+/// Worker 1 reads 2 MiB of worker 0's.
+struct Reading : Trio {
+    Reading() { REQUIRE(ends[1]->read(0, exposure->remote, into, nullptr, sinks[1]).pending()); }
+
+    [[nodiscard]] bool has_copied(std::size_t offset) const {
+        return std::memcmp(&into[offset], &from[offset], 64) == 0;
+    }
+
+    std::vector<std::byte> from = test::pattern(std::size_t{2} << 20U, 1);
+    std::vector<std::byte> into = std::vector<std::byte>(from.size());
+    std::unique_ptr<Registration> exposure = ends[0]->register_for(1, from, Access::remote_read);
+};
+
+bool may_copy() {
+    const std::string reason = neighbourhood_of(1)->why_two_copies();
+    if (!reason.empty()) test::skip(reason);
+    return reason.empty();
+}
+
+struct NoHelper final : Post::Helper {
+    void on_plea(Neighbour& /*neighbour*/, weft::Bytes /*plea*/) override { FAIL("nobody has asked for help"); }
+};
+
+std::size_t resident_bytes(const Area& area) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    std::vector<unsigned char> pages(area.layout().area_size() / page);
+    REQUIRE(mincore(area.frames().data(), area.layout().area_size(), pages.data()) == 0);
+    return page * static_cast<std::size_t>(std::ranges::count_if(pages, [](unsigned char bits) { return bits & 1U; }));
+}
+
+}  // namespace
+
+TEST_CASE("a worker sleeps on shared memory and the network at once") {
+    Trio trio;
+    for (const PeerIndex sender : {1U, 2U, 1U, 1U, 2U}) {
+        trio.fall_asleep(0);
+        const std::size_t before = trio.sinks[0].frames.size();
+        REQUIRE(trio.send(sender, 0).done());
+        CHECK(trio.is_woken(0));
+        trio.poll(0);
+        CHECK(trio.sinks[0].frames.size() == before + 1);
+    }
+}
+
+TEST_CASE("a frame too long for a slot is read where it lies, and its sender is woken when it is free") {
+    Trio trio;
+    const std::span<std::byte> frame = trio.ends[0]->frame_memory().first(frame_limit);
+    std::ranges::copy(test::pattern(frame_limit, 3), frame.begin());
+    CHECK(trio.ends[0]->send(1, {test::pattern(frame_limit, 3), nullptr, 0}, trio.sinks[0]).failed());
+    CHECK(trio.ends[0]->send(1, {trio.ends[0]->frame_memory().first(frame_limit + 8), nullptr, 0}, trio.sinks[0]).failed());
+    REQUIRE(trio.ends[0]->send(1, {frame, nullptr, 0}, trio.sinks[0]).pending());
+    trio.fall_asleep(0);
+    CHECK(trio.sinks[0].ends.empty());
+    trio.poll(1);
+    CHECK(trio.sinks[1].frames.at(0) == test::pattern(frame_limit, 3));
+    CHECK(trio.is_woken(0));
+    trio.poll(0);
+    CHECK(trio.sinks[0].ends.size() == 1);
+}
+
+TEST_CASE("a full lane asks for a retry, and holds up no other") {
+    Trio trio;
+    std::size_t sent = 0;
+    while (sent < 1000 && trio.send(0, 1).done()) ++sent;
+    CHECK(trio.send(0, 1).retry());
+    CHECK((trio.send(1, 0).done() && trio.send(0, 2).done()));
+    trio.poll(1);
+    CHECK(trio.sinks[1].frames.size() == sent);
+    CHECK(trio.send(0, 1).done());
+}
+
+TEST_CASE("a worker's polls and memory do not grow with its 300 idle neighbours") {
+    constexpr std::uint32_t workers = 301;
+    const auto all = neighbourhood_of(workers);
+    NoHelper helper;
+    test::Sink sink;
+    Neighbours receiver(all, 0);
+    Post post(receiver, helper);
+    const auto hear_from = [&](std::uint32_t first, std::uint32_t last) {
+        for (std::uint32_t worker = first; worker <= last; ++worker) {
+            Neighbours sender(all, worker);
+            REQUIRE(Post(sender, helper).send(*sender.find(0), {word, nullptr, 0}, sink).done());
+        }
+        for (Neighbour* const neighbour : receiver.to_poll()) post.collect(*neighbour, sink);
+        CHECK(sink.frames.size() == last);
+        for (int sweep = 0; sweep < 2; ++sweep) receiver.sweep();
+    };
+    hear_from(1, 1);
+    const std::size_t with_one = resident_bytes(receiver.own());
+    CHECK(with_one <= 4 * frame_limit + 2 * static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
+    hear_from(2, workers - 1);
+    CHECK(receiver.to_poll().size() == 4);
+    CHECK(resident_bytes(receiver.own()) <= with_one + std::size_t{workers} * 1024);
+}
+
+TEST_CASE("a large copy needs no help, and takes it if the other side polls") {
+    if (!may_copy()) return;
+    const bool helped = GENERATE(false, true);
+    Reading reading;
+    if (helped) reading.poll(0);
+    CHECK(!reading.has_copied(0));
+    CHECK(reading.has_copied(reading.from.size() - 64) == helped);
+    for (int turn = 0; turn < 100 && reading.sinks[1].ends.empty(); ++turn) reading.poll(1);
+    CHECK((reading.sinks[1].ends.size() == 1 && reading.sinks[1].ends[0].done() && reading.into == reading.from));
+}
+
+TEST_CASE("memory that has been taken back is not copied, from either side") {
+    if (!may_copy()) return;
+    Reading reading;
+    SECTION("by the owner of the source") {
+        reading.exposure.reset();
+        for (int turn = 0; turn < 100 && reading.sinks[1].ends.empty(); ++turn) reading.poll(1);
+        CHECK_CONTAINS(reading.sinks[1].ends.at(0).message(), "took back");
+    }
+    SECTION("by a reader that shuts down") {
+        reading.ends[1]->shut_down();
+    }
+    struct : Listener {
+        void on_frame(const Arrival& /*arrival*/) override {}
+        void on_fault(const weft::Status& /*status*/) override {}
+        void on_loss(const weft::Status& /*status*/) override {}
+        void on_peer_failure(PeerIndex /*peer*/, const weft::Status& /*status*/) override {}
+    } indifferent;
+    reading.ends[0]->poll(indifferent);
+    CHECK(std::ranges::count(reading.into, std::byte{}) == std::ssize(reading.into));
+}
+
+TEST_CASE("a copier that was stopped just before its system call will copy nothing") {
+    Trio trio;
+    std::vector<std::byte> memory(100);
+    auto exposure = trio.ends[0]->register_for(1, memory, Access::writable_region);
+    Lane& lane = trio.all->area_at(0).lane_from(1);
+    lane.window = {memory.data(), memory.size()};
+    lane.window_key = exposure->remote.keys[0];
+    exposure.reset();
+    CHECK(lane.window.iov_len == 0);
+}
+
+TEST_CASE("an idle network gets a small share of the polls, and a busy one gets all") {
+    Pacer pacer;
+    Pacer::Clock::time_point now(1h);
+    const auto polls_in = [&](int turns, std::chrono::nanoseconds cost) {
+        int polls = 0;
+        for (; turns != 0; --turns, now += 20ns) {
+            if (!pacer.is_due(now)) continue;
+            pacer.note_poll(now, now + cost, false);
+            now += cost;
+            ++polls;
+        }
+        return polls;
+    };
+    CHECK(polls_in(100'000, 250ns) == 500);
+    pacer.stir();
+    CHECK(polls_in(500, 250ns) == 500);
+    CHECK(polls_in(100'000, 250ns) < 1000);
+    CHECK(polls_in(1000, 30us) > 800);  // as when it serves a peer's reads
+    now += 1s;
+    CHECK(polls_in(1, 250ns) == 1);  // a program that seldom polls is not kept waiting
+}
