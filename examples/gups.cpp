@@ -72,8 +72,8 @@ void run(unsigned log2_size) {
     if (rank == 0) {
         std::printf("checksum=%016" PRIx64 " updates=%" PRIu64 " ranks=%" PRIu64
                     " provider=%s seconds=%.3f gups=%.4f\n",
-                    checksum, 4 * words, ranks, runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(), elapsed.count(),
-                    4e-9 * static_cast<double>(words) / elapsed.count());
+                    checksum, 4 * words, ranks, runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(),
+                    elapsed.count(), 4e-9 * static_cast<double>(words) / elapsed.count());
     }
     runtime.close();
 }

@@ -143,8 +143,9 @@ bool run(const Problem& problem) {
     if (runtime.rank() != weft::Rank(0)) return true;
     std::printf("differences=%" PRIu64 " checksum=%016" PRIx64
                 " size=%u steps=%u ranks=%u provider=%s seconds=%.3f steps_per_s=%.0f\n",
-                differences, checksum, problem.size, problem.steps, runtime.size(), runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(),
-                elapsed.count(), problem.steps / elapsed.count());
+                differences, checksum, problem.size, problem.steps, runtime.size(),
+                runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(), elapsed.count(),
+                problem.steps / elapsed.count());
     return differences == 0;
 }
 

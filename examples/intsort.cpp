@@ -187,8 +187,8 @@ bool run(const Problem& problem) {
     const std::uint64_t keys = std::uint64_t{1} << problem.log2_keys;
     if (problem.seed == default_seed) std::printf("verified=%zu ", verified);
     std::printf("checksum=%016" PRIx64 " keys=%" PRIu64 " ranks=%u provider=%s seconds=%.3f keys_per_s=%.0f\n",
-                checksum, keys, runtime.size(), runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(), elapsed.count(),
-                static_cast<double>(keys * iterations) / elapsed.count());
+                checksum, keys, runtime.size(), runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(),
+                elapsed.count(), static_cast<double>(keys * iterations) / elapsed.count());
     return problem.seed != default_seed || verified == iterations * expected.size();
 }
 

@@ -166,10 +166,10 @@ void run(const Tree& tree) {
     worker.send(weft::Rank(0), deepest, search.depth);
     runtime.close();
     if (first) {
-        std::printf("nodes=%" PRIu64 " depth=%u leaves=%" PRIu64
-                    " ranks=%u provider=%s seconds=%.3f nodes_per_s=%.0f\n",
-                    nodes, depth, leaves, runtime.size(), runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(), elapsed.count(),
-                    static_cast<double>(nodes) / elapsed.count());
+        std::printf(
+            "nodes=%" PRIu64 " depth=%u leaves=%" PRIu64 " ranks=%u provider=%s seconds=%.3f nodes_per_s=%.0f\n", nodes,
+            depth, leaves, runtime.size(), runtime.worker().provider_to(weft::Rank(runtime.size() - 1)).c_str(),
+            elapsed.count(), static_cast<double>(nodes) / elapsed.count());
     }
 }
 

@@ -98,10 +98,10 @@ public:
 
     template <class T>
     void send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
-        if (detail::append(*cursors_, peer, prefix_ | message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
-            return;
+        const Bytes bytes = detail::Payload<T>::bytes(payload);
+        if (!detail::append(*cursors_, peer, prefix_ | message.id, bytes)) [[unlikely]] {
+            send_bytes(peer, message.id, bytes);
         }
-        send(peer, message, payload, SendOptions{});
     }
 
     template <class T>
@@ -252,6 +252,7 @@ private:
     void add_handler(HandlerId id, detail::Shape shape, std::unique_ptr<detail::Handler> handler,
                      HandlerOptions options);
     void remove_handler(HandlerId id);
+    void send_bytes(Peer peer, HandlerId id, Bytes payload);
     void call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion);
     Status try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion);
     void reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,

@@ -31,7 +31,7 @@ struct ProviderInfo {
     std::size_t inject_limit = 0;               ///< The largest frame that leaves with no completion.
     std::size_t rma_limit = 0;                  ///< The largest single RMA read or write.
     std::optional<TimeSource> timestamps = {};  ///< Empty if they are off.
-    bool local = false;  ///< Whether workers on this host are reached through shared memory instead.
+    bool local = false;           ///< Whether workers on this host are reached through shared memory instead.
     std::string local_note = {};  ///< Why they are not, or what that path lacks here. Empty if nothing.
 };
 

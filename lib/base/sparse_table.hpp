@@ -13,7 +13,11 @@ namespace weft::detail {
 template <class T>
 class SparseTable {
 public:
-    [[nodiscard]] T* find(std::uint32_t index) const noexcept { return slots_[slot_for(index)].get(); }
+    /// The same one is often wanted again, and the processor then need not wait for the search.
+    [[nodiscard]] T* find(std::uint32_t index) noexcept {
+        if (last_ == nullptr || last_->index != index) last_ = slots_[slot_for(index)].get();
+        return last_;
+    }
 
     /// Its index must be new.
     T& add(std::unique_ptr<T> object) {
@@ -53,6 +57,7 @@ private:
     unsigned shift_ = 28;
     std::vector<std::unique_ptr<T>> slots_ = std::vector<std::unique_ptr<T>>(std::size_t{1} << (32 - shift_));
     std::size_t count_ = 0;
+    T* last_ = nullptr;
 };
 
 }  // namespace weft::detail

@@ -37,9 +37,11 @@ void Context::end_peer(PeerState& peer, Status status) {
     newly_failed.push_back(peer);
 }
 
-std::optional<std::unique_ptr<Registration>> Context::try_register(Bytes memory, Access access, const PeerState* for_peer) {
+std::optional<std::unique_ptr<Registration>> Context::try_register(Bytes memory, Access access,
+                                                                   const PeerState* for_peer) {
     try {
-        return for_peer != nullptr ? transport.register_for(for_peer->index, memory, access) : transport.register_memory(memory, access);
+        return for_peer != nullptr ? transport.register_for(for_peer->index, memory, access)
+                                   : transport.register_memory(memory, access);
     } catch (const Error& error) {
         if (!std::exchange(warned_of_registration, true)) log.warn(error.what(), " Such data is copied instead.");
         return std::nullopt;

@@ -128,7 +128,7 @@ struct Context {
 
     /// It ends a connection, which could otherwise crowd out all other errors.
     template <class... Pieces>
-    void malformed(PeerState& peer, const Pieces&... what) {
+    [[gnu::cold, gnu::noinline]] void malformed(PeerState& peer, const Pieces&... what) {
         const Status status = failure(Code::protocol_error, "malformed frame from ", name_of(peer.id), ": ", what...);
         if (peer.id.is_connection()) {
             fail_peer(peer, status.message());
@@ -140,11 +140,13 @@ struct Context {
     /// A connection can end while its peer lives, or its last bytes are still coming. So it gets no RMA that would go
     /// on after the memory is the program's again.
     [[nodiscard]] bool has_rma_with(const PeerState& peer) const noexcept {
-        return transport.rma_limit(peer.index) != 0 && (!peer.id.is_connection() || transport.deregistering_stops_rma());
+        return transport.rma_limit(peer.index) != 0 &&
+               (!peer.id.is_connection() || transport.deregistering_stops_rma());
     }
 
     /// Empty if the provider refuses, as it does at the limit on locked memory. The data can still go in frames.
-    std::optional<std::unique_ptr<Registration>> try_register(Bytes memory, Access access, const PeerState* for_peer = nullptr);
+    std::optional<std::unique_ptr<Registration>> try_register(Bytes memory, Access access,
+                                                              const PeerState* for_peer = nullptr);
 
     /// Reads the clock, which there must be.
     [[nodiscard]] Timestamp stamp(Moment moment) const noexcept {

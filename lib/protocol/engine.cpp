@@ -76,12 +76,12 @@ bool Engine::send_eager(PeerState& peer, Item item, const SendOptions& options, 
     return kit_.post_and_end(peer, item, options.completion, origin);
 }
 
-std::size_t Engine::follow_up(Turn turn) {
+std::size_t Engine::follow_up() {
     std::size_t events = bury_failed();
     events += timed_sends_.advance();
     events += advance_collectives();
     events += regions_.end_closes();
-    if (turn.may_call) events += call_program();
+    if (may_call_) events += call_program();
     events += push();
     events += advance_collectives();
     return events;
@@ -154,8 +154,12 @@ void Engine::on_inbound(const Inbound& frame) {
     outbox_.resume(frame.peer);
     if (frame.lane == wire::Lane::messages) [[likely]] {
         inbox_.accept(frame, may_call_);
-        return;
+    } else {
+        on_control_frame(frame);
     }
+}
+
+[[gnu::noinline]] void Engine::on_control_frame(const Inbound& frame) {
     if (frame.lane != wire::Lane::control) {
         context_.malformed(frame.peer, "there is no lane ", static_cast<int>(frame.lane));
         return;

@@ -46,6 +46,18 @@ public:
     Status send(const Roster& group, Peer destination, Tag tag, Bytes payload, const SendOptions& options,
                 Origin origin);
 
+    /// The short way for a message with no options that begins a burst. If false, nothing has been done.
+    bool send_first(const Roster& group, Peer destination, HandlerId handler, Bytes payload) {
+        PeerState* const peer = context_.find_member(group, destination);
+        if (peer == nullptr || !is_open() || peer->failed() || peer->openness != Openness::open ||
+            !outbox_.post_first(*peer, subject_of(group.id, handler), payload)) {
+            return false;
+        }
+        ++context_.statistics.messages_sent;
+        context_.statistics.bytes_sent += payload.size();
+        return true;
+    }
+
     /// Returns how many things happened. Receives come first: they return the credit that sends need. It is inline
     /// because a poll is often a system call, after which every return is mispredicted.
     std::size_t progress(Turn turn) {
@@ -53,7 +65,7 @@ public:
         if (turn.ends_burst) outbox_.end_burst();
         const std::size_t events = link_.poll();
         const bool settled = !collectives_.running() && rest(turn.may_call) == Rest::sleep;
-        const std::size_t more = settled && (events == 0 || !waits_for_events()) ? 0 : follow_up(turn);
+        const std::size_t more = settled && (events == 0 || !waits_for_events()) ? 0 : follow_up();
         if (turn.ends_burst) outbox_.end_burst();
         return events + more;
     }
@@ -125,11 +137,12 @@ private:
         timed_sends_.on_frame_end(timed_send, stamps, status);
     }
     bool serve(PeerState& peer, const wire::Record& record) override;
+    void on_control_frame(const Inbound& frame);
     bool on_control(PeerState& peer, const wire::Record& record);
     Status send_message(const Roster& group, Peer destination, HandlerId handler, Parts parts,
                         const SendOptions& options, Origin origin);
     bool send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin);
-    std::size_t follow_up(Turn turn);
+    std::size_t follow_up();
     std::size_t call_program();
     std::size_t bury_failed();
     void end_operations(PeerState* peer, const Status& status);

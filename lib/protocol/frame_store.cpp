@@ -36,6 +36,10 @@ std::byte* FrameStore::tail(StoredFrame& frame, std::size_t size) noexcept {
     return frame.blocks.back()->bytes.data() + (frame.size - size) % wire::block_size;
 }
 
+std::span<std::byte> FrameStore::spare(StoredFrame& frame) noexcept {
+    return std::span(frame.blocks.back()->bytes).subspan((frame.size - 1U) % wire::block_size + 1);
+}
+
 void FrameStore::copy(const StoredFrame& frame, std::byte* to) noexcept {
     std::size_t done = 0;
     for (const Block* block = frame.blocks.front(); block != nullptr; block = block->next) {

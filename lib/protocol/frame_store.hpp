@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <deque>
 #include <limits>
+#include <span>
 
 namespace weft::detail {
 
@@ -49,6 +50,9 @@ public:
 
     /// Where the last `size` bytes begin. They must lie in one block, as any aligned word does.
     static std::byte* tail(StoredFrame& frame, std::size_t size) noexcept;
+
+    /// What is left of the last block. Whoever writes there raises the frame's size.
+    static std::span<std::byte> spare(StoredFrame& frame) noexcept;
 
     static void copy(const StoredFrame& frame, std::byte* to) noexcept;
 

@@ -69,24 +69,9 @@ void Handlers::report_misfit(std::uint32_t subject, Peer source, std::size_t siz
 }
 
 void Handlers::dispatch(std::uint32_t subject, Batch batch, Home home) {
-    const Entry* const entry = find(subject);
-    if (!takes(entry, batch.size, nullptr)) [[unlikely]] {
-        report_misfit(subject, batch.source, batch.size, batch.count);
-        return;
-    }
-    context_.statistics.messages_handled += batch.count;
-    context_.statistics.bytes_handled += batch.count * batch.size;
     PayloadOwner owner{leased_copies_, leased_allocations_, context_, home.buffer, std::move(home.allocation)};
     batch.owner = &owner;
-    context_.handling = batch.source;
-    while (batch.started < batch.count) {
-        try {
-            entry->handler->handle(batch);
-        } catch (...) {
-            context_.faults.report(std::current_exception());
-        }
-    }
-    context_.handling.reset();
+    handle(subject, batch);
 }
 
 void Handlers::answer(PeerState& peer, std::uint32_t subject, const wire::CallHead& call, Batch batch, Home home) {

@@ -31,7 +31,7 @@ public:
 
     /// Where a payload lies, which decides how a handler can keep it.
     struct Home {
-        std::optional<std::uint32_t> buffer = {};     // one of the transport's
+        std::uint32_t buffer = no_buffer;             // one of the transport's
         std::shared_ptr<const void> allocation = {};  // made for this message alone
     };
 
@@ -40,6 +40,8 @@ public:
           control_(control),
           leased_copies_(context.limits.lease_bytes),
           leased_allocations_(context.limits.allocation_limit) {}
+    Handlers(const Handlers&) = delete;
+    Handlers& operator=(const Handlers&) = delete;
 
     void add(std::uint32_t subject, Entry entry);
     void remove(std::uint32_t subject);
@@ -59,7 +61,7 @@ public:
         if (entry == nullptr) return false;
         const Shape& shape = entry->shape;
         return (call != nullptr ? shape.result == call->result_size : !shape.result) &&
-               (shape.array ? size % shape.element == 0 : size == shape.element);
+               (size == shape.element || (shape.array && (shape.element == 1 || size % shape.element == 0)));
     }
 
     /// Reports messages that `takes` has refused.
@@ -67,6 +69,17 @@ public:
 
     /// Handles each message of the batch or reports why not. A handler's exception costs no other message.
     void dispatch(std::uint32_t subject, Batch batch, Home home);
+
+    /// The same for a run. Its batch is kept ready, since filling one in is a good part of the latency within a host.
+    void dispatch(Peer source, const wire::RecordHeader& run, const std::byte* payloads, std::uint32_t buffer) {
+        run_.source = source;
+        run_.payloads = payloads;
+        run_.size = run.size;
+        run_.count = run.count;
+        run_.started = 0;
+        run_owner_.buffer = buffer;
+        handle(run.subject, run_);
+    }
 
     /// Handles a call. Whatever goes wrong is the reply.
     void answer(PeerState& peer, std::uint32_t subject, const wire::CallHead& call, Batch batch, Home home);
@@ -78,6 +91,25 @@ public:
     }
 
 private:
+    [[gnu::always_inline]] void handle(std::uint32_t subject, Batch& batch) {
+        const Entry* const entry = find(subject);
+        if (!takes(entry, batch.size, nullptr)) [[unlikely]] {
+            report_misfit(subject, batch.source, batch.size, batch.count);
+            return;
+        }
+        context_.statistics.messages_handled += batch.count;
+        context_.statistics.bytes_handled += batch.count * batch.size;
+        context_.handling = batch.source;
+        while (batch.started < batch.count) {
+            try {
+                entry->handler->handle(batch);
+            } catch (...) {
+                context_.faults.report(std::current_exception());
+            }
+        }
+        context_.handling.reset();
+    }
+
     [[nodiscard]] const Table* table_of(GroupId group) const noexcept;
     [[nodiscard]] Status explain_misfit(std::uint32_t subject, const wire::CallHead* call) const;
 
@@ -85,6 +117,8 @@ private:
     Control& control_;
     LeaseBudget leased_copies_;
     LeaseBudget leased_allocations_;  // apart from those of fetches, which must never wait for a lease
+    PayloadOwner run_owner_{leased_copies_, leased_allocations_, context_};
+    Batch run_{.source = {}, .owner = &run_owner_};
     Table job_;
     std::unordered_map<GroupId, Table> groups_;
     std::vector<Table> removed_;

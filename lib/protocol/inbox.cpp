@@ -11,7 +11,30 @@ Inbox::Inbox(Context& context, Control& control, Handlers& handlers, LargeReceiv
       scratch_(context.limits.transport.frame_limit),
       reserve_(context.limits.terms.reserve) {}
 
-void Inbox::accept(const Inbound& frame, bool may_call) {
+// The short way for most frames: next in order, with nothing ahead of them, and one run for a handler of the job's.
+bool Inbox::handle_lone_run(const Inbound& frame) {
+    PeerState& peer = frame.peer;
+    ReceiveCredit& credit = peer.receive_credit;
+    const std::size_t size = frame.body.size();
+    if (size < wire::record_header_size || size > peer.body_limit) return false;
+    const auto header = wire::RecordHeader::unpack(wire::load<std::uint64_t>(frame.body.data()));
+    if (header.kind != wire::Kind::run || header.count == 0 || group_of(header.subject) != 0 ||
+        wire::record_header_size + padded(header.size) * header.count != size) [[unlikely]] {
+        return false;
+    }
+    if (frame.sequence != static_cast<std::uint32_t>(credit.received()) || peer.id.is_connection() ||
+        !peer.inbox.held.empty() || !peer.inbox.early.empty() || peer.large_receives.count != 0 ||
+        !credit.admit(credit.received(), wire::blocks_for(size))) [[unlikely]] {
+        return false;
+    }
+    credit.count_in_order();
+    handlers_.dispatch(peer.id, header, frame.body.subspan(wire::record_header_size).data(), frame.buffer);
+    consume(peer, size);
+    control_.consider_receipt(peer);
+    return true;
+}
+
+void Inbox::accept_any(const Inbound& frame, bool may_call) {
     PeerState& peer = frame.peer;
     auto& box = peer.inbox;
     ReceiveCredit& credit = peer.receive_credit;
@@ -103,7 +126,7 @@ void Inbox::hold_early(PeerState& peer, Bytes body, std::uint64_t sequence) {
 }
 
 // Returns the records that must wait.
-Bytes Inbox::handle(PeerState& peer, Bytes records, std::optional<std::uint32_t> buffer, bool may_call) {
+Bytes Inbox::handle(PeerState& peer, Bytes records, std::uint32_t buffer, bool may_call) {
     while (!records.empty()) {
         Bytes rest = records;
         const std::optional<wire::Record> record = wire::take_record(rest);
@@ -117,7 +140,7 @@ Bytes Inbox::handle(PeerState& peer, Bytes records, std::optional<std::uint32_t>
     return records;
 }
 
-bool Inbox::handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call) {
+bool Inbox::handle(PeerState& peer, const wire::Record& record, std::uint32_t buffer, bool may_call) {
     const wire::RecordHeader& header = record.header;
     const wire::Kind kind = header.kind;
     if (peer.id.is_connection()) [[unlikely]] {
@@ -134,8 +157,7 @@ bool Inbox::handle(PeerState& peer, const wire::Record& record, std::optional<st
     if (!may_call || peer.large_receives.count != 0) return false;
 
     if (kind == wire::Kind::run) [[likely]] {
-        handlers_.dispatch(header.subject, {peer.id, {}, false, record.items.data(), header.size, header.count},
-                           {buffer});
+        handlers_.dispatch(peer.id, header, record.items.data(), buffer);
         return true;
     }
     Bytes payload = record.first_item();
@@ -159,7 +181,7 @@ std::size_t Inbox::drain() {
         while (!held.empty()) {
             StoredFrame& frame = *held.front();
             const Bytes records = recall(frame);
-            const Bytes rest = handle(peer, records, std::nullopt, true);
+            const Bytes rest = handle(peer, records, no_buffer, true);
             if (rest.size() != records.size()) ++count;
             if (!rest.empty()) {
                 frame.leave_unhandled(rest.size());
@@ -183,7 +205,7 @@ void Inbox::drop(PeerState& peer, StoredFrame& frame) {
     --frames_held_;
 }
 
-void Inbox::consume(PeerState& peer, std::size_t size) {
+inline void Inbox::consume(PeerState& peer, std::size_t size) {
     ++frames_handled_;
     reserve_ += peer.receive_credit.consume(wire::blocks_for(size));
     if (!borrowers_.empty()) lend();

@@ -32,7 +32,9 @@ public:
 
     Inbox(Context& context, Control& control, Handlers& handlers, LargeReceives& large, Server& server);
 
-    void accept(const Inbound& frame, bool may_call);
+    void accept(const Inbound& frame, bool may_call) {
+        if (!may_call || !handle_lone_run(frame)) accept_any(frame, may_call);
+    }
 
     /// Takes in the frames that were early and no longer are. A connection's all are, until it has been announced.
     void catch_up(PeerState& peer);
@@ -53,11 +55,13 @@ public:
     [[nodiscard]] std::uint64_t frames_handled() const noexcept { return frames_handled_; }
 
 private:
+    bool handle_lone_run(const Inbound& frame);
+    void accept_any(const Inbound& frame, bool may_call);
     Bytes serve(PeerState& peer, Bytes records);
     Bytes recall(const StoredFrame& frame) noexcept;
     void take_early(PeerState& peer);
-    Bytes handle(PeerState& peer, Bytes records, std::optional<std::uint32_t> buffer, bool may_call);
-    bool handle(PeerState& peer, const wire::Record& record, std::optional<std::uint32_t> buffer, bool may_call);
+    Bytes handle(PeerState& peer, Bytes records, std::uint32_t buffer, bool may_call);
+    bool handle(PeerState& peer, const wire::Record& record, std::uint32_t buffer, bool may_call);
     StoredFrame& hold(Bytes body, std::uint64_t sequence);
     void hold_early(PeerState& peer, Bytes body, std::uint64_t sequence);
     void drop(PeerState& peer, StoredFrame& frame);

@@ -32,7 +32,8 @@ public:
     [[nodiscard]] std::uint64_t job() const noexcept { return job_; }
 
     [[nodiscard]] Card operator[](PeerIndex index) const noexcept {
-        return {scramble(key_ + scramble(index)), (std::ranges::upper_bound(runs_, index, {}, &Run::first) - 1)->terms, job_};
+        return {scramble(key_ + scramble(index)), (std::ranges::upper_bound(runs_, index, {}, &Run::first) - 1)->terms,
+                job_};
     }
 
     [[nodiscard]] std::uint32_t least_frame_limit() const noexcept {

@@ -19,8 +19,8 @@ std::optional<Lease> lease(const Batch& batch, Bytes payload) {
         if (!owner.allocations.admits(payload.size())) return std::nullopt;
         return Lease(payload, owner.allocations.charge(owner.allocation, payload.size()));
     }
-    if (owner.buffer) {
-        if (std::shared_ptr<const void> pin = owner.context.transport.pin(*owner.buffer)) {
+    if (owner.buffer != no_buffer) {
+        if (std::shared_ptr<const void> pin = owner.context.transport.pin(owner.buffer)) {
             return Lease(payload, std::move(pin));
         }
     }

@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 namespace weft::detail {
 
@@ -36,7 +35,7 @@ public:
     LeaseBudget& copies;
     LeaseBudget& allocations;
     const Context& context;
-    std::optional<std::uint32_t> buffer = {};     // one of the transport's
+    std::uint32_t buffer = no_buffer;             // one of the transport's
     std::shared_ptr<const void> allocation = {};  // made for this message alone
     const Replier* replier = nullptr;             // if it is a call
 };

@@ -95,8 +95,8 @@ Terms Limits::outside_terms(std::size_t seat) const noexcept {
 }
 
 std::size_t Limits::buffer_bytes() const noexcept {
-    return transport.buffer_count * transport.buffer_size + send_bytes() +
-           hold_blocks * FrameStore::block_footprint + backlog_bytes + lease_bytes;
+    return transport.buffer_count * transport.buffer_size + send_bytes() + hold_blocks * FrameStore::block_footprint +
+           backlog_bytes + lease_bytes;
 }
 
 }  // namespace weft::detail

@@ -1,13 +1,6 @@
 #include "protocol/link.hpp"
 
 namespace weft::detail {
-namespace {
-
-std::uint32_t& frames_held(PeerState& peer, Priority priority) noexcept {
-    return priority == Priority::bulk ? peer.link.bulk_frames : peer.link.control_frames;
-}
-
-}  // namespace
 
 void SendFrame::on_end(const Status& status) {
     link->end(*this, status);
@@ -26,25 +19,6 @@ Link::Link(Context& context, Receiver& receiver)
     }
 }
 
-SendFrame* Link::acquire(PeerState& peer, Priority priority, bool awaited) noexcept {
-    // A peer's share shrinks with what is free, so that peers that have stopped reading cannot take it all.
-    constexpr std::size_t free_for_each_held = 4;
-    constexpr std::size_t kept_for_control = 2;
-    std::uint32_t& held = frames_held(peer, priority);
-    const bool allowed = priority == Priority::bulk ? held * free_for_each_held + kept_for_control < free_count_
-                                                    : held < kept_for_control && free_count_ != 0;
-    if (!allowed) return nullptr;
-    ++held;
-    --free_count_;
-    SendFrame& frame = free_.pop_front();
-    frame.peer = &peer;
-    frame.priority = priority;
-    frame.awaited = awaited;
-    frame.timed_send = 0;
-    if (awaited) count_awaited(peer);
-    return &frame;
-}
-
 void Link::release(SendFrame& frame) noexcept {
     --frames_held(*frame.peer, frame.priority);
     if (frame.awaited) uncount_awaited(*frame.peer);
@@ -52,26 +26,37 @@ void Link::release(SendFrame& frame) noexcept {
     free_.insert_after(nullptr, frame);
 }
 
+// The neighbour that last read the frame still has its cache lines. Filling it would wait for a few at a time, and a
+// store to each asks for many at once.
+void Link::prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept {
+    constexpr std::size_t line_size = 64;
+    if (pages_) return;
+    std::byte* const body = frame.body();
+    for (std::size_t at = 0; at < size; at += line_size) body[at] = {};
+}
+
 bool Link::congested(const PeerState& peer) const noexcept {
     constexpr std::uint32_t replies_piling_up = 2;
     return peer.outbox.backlog_frames > replies_piling_up || context_.backlog.congested();
 }
 
-void Link::address(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
+inline void Link::address(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     PeerState& peer = *frame.peer;
-    wire::store(frame.memory, wire::FrameHeader{.token = peer.token_out,
-                                                .sequence = static_cast<std::uint32_t>(peer.send_credit.frames_sent()),
-                                                .receipt = peer.receive_credit.receipt(congested(peer))});
+    wire::store_header(frame.memory, {.token = peer.token_out,
+                                      .sequence = static_cast<std::uint32_t>(peer.send_credit.frames_sent()),
+                                      .receipt = peer.receive_credit.receipt(congested(peer))});
     const std::uint32_t envelope = wire::Envelope{peer.source, lane}.pack();
     std::size_t size = sizeof(wire::FrameHeader) + body_size;
     if (!has_cq_data_) {
         wire::store(frame.memory + size, wire::Trailer{envelope});
         size += sizeof(wire::Trailer);
     }
-    frame.departure = {.bytes = {frame.memory, size},
-                       .registration = registration_.get(),
-                       .cq_data = has_cq_data_ ? std::optional(envelope) : std::nullopt,
-                       .may_inject = !frame.awaited};
+    // One by one: the compiler would build the whole on the stack, and stall as it copied that.
+    frame.departure.bytes = {frame.memory, size};
+    frame.departure.registration = registration_.get();
+    if (has_cq_data_) frame.departure.cq_data = envelope;
+    frame.departure.may_inject = !frame.awaited;
+    frame.departure.acknowledged = nullptr;
 }
 
 bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
@@ -82,9 +67,10 @@ bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     }
     if (peer.index == context_.peers.self()) {
         to_self_.push_back(frame);
+    } else if (peer.failed()) [[unlikely]] {
+        end(frame, peer.failure);
     } else {
-        const Status status =
-            peer.failed() ? peer.failure : context_.transport.send(peer.index, frame.departure, frame);
+        const Status status = context_.transport.send(peer.index, frame.departure, frame);
         if (status.retry()) {
             ++context_.statistics.retries;
             return false;
@@ -110,7 +96,7 @@ void Link::end_timing(const SendFrame& frame, const Status& status) {
     receiver_.on_timed_frame(frame.timed_send, {frame.start, end}, status);
 }
 
-void Link::end(SendFrame& frame, const Status& status) {
+inline void Link::end(SendFrame& frame, const Status& status) {
     if (status.failed()) [[unlikely]] {
         context_.fail_peer(*frame.peer, status.message());
     }
@@ -123,15 +109,11 @@ void Link::end(SendFrame& frame, const Status& status) {
 std::size_t Link::receive_own() {
     std::size_t events = 0;
     to_self_.drain([&](SendFrame& frame) {
-        receive({frame.departure.bytes, frame.departure.cq_data}, std::nullopt);
+        on_frame({frame.departure.bytes, frame.departure.cq_data, no_buffer});
         end(frame, {});
         ++events;
     });
     return events;
-}
-
-void Link::on_frame(const Arrival& arrival) {
-    receive(arrival, arrival.buffer);
 }
 
 void Link::on_fault(const Status& status) {
@@ -149,7 +131,7 @@ void Link::on_loss(const Status& status) {
     }
 }
 
-void Link::receive(const Arrival& arrival, std::optional<std::uint32_t> buffer) {
+void Link::on_frame(const Arrival& arrival) {
     if (context_.clock) [[unlikely]] {
         context_.arrival = {arrival.time ? *arrival.time : context_.transport.now(),
                             arrival.time && context_.clock == TimeSource::nic};
@@ -166,7 +148,7 @@ void Link::receive(const Arrival& arrival, std::optional<std::uint32_t> buffer) 
     ++context_.statistics.frames_received;
     peer->link.contacted = true;
     peer->send_credit.absorb(frame->header.receipt);
-    receiver_.on_inbound({*peer, frame->envelope.lane, frame->header.sequence, frame->body, buffer});
+    receiver_.on_inbound({*peer, frame->envelope.lane, frame->header.sequence, frame->body, arrival.buffer});
 }
 
 }  // namespace weft::detail

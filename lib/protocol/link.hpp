@@ -43,7 +43,7 @@ struct Inbound {
     wire::Lane lane;
     std::uint32_t sequence;
     Bytes body;
-    std::optional<std::uint32_t> buffer;  // the transport's, if the body lies in one
+    std::uint32_t buffer;  // the transport's, in which the body lies
 };
 
 /// Frames to and from the transport: their buffers, headers and tokens. It makes up for a lack of CQ data, and
@@ -62,8 +62,29 @@ public:
     Link(Context& context, Receiver& receiver);
 
     /// Null if the peer has its share.
-    SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) noexcept;
+    SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) noexcept {
+        // A peer's share shrinks with what is free, so that peers that have stopped reading cannot take it all.
+        constexpr std::size_t free_for_each_held = 4;
+        constexpr std::size_t kept_for_control = 2;
+        std::uint32_t& held = frames_held(peer, priority);
+        const bool allowed = priority == Priority::bulk ? held * free_for_each_held + kept_for_control < free_count_
+                                                        : held < kept_for_control && free_count_ != 0;
+        if (!allowed) return nullptr;
+        ++held;
+        --free_count_;
+        SendFrame& frame = free_.pop_front();
+        frame.peer = &peer;
+        frame.priority = priority;
+        frame.awaited = awaited;
+        frame.timed_send = 0;
+        if (awaited) count_awaited(peer);
+        return &frame;
+    }
+
     void release(SendFrame& frame) noexcept;
+
+    /// Call before writing much into a frame's body, which it spoils.
+    void prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept;
 
     /// True if the frame is gone: sent, or lost with its peer. If not, it is still the caller's.
     bool send(SendFrame& frame, wire::Lane lane, std::size_t body_size);
@@ -103,13 +124,16 @@ public:
 private:
     friend struct SendFrame;
 
+    static std::uint32_t& frames_held(PeerState& peer, Priority priority) noexcept {
+        return priority == Priority::bulk ? peer.link.bulk_frames : peer.link.control_frames;
+    }
+
     void on_frame(const Arrival& arrival) override;
     void on_fault(const Status& status) override;
     void on_loss(const Status& status) override;
     void on_peer_failure(PeerIndex peer, const Status& status) override {
         context_.fail_peer(context_.peers.at(peer), status.message());
     }
-    void receive(const Arrival& arrival, std::optional<std::uint32_t> buffer);
     std::size_t receive_own();
     void address(SendFrame& frame, wire::Lane lane, std::size_t body_size);
     void start_timing(SendFrame& frame) const noexcept;

@@ -60,7 +60,11 @@ bool Offers::expose(Offered& offered) {
         offered.parts.empty() || offered.parts.size() > wire::max_segments) {
         return false;
     }
-    const bool by_region = offered.region.get() != nullptr && !context_.transport.is_local(offered.peer->index);
+    // Within a host, a system call costs more than a second copy of this much.
+    constexpr std::size_t least_local_rma = std::size_t{64} << 10U;
+    const bool local = context_.transport.is_local(offered.peer->index);
+    if (local && offered.size < least_local_rma) return false;
+    const bool by_region = offered.region.get() != nullptr && !local;
     // A region without a registration has been refused one already.
     if (by_region && offered.region.registration() == nullptr) return false;
     for (Offered::Part& part : offered.parts) {
@@ -112,6 +116,7 @@ bool Offers::stream(Stream& stream) {
         const wire::RecordHeader header{.kind = wire::Kind::chunk,
                                         .subject = lost ? wire::Mark::lost : 0,
                                         .size = static_cast<std::uint32_t>(sizeof(wire::ChunkHead) + size)};
+        link_.prepare_to_fill(*frame, heads + size);
         wire::store(frame->body(), header.pack());
         wire::store(frame->body() + wire::record_header_size, wire::ChunkHead{rest.piece, rest.offset});
         const std::size_t filled = lost ? 0 : size;

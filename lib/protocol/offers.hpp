@@ -32,7 +32,8 @@ struct Offered {
 
     /// For memory in one part.
     [[nodiscard]] wire::Extent extent() const noexcept {
-        return readable ? wire::Extent{id, size, parts[0].remote.address, parts[0].remote.keys} : wire::Extent{id, size};
+        return readable ? wire::Extent{id, size, parts[0].remote.address, parts[0].remote.keys}
+                        : wire::Extent{id, size};
     }
 
     std::uint64_t id = 0;

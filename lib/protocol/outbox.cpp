@@ -26,6 +26,14 @@ std::size_t growth(const PeerState& peer, const Item& item) noexcept {
     return joins_run(peer, item) ? padded(item.size) : record_size(item);
 }
 
+/// Where the frame that is being packed can grow without taking more credit or budget.
+std::span<std::byte> spare_room(const PeerState& peer) noexcept {
+    const auto& box = peer.outbox;
+    if (box.backlog.empty()) return {box.open->body() + box.open_size, box.open_room - box.open_size};
+    const std::span<std::byte> spare = FrameStore::spare(*box.backlog.back());
+    return spare.first(std::min<std::size_t>(spare.size(), peer.body_limit - box.backlog.back()->size));
+}
+
 /// `write(bytes)` appends to a frame. For a header, it returns where that lies.
 template <class Write>
 void pack(PeerState& peer, const Item& item, Write write) {
@@ -57,7 +65,11 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
     if (isolation_ != nullptr) [[unlikely]] {
         return post_alone(peer, item, origin);
     }
-    if (!make_room(peer, item)) return enqueue(peer, item, origin);
+    if (!make_room(peer, item)) {
+        if (!enqueue(peer, item, origin)) return false;
+        if (context_.limits.aggregate) expose_cursor(peer);
+        return true;
+    }
 
     pack(peer, item, [&](Bytes bytes) {
         std::byte* const at = box.open->body() + box.open_size;
@@ -70,10 +82,41 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
         box.burst = burst_;
         send_open(peer);
         if (box.open == nullptr && box.backlog.empty()) return true;
-    } else if (box.run_at != nullptr && item.size != 0) {
+    } else {
         expose_cursor(peer);
     }
     unsent_.add_once(peer);
+    return true;
+}
+
+bool Outbox::post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
+    auto& box = peer.outbox;
+    const std::size_t size = wire::record_header_size + padded(payload.size());
+    if ((box.burst == burst_ && context_.limits.aggregate) || box.open != nullptr || !box.backlog.empty() ||
+        holds_back(peer) || payload.size() > wire::eager_limit(peer.body_limit) ||
+        wire::blocks_for(size) > peer.send_credit.available()) [[unlikely]] {
+        return false;
+    }
+    SendFrame* const frame = link_.acquire(peer, Priority::bulk);
+    if (frame == nullptr) return false;
+    std::byte* const body = frame->body();
+    wire::store(body + size - payload_alignment, std::uint64_t{0});
+    wire::store(body,
+                wire::RecordHeader{.subject = subject, .size = static_cast<std::uint32_t>(payload.size())}.pack());
+    if (payload.size() == payload_alignment) {
+        std::memcpy(body + wire::record_header_size, payload.data(), payload_alignment);
+    } else {
+        std::ranges::copy(payload, body + wire::record_header_size);
+    }
+    box.burst = burst_;
+    unconfirmed_.add_once(peer);
+    if (!send(*frame, size)) [[unlikely]] {
+        box.open = frame;
+        box.open_size = box.open_room = static_cast<std::uint32_t>(size);
+        ++frames_waiting_;
+        shelve_open(peer);
+        unsent_.add_once(peer);
+    }
     return true;
 }
 
@@ -104,6 +147,7 @@ bool Outbox::make_room(PeerState& peer, const Item& item) {
     if (box.open == nullptr) return false;
     box.open_size = 0;
     box.open_room = static_cast<std::uint32_t>(room);
+    if (box.streaming && box.burst == burst_) link_.prepare_to_fill(*box.open, room);
     ++frames_waiting_;
     return true;
 }
@@ -152,12 +196,14 @@ void Outbox::drop_backlog_front(PeerState& peer) noexcept {
 
 void Outbox::expose_cursor(PeerState& peer) noexcept {
     auto& box = peer.outbox;
+    if (box.run_at == nullptr || box.run.size == 0) return;
     const std::size_t slot = cursor_slot(peer.id);
     if (cursor_owners_[slot] != nullptr) settle_cursor(*cursor_owners_[slot]);
     const std::size_t stride = padded(box.run.size);
+    const std::span<std::byte> spare = spare_room(peer);
     const std::size_t room =
-        std::min<std::size_t>((box.open_room - box.open_size) / stride, wire::RecordHeader::max_count - box.run.count);
-    std::byte* const next = box.open->body() + box.open_size;
+        std::min<std::size_t>(spare.size() / stride, wire::RecordHeader::max_count - box.run.count);
+    std::byte* const next = spare.data();
     const std::uint64_t subject = box.run.kind == wire::Kind::run ? box.run.subject : changes_subject(box.run.subject);
     cursors_[slot] = {peer.id, cursor_key(subject, box.run.size), next, next + room * stride};
     cursor_owners_[slot] = &peer;
@@ -168,9 +214,13 @@ void Outbox::settle_cursor(PeerState& peer) noexcept {
     auto& box = peer.outbox;
     if (!box.cursor_exposed) return;
     const std::size_t slot = cursor_slot(peer.id);
-    const auto appended = static_cast<std::uint32_t>(cursors_[slot].next - (box.open->body() + box.open_size));
+    const auto appended = static_cast<std::uint32_t>(cursors_[slot].next - spare_room(peer).data());
     const std::uint32_t count = appended / static_cast<std::uint32_t>(padded(box.run.size));
-    box.open_size += appended;
+    if (box.backlog.empty()) {
+        box.open_size += appended;
+    } else {
+        box.backlog.back()->size = static_cast<std::uint16_t>(box.backlog.back()->size + appended);
+    }
     box.run.count += count;
     wire::store(box.run_at, box.run.pack());
     if (box.run.kind == wire::Kind::run) {
@@ -190,7 +240,7 @@ void Outbox::settle_cursors() noexcept {
     }
 }
 
-bool Outbox::send(SendFrame& frame, std::size_t size) {
+inline bool Outbox::send(SendFrame& frame, std::size_t size) {
     PeerState& peer = *frame.peer;
     if (!link_.send(frame, wire::Lane::messages, size)) return false;
     peer.send_credit.spend(wire::blocks_for(size));
@@ -202,13 +252,26 @@ bool Outbox::send(SendFrame& frame, std::size_t size) {
 void Outbox::send_open(PeerState& peer) {
     auto& box = peer.outbox;
     settle_cursor(peer);
-    if (!send(*box.open, box.open_size)) {
-        // A peer that is still connecting, or has stopped, must not keep a send frame from the others.
-        if (!box.backlog.empty() || !context_.admits(peer, Origin::outside, footprint(box.open_size))) return;
-        context_.take_backlog(peer, footprint(box.open_size));
-        context_.store.append(extend_backlog(peer), {box.open->body(), box.open_size});
-        link_.release(*box.open);
+    box.streaming = box.open_size > peer.body_limit / 2;
+    if (send(*box.open, box.open_size)) {
+        forget_open(peer);
+    } else {
+        shelve_open(peer);
     }
+}
+
+// A peer that is still connecting, or has stopped, must not keep a send frame from the others.
+void Outbox::shelve_open(PeerState& peer) {
+    auto& box = peer.outbox;
+    if (!box.backlog.empty() || !context_.admits(peer, Origin::outside, footprint(box.open_size))) return;
+    context_.take_backlog(peer, footprint(box.open_size));
+    context_.store.append(extend_backlog(peer), {box.open->body(), box.open_size});
+    link_.release(*box.open);
+    forget_open(peer);
+}
+
+void Outbox::forget_open(PeerState& peer) noexcept {
+    auto& box = peer.outbox;
     box.open = nullptr;
     if (box.backlog.empty()) box.run_at = nullptr;
     --frames_waiting_;
@@ -216,6 +279,7 @@ void Outbox::send_open(PeerState& peer) {
 
 void Outbox::send_backlog(PeerState& peer) {
     auto& box = peer.outbox;
+    settle_cursor(peer);
     while (!box.backlog.empty()) {
         const StoredFrame& stored = *box.backlog.front();
         const std::uint32_t blocks = wire::blocks_for(stored.size);
@@ -228,6 +292,7 @@ void Outbox::send_backlog(PeerState& peer) {
         }
         SendFrame* const frame = link_.acquire(peer, Priority::bulk);
         if (frame != nullptr) {
+            link_.prepare_to_fill(*frame, stored.size);
             FrameStore::copy(stored, frame->body());
             if (stored.timed) frame->timed_send = timed_sends_.at(&stored);
         }
@@ -274,6 +339,7 @@ Status Outbox::flush_status() const noexcept {
 
 void Outbox::abandon(PeerState& peer) {
     // The link drops frames to a failed peer, and they stay unconfirmed, so a flush will report their loss.
+    settle_cursor(peer);
     if (peer.outbox.open != nullptr) send_open(peer);
     while (!peer.outbox.backlog.empty()) {
         peer.send_credit.spend(0);

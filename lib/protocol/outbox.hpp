@@ -69,6 +69,9 @@ public:
     /// False if the item is not accepted now. One of weft's own always is, and is dropped if it can no longer go.
     bool post(PeerState& peer, const Item& item, Origin origin);
 
+    /// Sends a message that begins a burst, if nothing is in its way. It does what `post` would, with less work.
+    bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload);
+
     /// Whether an operation may begin that will post its items as `Origin::own`.
     [[nodiscard]] bool lets_begin(const PeerState& peer, Origin origin) const noexcept {
         return origin != Origin::outside || (!holds_back(peer) && wants_more(peer));
@@ -116,6 +119,8 @@ private:
     bool enqueue(PeerState& peer, const Item& item, Origin origin);
     void expose_cursor(PeerState& peer) noexcept;
     void send_open(PeerState& peer);
+    void shelve_open(PeerState& peer);
+    void forget_open(PeerState& peer) noexcept;
     void send_backlog(PeerState& peer);
     bool send(SendFrame& frame, std::size_t size);
     StoredFrame& extend_backlog(PeerState& peer);

@@ -16,7 +16,8 @@ std::uint64_t token_between(const Card& from, const Card& to) noexcept {
 
 }  // namespace
 
-static_assert(sizeof(PeerState) + 4 * sizeof(void*) + FrameStore::block_footprint <= 1024, "a peer may cost at most 1 KiB");
+static_assert(sizeof(PeerState) + 4 * sizeof(void*) + FrameStore::block_footprint <= 1024,
+              "a peer may cost at most 1 KiB");
 
 PeerLife::PeerLife(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs)
     : id(peer),
@@ -58,10 +59,7 @@ std::size_t PeerTable::least_body_limit() const noexcept {
     return wire::body_limit(std::min<std::size_t>(wire::largest_frame_limit, cards_.least_frame_limit()));
 }
 
-PeerState* PeerTable::authenticate(std::uint32_t source, std::uint64_t token) {
-    if (PeerState* const state = states_.find(source)) [[likely]] {
-        return token == state->token_in ? state : nullptr;
-    }
+PeerState* PeerTable::admit(std::uint32_t source, std::uint64_t token) {
     return source < size() && token == token_between(cards_[source], cards_[self_]) ? &create(source) : nullptr;
 }
 
@@ -89,7 +87,7 @@ void PeerTable::unseat(const PeerState& peer) noexcept {
     seated_by_home_.erase(seats_.extract(peer.index).mapped());
 }
 
-PeerState* PeerTable::seated_at(PeerIndex index) const noexcept {
+PeerState* PeerTable::seated_at(PeerIndex index) noexcept {
     return seats_.contains(index) ? states_.find(index) : nullptr;
 }
 

@@ -98,6 +98,7 @@ struct PeerLife {
         wire::RecordHeader run;
         std::uint64_t burst = 0;
         std::uint64_t flush_target = 0;
+        bool streaming = false;  // the last open frame was well filled
         bool cursor_exposed = false;
         bool waiting_for_credit = false;
     } outbox;
@@ -189,13 +190,19 @@ public:
     [[nodiscard]] std::size_t least_body_limit() const noexcept;
 
     /// Null unless `token` is the one that the worker numbered `source` would send. Strangers make no state.
-    PeerState* authenticate(std::uint32_t source, std::uint64_t token);
+    PeerState* authenticate(std::uint32_t source, std::uint64_t token) {
+        PeerState* const state = states_.find(source);
+        if (state == nullptr) [[unlikely]] {
+            return admit(source, token);
+        }
+        return token == state->token_in ? state : nullptr;
+    }
 
     [[nodiscard]] bool has_seats() const noexcept { return has_seats_; }
     [[nodiscard]] bool has_seated() const noexcept { return !seats_.empty(); }
     PeerState& seat(PeerLife life, const Home& home);
     void unseat(const PeerState& peer) noexcept;
-    [[nodiscard]] PeerState* seated_at(PeerIndex index) const noexcept;
+    [[nodiscard]] PeerState* seated_at(PeerIndex index) noexcept;
 
     template <class Visit>
     void for_each_used(Visit visit) {
@@ -204,6 +211,7 @@ public:
 
 private:
     PeerState& create(PeerIndex index);
+    PeerState* admit(std::uint32_t source, std::uint64_t token);
     PeerState* find_member(Peer peer) { return peer.is_connection() ? nullptr : find(peer); }
     [[nodiscard]] PeerState* find_seated(Peer peer) const noexcept;
     [[nodiscard]] PeerState* find_seated(const Home& home) const noexcept;

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 // Waking costs tens of microseconds, so a round trip over tcp is spun out, and a few more are waited out by yielding.
 constexpr Clock::duration spin_time = 50us;
 constexpr Clock::duration yield_time = 500us;
-constexpr unsigned spins_between_clock_reads = 16;
+constexpr unsigned spins_between_clock_reads = 64;
 
 /// A bell on each worker, for one sleep.
 class Enlistment {
@@ -53,12 +53,7 @@ std::uint64_t generation_of(Workers workers) noexcept {
     return sum;
 }
 
-void Idler::idle(std::uint64_t generation, Clock::time_point deadline) {
-    if (patience_.mode == Wait::spin) return;
-    if (spins_ != 0) {
-        --spins_;
-        return;
-    }
+void Idler::choose(std::uint64_t generation, Clock::time_point deadline) {
     const Clock::time_point now = Clock::now();
     if (!since_) since_ = now;
     const Clock::duration idle = now - *since_;

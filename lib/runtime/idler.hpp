@@ -27,9 +27,16 @@ public:
     void reset() noexcept { since_.reset(); }
 
     /// Spins, yields or sleeps once. It does not sleep if a worker was woken after `generation` was read.
-    void idle(std::uint64_t generation, Clock::time_point deadline);
+    void idle(std::uint64_t generation, Clock::time_point deadline) {
+        if (spins_ != 0) {
+            --spins_;
+        } else if (patience_.mode != Wait::spin) {
+            choose(generation, deadline);
+        }
+    }
 
 private:
+    void choose(std::uint64_t generation, Clock::time_point deadline);
     void sleep(std::uint64_t generation, Clock::duration idle, Clock::duration left);
 
     Workers workers_;

@@ -74,6 +74,11 @@ void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptio
     }
 }
 
+void Group::send_bytes(Peer peer, HandlerId id, Bytes payload) {
+    if (core_->is_private() && core_->engine().send_first(*roster_, peer, id, payload)) return;
+    send(peer, Message<>{id}, Parts(&payload, 1));
+}
+
 Status Group::try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
     return core_->try_send(*roster_, peer, message.id, parts, options, CallbackScope::origin());
 }

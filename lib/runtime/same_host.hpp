@@ -31,7 +31,7 @@ std::size_t count_ranks_beside(Rank rank, std::span<const Whereabouts> ranks);
 struct SameHost {
     bool is_on = false;
     std::string note = {};
-    bool warns = false;  // this rank should tell the user of the note
+    bool warns = false;                                              // this rank should tell the user of the note
     std::shared_ptr<const local::Neighbourhood> neighbourhood = {};  // null if a worker would be alone in it
 };
 

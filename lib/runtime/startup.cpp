@@ -61,7 +61,8 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     const std::vector<Card> cards = exchange_cards();
     for (const std::string& provider : providers) {
         try {
-            start_workers(network.open(provider, worker_count_, limits_->transport, one_host), cards, same_host, patience);
+            start_workers(network.open(provider, worker_count_, limits_->transport, one_host), cards, same_host,
+                          patience);
             break;
         } catch (const Error& error) {
             workers_.clear();
@@ -76,9 +77,11 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     provider_.local_note = same_host.note;
     log_.info("using ", provider_.provider, " on ", provider_.domain, same_host.is_on ? " and shared memory" : "",
               ", with ", job_.size, " ranks", same_host.note.empty() ? "" : ". Within this host: ", same_host.note);
-    if (same_host.warns) log_.warn("ranks on this host use ", provider_.provider, ", not shared memory: ", same_host.note);
+    if (same_host.warns)
+        log_.warn("ranks on this host use ", provider_.provider, ", not shared memory: ", same_host.note);
     if (job_.rank == Rank(0)) {
-        for (const std::string& caution : ofi::cautions(provider_.provider, limits_->transport.peers)) log_.warn(caution);
+        for (const std::string& caution : ofi::cautions(provider_.provider, limits_->transport.peers))
+            log_.warn(caution);
     }
     if (*settings_.progress == Progress::thread) {
         for (const auto& worker : workers_) worker->start_thread({});
@@ -99,8 +102,14 @@ std::vector<Whereabouts> RuntimeCore::greet(const Options& options, bool provide
         log_ = Log(*settings_.log, job_.rank);
         open_reception(options.connections);
         const bool wildcard = needs_wildcard(options.connections, reception_->entrance);
-        const Whereabouts own = own_whereabouts(settings_, provider_is_given || names_provider(options.fabric, settings_));
-        return Fields{workers, wildcard ? "wildcard" : "", own.host, own.sharing, std::string(1, static_cast<char>(own.wish)), std::to_string(count_rails(options.fabric, settings_))};
+        const Whereabouts own =
+            own_whereabouts(settings_, provider_is_given || names_provider(options.fabric, settings_));
+        return Fields{workers,
+                      wildcard ? "wildcard" : "",
+                      own.host,
+                      own.sharing,
+                      std::string(1, static_cast<char>(own.wish)),
+                      std::to_string(count_rails(options.fabric, settings_))};
     });
     if (job_.rank == Rank(0)) {
         for (const std::string& warning : unknown_variables(environment)) log_.warn(warning);

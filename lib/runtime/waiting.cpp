@@ -36,16 +36,40 @@ void push_all(Workers workers) {
     for (const Worker* const worker : workers) WorkerCore::of(*worker).push();
 }
 
-}  // namespace
-
-Clock::time_point deadline_after(Timeout timeout) noexcept {
-    if (timeout == forever) return Clock::time_point::max();
-    const Clock::time_point now = Clock::now();
-    return now + std::clamp<Clock::duration>(timeout, {}, Clock::time_point::max() - now);
+bool has_passed(Clock::time_point deadline) noexcept {
+    return deadline != Clock::time_point::max() && Clock::now() >= deadline;
 }
 
-bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind) {
-    CallbackScope::forbid("waiting");
+// Most waits are of this kind, and the latency within a host is little more than a few rounds of its loop.
+bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadline, WaitKind kind) {
+    WorkerCore& core = WorkerCore::of(*alone[0]);
+    core.wake_groups();
+    const CallbackScope scope;
+    const auto holds = [&] {
+        if (core.has_fault() && kind == WaitKind::open) core.throw_fault();
+        return condition();
+    };
+    const bool ends_burst = kind != WaitKind::inside;
+    if (ends_burst && holds()) {
+        core.push();
+        return true;
+    }
+    if (core.is_shut_down()) refuse_closed(alone);
+
+    for (Idler idler(alone, Caller::program, core.patience());;) {
+        const std::size_t events = core.advance({true, ends_burst});
+        const std::uint64_t generation = core.sleepers().generation();
+        if (holds()) return true;
+        if (has_passed(deadline)) return false;
+        if (events != 0) {
+            idler.reset();
+        } else {
+            idler.idle(generation, deadline);
+        }
+    }
+}
+
+[[gnu::noinline]] bool wait_on_any(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind) {
     for (const Worker* const worker : workers) WorkerCore::of(*worker).wake_groups();
     const bool ends_burst = kind != WaitKind::inside;
     if (ends_burst && holds(workers, condition, kind)) {
@@ -60,7 +84,7 @@ bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, W
         for (const Worker* const worker : workers) events += WorkerCore::of(*worker).turn(Caller::program, ends_burst);
         const std::uint64_t generation = generation_of(workers);
         const bool held = holds(workers, condition, kind);
-        if (held || (deadline != Clock::time_point::max() && Clock::now() >= deadline)) {
+        if (held || has_passed(deadline)) {
             if (workers.size() > 1) push_all(workers);  // one's handlers may have sent through another
             return held;
         }
@@ -70,6 +94,21 @@ bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, W
             idler.idle(generation, deadline);
         }
     }
+}
+
+}  // namespace
+
+Clock::time_point deadline_after(Timeout timeout) noexcept {
+    if (timeout == forever) return Clock::time_point::max();
+    const Clock::time_point now = Clock::now();
+    return now + std::clamp<Clock::duration>(timeout, {}, Clock::time_point::max() - now);
+}
+
+bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind) {
+    CallbackScope::forbid("waiting");
+    const bool is_private = workers.size() == 1 && WorkerCore::of(*workers[0]).is_private();
+    return is_private ? wait_on_private(workers, condition, deadline, kind)
+                      : wait_on_any(workers, condition, deadline, kind);
 }
 
 bool wait_until(Workers workers, Condition condition, Timeout timeout) {

@@ -43,6 +43,10 @@ Status WorkerCore::refuse_foreign() {
                    "a handler on a progress thread, or of a shared worker, may use only its own worker");
 }
 
+void WorkerCore::throw_foreign() {
+    refuse_foreign().throw_if_failed();
+}
+
 Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
                             Origin origin) {
     if (is_private()) return engine_.send(group, peer, handler, parts, options, origin);
@@ -145,13 +149,7 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
     }
     const CallbackScope scope;
     const Serving serving = serve();
-    const bool may_call = calls_program(caller);
-    std::size_t events = switchboard_.is_active() ? switchboard_.poll() : 0;
-    in_turn_ = true;
-    events += engine_.progress({may_call, ends_burst});
-    if (may_call && error_callback_) events += pass_faults_to_callback();
-    in_turn_ = false;
-    events_ += events;
+    const std::size_t events = advance({calls_program(caller), ends_burst});
 
     if (threaded_ && caller == Caller::program) {
         note_activity(made_progress | (events != 0 ? found_events : 0U) | (engine_.has_unsent() ? left_unsent : 0U));
@@ -172,10 +170,6 @@ std::size_t WorkerCore::pass_faults_to_callback() {
     }
     if (count != 0) engine_.push();
     return count;
-}
-
-bool WorkerCore::has_fault() noexcept {
-    return error_of_callback_ || (!error_callback_ && !engine_.faults().empty());
 }
 
 void WorkerCore::throw_fault() {

@@ -57,7 +57,7 @@ public:
     /// Holds the lock if the worker is shared or has a progress thread. Needed around any use of `engine()` or
     /// `switchboard()`.
     [[nodiscard]] std::unique_lock<WorkerLock> guard() {
-        if (is_foreign()) refuse_foreign().throw_if_failed();
+        if (is_foreign()) throw_foreign();
         return locked_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
     }
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
@@ -111,9 +111,22 @@ public:
     bool push();
     std::size_t turn(Caller caller, bool ends_burst);
 
+    /// All that a private worker needs of a turn. It must not be shut down, and the caller holds a `CallbackScope`.
+    [[gnu::always_inline]] std::size_t advance(Turn turn) {
+        std::size_t events = switchboard_.is_active() ? switchboard_.poll() : 0;
+        in_turn_ = true;
+        events += engine_.progress(turn);
+        if (turn.may_call && error_callback_) events += pass_faults_to_callback();
+        in_turn_ = false;
+        events_ += events;
+        return events;
+    }
+
     /// Throws the oldest error that no callback will take.
     void throw_fault();
-    [[nodiscard]] bool has_fault() noexcept;
+    [[nodiscard]] bool has_fault() noexcept {
+        return error_of_callback_ || (!engine_.faults().empty() && !error_callback_);
+    }
     void set_error_callback(std::function<void(std::exception_ptr)> callback);
 
     /// Posts a collective of at most one number, unless the group's last call was the same and was left by an error.
@@ -161,6 +174,7 @@ private:
     // Two threads whose handlers used each other's worker would each hold the lock that the other needs.
     [[nodiscard]] bool is_foreign() const noexcept { return served_worker != nullptr && served_worker != this; }
     static Status refuse_foreign();
+    [[gnu::cold]] static void throw_foreign();
     void set_threaded(bool threaded, bool handlers_on_thread);
     void note_activity(unsigned activity) noexcept;
     std::size_t pass_faults_to_callback();

@@ -85,12 +85,20 @@ Status Rails::send(PeerIndex peer, const Departure& frame, Operation& operation)
 
 Status Rails::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                    Operation& operation) {
-    return start(peer, {.remote = from, .size = into.size(), .into = into.data(), .registration = registration, .operation = &operation});
+    return start(peer, {.remote = from,
+                        .size = into.size(),
+                        .into = into.data(),
+                        .registration = registration,
+                        .operation = &operation});
 }
 
 Status Rails::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                     Operation& operation) {
-    return start(peer, {.remote = to, .size = from.size(), .from = from.data(), .registration = registration, .operation = &operation});
+    return start(peer, {.remote = to,
+                        .size = from.size(),
+                        .from = from.data(),
+                        .registration = registration,
+                        .operation = &operation});
 }
 
 Status Rails::start(PeerIndex peer, Transfer draft) {

@@ -38,7 +38,9 @@ public:
         return peer < peers_ ? Transport::rma_limit(peer) : 0;
     }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
-    [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return rails_[0]->deregistering_stops_rma(); }
+    [[nodiscard]] bool deregistering_stops_rma() const noexcept override {
+        return rails_[0]->deregistering_stops_rma();
+    }
 
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,

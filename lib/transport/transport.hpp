@@ -94,6 +94,9 @@ struct Departure {
     std::optional<Time>* acknowledged = nullptr;
 };
 
+/// The `buffer` of a frame that lies in none that can be pinned.
+inline constexpr std::uint32_t no_buffer = 0xffffffff;
+
 struct Arrival {
     Bytes bytes;  // 8-byte aligned, and valid during `on_frame`
     std::optional<std::uint32_t> cq_data;
@@ -136,7 +139,8 @@ struct TransportOptions {
 /// The descriptors on which to sleep.
 struct WaitSet {
     /// -1 for none.
-    explicit WaitSet(int descriptor) noexcept : complete(descriptor >= 0), slots_{descriptor}, size_(complete ? 1 : 0) {}
+    explicit WaitSet(int descriptor) noexcept
+        : complete(descriptor >= 0), slots_{descriptor}, size_(complete ? 1 : 0) {}
 
     void add(const WaitSet& other) noexcept {
         complete = complete && other.complete;

@@ -52,6 +52,18 @@ struct FrameHeader {
 };
 static_assert(sizeof(FrameHeader) == 24);
 
+/// In whole words, since a load stalls if it spans several stores that are still on their way.
+inline void store_header(std::byte* at, const FrameHeader& header) noexcept {
+    store(at, header.token);
+    store(at + 8, header.sequence | std::uint64_t{header.receipt.received} << 32U);
+    store(at + 16, header.receipt.limit | std::uint64_t{header.receipt.fresh_limit} << 32U);
+}
+
+inline FrameHeader load_header(const std::byte* at) noexcept {
+    const auto half = [&](std::size_t offset) { return load<std::uint32_t>(at + offset); };
+    return {load<std::uint64_t>(at), half(8), {half(12), half(16), half(20)}};
+}
+
 /// Credit is counted in blocks of this many bytes of a frame's body.
 inline constexpr std::size_t block_size = 256;
 
@@ -88,15 +100,12 @@ struct Frame {
 };
 
 /// Empty if the bytes are too few to be a frame.
-inline std::optional<Frame> decode_frame(Bytes bytes, std::optional<std::uint32_t> cq_data) noexcept {
-    if (!cq_data) {
-        if (bytes.size() < sizeof(Trailer)) return std::nullopt;
-        cq_data = static_cast<std::uint32_t>(load<Trailer>(bytes.last(sizeof(Trailer)).data()));
-        bytes = bytes.first(bytes.size() - sizeof(Trailer));
-    }
-    const std::optional<FrameHeader> header = take<FrameHeader>(bytes);
-    if (!header) return std::nullopt;
-    return Frame{Envelope::unpack(*cq_data), *header, bytes};
+inline std::optional<Frame> decode_frame(Bytes bytes, const std::optional<std::uint32_t>& cq_data) noexcept {
+    const std::size_t around = sizeof(FrameHeader) + (cq_data ? 0 : sizeof(Trailer));
+    if (bytes.size() < around) return std::nullopt;
+    const std::uint32_t envelope = cq_data ? *cq_data : load<std::uint32_t>(bytes.last(sizeof(Trailer)).data());
+    return Frame{Envelope::unpack(envelope), load_header(bytes.data()),
+                 bytes.subspan(sizeof(FrameHeader), bytes.size() - around)};
 }
 
 }  // namespace weft::wire

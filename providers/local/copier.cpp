@@ -112,8 +112,9 @@ std::size_t Copier::copy_own_chunk(Copy& copy) {
     const Chunks chunks(copy.here.size());
     const std::size_t offset = chunks.offset(before->front);
     if (!copy.failure.failed()) {
-        copy.failure = keys_.copy(*copy.neighbour, copy.direction, copy.here.subspan(offset, chunks.length(before->front)),
-                                  {copy.there.address + offset, copy.there.keys});
+        copy.failure =
+            keys_.copy(*copy.neighbour, copy.direction, copy.here.subspan(offset, chunks.length(before->front)),
+                       {copy.there.address + offset, copy.there.keys});
     }
     return chunks.size;
 }
@@ -134,9 +135,11 @@ std::size_t Copier::copy_chunk_for(const Favour& favour) {
     const Chunks chunks(plea.size);
     const std::size_t chunk = before->back - 1U;
     const std::size_t offset = chunks.offset(chunk);
-    const bool copied = keys_.copy(owner, plea.owner_reads != 0 ? Direction::write : Direction::read,
-                                   {here + offset, chunks.length(chunk)}, {plea.owners.address + offset, plea.owners.keys})
-                            .done();
+    const bool copied =
+        keys_
+            .copy(owner, plea.owner_reads != 0 ? Direction::write : Direction::read,
+                  {here + offset, chunks.length(chunk)}, {plea.owners.address + offset, plea.owners.keys})
+            .done();
     update(shared, [&](Claims& claims) {
         claims.helper_is_busy = 0;
         if (!copied) ++claims.back;

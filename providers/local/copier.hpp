@@ -50,7 +50,9 @@ private:
     };
 
     struct Copy {
-        [[nodiscard]] std::atomic<Claims>& claims() noexcept { return lent ? neighbour->out.claims[*lent] : own_claims; }
+        [[nodiscard]] std::atomic<Claims>& claims() noexcept {
+            return lent ? neighbour->out.claims[*lent] : own_claims;
+        }
 
         std::uint64_t id = 0;
         Neighbour* neighbour = nullptr;

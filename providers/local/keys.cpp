@@ -90,7 +90,8 @@ Status Keys::copy(Neighbour& neighbour, Direction direction, std::span<std::byte
         lane.window.iov_base = reinterpret_cast<void*>(there.address);  // NOLINT(performance-no-int-to-ptr)
         std::atomic_ref(lane.window.iov_len).store(here.size(), std::memory_order_relaxed);
         lane.window_key.store(there.keys[0]);
-        const bool valid = there.keys[0] != 0 && neighbour.area.keys()[index_in_table(there.keys[0])].load() == there.keys[0];
+        const bool valid =
+            there.keys[0] != 0 && neighbour.area.keys()[index_in_table(there.keys[0])].load() == there.keys[0];
         const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
         const ssize_t copied = valid ? call(process, &near, 1, &lane.window, 1, 0) : 0;
         const int error = errno;

@@ -22,7 +22,7 @@ inline constexpr std::size_t apart = 128;
 using Place = std::uint32_t;
 
 /// The first word of a slot. Storing it publishes the slot, and its cache line has the first of the data.
-struct alignas(8) SlotHeader {
+struct SlotHeader {
     enum class Kind : std::uint8_t {
         frame,  // in the slot
         loan,   // in the sender's area, at the offset that is in the slot
@@ -31,13 +31,23 @@ struct alignas(8) SlotHeader {
 
     std::uint8_t turn = 0;  // one more than the slots written before, modulo 256
     Kind kind = Kind::frame;
-    std::uint16_t words : 15 = 0;  // of the frame
-    std::uint16_t has_cq_data : 1 = 0;
+    std::uint32_t words = 0;  // of the frame: below 2^15
+    bool has_cq_data = false;
     std::uint32_t cq_data = 0;
+
+    [[nodiscard]] constexpr std::uint64_t pack() const noexcept {
+        return std::uint64_t{cq_data} << 32U | (has_cq_data ? 1U << 31U : 0U) | words << 16U |
+               static_cast<std::uint32_t>(kind) << 8U | turn;
+    }
+    static constexpr SlotHeader unpack(std::uint64_t bits) noexcept {
+        return {static_cast<std::uint8_t>(bits), static_cast<Kind>(bits >> 8U & 0xffU),
+                static_cast<std::uint32_t>(bits >> 16U & 0x7fffU), (bits >> 31U & 1U) != 0,
+                static_cast<std::uint32_t>(bits >> 32U)};
+    }
 };
 
 struct Slot {
-    std::atomic<SlotHeader> header;
+    std::atomic<std::uint64_t> header;
     std::array<std::uint64_t, 31> words;
 };
 
@@ -77,7 +87,7 @@ struct Door {
 inline constexpr std::size_t most_keys = std::size_t{1} << 16U;
 
 static_assert(sizeof(Slot) == 2 * apart && sizeof(Lane) == 3 * apart);
-static_assert(std::atomic<SlotHeader>::is_always_lock_free && std::atomic<Claims>::is_always_lock_free);
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free && std::atomic<Claims>::is_always_lock_free);
 
 /// The sizes in a segment, which its owner chooses.
 struct Layout {

@@ -88,7 +88,7 @@ std::size_t LocalTransport::poll(Listener& listener) {
     return events;
 }
 
-std::size_t LocalTransport::poll_network(Listener& listener) {
+[[gnu::noinline]] std::size_t LocalTransport::poll_network(Listener& listener) {
     const Pacer::Clock::time_point start = Pacer::Clock::now();
     if (!std::exchange(just_armed_, false) && !pacer_.is_due(start)) return 0;
     const std::size_t events = network_->poll(listener);
@@ -96,7 +96,7 @@ std::size_t LocalTransport::poll_network(Listener& listener) {
     return events;
 }
 
-std::size_t LocalTransport::keep_house(Listener& listener) {
+[[gnu::noinline]] std::size_t LocalTransport::keep_house(Listener& listener) {
     polls_until_housekeeping_ = polls_between_housekeeping;
     neighbours_.sweep();
     const Pacer::Clock::time_point now = Pacer::Clock::now();

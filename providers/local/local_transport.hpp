@@ -47,9 +47,7 @@ public:
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                  Operation& operation) override;
     std::size_t poll(Listener& listener) override;
-    std::shared_ptr<const void> pin(std::uint32_t buffer) override {
-        return buffer == shared_buffer ? nullptr : network_->pin(buffer);
-    }
+    std::shared_ptr<const void> pin(std::uint32_t buffer) override { return network_->pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override;
     bool arm() override;
     [[nodiscard]] Time now() noexcept override { return network_->now(); }

@@ -16,7 +16,8 @@ Neighbour::Neighbour(const Neighbourhood& all, Place own, Place theirs) noexcept
       in(all.area_at(own).lane_from(theirs)),
       out(area.lane_from(own)),
       in_mask(all.area_at(own).layout().slots - 1),
-      out_mask(area.layout().slots - 1) {}
+      out_mask(area.layout().slots - 1),
+      frame_limit(area.layout().frame_limit) {}
 
 Neighbours::Neighbours(std::shared_ptr<const Neighbourhood> all, std::uint32_t worker)
     : all_(std::move(all)), place_(all_->own_place(worker)), own_(all_->area_at(place_)), states_(all_->size()) {}

@@ -24,7 +24,7 @@ struct Neighbour {
 
     [[nodiscard]] Slot& next_in() const noexcept { return Area::slots_of(in)[received & in_mask]; }
     [[nodiscard]] bool has_arrival() const noexcept {
-        return next_in().header.load().turn == static_cast<std::uint8_t>(received + 1);
+        return SlotHeader::unpack(next_in().header.load()).turn == static_cast<std::uint8_t>(received + 1);
     }
     [[nodiscard]] bool has_returned_loan() const noexcept {
         return !loans.empty() && out.consumed.load() > loans.front()->slot;
@@ -37,6 +37,7 @@ struct Neighbour {
     Lane& out;
     std::uint32_t in_mask;
     std::uint32_t out_mask;
+    std::uint32_t frame_limit;
     std::uint64_t received = 0;
     std::uint64_t sent = 0;
     std::uint64_t known_consumed = 0;
@@ -52,8 +53,8 @@ struct Neighbour {
 /// A worker's neighbours, and how they get each other's attention. A worker polls only those that it watches: a few,
 /// and any that are busy. The others ring at its door, which costs them more and is one word for it to poll.
 ///
-/// Each side stores before it loads, all sequentially consistent, so at least one sees the other: a sender publishes and
-/// then reads `watched`, and a receiver clears `watched` and then looks again. The door's state works the same way.
+/// Each side stores before it loads, all sequentially consistent, so at least one sees the other: a sender publishes
+/// and then reads `watched`, and a receiver clears `watched` and then looks again. The door's state works the same way.
 class Neighbours {
 public:
     Neighbours(std::shared_ptr<const Neighbourhood> all, std::uint32_t worker);
@@ -64,14 +65,16 @@ public:
 
     /// Null if the peer is not on this host.
     Neighbour* find(PeerIndex peer) {
+        if (last_found_ != nullptr && last_found_->peer == peer) return last_found_;
         const Place place = all_->place_of(peer);
-        return place == Neighbourhood::nowhere ? nullptr : &at(place);
+        return place == Neighbourhood::nowhere ? nullptr : last_found_ = &at(place);
     }
 
     /// Those that have been used, in the order of their first use.
     [[nodiscard]] const std::vector<Neighbour*>& known() const noexcept { return known_; }
 
-    /// Call after a sequentially consistent store that the neighbour should see.
+    /// Call after a store that the neighbour should see, which is sequentially consistent or has such a fence behind
+    /// it.
     void notify(const Neighbour& neighbour) const noexcept {
         if (!neighbour.out.watched.load()) [[unlikely]] {
             ring(neighbour);
@@ -109,6 +112,7 @@ private:
     std::vector<std::unique_ptr<Neighbour>> states_;
     std::vector<Neighbour*> known_;
     std::vector<Neighbour*> watched_;
+    Neighbour* last_found_ = nullptr;
 };
 
 }  // namespace weft::detail::local

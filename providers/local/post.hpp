@@ -8,11 +8,8 @@
 
 namespace weft::detail::local {
 
-/// The `Arrival::buffer` of what comes through shared memory, which cannot be pinned: it is a slot, or the sender's.
-inline constexpr std::uint32_t shared_buffer = 0xffffffff;
-
-/// Writes and reads the slots of lanes. A frame that fits one is copied into it. A longer one stays where it was packed,
-/// and its send ends when the receiver has handled it there.
+/// Writes and reads the slots of lanes. A frame that fits one is copied into it. A longer one stays where it was
+/// packed, and its send ends when the receiver has handled it there.
 class Post {
 public:
     class Helper {
@@ -47,7 +44,8 @@ public:
     void end_loans(Neighbour& neighbour, const Status& status);
 
 private:
-    void publish(Neighbour& to, SlotHeader header, Bytes bytes) noexcept;
+    Status lend(Neighbour& to, const Departure& frame, Operation& operation);
+    void publish(Neighbour& to, std::uint64_t header, Bytes bytes) noexcept;
     std::size_t receive(Neighbour& from, Listener& listener);
     std::size_t end_returned_loans(Neighbour& neighbour);
     void end_first_loan(Neighbour& neighbour, const Status& status);

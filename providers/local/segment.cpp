@@ -109,7 +109,8 @@ void Segment::Unmap::operator()(std::byte* memory) const noexcept {
 int Segment::probe_owner() const noexcept {
     std::uint64_t nonce = 0;
     const iovec here{&nonce, sizeof(nonce)};
-    const iovec there{reinterpret_cast<void*>(invitation_.address), sizeof(nonce)};  // NOLINT(performance-no-int-to-ptr)
+    const iovec there{reinterpret_cast<void*>(invitation_.address),
+                      sizeof(nonce)};  // NOLINT(performance-no-int-to-ptr)
     if (process_vm_readv(invitation_.process, &here, 1, &there, 1, 0) < 0) return errno;
     return nonce == invitation_.nonce ? 0 : ESRCH;
 }

@@ -52,7 +52,8 @@ std::vector<ProviderVerdict> survey(Fabric fabric, std::size_t peers) {
 }
 
 bool names_provider(const Fabric& fabric) {
-    return !(fabric.provider + fabric.fabric + fabric.domain + environment_variable("FI_PROVIDER").value_or("")).empty();
+    return !(fabric.provider + fabric.fabric + fabric.domain + environment_variable("FI_PROVIDER").value_or(""))
+                .empty();
 }
 
 std::string library_version() {

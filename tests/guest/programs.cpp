@@ -97,7 +97,8 @@ TEST_CASE("too little locked memory is an error that names the limit") {
 }
 
 TEST_CASE("with no provider named, a machine with an RDMA device uses it", "[rxm]") {
-    const auto outcome = in_guest_ok("unset FI_PROVIDER FI_OFI_RXM_MSG_RX_SIZE; WEFT_LOCAL=off weft-run -n 2 gups --log2-size 16");
+    const auto outcome =
+        in_guest_ok("unset FI_PROVIDER FI_OFI_RXM_MSG_RX_SIZE; WEFT_LOCAL=off weft-run -n 2 gups --log2-size 16");
     CHECK_CONTAINS(outcome.output, "checksum=454873e508d2e8f9 ");
 }
 

@@ -9,12 +9,12 @@ using test::shell;
 
 TEST_CASE("large transfers arrive whole over two links, each of which carries by its speed", "[long]") {
     if (!test::can_isolate()) return;
-    if (shell("isolated with-rails 1mbit 1mbit true").status != 0) return test::skip("it needs tc, and the kernel's tbf");
+    if (shell("isolated with-rails 1mbit 1mbit true").status != 0)
+        return test::skip("it needs tc, and the kernel's tbf");
     const std::string test = GENERATE("bandwidth", "put");
     const int times_faster = GENERATE(1, 3);
-    const Outcome outcome = test::shell_ok(
-        "isolated with-rails 100mbit " + std::to_string(100 * times_faster) + "mbit weft-bench " + test +
-        " -v -S 4000001 -I 6 -w 0 --json");
+    const Outcome outcome = test::shell_ok("isolated with-rails 100mbit " + std::to_string(100 * times_faster) +
+                                           "mbit weft-bench " + test + " -v -S 4000001 -I 6 -w 0 --json");
     CAPTURE(test, times_faster, outcome.output);
     const auto links = outcome.json().at(1);
     const double ratio = links.at("rail1_bytes").get<double>() / links.at("rail0_bytes").get<double>();
@@ -27,7 +27,8 @@ TEST_CASE("rails that cannot be used are an error that says why") {
         {"WEFT_RAILS=lo,lo,lo,lo,lo hello", "up to 4 names"},
         {"WEFT_RAILS=lo,lo weft-info -d lo", "both WEFT_RAILS and the domain"},
         {"WEFT_RAILS=lo,lo WEFT_BACKEND=verbs hello", "WEFT_RAILS needs libfabric"},
-        {"weft-run -n 2 sh -c '[ $WEFT_RANK = 0 ] || export WEFT_RAILS=lo,lo; hello'", "rank 1 has 2 rails and rank 0 has 1"},
+        {"weft-run -n 2 sh -c '[ $WEFT_RANK = 0 ] || export WEFT_RAILS=lo,lo; hello'",
+         "rank 1 has 2 rails and rank 0 has 1"},
     }));
     const Outcome outcome = shell(command);
     CAPTURE(command);

@@ -61,8 +61,9 @@ TEST_CASE("a rank in a container of its own is reached through the network, and 
 }
 
 TEST_CASE("where copies between processes are forbidden, on one side or both, large data goes in frames") {
-    const std::string job = "weft-run -n 2" + GENERATE(on_rank(0, "path-probe without-copy"), on_rank(1, "path-probe without-copy"),
-                                                      std::string(" path-probe without-copy"));
+    const std::string job =
+        "weft-run -n 2" + GENERATE(on_rank(0, "path-probe without-copy"), on_rank(1, "path-probe without-copy"),
+                                   std::string(" path-probe without-copy"));
     CAPTURE(job);
     for (const char* const test : {"bandwidth", "put", "get"}) {
         const auto results = shell_ok(job + " weft-bench " + test + " -v -S 20k,3m -I 5 -w 1 --json").json();
@@ -96,7 +97,8 @@ END
 TEST_CASE("a rank that is killed or stopped at any moment holds up nobody, and what waits for it fails", "[long]") {
     const std::string end = GENERATE("kill", "stop");
     for (int microseconds = 1; microseconds < 30'000; microseconds = microseconds * 3 / 2 + 50) {
-        const Outcome outcome = shell("weft-run -n 3 --keep-going path-probe " + end + ' ' + std::to_string(microseconds));
+        const Outcome outcome =
+            shell("weft-run -n 3 --keep-going path-probe " + end + ' ' + std::to_string(microseconds));
         CAPTURE(end, microseconds, outcome.errors);
         REQUIRE(outcome.output == "survived\nsurvived\n");
     }

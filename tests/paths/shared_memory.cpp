@@ -24,7 +24,8 @@ constexpr std::array<std::byte, 8> word{};
 
 /// The first of two ranks.
 std::shared_ptr<Neighbourhood> neighbourhood_of(std::uint32_t workers) {
-    auto all = std::make_shared<Neighbourhood>(Neighbourhood::Plan{{0}, 0, 2, workers, frame_limit, 4 * frame_limit, 0});
+    auto all =
+        std::make_shared<Neighbourhood>(Neighbourhood::Plan{{0}, 0, 2, workers, frame_limit, 4 * frame_limit, 0});
     all->join(std::array{all->invitation()});
     return all;
 }
@@ -114,7 +115,9 @@ TEST_CASE("a frame too long for a slot is read where it lies, and its sender is 
     const std::span<std::byte> frame = trio.ends[0]->frame_memory().first(frame_limit);
     std::ranges::copy(test::pattern(frame_limit, 3), frame.begin());
     CHECK(trio.ends[0]->send(1, {test::pattern(frame_limit, 3), nullptr, 0}, trio.sinks[0]).failed());
-    CHECK(trio.ends[0]->send(1, {trio.ends[0]->frame_memory().first(frame_limit + 8), nullptr, 0}, trio.sinks[0]).failed());
+    CHECK(trio.ends[0]
+              ->send(1, {trio.ends[0]->frame_memory().first(frame_limit + 8), nullptr, 0}, trio.sinks[0])
+              .failed());
     REQUIRE(trio.ends[0]->send(1, {frame, nullptr, 0}, trio.sinks[0]).pending());
     trio.fall_asleep(0);
     CHECK(trio.sinks[0].ends.empty());

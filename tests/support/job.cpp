@@ -96,7 +96,8 @@ public:
             options.fabric.provider = target().provider;
             auto runtime = std::make_unique<weft::Runtime>(options);
             EXPECT_CONTAINS(runtime->provider().provider, target().provider);
-            if (path == Path::local && runtime->size() > 1) EXPECT_EQ(runtime->worker().provider_to(weft::Rank(1)), "local");
+            if (path == Path::local && runtime->size() > 1)
+                EXPECT_EQ(runtime->worker().provider_to(weft::Rank(1)), "local");
             return runtime;
         }
         const auto backend = options_.backend ? options_.backend(rank) : network->backend();
@@ -130,8 +131,8 @@ const Target& target() {
         {"manual", Mode::manual}, {"thread", Mode::thread}, {"handlers", Mode::handlers}, {"epoll", Mode::epoll}};
     static const std::map<std::string, Path> paths{
         {"provider", Path::provider}, {"local", Path::local}, {"mixed", Path::mixed}, {"rails", Path::rails}};
-    static const Target chosen{variable("TEST_PROVIDER", "sim"), paths.at(variable("TEST_PATH", "provider")), modes.at(variable("TEST_MODE", "manual")),
-                               std::stoull(variable("TEST_SEED", "0"))};
+    static const Target chosen{variable("TEST_PROVIDER", "sim"), paths.at(variable("TEST_PATH", "provider")),
+                               modes.at(variable("TEST_MODE", "manual")), std::stoull(variable("TEST_SEED", "0"))};
     return chosen;
 }
 

@@ -8,7 +8,12 @@
 namespace tool::bench {
 
 Channel::Channel(Bench& bench, std::size_t size, bool verify)
-    : bench_(bench), size_(size), verify_(verify), pattern_(size, verify), landing_(verify ? 0 : size), received_(bench.ranks()) {}
+    : bench_(bench),
+      size_(size),
+      verify_(verify),
+      pattern_(size, verify),
+      landing_(verify ? 0 : size),
+      received_(bench.ranks()) {}
 
 Channel::~Channel() {
     bench_.worker().off(message);

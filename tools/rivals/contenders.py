@@ -135,7 +135,7 @@ class Field:
         program = [str(self.ucx / "ucx_perftest"), "-p", str(UCX_PORT)]
         test = ["-t", "ucp_am_lat" if traffic.is_latency else "ucp_am_bw", "-s", traffic.size]
         # The others deliver into the receiver's own buffer.
-        copy = ["-y"] if traffic.window else []
+        copy = ["-y"] if traffic.size > 8 else []
         first, second = two_cores()
         serve = [*program, "-c", str(second)]
         with subprocess.Popen(serve, env=environment(settings), stdout=subprocess.DEVNULL) as server:

@@ -59,8 +59,8 @@ public:
         for (std::size_t offset = 1; offset < ends_.size(); ++offset) {
             MPI_Status status;
             int count = 0;
-            MPI_Recv(in_.data(), static_cast<int>(batch_), MPI_UINT64_T, static_cast<int>((rank + offset) % ends_.size()),
-                     0, MPI_COMM_WORLD, &status);
+            MPI_Recv(in_.data(), static_cast<int>(batch_), MPI_UINT64_T,
+                     static_cast<int>((rank + offset) % ends_.size()), 0, MPI_COMM_WORLD, &status);
             MPI_Get_count(&status, MPI_UINT64_T, &count);
             for (const Word value : std::span(in_).first(static_cast<std::size_t>(count))) apply(value);
         }
@@ -110,7 +110,8 @@ void run(Word rank, Word ranks, Word log2_size, Word batch) {
     Word checksum = 0;
     for (std::size_t index = 0; index < table.size(); ++index) checksum += (2 * (first + index) + 1) * table[index];
     MPI_Allreduce(MPI_IN_PLACE, &checksum, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-    if (rank == 0) std::printf("checksum=%016" PRIx64 " gups=%.4f\n", checksum, 4e-9 * static_cast<double>(words) / seconds);
+    if (rank == 0)
+        std::printf("checksum=%016" PRIx64 " gups=%.4f\n", checksum, 4e-9 * static_cast<double>(words) / seconds);
 }
 
 }  // namespace
