@@ -107,7 +107,8 @@ endif
 
 if not sanitized
   scale = executable('scale-tests', 'protocol/scale.cpp', dependencies: test_dep, override_options: ['optimization=1', 'unity=off'])
-  test('scale', scale, suite: 'standard', env: base_env, priority: 2, kwargs: common)
+  # What malloc keeps in a thread's cache would count as still in use.
+  test('scale', scale, suite: 'standard', env: base_env + {'GLIBC_TUNABLES': 'glibc.malloc.tcache_count=0'}, priority: 2, kwargs: common)
 endif
 
 # On libfabric 1.17 tcp means tcp;ofi_rxm, so the tests in the suite `rxm` only repeat others there.

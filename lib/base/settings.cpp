@@ -186,7 +186,7 @@ void for_each_setting(Visit visit) {
     visit("WEFT_LOCAL", &Settings::local, Choice<Local>{{"auto", "on", "off"}}, "auto",
           "Reach workers on this host through shared memory. Auto does, unless a provider was named and the job is on "
           "one host.");
-    visit("WEFT_RAILS", &Settings::rails, Names{4}, "",
+    visit("WEFT_RAILS", &Settings::rails, Names{most_rails}, "",
           "libfabric domains or interfaces over which to stripe large transfers, such as eth0,eth1.");
     visit("WEFT_BACKEND", &Settings::backend, Choice<Backend>{{"ofi", "verbs"}}, "ofi",
           "Use libfabric, or rdma-core directly. The settings below are for the latter.");

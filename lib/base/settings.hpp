@@ -3,11 +3,14 @@
 #include <weft/info.hpp>
 #include <weft/options.hpp>
 
+#include <cstddef>
 #include <map>
 #include <string>
 #include <vector>
 
 namespace weft::detail {
+
+inline constexpr std::size_t most_rails = 4;
 
 /// The `WEFT_*` variables, by name.
 using Environment = std::map<std::string, std::string, std::less<>>;

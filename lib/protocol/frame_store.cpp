@@ -11,7 +11,7 @@ FrameStore::FrameStore(std::size_t blocks) : blocks_(blocks), frames_(blocks) {
 }
 
 StoredFrame& FrameStore::create() {
-    return free_frames_.empty() ? frames_.emplace_back() : free_frames_.pop_front();
+    return free_frames_.empty() ? more_frames_.emplace_front() : free_frames_.pop_front();
 }
 
 // Freed memory goes to the front, to be used again while it is still in the cache.
@@ -24,7 +24,8 @@ void FrameStore::destroy(StoredFrame& frame) noexcept {
 void FrameStore::append(StoredFrame& frame, Bytes bytes) {
     while (!bytes.empty()) {
         const std::size_t used = frame.size % wire::block_size;
-        if (used == 0) frame.blocks.push_back(free_blocks_.empty() ? blocks_.emplace_back() : free_blocks_.pop_front());
+        if (used == 0)
+            frame.blocks.push_back(free_blocks_.empty() ? more_blocks_.emplace_front() : free_blocks_.pop_front());
         const std::size_t size = std::min(bytes.size(), wire::block_size - used);
         std::memcpy(frame.blocks.back()->bytes.data() + used, bytes.data(), size);
         frame.size = static_cast<std::uint16_t>(frame.size + size);

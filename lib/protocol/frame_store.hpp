@@ -7,9 +7,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <forward_list>
 #include <limits>
 #include <span>
+#include <vector>
 
 namespace weft::detail {
 
@@ -57,8 +58,10 @@ public:
     static void copy(const StoredFrame& frame, std::byte* to) noexcept;
 
 private:
-    std::deque<Block> blocks_;
-    std::deque<StoredFrame> frames_;
+    std::vector<Block> blocks_;
+    std::vector<StoredFrame> frames_;
+    std::forward_list<Block> more_blocks_;
+    std::forward_list<StoredFrame> more_frames_;
     List<Block> free_blocks_;
     List<StoredFrame> free_frames_;
 };

@@ -19,6 +19,13 @@ std::size_t or_auto(std::size_t given, std::size_t automatic) {
     return (given != 0 ? given : automatic) / payload_alignment * payload_alignment;
 }
 
+// A worker's tables take about 30 KiB. That matters only in a small budget, where the ring gives way for them.
+std::size_t choose_buffer_size(std::size_t memory, std::size_t count, std::size_t frame_limit) {
+    constexpr std::size_t small_budget = 512 * kibibyte;
+    const std::size_t quarter = memory / 4 / count;
+    return memory >= small_budget ? quarter : std::clamp(2 * frame_limit, memory / 6 / count, quarter);
+}
+
 Terms choose_terms(std::size_t frame_limit, std::size_t hold_blocks, std::size_t peers) {
     const std::size_t frame_window = std::clamp<std::size_t>(frames_in_all / peers, least_frame_window, 128);
 
@@ -51,7 +58,8 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     }
 
     const std::size_t buffer_count = *settings.receive_buffers;
-    const std::size_t buffer_size = or_auto(*settings.receive_buffer_size, memory / 4 / buffer_count);
+    const std::size_t buffer_size =
+        or_auto(*settings.receive_buffer_size, choose_buffer_size(memory, buffer_count, frame_limit));
     if (buffer_size < 2 * frame_limit) {
         fail(Code::bad_setting, "receive buffers of ", format_size(buffer_size), " do not hold two frames of ",
              format_size(frame_limit),

@@ -63,13 +63,9 @@ public:
 
     /// Null if the peer has its share.
     SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) noexcept {
-        // A peer's share shrinks with what is free, so that peers that have stopped reading cannot take it all.
-        constexpr std::size_t free_for_each_held = 4;
-        constexpr std::size_t kept_for_control = 2;
         std::uint32_t& held = frames_held(peer, priority);
-        const bool allowed = priority == Priority::bulk ? held * free_for_each_held + kept_for_control < free_count_
-                                                        : held < kept_for_control && free_count_ != 0;
-        if (!allowed) return nullptr;
+        if (priority == Priority::bulk ? !has_bulk_share(peer) : held >= kept_for_control || free_count_ == 0)
+            return nullptr;
         ++held;
         --free_count_;
         SendFrame& frame = free_.pop_front();
@@ -123,6 +119,18 @@ public:
 
 private:
     friend struct SendFrame;
+
+    static constexpr std::size_t kept_for_control = 2;
+
+    // A peer's share shrinks with what is free, so that peers that have stopped reading cannot take it all. A neighbour
+    // keeps its frames whenever it is not polling, so half are left for the first of each, and an eighth for other
+    // hosts.
+    [[nodiscard]] bool has_bulk_share(const PeerState& peer) const noexcept {
+        const std::size_t claim = std::size_t{4} * peer.link.bulk_frames;
+        const std::size_t kept_from_neighbour = context_.limits.send_frames / (claim == 0 ? 8 : 2);
+        return claim + kept_for_control < free_count_ &&
+               (claim + kept_from_neighbour < free_count_ || !context_.transport.is_local(peer.index));
+    }
 
     static std::uint32_t& frames_held(PeerState& peer, Priority priority) noexcept {
         return priority == Priority::bulk ? peer.link.bulk_frames : peer.link.control_frames;

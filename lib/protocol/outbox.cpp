@@ -29,7 +29,10 @@ std::size_t growth(const PeerState& peer, const Item& item) noexcept {
 /// Where the frame that is being packed can grow without taking more credit or budget.
 std::span<std::byte> spare_room(const PeerState& peer) noexcept {
     const auto& box = peer.outbox;
-    if (box.backlog.empty()) return {box.open->body() + box.open_size, box.open_room - box.open_size};
+    if (box.backlog.empty()) {
+        if (box.open == nullptr) return {};
+        return {box.open->body() + box.open_size, box.open_room - box.open_size};
+    }
     const std::span<std::byte> spare = FrameStore::spare(*box.backlog.back());
     return spare.first(std::min<std::size_t>(spare.size(), peer.body_limit - box.backlog.back()->size));
 }

@@ -1,5 +1,6 @@
 #include "runtime/network.hpp"
 
+#include "base/locality.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
@@ -71,9 +72,9 @@ std::vector<std::unique_ptr<Transport>> Network::open(const std::string& provide
     std::vector<std::unique_ptr<Transport>> transports;
     together(job_, [&] {
         for (std::size_t rail = 0; rail < backends_.size(); ++rail) {
-            std::vector<Address> addresses;
+            std::vector<Address> addresses(options.peers);
             for (std::size_t peer = 0; peer < options.peers; ++peer) {
-                addresses.push_back(all[peer / workers].at(peer % workers * backends_.size() + rail));
+                addresses[peer] = all[peer / workers].at(peer % workers * backends_.size() + rail);
             }
             for (const auto& rails : rails_of) rails[rail]->set_peers(addresses);
         }

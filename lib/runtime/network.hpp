@@ -1,13 +1,11 @@
 #pragma once
 
-#include "base/locality.hpp"
 #include "base/log.hpp"
 #include "transport/transport.hpp"
 
 #include <weft/options.hpp>
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>

@@ -96,7 +96,10 @@ SameHost meet_neighbours(const Job& job, std::span<const Whereabouts> ranks, con
 
     neighbourhood->seal();
     result.is_on = is_used || result.note.empty();
-    if (result.note.empty()) result.note = neighbourhood->why_two_copies();
+    if (result.note.empty()) {
+        result.note =
+            limits.transport.rma ? neighbourhood->why_two_copies() : "large data is copied twice: WEFT_RMA is off";
+    }
     if (is_used) result.neighbourhood = std::move(neighbourhood);
     return result;
 }

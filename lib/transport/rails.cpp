@@ -1,19 +1,13 @@
 #include "transport/rails.hpp"
 
-#include "base/quantity.hpp"
-
 #include <weft/detail/cursor.hpp>
 
 #include <algorithm>
-#include <limits>
+#include <bitset>
 #include <utility>
 
 namespace weft::detail {
 namespace {
-
-// Together enough to keep a rail busy, and little enough that a slow one is not left with much at the end.
-constexpr std::size_t largest_stripe = 256 * kibibyte;
-constexpr std::size_t pieces_on_rail = 3;
 
 struct RailRegistrations final : Registration {
     std::array<std::unique_ptr<Registration>, most_rails> rails;
@@ -26,11 +20,7 @@ const Registration* on_rail(const Registration* registration, std::size_t rail) 
 }  // namespace
 
 Rails::Rails(std::vector<std::unique_ptr<Transport>> rails, std::size_t peers, std::function<std::size_t()> nearest)
-    : rails_(std::move(rails)),
-      peers_(peers),
-      nearest_(std::move(nearest)),
-      info_(rails_[0]->info()),
-      piece_size_(largest_stripe) {
+    : rails_(std::move(rails)), peers_(peers), nearest_(std::move(nearest)), info_(rails_[0]->info()) {
     for (const auto& rail : rails_) {
         const ProviderInfo& info = rail->info();
         if (rail != rails_[0]) info_.domain += ',' + info.domain;
@@ -39,7 +29,7 @@ Rails::Rails(std::vector<std::unique_ptr<Transport>> rails, std::size_t peers, s
         info_.wait_descriptor = info_.wait_descriptor && info.wait_descriptor;
         piece_size_ = std::min(piece_size_, info.rma_limit);
     }
-    info_.rma_limit = std::numeric_limits<std::size_t>::max();
+    info_.rma_limit = info_.rma ? piece_size_ : 0;
 }
 
 TransportOptions Rails::share_of(TransportOptions whole, std::size_t rails) noexcept {
@@ -121,21 +111,30 @@ void Rails::advance(Traffic& traffic) {
     }
 }
 
+// A rail that refuses, as one does while it connects, leaves the piece to the next.
 bool Rails::start_piece(Transfer& transfer) {
     Traffic& traffic = *transfer.traffic;
-    std::size_t rail = home();
-    for (std::size_t other = 0; other < rails_.size(); ++other) {
-        if (traffic.pieces[other] < traffic.pieces[rail]) rail = other;
-    }
     const std::size_t size = std::min(piece_size_, transfer.size - transfer.started);
-    // More of the small ones may be on their way.
-    if (traffic.pieces[rail] * size >= pieces_on_rail * largest_stripe) return false;
+    for (std::bitset<most_rails> refused;;) {
+        std::optional<std::size_t> best;
+        for (std::size_t step = 0; step < rails_.size(); ++step) {
+            const std::size_t rail = (home() + step) % rails_.size();
+            if (!refused[rail] && (!best || traffic.pieces[rail] < traffic.pieces[*best])) best = rail;
+        }
+        // More of the small ones may be on their way.
+        if (!best || traffic.pieces[*best] * size >= pieces_on_rail * largest_stripe) return false;
+        if (start_piece_on(*best, transfer, size)) return true;
+        refused.set(*best);
+        to_advance_.add_once(traffic);
+    }
+}
 
+bool Rails::start_piece_on(std::size_t rail, Transfer& transfer, std::size_t size) {
+    Traffic& traffic = *transfer.traffic;
     Piece& piece = pieces_.create(*this, transfer, rail);
     const Status status = post(transfer, piece, size);
     if (status.retry()) {
         pieces_.destroy(piece);
-        to_advance_.add_once(traffic);
         return false;
     }
     transfer.started += size;
@@ -171,7 +170,10 @@ std::size_t Rails::poll(Listener& listener) {
         polled_ = rail.get();
         events += rail->poll(listener);
     }
-    to_advance_.drain([&](Traffic& traffic) { advance(traffic); });
+    to_advance_.drain([&](Traffic& traffic) {
+        advance(traffic);
+        if (traffic.transfers == 0) traffic_.erase(traffic_.find(traffic.peer));
+    });
     return events + report_ends();
 }
 
@@ -182,7 +184,7 @@ std::size_t Rails::report_ends() {
         const Status status = transfer.failure;
         Traffic& traffic = *transfer.traffic;
         transfers_.destroy(transfer);
-        if (--traffic.transfers == 0 && !to_advance_.contains(traffic)) traffic_.erase(PeerIndex{traffic.peer});
+        if (--traffic.transfers == 0 && !to_advance_.contains(traffic)) traffic_.erase(traffic_.find(traffic.peer));
         operation.on_end(status);
         ++count;
     });

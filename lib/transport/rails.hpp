@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -35,7 +36,7 @@ public:
     void abandon_peer(PeerIndex peer) noexcept override;
     void remove_peer(PeerIndex peer) noexcept override { rails_[0]->remove_peer(peer); }
     [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override {
-        return peer < peers_ ? Transport::rma_limit(peer) : 0;
+        return peer < peers_ && info_.rma ? std::numeric_limits<std::size_t>::max() : 0;
     }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override {
@@ -55,6 +56,10 @@ public:
     void shut_down() noexcept override;
 
 private:
+    // Together enough to keep a rail busy, and little enough that a slow one is not left with much at the end.
+    static constexpr std::size_t largest_stripe = std::size_t{256} << 10U;
+    static constexpr std::size_t pieces_on_rail = 3;
+
     struct Traffic;
 
     struct Transfer {
@@ -97,6 +102,7 @@ private:
     Status start(PeerIndex peer, Transfer draft);
     void advance(Traffic& traffic);
     bool start_piece(Transfer& transfer);
+    bool start_piece_on(std::size_t rail, Transfer& transfer, std::size_t size);
     Status post(const Transfer& transfer, Piece& piece, std::size_t size);
     void end(Piece& piece, const Status& status);
     std::size_t report_ends();
@@ -106,7 +112,7 @@ private:
     std::function<std::size_t()> nearest_;
     std::optional<std::size_t> home_;
     ProviderInfo info_;
-    std::size_t piece_size_;
+    std::size_t piece_size_ = largest_stripe;
     Transport* polled_ = nullptr;
     std::unordered_map<PeerIndex, Traffic> traffic_;
     Pool<Transfer> transfers_;

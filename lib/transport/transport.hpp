@@ -2,6 +2,7 @@
 
 #include "base/ip_address.hpp"
 #include "base/network_interface.hpp"
+#include "base/settings.hpp"
 
 #include <weft/info.hpp>
 #include <weft/message.hpp>
@@ -25,8 +26,6 @@ using PeerIndex = std::uint32_t;
 
 using Address = std::string;  // opaque bytes
 inline constexpr std::size_t longest_address = 256;
-
-inline constexpr std::size_t most_rails = 4;
 
 /// On the clock that `ProviderInfo::timestamps` names.
 using Time = std::chrono::nanoseconds;

@@ -21,7 +21,8 @@ public:
         next = std::to_chars(next, last, name.nonce, 16).ptr;
         *next++ = '-';
         next = std::to_chars(next, last, name.worker).ptr;
-        size_ = static_cast<socklen_t>(next - reinterpret_cast<char*>(&address_));
+        size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) +
+                                       static_cast<std::size_t>(next - std::begin(address_.sun_path)));
     }
 
     [[nodiscard]] const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&address_); }

@@ -55,6 +55,7 @@ Status Copier::start(Neighbour& neighbour, Direction direction, std::span<std::b
     copy.own_claims.store({.back = static_cast<std::uint8_t>(Chunks(here.size()).count)}, std::memory_order_relaxed);
     copies_.push_back(copy);
     ask_for_help(copy);
+    neighbours_.rouse();
     return Code::pending;
 }
 
@@ -68,7 +69,7 @@ void Copier::ask_for_help(Copy& copy) {
     copy.lent = unused;
     copy.claims().store({.generation = ++generation_, .back = copy.own_claims.load().back}, std::memory_order_release);
     const Plea plea{copy.exposure->remote, copy.there, copy.here.size(),
-                    generation_,           unused,     copy.direction == Direction::read};
+                    generation_,           unused,     static_cast<std::uint16_t>(copy.direction == Direction::read)};
     post_.send_plea(neighbour, std::as_bytes(std::span(&plea, 1)));
 }
 

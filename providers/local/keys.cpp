@@ -59,9 +59,9 @@ void Keys::revoke(const Entry& entry) noexcept {
         return;
     }
     std::atomic_ref(lane.window.iov_len).store(0);
-    // A copy is of one chunk, and takes microseconds. One that does not end has not begun.
-    const auto deadline = std::chrono::steady_clock::now() + 1s;
-    while (lane.window_key.load() == entry.id && std::chrono::steady_clock::now() < deadline) {
+    // A copy is of one chunk, and takes microseconds. A process that is stopped or dead is not in the middle of one.
+    const Segment& theirs = neighbours_.all().process_at(entry.neighbour->place).segment;
+    while (lane.window_key.load() == entry.id && theirs.owner_is_busy() && !neighbours_.has_left(*entry.neighbour)) {
         std::this_thread::yield();
     }
 }

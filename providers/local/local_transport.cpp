@@ -25,7 +25,9 @@ LocalTransport::LocalTransport(std::unique_ptr<Transport> network, std::shared_p
       copier_(neighbours_, post_, keys_),
       rma_(options.rma),
       has_bell_(options.wait_descriptor),
-      network_has_peers_(!neighbours_.all().is_whole_job()) {}
+      network_has_peers_(!neighbours_.all().is_whole_job()) {
+    neighbours_.own().door().closed.store(false);  // a provider that failed to start may have had this place
+}
 
 Transport& LocalTransport::stirred_network() noexcept {
     pacer_.stir();

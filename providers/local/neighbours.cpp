@@ -81,6 +81,13 @@ bool Neighbours::fall_asleep() noexcept {
     return false;
 }
 
+void Neighbours::rouse() const noexcept {
+    std::atomic<Door::State>& state = own_.door().state;
+    if (state.load() == Door::State::asleep && state.exchange(Door::State::rung) == Door::State::asleep) {
+        bell().ring_own();
+    }
+}
+
 // A child of fork keeps the bell of a dead process open, and a zombie keeps its id.
 bool Neighbours::has_left(const Neighbour& neighbour) const noexcept {
     const pid_t process = all_->process_at(neighbour.place).segment.invitation().process;

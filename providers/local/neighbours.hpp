@@ -95,6 +95,9 @@ public:
     /// False if something has come. Otherwise the bell will tell when it does.
     bool fall_asleep() noexcept;
 
+    /// For work that only a poll will do, in case the thread that polls is another one, and asleep.
+    void rouse() const noexcept;
+
     /// Whether it has shut down or died. It takes system calls.
     [[nodiscard]] bool has_left(const Neighbour& neighbour) const noexcept;
     static Status departure(const Neighbour& neighbour);

@@ -20,7 +20,10 @@ public:
         ~Helper() = default;
     };
 
-    Post(Neighbours& neighbours, Helper& helper) noexcept : neighbours_(neighbours), helper_(helper) {}
+    Post(Neighbours& neighbours, Helper& helper) : neighbours_(neighbours), helper_(helper) {
+        const Layout& layout = neighbours.own().layout();
+        loans_.reserve(layout.frame_bytes / layout.frame_limit);
+    }
 
     Status send(Neighbour& to, const Departure& frame, Operation& operation);
 

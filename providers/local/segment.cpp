@@ -14,6 +14,8 @@
 #include <cerrno>
 #include <charconv>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 
 namespace weft::detail::local {
 namespace {
@@ -109,10 +111,22 @@ void Segment::Unmap::operator()(std::byte* memory) const noexcept {
 int Segment::probe_owner() const noexcept {
     std::uint64_t nonce = 0;
     const iovec here{&nonce, sizeof(nonce)};
-    const iovec there{reinterpret_cast<void*>(invitation_.address),
-                      sizeof(nonce)};  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const iovec there{reinterpret_cast<void*>(invitation_.address), sizeof(nonce)};
     if (process_vm_readv(invitation_.process, &here, 1, &there, 1, 0) < 0) return errno;
     return nonce == invitation_.nonce ? 0 : ESRCH;
+}
+
+bool Segment::owner_is_busy() const noexcept {
+    std::error_code error;
+    std::filesystem::directory_iterator thread(concat("/proc/", invitation_.process_in_proc, "/task"), error);
+    for (; !error && thread != std::filesystem::directory_iterator(); thread.increment(error)) {
+        std::string text;
+        std::getline(std::ifstream(thread->path() / "stat"), text, '\0');
+        const std::string_view after_name = std::string_view(text).substr(text.rfind(')') + 1);
+        if (after_name.starts_with(" R") || after_name.starts_with(" D")) return true;
+    }
+    return false;
 }
 
 }  // namespace weft::detail::local

@@ -46,6 +46,9 @@ public:
     /// process copy from that one, and that its id has not passed to another.
     [[nodiscard]] int probe_owner() const noexcept;
 
+    /// Whether a thread of the owner's can run, or is in the middle of a system call that a signal does not interrupt.
+    [[nodiscard]] bool owner_is_busy() const noexcept;
+
 private:
     struct Unmap {
         void operator()(std::byte* memory) const noexcept;

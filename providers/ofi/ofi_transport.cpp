@@ -62,8 +62,8 @@ OfiTransport::OfiTransport(const fi_info& entry, const TransportOptions& options
     : objects_(entry, options, job_name),
       ring_(options, {objects_.features.multi_receive, objects_.quirks.release_comes_last, entry.rx_attr->size}),
       ring_registration_(OfiTransport::register_memory(ring_.memory(), Access::local)),
-      confirms_writes_(options.confirm_writes || !(objects_.quirks.writes_land_first ||
-                                                   (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) != 0)) {
+      confirms_writes_(options.confirm_writes || (!objects_.quirks.writes_land_first &&
+                                                  (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) == 0)) {
     if (objects_.quirks.pins_later != 0) try_pinning(objects_.quirks.pins_later);
     if (const Status status = post_buffers(); status.failed()) {
         OfiTransport::shut_down();

@@ -17,7 +17,7 @@ class MemoryRegion final : public Registration {
 public:
     explicit MemoryRegion(Handle<ibv_mr> region) : region_(std::move(region)) {
         descriptor = region_.get();
-        remote = {reinterpret_cast<std::uintptr_t>(region_->addr), region_->rkey};
+        remote = {reinterpret_cast<std::uintptr_t>(region_->addr), {region_->rkey}};
     }
 
 private:

@@ -157,7 +157,8 @@ TEST_CASE("a connection is made when it is first used", "[launchers]") {
     if (!can_run(hydra)) return;
     const auto counts = [](const std::string& ranks) {
         std::vector<std::array<int, 2>> result;
-        for (const std::string& line : run_ok("mpiexec.hydra -n " + ranks + " launch-probe sockets | sort").lines()) {
+        for (const std::string& line :
+             run_ok("WEFT_LOCAL=off mpiexec.hydra -n " + ranks + " launch-probe sockets | sort").lines()) {
             int rank = 0;
             auto& [at_start, added] = result.emplace_back();
             std::istringstream(line) >> rank >> at_start >> added;

@@ -1,5 +1,9 @@
+#include "transport/rails.hpp"
 #include "base/locality.hpp"
 #include "namespaces.hpp"
+#include "sim/network.hpp"
+#include "support/pattern.hpp"
+#include "support/sink.hpp"
 
 #include <array>
 #include <cstdlib>
@@ -9,8 +13,10 @@ using test::shell;
 
 TEST_CASE("large transfers arrive whole over two links, each of which carries by its speed", "[long]") {
     if (!test::can_isolate()) return;
-    if (shell("isolated with-rails 1mbit 1mbit true").status != 0)
-        return test::skip("it needs tc, and the kernel's tbf");
+    if (shell("isolated with-rails 1mbit 1mbit true").status != 0) {
+        test::skip("it needs tc, and the kernel's tbf");
+        return;
+    }
     const std::string test = GENERATE("bandwidth", "put");
     const int times_faster = GENERATE(1, 3);
     const Outcome outcome = test::shell_ok("isolated with-rails 100mbit " + std::to_string(100 * times_faster) +
@@ -36,6 +42,29 @@ TEST_CASE("rails that cannot be used are an error that says why") {
     CHECK_CONTAINS(outcome.errors, cause);
 }
 
+TEST_CASE("a rail that refuses every piece leaves them to the other") {
+    using namespace weft::detail;
+    const std::size_t home = GENERATE(0U, 1U);
+    std::array<sim::Network, 2> networks{sim::Network(0, {.retry_percent = 100}), sim::Network(0, {})};
+    const TransportOptions options{.frame_limit = 1024, .buffer_count = 2, .buffer_size = 4096, .peers = 2};
+    std::array<std::vector<std::unique_ptr<Transport>>, 2> ends;
+    for (sim::Network& network : networks) {
+        std::vector<Address> addresses;
+        addresses.reserve(ends.size());
+        for (auto& end : ends) addresses.push_back(end.emplace_back(network.open(options))->address());
+        for (const auto& end : ends) end.back()->set_peers(addresses);
+    }
+    Rails owner(std::move(ends[0]), 2, [&] { return home; });
+    Rails reader(std::move(ends[1]), 2, [&] { return home; });
+    const std::vector<std::byte> from = test::pattern(std::size_t{2} << 20U, 1);
+    std::vector<std::byte> into(from.size());
+    const auto exposure = owner.register_memory(from, Access::remote_read);
+    test::Sink sink;
+    REQUIRE(reader.read(0, exposure->remote, into, nullptr, sink).pending());
+    for (int turn = 0; turn < 10'000 && sink.ends.empty(); ++turn) owner.poll(sink), reader.poll(sink);
+    CHECK((sink.ends.size() == 1 && sink.ends[0].done() && into == from));
+}
+
 TEST_CASE("weft-info names every rail") {
     const auto info = test::shell_ok("WEFT_RAILS=' lo, lo,lo ' weft-info --json").json().at(0);
     CHECK(info["domain"] == "lo,lo,lo");
@@ -43,7 +72,10 @@ TEST_CASE("weft-info names every rail") {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): these tests have one thread
 TEST_CASE("the nearest rail is the one on the worker's own package") {
-    if (WEFT_HWLOC == 0) return test::skip("it needs a build with hwloc");
+    if (WEFT_HWLOC == 0) {
+        test::skip("it needs a build with hwloc");
+        return;
+    }
     setenv("HWLOC_XMLFILE", WEFT_SOURCE_DIR "/tests/paths/two_packages.xml", 1);
     const weft::detail::Locality locality(std::array<std::string, 4>{"unknown", "eth0", "mlx5_1", "mlx5_10-rdm"});
     unsetenv("HWLOC_XMLFILE");

@@ -73,6 +73,7 @@ TEST_CASE("where copies between processes are forbidden, on one side or both, la
     const auto info = shell_ok("path-probe without-copy weft-info --json").json().at(0);
     CHECK(info["local"] == true);
     CHECK_CONTAINS(info["local_note"].dump(), "copied twice");
+    CHECK_CONTAINS(shell_ok("WEFT_RMA=off weft-info --json").output, "copied twice");
 }
 
 TEST_CASE("nobody else can open a running job's shared memory, and a job that is killed leaves nothing") {

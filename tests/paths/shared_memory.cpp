@@ -2,16 +2,21 @@
 
 #include "local/local_transport.hpp"
 #include "sim/network.hpp"
+#include "support/cluster.hpp"
 #include "support/pattern.hpp"
 #include "support/sink.hpp"
 
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstring>
+#include <filesystem>
+#include <thread>
 
 using namespace weft::detail;
 using namespace weft::detail::local;
@@ -32,9 +37,12 @@ std::shared_ptr<Neighbourhood> neighbourhood_of(std::uint32_t workers) {
 
 /// Two workers that share memory, and one on another host.
 struct Trio {
+    static constexpr TransportOptions options{
+        .frame_limit = frame_limit, .buffer_count = 2, .buffer_size = 4096, .peers = 3};
+
     Trio() {
-        const TransportOptions options{.frame_limit = frame_limit, .buffer_count = 2, .buffer_size = 4096, .peers = 3};
         std::vector<Address> addresses;
+        addresses.reserve(ends.size());
         for (auto& end : ends) addresses.push_back((end = network.open(options))->address());
         for (const auto& end : ends) end->set_peers(addresses);
         for (const std::uint32_t index : {0U, 1U}) {
@@ -195,15 +203,95 @@ TEST_CASE("memory that has been taken back is not copied, from either side") {
     CHECK(std::ranges::count(reading.into, std::byte{}) == std::ssize(reading.into));
 }
 
-TEST_CASE("a copier that was stopped just before its system call will copy nothing") {
+TEST_CASE("a thread that sleeps is woken for a copy that another begins") {
+    if (!may_copy()) return;
+    Trio trio;
+    std::vector<std::byte> from(100'000);
+    std::vector<std::byte> into(from.size());
+    const auto exposure = trio.ends[0]->register_for(1, from, Access::remote_read);
+    trio.fall_asleep(1);
+    REQUIRE(trio.ends[1]->read(0, exposure->remote, into, nullptr, trio.sinks[1]).pending());
+    CHECK(trio.is_woken(1));
+}
+
+TEST_CASE("a place that a failed start has left can be taken again") {
+    Trio trio;
+    trio.ends[1].reset();
+    const Neighbours first(trio.all, 0);
+    const Neighbour second(*trio.all, 0, 1);
+    CHECK(first.has_left(second));
+    const LocalTransport again(trio.network.open(Trio::options), trio.all, 1, Trio::options);
+    CHECK(!first.has_left(second));
+}
+
+TEST_CASE("neighbours that do not poll leave frames for one that does, and for other hosts") {
+    const std::uint32_t busy = GENERATE(50U, 150U);
+    const std::uint32_t neighbours = busy + 2;
+    const weft::Settings settings{.memory = frame_limit * 128 * 6, .frame_limit = frame_limit};
+    const Limits limits(resolve_settings(settings, {}), neighbours + 1);
+    const auto all = std::make_shared<Neighbourhood>(
+        Neighbourhood::Plan{{0}, 0, 2, neighbours, frame_limit, limits.send_bytes(), std::size_t{1} << 20U});
+    all->join(std::array{all->invitation()});
+    sim::Network network(0, {.wait_descriptor = false});
+    test::Cluster cluster(network, neighbours + 1, settings, [&](std::unique_ptr<Transport>& end, std::uint32_t index) {
+        if (index < neighbours) end = std::make_unique<LocalTransport>(std::move(end), all, index, limits.transport);
+    });
+    const std::vector<std::byte> payload(240);
+    for (std::uint32_t peer = 2; peer < neighbours; ++peer) {
+        for (int message = 0; message < 16 && cluster.send(0, peer, 1, payload).done(); ++message)
+            cluster[0].progress({});
+    }
+    const std::uint32_t receiver = busy == 50 ? 1 : neighbours;
+    bool came = false;
+    cluster.on(receiver, 1, [&](weft::Peer /*source*/, weft::Bytes /*payload*/) { came = true; });
+    REQUIRE(cluster.send(0, receiver, 1, payload).done());
+    for (int turn = 0; turn < 100 && !came; ++turn) cluster[0].progress({}), cluster[receiver].progress({});
+    CHECK(came);
+}
+
+TEST_CASE("a process is busy unless it is stopped or dead") {
+    const Segment own(neighbourhood_of(1)->area_at(0).layout());
+    std::array<int, 2> ends{};
+    REQUIRE(pipe(ends.data()) == 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        const pid_t id = std::stoi(std::filesystem::read_symlink("/proc/self"));
+        if (write(ends[1], &id, sizeof(id)) < 0) _exit(1);
+        alarm(60);
+        while (true) sched_yield();
+    }
+    Invitation invitation = own.invitation();
+    REQUIRE(read(ends[0], &invitation.process_in_proc, sizeof(pid_t)) == sizeof(pid_t));
+    const Segment theirs(invitation);
+    CHECK(theirs.owner_is_busy());
+    for (const int signal : {SIGSTOP, SIGKILL}) {
+        kill(child, signal);
+        siginfo_t info{};
+        waitid(P_PID, static_cast<id_t>(child), &info, (signal == SIGSTOP ? WSTOPPED : WEXITED) | WNOWAIT);
+        CHECK(!theirs.owner_is_busy());
+    }
+    waitpid(child, nullptr, 0);
+    CHECK(!theirs.owner_is_busy());
+    for (const int end : ends) close(end);
+}
+
+TEST_CASE("memory is taken back only once a copy has ended, and one that had not begun will copy nothing") {
     Trio trio;
     std::vector<std::byte> memory(100);
     auto exposure = trio.ends[0]->register_for(1, memory, Access::writable_region);
     Lane& lane = trio.all->area_at(0).lane_from(1);
     lane.window = {memory.data(), memory.size()};
     lane.window_key = exposure->remote.keys[0];
+    std::atomic<bool> copy_ended = false;
+    const std::jthread copier([&] {
+        const auto deadline = std::chrono::steady_clock::now() + 60s;
+        while (std::atomic_ref(lane.window.iov_len) != 0 && std::chrono::steady_clock::now() < deadline) sched_yield();
+        copy_ended = true;
+        lane.window_key = 0;
+    });
     exposure.reset();
-    CHECK(lane.window.iov_len == 0);
+    CHECK(copy_ended);
+    CHECK(std::atomic_ref(lane.window.iov_len).load() == 0);
 }
 
 TEST_CASE("an idle network gets a small share of the polls, and a busy one gets all") {

@@ -28,7 +28,7 @@ struct Job {
     void exchange(Count count, Target target, std::size_t message_size = 8) {
         const std::vector<std::byte> payload(message_size);
         std::vector<std::uint32_t> sent(size);
-        REQUIRE(cluster.run_until([&] {
+        const auto all_sent = [&] {
             bool all = true;
             for (std::uint32_t rank = 0; rank < size; ++rank) {
                 std::uint32_t& next = sent[rank];
@@ -36,7 +36,8 @@ struct Job {
                 all = all && next == count(rank);
             }
             return all;
-        }));
+        };
+        REQUIRE(cluster.run_until(all_sent));
         REQUIRE(cluster.quiesce());
     }
 
@@ -82,7 +83,7 @@ TEST_CASE("a flood from 4,095 ranks to one finishes within that memory") {
     Job job(4096);
     job.exchange([](std::uint32_t rank) { return rank == 0 ? 0U : 50U; },
                  [](std::uint32_t /*rank*/, std::uint32_t /*n*/) { return 0U; }, 64);
-    CHECK(job.handled[0] == 4095 * 50);
+    CHECK(job.handled[0] == std::uint64_t{4095} * 50);
     job.check_memory(0);
     job.check_memory(1);
 }

@@ -17,7 +17,10 @@ class Cluster {
 public:
     using Engine = weft::detail::Engine;
 
-    Cluster(weft::detail::sim::Network& network, std::uint32_t size, const weft::Settings& settings)
+    using Wrap = std::function<void(std::unique_ptr<weft::detail::Transport>& transport, std::uint32_t index)>;
+
+    Cluster(weft::detail::sim::Network& network, std::uint32_t size, const weft::Settings& settings,
+            const Wrap& wrap = {})
         : limits(weft::detail::resolve_settings(settings, {}), size) {
         std::vector<weft::detail::Address> addresses;
         std::vector<weft::detail::Card> cards;
@@ -27,6 +30,7 @@ public:
         }
         for (std::uint32_t index = 0; index < size; ++index) {
             transports_[index]->set_peers(addresses);
+            if (wrap) wrap(transports_[index], index);
             engines_.push_back(std::make_unique<Engine>(*transports_[index], limits,
                                                         weft::detail::PeerTable(index, 1, cards), weft::detail::Log()));
         }
@@ -53,10 +57,11 @@ public:
             id, {Payload<weft::Bytes>::shape, std::make_unique<TypedHandler<weft::Bytes, Function>>(function), {}});
     }
 
-    /// As `Worker::try_send` does it, by the cursor if that has room.
+    /// By the same short ways as `Worker::send`, where they are open.
     weft::Status send(std::size_t from, std::size_t to, weft::HandlerId id, weft::Bytes payload,
                       weft::detail::Origin origin = weft::detail::Origin::outside) {
         if (weft::detail::append(engines_[from]->cursors(), weft::Rank(to), id, payload)) return {};
+        if (engines_[from]->send_first(job(from), weft::Rank(to), id, payload)) return {};
         return send(from, to, id, payload, {}, origin);
     }
 

@@ -27,7 +27,7 @@ class Traffic:
 
 
 def environment(changes: Mapping[str, str]) -> dict[str, str]:
-    """Every library runs with its defaults, whatever the user's shell has set."""
+    """No tuning comes in from the user's shell."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("WEFT_", "FI_", "UCX_", "OMPI_"))}
     return {**kept, **changes}
 
@@ -79,7 +79,10 @@ class Field:
         window = ["-W", traffic.window] if traffic.window else []
         arguments = [*test, *window, "-S", traffic.size, "--duration", self.seconds, "--json"]
         changes = {} if packing else {"WEFT_AGGREGATE": "off"}
-        return rate_in(self._weft_run([self.build / "tools/weft-bench", *arguments], changes))
+        text = self._weft_run([self.build / "tools/weft-bench", *arguments], changes)
+        if (find(r'"provider":"([^"]*)"', text) == "local") == self.over_tcp:
+            raise Failure(f"weft took another path than the one to be measured: {text!r}")
+        return rate_in(text)
 
     def weft_gups(self, log2_size: int) -> Gups:
         return Gups.parse(self._weft_run([self.build / "examples/gups", "--log2-size", log2_size], {}))
@@ -88,7 +91,8 @@ class Field:
         """Between two hosts made of namespaces, which two shaped links join."""
         scripts = Path(__file__).resolve().parents[2] / "tests/launch/bin"
         hosts = [scripts / "isolated", scripts / "with-rails", *(f"{rate}mbit" for rate in megabits)]
-        bench = ["weft-bench", "rate", "-S", traffic.size, "-W", traffic.window, "-I", traffic.window, "-w", 4, "--json"]
+        counts = ["-W", traffic.window, "-I", traffic.window, "-w", 4]
+        bench = ["weft-bench", "rate", "-S", traffic.size, *counts, "--json"]
         path = f"{self.build.resolve() / 'tools'}:{os.environ['PATH']}"
         return rate_in(output_of([*hosts, *bench], {**self._libfabric(), "WEFT_RAILS": rails, "PATH": path}))
 
@@ -136,13 +140,14 @@ class Field:
         test = ["-t", "ucp_am_lat" if traffic.is_latency else "ucp_am_bw", "-s", traffic.size]
         # The others deliver into the receiver's own buffer.
         copy = ["-y"] if traffic.size > 8 else []
+        window = ["-O", traffic.window] if traffic.window else []
         first, second = two_cores()
         serve = [*program, "-c", str(second)]
         with subprocess.Popen(serve, env=environment(settings), stdout=subprocess.DEVNULL) as server:
             try:
                 await_listener(server)
                 options = ["-c", first, "-n", count, "-w", count // 10 + 1, "-f", "-v"]
-                text = output_of([*program, "127.0.0.1", *test, *copy, *options], settings)
+                text = output_of([*program, "127.0.0.1", *test, *copy, *window, *options], settings)
             finally:
                 server.kill()
         # The last column is the overall rate.
