@@ -11,6 +11,7 @@ namespace weft::detail {
 namespace {
 
 constexpr std::size_t least_frames_in_memory = 48;  // eight to send from, and six to hold
+constexpr std::size_t usual_frames_in_memory = 64;  // so that the ring can give way
 constexpr std::size_t least_frames_in_backlog = 4;  // so that sends from outside can queue one
 constexpr std::size_t frames_in_all = 512;          // shm 1.17 stops for good once 1024 frames are unmatched
 constexpr std::size_t least_frame_window = 4;
@@ -51,7 +52,7 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     : allocation_limit(*settings.allocation_limit), tag_budget(*settings.tag_budget), aggregate(*settings.aggregate) {
     const std::size_t memory = *settings.memory;
     const std::size_t frame_limit =
-        or_auto(*settings.frame_limit, std::min(wire::largest_frame_limit, memory / least_frames_in_memory));
+        or_auto(*settings.frame_limit, std::min(wire::largest_frame_limit, memory / usual_frames_in_memory));
     if (frame_limit * least_frames_in_memory > memory) {
         fail(Code::bad_setting, "WEFT_MEMORY is ", format_size(memory), ", but a WEFT_FRAME_LIMIT of ",
              format_size(frame_limit), " needs ", format_size(frame_limit * least_frames_in_memory));
