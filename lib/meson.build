@@ -2,6 +2,10 @@
 lib_sources = []
 lib_deps = [libfabric_dep, mlx5_dep, verbs_dep, threads_dep]
 lib_args = verbs_args
+if get_option('b_sanitize') == 'thread'
+  # GCC warns that the sanitizer ignores fences. The one in providers/local orders only atomics.
+  lib_args += cpp.get_supported_arguments('-Wno-tsan')
+endif
 subdir('base')
 subdir('transport')
 subdir('protocol')

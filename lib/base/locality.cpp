@@ -6,12 +6,16 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 namespace weft::detail {
 
 Locality::Locality(std::span<const std::string> devices) : cpus_(devices.size()) {
 #ifdef WEFT_HAVE_HWLOC
+    // hwloc uses libudev, which races with itself when two runtimes start at once.
+    static constinit std::mutex one_at_a_time;
+    const std::scoped_lock lock(one_at_a_time);
     hwloc_topology_t topology = nullptr;
     if (hwloc_topology_init(&topology) != 0) return;
     const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(topology, hwloc_topology_destroy);
