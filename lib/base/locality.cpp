@@ -20,6 +20,10 @@ Locality::Locality(std::span<const std::string> devices) : cpus_(devices.size())
     if (hwloc_topology_init(&topology) != 0) return;
     const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(topology, hwloc_topology_destroy);
     hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    // These would start a GPU's runtime, reach for a display, or leak. The component for Linux finds NICs by itself.
+    for (const char* const name : {"cuda", "gl", "levelzero", "nvml", "opencl", "pci", "rsmi"}) {
+        hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, name);
+    }
     if (hwloc_topology_load(topology) != 0) return;
 
     for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_osdev(topology, device)) != nullptr;) {

@@ -11,7 +11,7 @@ lib_sources += files(
   'text.cpp',
 )
 
-locality_dep = dependency('hwloc', version: '>=2', required: get_option('hwloc'), include_type: 'system')
+locality_dep = dependency('hwloc', version: '>=2.1', required: get_option('hwloc'), include_type: 'system')
 if locality_dep.found()
   lib_deps += locality_dep
   lib_args += '-DWEFT_HAVE_HWLOC'

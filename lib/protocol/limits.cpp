@@ -51,8 +51,8 @@ bool Terms::are_usable() const noexcept {
 Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     : allocation_limit(*settings.allocation_limit), tag_budget(*settings.tag_budget), aggregate(*settings.aggregate) {
     const std::size_t memory = *settings.memory;
-    const std::size_t frame_limit =
-        or_auto(*settings.frame_limit, std::min(wire::largest_frame_limit, memory / usual_frames_in_memory));
+    const std::size_t frame_limit = or_auto(
+        *settings.frame_limit, std::clamp(memory / usual_frames_in_memory, kibibyte, wire::largest_frame_limit));
     if (frame_limit * least_frames_in_memory > memory) {
         fail(Code::bad_setting, "WEFT_MEMORY is ", format_size(memory), ", but a WEFT_FRAME_LIMIT of ",
              format_size(frame_limit), " needs ", format_size(frame_limit * least_frames_in_memory));

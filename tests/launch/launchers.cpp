@@ -46,8 +46,9 @@ Outcome run(const std::string& script) {
     const std::string hosts = contains(script, "on-host") ? " with-hosts" : "";
     // Both MPIs leak, from plug-ins that are unloaded by the time of the report, so no suppression can name them.
     // The memory hooks of MPICH's UCX crash any program under ThreadSanitizer.
-    const bool uses_mpi = contains(script, "teams-") || contains(script, "mpi-probe");
-    const std::string setup = uses_mpi ? "export ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no\n" : "";
+    // A child of fork lacks libpmix's thread, which the leak checker warns of.
+    const bool is_noisy = contains(script, "teams-") || contains(script, "mpi-probe") || contains(script, " fork ");
+    const std::string setup = is_noisy ? "export ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no\n" : "";
     return test::shell(setup + "cat >job <<'END'\n" + script + "\nEND\nisolated" + slurm + hosts + " bash -e job");
 }
 
