@@ -84,7 +84,9 @@ void a_put_that_cannot_wait_copies_a_source_that_has_no_completion(Member& me) {
     in_handler(me, [&] { me.worker.put(window.next, size, pattern(size, 11)); });
     me.worker.quiesce();
     EXPECT(matches(Bytes(window.memory).first(size), 10) && matches(Bytes(window.memory).last(size), 11));
-    EXPECT_EQ(me.worker.statistics().backlog_bytes, 0);
+    // The peer must not close its window yet, since the answer to that can wait in the backlog.
+    EXPECT(me.worker.wait_until([&] { return me.worker.statistics().backlog_bytes == 0; }, patience));
+    me.meet();
 }
 
 void a_get_that_cannot_wait_needs_a_completion(Member& me) {
