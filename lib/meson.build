@@ -12,6 +12,7 @@ subdir('protocol')
 subdir('bootstrap')
 subdir('connection')
 subdir('runtime')
+subdir('simulator')
 subdir('c')
 
 have_shared = get_option('default_library') != 'static'
@@ -21,7 +22,7 @@ have_static = get_option('default_library') != 'shared'
 # objects instead breaks a unity build in Meson 1.0, whenever the number of files is a multiple of unity_size.
 weft_internal = static_library(
   'weft',
-  lib_sources + local_sources + ofi_sources + verbs_sources,
+  lib_sources + local_sources + ofi_sources + sim_sources + verbs_sources,
   include_directories: [public_includes, internal_includes],
   cpp_args: strict_warnings + lib_args + [version_define] + cpp.get_supported_arguments('-fno-semantic-interposition'),
   dependencies: lib_deps,

@@ -23,20 +23,13 @@ internal_dep = declare_dependency(
   dependencies: [catch_dep, threads_dep],
 )
 
-sim_lib = static_library(
-  'weft-sim',
-  sim_sources,
-  include_directories: [public_includes, internal_includes],
-  cpp_args: strict_warnings,
-)
-
 # Most of a test's build time is Catch2's, and optimising it gains nothing. The files' names for things clash.
 light = ['optimization=1', 'unity=off']
 # clang-tidy cannot read GCC's precompiled header, so it must be able to find the text.
 precompiled = {'cpp_pch': 'support/precompiled.hpp', 'include_directories': 'support'}
 main_lib = static_library('test-main', 'support/main.cpp', dependencies: internal_dep, override_options: ['optimization=0'])
 support_lib = static_library('test-support', 'support/job.cpp', dependencies: internal_dep, override_options: light)
-test_dep = declare_dependency(link_with: [main_lib, support_lib, sim_lib], dependencies: internal_dep)
+test_dep = declare_dependency(link_with: [main_lib, support_lib], dependencies: internal_dep)
 
 conformance_sources = files(
   'conformance/atomics.cpp',
@@ -46,6 +39,7 @@ conformance_sources = files(
   'conformance/connections.cpp',
   'conformance/coroutines.cpp',
   'conformance/data_collectives.cpp',
+  'conformance/deadlines.cpp',
   'conformance/errors.cpp',
   'conformance/flow_control.cpp',
   'conformance/groups.cpp',
@@ -156,6 +150,8 @@ endforeach
 
 subdir('efa')
 subdir('verbs')
+subdir('simulation')
+subdir('torture')
 
 if not have_tools or not examples.has_key('uts')
   warning('The tests of whole jobs are not built. They need the tools and the examples.')
@@ -179,6 +175,7 @@ subdir('c')
 subdir('launch')
 subdir('connection')
 subdir('paths')
+subdir('failures')
 subdir('bench')
 subdir('probe')
 

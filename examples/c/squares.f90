@@ -100,9 +100,10 @@ module weft
       type(weft_send_options), intent(in) :: options
     end function
 
-    integer(c_int32_t) function weft_quiesce(worker) bind(c)
+    integer(c_int32_t) function weft_quiesce(worker, timeout) bind(c)
       import
       type(c_ptr), value :: worker
+      integer(c_int64_t), value :: timeout
     end function
 
     integer(c_int32_t) function weft_allreduce(group, op, type, values, result, count, options) bind(c)
@@ -181,7 +182,7 @@ program squares
   options%has_immediate = 1
   call check(weft_send(job, weft_peer_of(mod(rank + 1, ranks), 0), squares_id, c_loc(values), c_sizeof(values), &
                        options))
-  call check(weft_quiesce(worker))  ! returns once every message has been handled
+  call check(weft_quiesce(worker, huge(0_c_int64_t)))  ! returns once every message has been handled
 
   call check(weft_allreduce(job, weft_sum, weft_int64, c_loc(got%sum), c_loc(total), 1_c_size_t, c_null_ptr))
   print '(5(a, i0))', 'squares: rank ', rank, ' got ', got%sum, ' of ', total, ' from rank ', got%source, &

@@ -26,6 +26,7 @@ struct CallOptions {
     Result* result = nullptr;
     /// Ends when the reply has come. An argument over the eager limit must stay unchanged until then.
     Completion completion = {};
+    Timeout timeout = forever;
 };
 
 namespace detail {
@@ -55,6 +56,7 @@ struct CallBytes {
     Bytes argument;
     void* result = nullptr;
     std::size_t result_size = 0;
+    Timeout timeout = forever;
 };
 
 WEFT_API void reply(const Batch& batch, Bytes result);

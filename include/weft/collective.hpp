@@ -24,6 +24,9 @@ concept ReducibleRange = std::ranges::contiguous_range<Range> && std::ranges::si
 struct CollectiveOptions {
     /// With a completion the call returns at once, and its buffers are weft's until it ends.
     Completion completion = {};
+    /// The members cannot go on without this one, so if the time runs out, or it is cancelled, this and every later
+    /// collective of the group fails on all that have not finished it.
+    Timeout timeout = forever;
 };
 
 namespace detail {

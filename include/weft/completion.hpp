@@ -3,6 +3,7 @@
 #include <weft/status.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -26,7 +27,15 @@ protected:
     ~Waiter() = default;
 };
 
+/// Which operation a request follows, for `cancel`.
+struct OperationId {
+    const void* worker = nullptr;
+    std::uint64_t id = 0;
+    std::uint8_t kind = 0;
+};
+
 struct RequestState {
+    OperationId operation;
     Status status;
     std::atomic<bool> ended = false;
     std::atomic<Waiter*> waiter = nullptr;
@@ -38,6 +47,12 @@ struct CounterState {
 };
 
 }  // namespace detail
+
+/// Of a wait, or of an operation from the call that posts it. An operation whose time runs out ends as `timed_out`,
+/// whatever its peer does, and its buffers are free. It may still take effect there: a message whole or not at all, and
+/// a put or get in part. Its data moves in frames, not by RMA, since what a provider holds cannot be taken back.
+using Timeout = std::chrono::nanoseconds;
+inline constexpr Timeout forever = Timeout::max();
 
 /// Follows one operation, for `Worker::test` and `Worker::wait`, and can be used again once that has ended. It may be
 /// moved or dropped at any time; dropping it does not end the operation.

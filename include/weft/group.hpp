@@ -52,7 +52,8 @@ public:
     /// their index here. With no colour the result is null. The new group's messages are not handled before this
     /// worker's next progress, wait or `start()`, so register its handlers first. On a shared worker only the thread
     /// that split counts for that. Several splits in a row may come before that, if no member sends between them.
-    [[nodiscard]] std::unique_ptr<Group> split(std::optional<std::uint32_t> colour, std::int64_t order = 0);
+    [[nodiscard]] std::unique_ptr<Group> split(std::optional<std::uint32_t> colour, std::int64_t order = 0,
+                                               Timeout timeout = forever);
 
     // Handlers -------------------------------------------------------------------------------------------------------
 
@@ -161,7 +162,8 @@ public:
     void call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument,
               const CallOptions<std::type_identity_t<Result>>& options) {
         const Bytes bytes = detail::argument_bytes<Argument>(argument);
-        call_bytes(peer, {which.id, bytes, options.result, detail::result_size<Result>()}, options.completion);
+        call_bytes(peer, {which.id, bytes, options.result, detail::result_size<Result>(), options.timeout},
+                   options.completion);
     }
 
     /// It needs a completion.
@@ -169,7 +171,7 @@ public:
     Status try_call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument,
                     const CallOptions<std::type_identity_t<Result>>& options) {
         const Bytes bytes = detail::argument_bytes<Argument>(argument);
-        return try_call_bytes(peer, {which.id, bytes, options.result, detail::result_size<Result>()},
+        return try_call_bytes(peer, {which.id, bytes, options.result, detail::result_size<Result>(), options.timeout},
                               options.completion);
     }
 
@@ -185,8 +187,10 @@ public:
     Status try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
 
     /// Waits for a message. If it throws an error that belongs to no call, it has taken none.
-    Envelope receive(const Match& match, std::span<std::byte> buffer, const Region* region = nullptr);
-    Envelope receive(const Claim& claim, std::span<std::byte> buffer, const Region* region = nullptr);
+    Envelope receive(const Match& match, std::span<std::byte> buffer, const Region* region = nullptr,
+                     Timeout timeout = forever);
+    Envelope receive(const Claim& claim, std::span<std::byte> buffer, const Region* region = nullptr,
+                     Timeout timeout = forever);
 
     /// Never waits, and needs a completion.
     Ticket post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options);

@@ -56,6 +56,7 @@ struct SendOptions {
     /// message is never packed with others. With no completion `send` waits, and `try_send` or a handler's `send`
     /// fails.
     SendTimestamps* timestamps = nullptr;
+    Timeout timeout = forever;
 };
 
 /// Keeps a payload readable after its handler has returned, until the last copy of the lease is gone. A lease may be

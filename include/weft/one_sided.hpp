@@ -43,12 +43,14 @@ struct PutOptions {
     std::optional<Notification> notify = {};
     /// Holds all of the source.
     const Region* region = nullptr;
+    Timeout timeout = forever;
 };
 
 struct GetOptions {
     Completion completion = {};
     /// Holds all of the destination.
     const Region* region = nullptr;
+    Timeout timeout = forever;
 };
 
 enum class AtomicOp : std::uint8_t { add, bit_and, bit_or, bit_xor, min, max, swap, compare_swap };
@@ -72,6 +74,7 @@ struct AtomicOptions {
     T* previous = nullptr;
     /// Ends when the change has been made.
     Completion completion = {};
+    Timeout timeout = forever;
 };
 
 namespace detail {

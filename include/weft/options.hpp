@@ -60,6 +60,9 @@ struct Settings {
     std::optional<std::size_t> allocation_limit = {};
     std::optional<std::size_t> tag_budget = {};
     std::optional<std::chrono::nanoseconds> close_timeout = {};
+    // Where these variables are "off", their fields are 0.
+    std::optional<std::chrono::nanoseconds> silence_limit = {};
+    std::optional<std::chrono::nanoseconds> explain_after = {};
     std::optional<std::string> key = {};
     std::optional<LogLevel> log = {};
     std::optional<bool> multi_receive = {};

@@ -16,7 +16,7 @@ enum class Code : std::uint8_t {
     pending,           ///< Accepted, and not ended yet.
     retry,             ///< Not accepted. Make progress and try again.
     timed_out,         ///< A deadline passed.
-    cancelled,         ///< A receive was cancelled, or the runtime was shut down first.
+    cancelled,         ///< The operation was cancelled, or the runtime was shut down first.
     invalid_argument,  ///< The call was wrong, and had no effect.
     bad_setting,       ///< An option or a `WEFT_*` variable has a value that cannot be used.
     no_provider,       ///< No libfabric provider fits, or none could be opened.

@@ -61,6 +61,8 @@ struct ReceiveOptions {
     Completion completion = {};
     /// Holds all of the buffer.
     const Region* region = nullptr;
+    /// If the time runs out while a large message is being fetched, that message is lost.
+    Timeout timeout = forever;
 };
 
 }  // namespace weft

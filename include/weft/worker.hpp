@@ -29,9 +29,6 @@ namespace detail {
 WEFT_API bool wait_until(std::span<Worker* const> workers, Condition condition, std::chrono::nanoseconds timeout);
 }  // namespace detail
 
-using Timeout = std::chrono::nanoseconds;
-inline constexpr Timeout forever = Timeout::max();
-
 struct ThreadOptions {
     /// Run handlers and callbacks on the progress thread, and only there. They may use no other worker.
     bool run_handlers = false;
@@ -133,13 +130,15 @@ public:
     template <AtomicValue T>
     void atomic(const Descriptor& target, std::size_t offset, const Atomic<T>& change,
                 const AtomicOptions<std::type_identity_t<T>>& options) {
-        atomic_word(target, offset, detail::AtomicWord::from(change), options.previous, options.completion);
+        atomic_word(target, offset, detail::AtomicWord::from(change), options.previous, options.completion,
+                    options.timeout);
     }
 
     template <AtomicValue T>
     Status try_atomic(const Descriptor& target, std::size_t offset, const Atomic<T>& change,
                       const AtomicOptions<std::type_identity_t<T>>& options = {}) {
-        return try_atomic_word(target, offset, detail::AtomicWord::from(change), options.previous, options.completion);
+        return try_atomic_word(target, offset, detail::AtomicWord::from(change), options.previous, options.completion,
+                               options.timeout);
     }
 
     /// Waits, and returns the value from before the change.
@@ -183,6 +182,15 @@ public:
     /// Waits until successes and errors add up to `ended`. False if the time ran out.
     bool wait(const Counter& counter, std::uint64_t ended, Timeout timeout = forever);
 
+    /// Asks an operation of this worker's to end now, as `cancelled`, with the effects of a timeout. True if it has. If
+    /// not, it has ended already, or a provider holds its buffer, or it is a receive that has matched; it still ends
+    /// exactly once. Makes no progress.
+    bool cancel(const Request& request);
+    using Group::cancel;
+
+    /// What this worker is waiting for and why, a line each. Empty if nothing is unfinished. The words may change.
+    [[nodiscard]] std::string explain() const;
+
     /// Makes a sleeping wait look at its predicate again, and the armed descriptor readable. Any thread may call it.
     void wake() noexcept;
 
@@ -202,8 +210,9 @@ public:
     /// A collective call of the whole job that waits. It returns when every active message, call and one-sided
     /// operation has been handled and every tagged message has arrived, with all that they caused. The next messages
     /// of a worker that has already returned may be handled first. If it is left by an error that belongs to no call,
-    /// calling it again resumes it, and need not cover what was sent in between.
-    void quiesce();
+    /// or answers false because the time ran out, calling it again resumes it, and need not cover what was sent in
+    /// between.
+    bool quiesce(Timeout timeout = forever);
 
     [[nodiscard]] Statistics statistics() const;
 
@@ -214,9 +223,9 @@ private:
 
     bool append_atomic(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change) noexcept;
     void atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change, void* previous,
-                     const Completion& completion);
+                     const Completion& completion, Timeout timeout);
     Status try_atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change,
-                           void* previous, const Completion& completion);
+                           void* previous, const Completion& completion, Timeout timeout);
 };
 
 /// Makes progress on several workers until `predicate()` holds, and sleeps on all of them at once. False if the time

@@ -14,6 +14,8 @@ namespace weft::detail {
 
 class FileDescriptor {
 public:
+    /// None.
+    FileDescriptor() noexcept = default;
     /// Takes what `call` returned, and throws if it failed.
     FileDescriptor(int descriptor, std::string_view call) : descriptor_(descriptor) {
         if (descriptor < 0) {
@@ -32,7 +34,7 @@ public:
     [[nodiscard]] int get() const noexcept { return descriptor_; }
 
 private:
-    int descriptor_;
+    int descriptor_ = -1;
 };
 
 /// Has an epoll set report the descriptor by `token`. Throws.

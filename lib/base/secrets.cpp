@@ -9,6 +9,7 @@
 namespace weft::detail {
 
 std::uint64_t Secrets::next() {
+    if (seeded != nullptr) return (*seeded)();
     if (left_ == 0) {
         if (getentropy(words_.data(), sizeof(words_)) != 0) {
             const int error = errno;

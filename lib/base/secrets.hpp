@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <random>
 
 namespace weft::detail {
 
@@ -10,6 +11,9 @@ namespace weft::detail {
 class Secrets {
 public:
     std::uint64_t next();
+
+    /// Set while a simulation runs on this thread, which must repeat itself.
+    [[gnu::tls_model("initial-exec")]] static inline thread_local constinit std::mt19937_64* seeded = nullptr;
 
 private:
     std::array<std::uint64_t, 32> words_{};

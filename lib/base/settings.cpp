@@ -133,6 +133,17 @@ struct Duration {
     [[nodiscard]] std::string allowed() const { return concat(format(least), " to ", format(most)); }
 };
 
+struct DurationOrOff {
+    Duration on;
+
+    static std::optional<nanoseconds> read(std::string_view text) {
+        return read_switch(text) == false ? nanoseconds() : read_duration(text);
+    }
+    [[nodiscard]] bool allows(nanoseconds value) const { return value == nanoseconds() || on.allows(value); }
+    static std::string format(nanoseconds value) { return value == nanoseconds() ? "off" : format_duration(value); }
+    [[nodiscard]] std::string allowed() const { return "off, or " + on.allowed(); }
+};
+
 struct Secret {
     static constexpr std::size_t longest = 4096;
 
@@ -169,6 +180,10 @@ void for_each_setting(Visit visit) {
           "much again.");
     visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, Duration{1ms, 2400h}, "1 min",
           "How long closing waits for the other ranks.");
+    visit("WEFT_SILENCE_LIMIT", &Settings::silence_limit, DurationOrOff{{1s, 2400h}}, "off",
+          "Fail a peer that has not answered for this long, even if it is only busy or stopped.");
+    visit("WEFT_EXPLAIN_AFTER", &Settings::explain_after, DurationOrOff{{100ms, 2400h}}, "1 min",
+          "A wait that has lasted this long logs, once, what it is waiting for.");
     visit("WEFT_KEY", &Settings::key, Secret{}, "", "The secret that a server and its clients must share.");
     visit("WEFT_LOG", &Settings::log, Choice<LogLevel>{{"off", "warn", "info"}}, "warn",
           "What weft writes to standard error.");
@@ -209,7 +224,8 @@ void for_each_setting(Visit visit) {
 }
 
 constexpr std::string_view prefix = "WEFT_";
-constexpr std::array<std::string_view, 4> launcher_variables{"WEFT_RANK", "WEFT_SIZE", "WEFT_JOB", "WEFT_LAUNCHER_FD"};
+constexpr std::array<std::string_view, 5> launcher_variables{"WEFT_RANK", "WEFT_SIZE", "WEFT_JOB", "WEFT_LAUNCHER_FD",
+                                                             "WEFT_INQUIRY_FD"};
 
 }  // namespace
 

@@ -97,6 +97,10 @@ inline HandlerId handler_id(std::uint32_t id) {
     return static_cast<HandlerId>(id);
 }
 
+inline Timeout timeout_of(std::int64_t nanoseconds) noexcept {
+    return nanoseconds == 0 ? forever : Timeout(nanoseconds);
+}
+
 inline Peer from_c(weft_peer peer) noexcept {
     return std::bit_cast<Peer>(peer);
 }

@@ -4,7 +4,8 @@ namespace weft::detail::c {
 namespace {
 
 CollectiveOptions collective_options_of(const weft_collective_options* given) {
-    return {completion_of(read_options(given).completion)};
+    const weft_collective_options options = read_options(given);
+    return {completion_of(options.completion), timeout_of(options.timeout)};
 }
 
 Reduce reduce_op_of(weft_op op) {

@@ -72,7 +72,8 @@ SendOptions send_options_of(const weft_send_options* given) {
     return {.immediate = options.has_immediate != 0 ? std::optional(options.immediate) : std::nullopt,
             .completion = completion_of(options.completion),
             .region = region_of(options.region),
-            .timestamps = reinterpret_cast<SendTimestamps*>(options.timestamps)};
+            .timestamps = reinterpret_cast<SendTimestamps*>(options.timestamps),
+            .timeout = timeout_of(options.timeout)};
 }
 
 }  // namespace weft::detail::c

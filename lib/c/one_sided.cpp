@@ -39,12 +39,12 @@ std::optional<Notification> notification_of(const weft_notification& given) {
 PutOptions put_options_of(const weft_put_options* given) {
     const weft_put_options options = read_options(given);
     return {completion_of(options.completion), completion_of(options.remote_completion),
-            notification_of(options.notify), region_of(options.region)};
+            notification_of(options.notify), region_of(options.region), timeout_of(options.timeout)};
 }
 
 GetOptions get_options_of(const weft_get_options* given) {
     const weft_get_options options = read_options(given);
-    return {completion_of(options.completion), region_of(options.region)};
+    return {completion_of(options.completion), region_of(options.region), timeout_of(options.timeout)};
 }
 
 AtomicOp atomic_op_of(weft_op op) {
@@ -77,7 +77,8 @@ Status post_atomic(weft_op op, weft_type type, const void* operand, const weft_a
             const Atomic<T> change{atomic_op_of(op), value_at<T>(operand, "the operand"),
                                    op == WEFT_COMPARE_SWAP ? value_at<T>(options.expected, "the expected value") : T{}};
             if (given == nullptr) return post(change);
-            return post(change, AtomicOptions<T>{static_cast<T*>(options.previous), completion_of(options.completion)});
+            return post(change, AtomicOptions<T>{static_cast<T*>(options.previous), completion_of(options.completion),
+                                                 timeout_of(options.timeout)});
         } else {
             return failure(Code::invalid_argument, "an atomic takes a 32- or 64-bit integer, or a double");
         }

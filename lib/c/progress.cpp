@@ -48,6 +48,21 @@ weft_status weft_wait_until_on(weft_worker* const* workers, size_t count, weft_p
     });
 }
 
+weft_status weft_cancel(weft_worker* worker, weft_request* request, bool* cancelled) {
+    return guarded([&] {
+        const bool has_ended = worker_of(worker).cancel(need(request, "the request").request);
+        if (cancelled != nullptr) *cancelled = has_ended;
+    });
+}
+
+weft_status weft_explain(const weft_worker* worker, char* text, size_t size) {
+    return guarded([&] {
+        const std::span<char> room = array_of(text, size, "the place for the text");
+        const std::string words = worker_of(worker).explain();
+        if (!room.empty()) room[words.copy(room.data(), room.size() - 1)] = 0;
+    });
+}
+
 weft_status weft_wake(weft_worker* worker) {
     return guarded([&] { worker_of(worker).wake(); });
 }
@@ -60,8 +75,8 @@ weft_status weft_flush(weft_worker* worker, int64_t timeout) {
     return guarded([&] { return waited(worker_of(worker).flush(weft::Timeout(timeout))); });
 }
 
-weft_status weft_quiesce(weft_worker* worker) {
-    return guarded([&] { worker_of(worker).quiesce(); });
+weft_status weft_quiesce(weft_worker* worker, int64_t timeout) {
+    return guarded([&] { return waited(worker_of(worker).quiesce(weft::Timeout(timeout))); });
 }
 
 weft_status weft_worker_fd(weft_worker* worker, int* fd) {

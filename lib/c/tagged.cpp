@@ -20,7 +20,9 @@ Claim claim_of(const weft_claim* given) {
 /// Calls `post(options)`, with a place for the C++ envelope that lasts until the receive ends.
 template <class Post>
 void post_with_envelope(const weft_receive_options& given, Output<weft_envelope> envelope, Post post) {
-    ReceiveOptions options{.completion = completion_of(given.completion), .region = region_of(given.region)};
+    ReceiveOptions options{.completion = completion_of(given.completion),
+                           .region = region_of(given.region),
+                           .timeout = timeout_of(given.timeout)};
     weft_request* const request = given.completion.request;
     if (envelope && request != nullptr) {
         options.envelope = &request->matched;
@@ -41,7 +43,7 @@ template <class Wanted>
 void receive_into(Group& group, const Wanted& wanted, std::span<std::byte> buffer, Output<weft_envelope> envelope,
                   const weft_receive_options& given) {
     if (!is_wanted(given.completion)) {
-        envelope.write(to_c(group.receive(wanted, buffer, region_of(given.region))));
+        envelope.write(to_c(group.receive(wanted, buffer, region_of(given.region), timeout_of(given.timeout))));
         return;
     }
     post_with_envelope(given, envelope, [&](const ReceiveOptions& options) {

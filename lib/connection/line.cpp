@@ -22,8 +22,9 @@ FileDescriptor open_stream_socket(bool version_4) {
     return {opened, "socket"};
 }
 
-// With these a host that has gone is noticed in half a minute. One whose process is only stopped still answers.
-void tune(int socket) noexcept {
+}  // namespace
+
+void keep_alive(int socket) noexcept {
     const auto set = [socket](int level, int name, int value) {
         setsockopt(socket, level, name, &value, sizeof(value));
     };
@@ -34,8 +35,6 @@ void tune(int socket) noexcept {
     set(IPPROTO_TCP, TCP_KEEPCNT, 4);
 }
 
-}  // namespace
-
 void Note::refuse() const {
     fail(Code::protocol_error, "a note of kind ", static_cast<std::uint32_t>(kind), " and ", body.size(),
          " bytes is malformed or out of turn");
@@ -44,13 +43,13 @@ void Note::refuse() const {
 Line::Line(int epoll, std::uint64_t token, FileDescriptor socket)
     : epoll_(epoll), token_(token), socket_(std::move(socket)) {
     if (!learn_ends()) lose(ENOTCONN);
-    tune(socket_.get());
+    keep_alive(socket_.get());
     watch(EPOLL_CTL_ADD, EPOLLIN);
 }
 
 Line::Line(int epoll, std::uint64_t token, const SocketAddress& server)
     : epoll_(epoll), token_(token), socket_(open_stream_socket(server.host.is_version_4())) {
-    tune(socket_.get());
+    keep_alive(socket_.get());
     const std::string address = server.encode();
     const auto size = static_cast<socklen_t>(address.size());
     if (connect(socket_.get(), reinterpret_cast<const sockaddr*>(address.data()), size) != 0 && errno != EINPROGRESS) {

@@ -11,6 +11,9 @@
 
 namespace weft::detail {
 
+/// With this a host that has gone is noticed in half a minute. One whose process is only stopped still answers.
+void keep_alive(int socket) noexcept;
+
 struct Note {
     /// Throws unless it is of that kind, and is one `T`.
     template <wire::Plain T>

@@ -1,11 +1,13 @@
 lib_sources += files(
   'applicant.cpp',
+  'beacons.cpp',
   'connection.cpp',
   'dial.cpp',
   'entrance.cpp',
   'handshake.cpp',
   'key.cpp',
   'line.cpp',
+  'lookout.cpp',
   'switchboard.cpp',
 )
 

@@ -25,8 +25,9 @@ std::vector<Peer> listed(const std::set<Peer>& peers) {
 
 }  // namespace
 
-Switchboard::Switchboard(Engine& engine, const Transport& transport, Reception& reception)
-    : desk_{engine, transport, reception, {epoll_create1(EPOLL_CLOEXEC), "epoll_create1"}},
+Switchboard::Switchboard(Engine& engine, const Transport& transport, Reception& reception, bool has_sockets)
+    : desk_{engine, transport, reception,
+            has_sockets ? FileDescriptor(epoll_create1(EPOLL_CLOEXEC), "epoll_create1") : FileDescriptor()},
       worker_(engine.peers().home().second.worker()) {
     if (!reception.entrance) return;
     entrance_ = &*reception.entrance;

@@ -14,7 +14,8 @@ namespace weft::detail {
 /// One worker's clients and servers. It never blocks, and is used under the worker's lock, like the engine.
 class Switchboard {
 public:
-    Switchboard(Engine& engine, const Transport& transport, Reception& reception);
+    /// A simulated worker has no sockets, and there may be more of them than descriptors.
+    Switchboard(Engine& engine, const Transport& transport, Reception& reception, bool has_sockets);
 
     Peer connect(ServerAddress server, const ConnectOptions& options, Instant deadline);
     void disconnect(Peer peer, Instant deadline, const Completion& completion);

@@ -36,6 +36,7 @@ Status Calls::post(const Roster& group, Peer destination, const CallBytes& call,
         return Code::retry;
     }
     pending.notifier = Notifier(completion);
+    pending.timer = kit_.follow(pending.notifier, OperationKind::call, pending.id);
     pending.charge = kit_.context.charge(*peer, charge);
     ++kit_.context.statistics.messages_sent;
     kit_.context.statistics.bytes_sent += call.argument.size();
@@ -44,7 +45,8 @@ Status Calls::post(const Roster& group, Peer destination, const CallBytes& call,
 
 bool Calls::offer_argument(Pending& call, std::uint32_t subject, const wire::CallHead& head, Bytes argument,
                            Origin origin) {
-    Offered& offered = kit_.offers.in_place(*call.peer, {&argument, 1});
+    Offered& offered = kit_.offer(*call.peer, {&argument, 1});
+    offered.owner = &call;
     if (!post_offer(kit_, offered, wire::Kind::call_offer, subject, {.immediate = {}, .call = head}, origin)) {
         return false;
     }
@@ -99,6 +101,21 @@ void Calls::abandon(const PeerState* peer, const Status& status) {
         if (peer != nullptr && call.peer != peer) return;
         fail_call(call, status.code(), status.message());
         end_if_over(call);
+    });
+}
+
+// It stays until its reply has come, since that names it by its place.
+bool Calls::give_up(std::uint64_t id, Code why) {
+    Pending* const call = calls_.find(id);
+    if (call == nullptr || (call->offering && !kit_.offers.disown(call))) return false;
+    call->result = nullptr;
+    return call->notifier.end(given_up(why, "a call to handler ", call->handler, " of ", name_of(call->peer->id)),
+                              kit_.callbacks);
+}
+
+void Calls::explain(Reasons& reasons) {
+    calls_.for_each([&](const Pending& call) {
+        reasons.wait_on(*call.peer, "a call to handler ", call.handler, " has no reply from ", name_of(call.peer->id));
     });
 }
 

@@ -25,6 +25,9 @@ public:
     /// Ends the calls to one peer, or all if it is null, once their arguments are no longer offered.
     void abandon(const PeerState* peer, const Status& status);
 
+    bool give_up(std::uint64_t id, Code why);
+    void explain(Reasons& reasons);
+
     [[nodiscard]] bool empty() const noexcept { return calls_.empty(); }
 
 private:
@@ -39,6 +42,7 @@ private:
         bool offering = false;  // the reply may overtake the word that the argument is free
         Status failure = {};
         Notifier notifier = {};
+        Deadlines::Timer timer = {};
         Context::Charge charge = {};
         Ledger::Entry entry = {};  // while it is offering
     };

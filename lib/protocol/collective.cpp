@@ -9,12 +9,15 @@ namespace {
 
 // A slow member may be sent one of these by every other.
 constexpr std::size_t alltoall_inline_limit = 256;
+constexpr unsigned group_id_bits = 8 * sizeof(GroupId);
 
 }  // namespace
 
 Status Collective::post(Assignment assignment, const Completion& completion) {
     if (broken_.failed()) return broken_;
-    queue_.push_back({std::move(assignment), Notifier(completion)});
+    Posted& posted = queue_.emplace_back(
+        Posted{std::move(assignment), Notifier(completion), ++posted_ << group_id_bits | roster_->id});
+    posted.timer = kit_.follow(posted.notifier, OperationKind::collective, posted.id);
     return Code::pending;
 }
 
@@ -65,13 +68,21 @@ void Collective::send(const Step& step) {
     const wire::ParcelHead head{round_, roster_->id, step.label};
     const std::uint32_t marks = wire::Mark::awaited | (is_quiescence() ? 0 : wire::Mark::counted);
     const bool to_all = queue_.front().assignment.purpose == Purpose::alltoall;
+    peer.link.needed = true;
     told_.push_back(&peer);
     if (step.from.size() <= (to_all ? alltoall_inline_limit : sizeof(Ballot) + inline_limit_)) {
         kit_.control.post(peer, wire::Kind::parcel, head, marks, step.from);
         return;
     }
-    Offered& offered = kit_.offers.in_place(peer, {&step.from, 1});
-    offered.ended = [this](const Status& status) { end_transfer(status); };
+    Offered& offered = queue_.front().timer ? kit_.offers.in_frames(peer, {&step.from, 1})
+                                            : kit_.offers.in_place(peer, {&step.from, 1});
+    offered.owner = this;
+    offered.ended = [this, &peer](const Status& status) {
+        // The refusal may overtake the parcel that says why.
+        end_transfer(status.code() != Code::rejected
+                         ? status
+                         : failure(Code::peer_failed, describe(queue_.front()), " has failed at ", name_of(peer.id)));
+    };
     ++outstanding_;
     kit_.control.post(peer, wire::Kind::parcel_offer, head, marks, wire::bytes_of(offered.extent()));
 }
@@ -82,6 +93,7 @@ void Collective::receive(const Step& step) {
         accept(step, node.mapped().data, node.mapped().offered);
     } else {
         expected_.push_back(&step);
+        peer_of(step.member).link.needed = true;
     }
 }
 
@@ -122,10 +134,13 @@ void Collective::accept(const Step& step, Bytes data, bool offered) {
                            " bytes in a collective, and this member's buffer for them has ", step.into.size());
         end_transfer({});
     } else if (offered) {
-        kit_.mover.read(peer, FarMemory::in(extent), step.into, {}, [this, finish](const Status& status) {
-            finish(status);
-            end_transfer(status);
-        });
+        kit_.mover.read(
+            peer, FarMemory::in(extent).under(queue_.front().timer), step.into, {},
+            [this, finish](const Status& status) {
+                finish(status);
+                end_transfer(status);
+            },
+            this);
     } else {
         std::copy_n(data.begin(), std::min(data.size(), step.into.size()), step.into.begin());
         end_transfer({});
@@ -181,7 +196,36 @@ bool Collective::end_round() {
     return true;
 }
 
-void Collective::abandon(const Status& status) {
+std::string Collective::describe(const Posted& posted) {
+    return concat(Signature::of(posted.assignment).describe(), " (collective ", posted.id >> group_id_bits, ')');
+}
+
+bool Collective::give_up(std::uint64_t id, Code why) {
+    const auto posted = std::ranges::find(queue_, id, &Posted::id);
+    if (posted == queue_.end()) return false;
+    const Status status = given_up(why, describe(*posted), " at ", name_of(peer_of(roster_->own).id));
+    abandon(status);
+    if (posted != queue_.begin() || !plan_) {
+        posted->assignment = {};  // planning would read its input
+    } else if (!kit_.mover.disown(this, status) || !kit_.offers.disown(this)) {
+        return false;
+    }
+    return posted->notifier.end(status, kit_.callbacks);
+}
+
+void Collective::explain(Reasons& reasons) {
+    const std::string what = describe(queue_.front());
+    if (!plan_) reasons.note(what, ": this worker still has work to finish");
+    for (const Step* const step : expected_) {
+        const PeerState& peer = peer_of(step->member);
+        reasons.wait_on(peer, what, ": no word from ", name_of(peer.id));
+    }
+    if (plan_ && is_quiescence() && previous_totals_ && (*previous_totals_)[0] != (*previous_totals_)[1]) {
+        reasons.note(what, ": the job has sent more than it has handled");
+    }
+}
+
+void Collective::abandon(const Status& status, std::optional<PeerIndex> failed) {
     if (broken_.failed()) return;
     broken_ = failure_ = status;
     // Each member passes it on, so it reaches all that are left in a logarithmic number of rounds.
@@ -189,8 +233,8 @@ void Collective::abandon(const Status& status) {
     for (std::uint32_t distance = 1; distance < roster_->size; distance *= 2) {
         for (const std::uint32_t step : {distance, roster_->size - distance}) {
             kit_.control.post(peer_of((roster_->own + step) % roster_->size), wire::Kind::parcel,
-                              wire::ParcelHead{.group = roster_->id}, wire::Mark::counted | wire::Mark::lost,
-                              std::as_bytes(std::span(cause)));
+                              wire::ParcelHead{.group = roster_->id, .label = failed ? *failed + 1 : 0},
+                              wire::Mark::counted | wire::Mark::lost, std::as_bytes(std::span(cause)));
         }
     }
     outstanding_ -= expected_.size();

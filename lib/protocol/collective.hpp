@@ -36,8 +36,15 @@ public:
     /// Goes as far as it can. `idle` holds this worker's totals if it is idle. True if anything changed.
     bool advance(const std::optional<Totals>& idle);
 
-    /// Fails what is posted, once its buffers are free, and all that follows. The other members are told.
-    void abandon(const Status& status);
+    /// Fails what is posted, once its buffers are free, and all that follows. The other members are told, with the
+    /// worker
+    /// to blame, so that they can look for themselves.
+    void abandon(const Status& status, std::optional<PeerIndex> failed = {});
+    bool give_up(std::uint64_t id, Code why);
+    void explain(Reasons& reasons);
+
+    /// An operation's id is its number in its group, above the group's id.
+    static GroupId group_of_operation(std::uint64_t id) noexcept { return static_cast<GroupId>(id); }
 
     [[nodiscard]] const Roster& roster() const noexcept { return *roster_; }
     [[nodiscard]] bool running() const noexcept { return !queue_.empty(); }
@@ -51,6 +58,8 @@ private:
     struct Posted {
         Assignment assignment;
         Notifier notifier;
+        std::uint64_t id = 0;
+        Deadlines::Timer timer = {};
     };
 
     struct Parcel {
@@ -72,12 +81,14 @@ private:
     void end_transfer(const Status& status);
     bool end_round();
     PeerState& peer_of(std::uint32_t member) { return kit_.context.peers.at(roster_->member(member)); }
+    static std::string describe(const Posted& posted);
 
     Toolkit kit_;
     std::shared_ptr<const Roster> roster_;
     std::size_t inline_limit_;
     std::deque<Posted> queue_;
     Status broken_;
+    std::uint64_t posted_ = 0;
     std::uint64_t round_ = 0;
     std::map<Key, Parcel> early_;
 

@@ -37,13 +37,17 @@ Status Collectives::post(GroupId group, Assignment assignment, const Completion&
 bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered, bool lost) {
     const std::optional<wire::ParcelHead> head = wire::take<wire::ParcelHead>(item);
     if (!head || (offered && item.size() != sizeof(wire::Extent))) return false;
+    std::optional<PeerIndex> failed;
+    if (lost && head->label != 0 && head->label <= kit_.context.peers.size())
+        failed = kit_.context.peers.at(head->label - 1).index;
+
     const auto found = groups_.find(head->group);
     if (found == groups_.end()) {
         if (lost) return true;
         kit_.context.faults.report(failure(Code::invalid_argument, name_of(peer.id),
                                            " has begun a collective in a group that this worker has destroyed"));
     } else if (lost) {
-        found->second.abandon({Code::peer_failed, printable(as_text(item))});
+        found->second.abandon({Code::peer_failed, printable(as_text(item))}, failed);
     } else {
         found->second.on_parcel(peer, *head, item, offered);
     }
@@ -66,7 +70,19 @@ std::size_t Collectives::advance(const std::optional<Totals>& idle) {
 
 void Collectives::abandon(const PeerState* peer, const Status& status) {
     for (auto& [group, collective] : groups_) {
-        if (peer == nullptr || collective.roster().index_of(peer->index)) collective.abandon(status);
+        if (peer == nullptr || collective.roster().index_of(peer->index))
+            collective.abandon(status, peer != nullptr ? std::optional(peer->index) : std::nullopt);
+    }
+}
+
+bool Collectives::give_up(std::uint64_t id, Code why) {
+    const auto found = groups_.find(Collective::group_of_operation(id));
+    return found != groups_.end() && found->second.give_up(id, why);
+}
+
+void Collectives::explain(Reasons& reasons) {
+    for (auto& [group, collective] : groups_) {
+        if (collective.running()) collective.explain(reasons);
     }
 }
 

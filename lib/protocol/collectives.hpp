@@ -33,6 +33,9 @@ public:
     /// Fails the collectives that a peer is part of, or all if it is null.
     void abandon(const PeerState* peer, const Status& status);
 
+    bool give_up(std::uint64_t id, Code why);
+    void explain(Reasons& reasons);
+
     [[nodiscard]] bool running() const noexcept { return !running_.empty(); }
     [[nodiscard]] bool busy() const noexcept {
         return running_.find([](const Collective& collective) { return collective.busy(); }) != nullptr;

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "protocol/arrival_time.hpp"
 #include "protocol/budget.hpp"
+#include "protocol/deadlines.hpp"
 #include "protocol/faults.hpp"
 #include "protocol/frame_store.hpp"
 #include "protocol/groups.hpp"
@@ -137,11 +138,13 @@ struct Context {
         }
     }
 
-    /// A connection can end while its peer lives, or its last bytes are still coming. So it gets no RMA that would go
-    /// on after the memory is the program's again.
+    /// A connection can end while its peer lives, and so can any peer fail by silence. Those get no RMA that would go
+    /// on
+    /// after the memory is the program's again.
     [[nodiscard]] bool has_rma_with(const PeerState& peer) const noexcept {
+        const bool may_outlive_failure = peer.id.is_connection() || limits.silence_limit != Time();
         return transport.rma_limit(peer.index) != 0 &&
-               (!peer.id.is_connection() || transport.deregistering_stops_rma());
+               (!may_outlive_failure || (transport.deregistering_stops_rma() && !transport.is_local(peer.index)));
     }
 
     /// Empty if the provider refuses, as it does at the limit on locked memory. The data can still go in frames.
@@ -163,6 +166,8 @@ struct Context {
     BacklogBudget backlog;
     BacklogBudget outside_backlog;
     Ledger ledger;
+    Deadlines deadlines;
+    Time now{};  // as the engine was last told
     Log log;
     Stage stage = Stage::open;
     std::optional<Peer> handling;  // whose message

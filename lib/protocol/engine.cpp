@@ -26,6 +26,7 @@ Engine::Engine(Transport& transport, const Limits& limits, PeerTable peers, Log 
       one_sided_(kit_, errands_),
       collectives_(kit_),
       farewell_(context_, control_),
+      liveness_(context_, control_),
       outsiders_(kit_, inbox_, errands_, tag_receives_) {}
 
 Status Engine::send(const Roster& group, Peer destination, HandlerId handler, Parts parts, const SendOptions& options,
@@ -84,6 +85,7 @@ std::size_t Engine::follow_up() {
     if (may_call_) events += call_program();
     events += push();
     events += advance_collectives();
+    liveness_.review_departures();
     return events;
 }
 
@@ -174,8 +176,8 @@ void Engine::on_inbound(const Inbound& frame) {
 }
 
 bool Engine::serve(PeerState& peer, const wire::Record& record) {
-    return record.header.kind <= wire::Kind::tagged_offer ? tag_receives_.serve(peer, record)
-                                                          : regions_.serve(peer, record);
+    return record.header.kind <= wire::Kind::withdraw ? tag_receives_.serve(peer, record)
+                                                      : regions_.serve(peer, record);
 }
 
 bool Engine::on_control(PeerState& peer, const wire::Record& record) {
@@ -200,7 +202,7 @@ bool Engine::on_control(PeerState& peer, const wire::Record& record) {
         case wire::Kind::want: return pass(inbox_, &Inbox::on_want);
         case wire::Kind::confirm: return pass(inbox_, &Inbox::on_confirm);
         case wire::Kind::pull: return pass(offers_, &Offers::on_pull);
-        case wire::Kind::chunk: return pass_with_data(mover_, &Mover::on_chunk, lost);
+        case wire::Kind::chunk: return pass_with_data(mover_, &Mover::on_chunk, record.header.subject);
         case wire::Kind::finished: return pass(offers_, &Offers::on_finished);
         case wire::Kind::reply: return pass_with_data(calls_, &Calls::on_reply);
         case wire::Kind::tag_want: return pass(tag_receives_.budget(), &TagBudget::on_want);
@@ -212,6 +214,7 @@ bool Engine::on_control(PeerState& peer, const wire::Record& record) {
         case wire::Kind::parcel_offer: return member && collectives_.on_parcel(peer, item, true, lost);
         case wire::Kind::goodbye: farewell_.on_goodbye(peer); return true;
         case wire::Kind::greeting:
+            if (liveness_.on_greeting(peer, record.header.subject)) return true;
             if (!member) outsiders_.on_greeting(peer);
             return !member;
         default: return false;
@@ -223,8 +226,8 @@ std::size_t Engine::bury_failed() {
     context_.newly_failed.drain([&](PeerState& peer) {
         if (peer.id.is_connection()) {
             outsiders_.note_burial(peer);
-        } else if (!peer.farewell.heard) {
-            // A peer that has said goodbye may hang up before the last frames to it have been acknowledged.
+        } else if (!peer.farewell.heard && context_.stage < Stage::parting) {
+            // Once the job is quiet nothing can be lost, and a peer may hang up before its goodbye has been read.
             context_.faults.report(peer.failure);
             collectives_.abandon(&peer, peer.failure);
         }
@@ -232,6 +235,7 @@ std::size_t Engine::bury_failed() {
         farewell_.on_goodbye(peer);
         control_.abandon(peer);
         outbox_.abandon(peer);
+        link_.abandon(peer);
         end_operations(&peer, peer.failure);
         regions_.abandon(peer);
         inbox_.abandon(peer);

@@ -9,6 +9,7 @@
 #include "protocol/large_receives.hpp"
 #include "protocol/large_sends.hpp"
 #include "protocol/link.hpp"
+#include "protocol/liveness.hpp"
 #include "protocol/one_sided.hpp"
 #include "protocol/outsiders.hpp"
 #include "protocol/tag_receives.hpp"
@@ -83,6 +84,21 @@ public:
         return has_unsent() ? Rest::nap : Rest::sleep;
     }
 
+    /// The engine reads no clock, and is told the time.
+    void set_time(Time now) noexcept { context_.now = now; }
+    [[nodiscard]] Time time() const noexcept { return context_.now; }
+    /// Ends the operations whose time has run out, and returns how many.
+    std::size_t expire();
+    bool cancel(const Request& request);
+
+    /// There is evidence that this worker of the job is no more.
+    void on_departure(PeerIndex peer, std::string_view cause) override {
+        liveness_.note_departure(context_.peers.at(peer), cause);
+    }
+    void check_silence() { liveness_.check_silence(); }
+    [[nodiscard]] bool has_silence_limit() const noexcept { return context_.limits.silence_limit != Time(); }
+    [[nodiscard]] Reasons explain();
+
     /// Returns the flush's number.
     std::uint64_t begin_flush();
     Status flush_status(std::uint64_t flush);
@@ -113,6 +129,7 @@ public:
     [[nodiscard]] Statistics statistics();
     [[nodiscard]] CursorTable& cursors() noexcept { return outbox_.cursors(); }
     [[nodiscard]] PeerTable& peers() noexcept { return context_.peers; }
+    [[nodiscard]] Deadlines& deadlines() noexcept { return context_.deadlines; }
     [[nodiscard]] Groups& groups() noexcept { return context_.groups; }
     [[nodiscard]] Faults& faults() noexcept { return context_.faults; }
     [[nodiscard]] Handlers& handlers() noexcept { return handlers_; }
@@ -142,6 +159,7 @@ private:
     Status send_message(const Roster& group, Peer destination, HandlerId handler, Parts parts,
                         const SendOptions& options, Origin origin);
     bool send_eager(PeerState& peer, Item item, const SendOptions& options, Origin origin);
+    bool give_up(const OperationId& operation, Code why);
     std::size_t follow_up();
     std::size_t call_program();
     std::size_t bury_failed();
@@ -172,6 +190,7 @@ private:
     OneSided one_sided_;
     Collectives collectives_;
     Farewell farewell_;
+    Liveness liveness_;
     Outsiders outsiders_;
 
     std::uint64_t flushes_begun_ = 0;

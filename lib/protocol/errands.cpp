@@ -10,6 +10,11 @@
 namespace weft::detail {
 namespace {
 
+std::string describe(const Errand& errand) {
+    constexpr std::array kinds{"the first use of", "a put to", "a get from", "an atomic on"};
+    return concat(kinds[static_cast<std::size_t>(errand.kind)], " a region of ", name_of(errand.attachment->peer->id));
+}
+
 std::uint32_t subject_for(const Attachment& attachment, const AtomicWord& change) noexcept {
     return wire::Use{attachment.grant, static_cast<std::uint8_t>(change.op), static_cast<std::uint8_t>(change.word)}
         .pack();
@@ -47,6 +52,12 @@ void Errands::post_notice(PeerState& peer, const Errand::Notice& notice) {
 void Errands::start(Errand draft) {
     Errand& errand = errands_.create(std::move(draft));
     errand.entry = kit_.context.ledger.enter();
+    if (errand.kind != Errand::Kind::attach) {
+        for (Notifier* const notifier : {&errand.local, &errand.remote}) {
+            if (Deadlines::Timer timer = kit_.follow(*notifier, OperationKind::errand, errand.id))
+                errand.timer = std::move(timer);
+        }
+    }
     Attachment& attachment = *errand.attachment;
     ++attachment.errands;
     if (!attachment.granted) {
@@ -92,6 +103,10 @@ void Errands::on_revoke(PeerState& peer, const wire::Revoke& revoke) {
 }
 
 void Errands::begin(Errand& errand) {
+    if (errand.failure.failed()) {
+        end(errand, errand.failure);
+        return;
+    }
     switch (errand.kind) {
         case Errand::Kind::attach: end(errand, {}); break;
         case Errand::Kind::put: begin_put(errand); break;
@@ -111,9 +126,9 @@ Move::Ended Errands::count_move(Errand& errand) {
 void Errands::begin_put(Errand& errand) {
     const Attachment& attachment = *errand.attachment;
     std::erase_if(errand.puts, [&](const PutSegment& segment) {
-        const bool written = segment.bytes.size() > pack_limit(*attachment.peer) &&
+        const bool written = !errand.timer && segment.bytes.size() > pack_limit(*attachment.peer) &&
                              kit_.mover.write(*attachment.peer, FarMemory::in(attachment.memory, segment.offset),
-                                              segment.bytes, errand.region.share(), count_move(errand));
+                                              segment.bytes, errand.region.share(), count_move(errand), &errand);
         if (written) ++errand.moves;
         return written || segment.bytes.empty();
     });
@@ -145,8 +160,8 @@ void Errands::begin_get(Errand& errand) {
     const Attachment& attachment = *errand.attachment;
     errand.moves = errand.gets.size();
     for (const GetSegment& segment : errand.gets) {
-        kit_.mover.read(*attachment.peer, FarMemory::in(attachment.memory, segment.offset), segment.memory,
-                        errand.region.share(), count_move(errand));
+        kit_.mover.read(*attachment.peer, FarMemory::in(attachment.memory, segment.offset).under(errand.timer),
+                        segment.memory, errand.region.share(), count_move(errand), &errand);
     }
     settle(errand);
 }
@@ -204,14 +219,34 @@ void Errands::end(Errand& errand,
     Attachment& attachment = *errand.attachment;
     Notifier local = std::move(errand.local);
     Notifier remote = std::move(errand.remote);
+    const bool is_told = errand.is_given_up;
     errands_.destroy(errand);
-    if (local.end(status, kit_.callbacks)) {
+    if (local.end(status, kit_.callbacks) || is_told) {
         remote.end(status, kit_.callbacks);
     } else {
         kit_.end(remote, status);
     }
     --attachment.errands;
     attachments_.detach_if_drained(attachment);
+}
+
+// It stays until what it has asked of its peer has come.
+bool Errands::give_up(std::uint64_t id, Code why) {
+    Errand* const errand = errands_.find(id);
+    if (errand == nullptr) return false;
+    errand->failure = given_up(why, describe(*errand));
+    if (!kit_.mover.disown(errand, errand->failure)) return false;
+    errand->previous = nullptr;
+    errand->region = {};
+    errand->is_given_up = true;
+    errand->local.end(errand->failure, kit_.callbacks);
+    errand->remote.end(errand->failure, kit_.callbacks);
+    return true;
+}
+
+void Errands::explain(Reasons& reasons) {
+    errands_.for_each(
+        [&](const Errand& errand) { reasons.wait_on(*errand.attachment->peer, "no answer to ", describe(errand)); });
 }
 
 // One fence serves a whole train of writes.

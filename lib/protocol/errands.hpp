@@ -43,10 +43,12 @@ struct Errand {
     void* previous = nullptr;
 
     std::size_t moves = 0;
-    bool wrote = false;      // by RMA
-    bool streaming = false;  // it has segments left that go in frames
-    bool asked = false;      // it waits for the target's answer
+    bool wrote = false;        // by RMA
+    bool streaming = false;    // it has segments left that go in frames
+    bool asked = false;        // it waits for the target's answer
+    bool is_given_up = false;  // and the program has been told
     Status failure = {};
+    Deadlines::Timer timer = {};
     Context::Charge charge = {};
     Ledger::Entry entry = {};
     Errand* next = nullptr;
@@ -75,6 +77,9 @@ public:
     void on_answer(PeerState& peer, const wire::Answer& answer, bool lost);
 
     void push();
+
+    bool give_up(std::uint64_t id, Code why);
+    void explain(Reasons& reasons);
 
     /// Puts a record behind every write that has ended, so that a receipt for it covers them.
     void fence_all();

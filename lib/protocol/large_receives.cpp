@@ -241,6 +241,8 @@ std::size_t LargeReceives::deliver() {
 
 void LargeReceives::hand_over(Fetch& fetch) {
     const Bytes payload = fetch.bundle ? Bytes(fetch.small_payload) : fetch.places[0];
+    // Its sender has been told. Only a program that placed it has memory to take back.
+    if (fetch.failure.code() == Code::cancelled && fetch.allocation) return;
     if (fetch.failure.failed()) {
         kit_.context.faults.report(failure(fetch.failure.code(), "lost a message of ", payload.size(), " bytes from ",
                                            name_of(fetch.peer->id), " for handler ", handler_of(fetch.subject), ": ",

@@ -29,13 +29,15 @@ Status LargeSends::post(PeerState& peer, const Item& payload, const SendOptions&
     if (Status status = kit_.context.check_copy(peer, payload.size, charge, origin); !status.done()) return status;
     if (!kit_.context.has_room(peer, origin, charge)) return Code::retry;
 
-    Offered& offered = copy ? kit_.offers.copy_of(peer, payload.parts)
-                            : kit_.offers.in_place(peer, payload.parts, Regions::use(options.region));
+    Offered& offered =
+        copy ? kit_.offers.copy_of(peer, payload.parts) : kit_.offer(peer, payload.parts, options.region);
     const wire::OfferHead head{.immediate = wire::Immediate::from(options.immediate), .call = {}};
     if (!post_offer(kit_, offered, wire::Kind::offer, payload.subject, head, origin)) return Code::retry;
 
     Send& send = begin(peer, payload, options, charge);
     send.offers = 1;
+    send.timer = kit_.follow(send.notifier, OperationKind::large_send, send.id);
+    offered.owner = &send;
     offered.ended = [this, &send](const Status& status) { end_offer(send, nullptr, status); };
     return copy ? Code::done : Code::pending;
 }
@@ -87,13 +89,17 @@ Status LargeSends::post_bundle(PeerState& peer, const Item& payload, const SendO
     Send& send = begin(peer, payload, options, charge);
     send.offers = count;
     send.buffer_notifiers.reserve(count);
+    send.timer = kit_.follow(send.notifier, OperationKind::large_send, send.id);
     for (const Buffer& buffer : options.buffers) {
-        Offered& offered = kit_.offers.in_place(peer, {&buffer.bytes, 1}, Regions::use(buffer.region));
+        Offered& offered = kit_.offer(peer, {&buffer.bytes, 1}, buffer.region);
+        offered.owner = &send;
         wire::store(&manifest[padded(payload.size) + send.buffer_offers.size() * sizeof(wire::Extent)],
                     offered.extent());
         send.size += offered.size;
         send.buffer_offers.push_back(offered.id);
         Notifier* const notifier = &send.buffer_notifiers.emplace_back(buffer.completion);
+        if (Deadlines::Timer timer = kit_.follow(*notifier, OperationKind::large_send, send.id))
+            send.timer = std::move(timer);
         offered.ended = [this, &send, notifier](const Status& status) { end_offer(send, notifier, status); };
     }
     offer_manifest(send, head, manifest);
@@ -133,10 +139,20 @@ void LargeSends::end_offer(Send& send, Notifier* buffer, const Status& status) {
 
     Notifier notifier = std::move(send.notifier);
     const Status outcome = send.failure;
-    const bool has_buffers = !send.buffer_offers.empty();
-    sends_.destroy(send);
     // Buffers have completions of their own where their message has none.
-    if (notifier.wanted() || !has_buffers) kit_.end(notifier, outcome);
+    const bool is_told = send.is_given_up || (!notifier.wanted() && !send.buffer_offers.empty());
+    sends_.destroy(send);
+    if (!is_told) kit_.end(notifier, outcome);
+}
+
+bool LargeSends::give_up(std::uint64_t id, Code why) {
+    Send* const send = sends_.find(id);
+    if (send == nullptr || !kit_.offers.disown(send)) return false;
+    const Status status = given_up(why, "a send of ", send->size, " bytes to ", name_of(send->peer->id));
+    for (Notifier& buffer : send->buffer_notifiers) buffer.end(status, kit_.callbacks);
+    send->notifier.end(status, kit_.callbacks);
+    send->is_given_up = true;
+    return true;
 }
 
 }  // namespace weft::detail

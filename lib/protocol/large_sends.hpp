@@ -27,6 +27,8 @@ public:
 
     Status post_bundle(PeerState& peer, const Item& payload, const SendOptions& options, Origin origin);
 
+    bool give_up(std::uint64_t id, Code why);
+
 private:
     struct Send {
         std::uint64_t id = 0;
@@ -40,6 +42,8 @@ private:
         Status failure = {};
         Context::Charge charge = {};
         Ledger::Entry entry = {};
+        Deadlines::Timer timer = {};
+        bool is_given_up = false;
     };
 
     Status check_bundle(const PeerState& peer, const Item& payload, const SendOptions& options) const;

@@ -48,6 +48,7 @@ struct Limits {
     std::size_t slot_bytes = 0;  // for the lanes from workers on this host, which are taken as they are used
     std::size_t allocation_limit = 0;
     std::size_t tag_budget = 0;
+    Time silence_limit;  // 0 for none
     bool aggregate = true;
 };
 

@@ -21,9 +21,16 @@ Link::Link(Context& context, Receiver& receiver)
 
 void Link::release(SendFrame& frame) noexcept {
     --frames_held(*frame.peer, frame.priority);
-    if (frame.awaited) uncount_awaited(*frame.peer);
+    if (std::exchange(frame.awaited, false)) uncount_awaited(*frame.peer);
     ++free_count_;
     free_.insert_after(nullptr, frame);
+}
+
+void Link::abandon(PeerState& peer) noexcept {
+    if (peer.link.awaited == 0) return;
+    for (SendFrame& frame : frames_) {
+        if (frame.peer == &peer && std::exchange(frame.awaited, false)) uncount_awaited(peer);
+    }
 }
 
 // The neighbour that last read the frame still has its cache lines. Filling it would wait for a few at a time, and a
@@ -146,7 +153,8 @@ void Link::on_frame(const Arrival& arrival) {
         return;
     }
     ++context_.statistics.frames_received;
-    peer->link.contacted = true;
+    peer->link.contacted = peer->link.heard_ever = peer->link.heard_lately = true;
+    peer->link.heard_at = context_.now;
     peer->send_credit.absorb(frame->header.receipt);
     receiver_.on_inbound({*peer, frame->envelope.lane, frame->header.sequence, frame->body, arrival.buffer});
 }

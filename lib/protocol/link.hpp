@@ -53,6 +53,7 @@ public:
     class Receiver {
     public:
         virtual void on_inbound(const Inbound& frame) = 0;
+        virtual void on_departure(PeerIndex peer, std::string_view cause) = 0;
         virtual void on_timed_frame(std::uint64_t timed_send, const SendTimestamps& stamps, const Status& status) = 0;
 
     protected:
@@ -79,6 +80,8 @@ public:
 
     void release(SendFrame& frame) noexcept;
 
+    /// Nobody waits any more for the frames that the provider holds for a failed peer. It may never give them back.
+    void abandon(PeerState& peer) noexcept;
     /// Call before writing much into a frame's body, which it spoils.
     void prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept;
 
@@ -140,7 +143,7 @@ private:
     void on_fault(const Status& status) override;
     void on_loss(const Status& status) override;
     void on_peer_failure(PeerIndex peer, const Status& status) override {
-        context_.fail_peer(context_.peers.at(peer), status.message());
+        receiver_.on_departure(peer, status.message());
     }
     std::size_t receive_own();
     void address(SendFrame& frame, wire::Lane lane, std::size_t body_size);

@@ -16,24 +16,27 @@ constexpr std::size_t chunks_in_piece = 4;
 
 }  // namespace
 
-void Mover::read(PeerState& peer, FarMemory from, std::span<std::byte> into, RegionUse region, Move::Ended ended) {
+void Mover::read(PeerState& peer, FarMemory from, std::span<std::byte> into, RegionUse region, Move::Ended ended,
+                 const void* owner) {
     Move draft{.peer = &peer,
                .far = from,
                .size = into.size(),
                .into = into.data(),
                .region = std::move(region),
-               .ended = std::move(ended)};
+               .ended = std::move(ended),
+               .owner = owner};
     if (!prepare_rma(draft, into, Access::local)) draft.far.rma.reset();
     enqueue(std::move(draft));
 }
 
-bool Mover::write(PeerState& peer, FarMemory to, Bytes from, RegionUse region, Move::Ended ended) {
+bool Mover::write(PeerState& peer, FarMemory to, Bytes from, RegionUse region, Move::Ended ended, const void* owner) {
     Move draft{.peer = &peer,
                .far = to,
                .size = from.size(),
                .from = from.data(),
                .region = std::move(region),
-               .ended = std::move(ended)};
+               .ended = std::move(ended),
+               .owner = owner};
     if (!prepare_rma(draft, from, Access::local_source)) return false;
     enqueue(std::move(draft));
     return true;
@@ -120,7 +123,7 @@ Status Mover::post(const Move& move, Piece& piece) {
                                    piece);
 }
 
-void Mover::on_chunk(PeerState& peer, const wire::ChunkHead& head, Bytes data, bool lost) {
+void Mover::on_chunk(PeerState& peer, const wire::ChunkHead& head, Bytes data, std::uint32_t marks) {
     Piece* const piece = pieces_.find(head.piece);
     if (piece == nullptr || piece->move->peer != &peer || piece->move->far.rma || data.size() > piece->missing ||
         head.offset - piece->move->far.offset - piece->offset > piece->size - data.size()) {
@@ -128,13 +131,33 @@ void Mover::on_chunk(PeerState& peer, const wire::ChunkHead& head, Bytes data, b
         return;
     }
     Move& move = *piece->move;
-    if (lost) {
+    if (move.failure.failed()) {
+        // Its memory may be the program's again.
+    } else if ((marks & wire::Mark::withdrawn) != 0) {
+        move.failure = failure(Code::cancelled, name_of(peer.id), " gave up sending it");
+    } else if ((marks & wire::Mark::lost) != 0) {
         move.failure = failure(Code::bad_region, name_of(peer.id), " destroyed the region while it was in use");
     } else {
         std::memcpy(move.into + (head.offset - move.far.offset), data.data(), data.size());
     }
     piece->missing -= data.size();
     if (piece->missing == 0) end(*piece, {});
+}
+
+bool Mover::disown(const void* owner, const Status& status) {
+    bool is_free = true;
+    moves_.for_each([&](Move& move) {
+        if (move.owner != owner) return;
+        move.failure = status;
+        unsent_ = true;
+        if (move.far.rma && move.pieces != 0) {
+            is_free = false;
+        } else {
+            move.registration.reset();
+            move.region = {};
+        }
+    });
+    return is_free;
 }
 
 // Some providers lose the frames behind an RMA that fails, so the connection cannot be trusted after one.

@@ -23,6 +23,11 @@ struct FarMemory {
         return {extent.transfer, offset, RemoteMemory{extent.address + offset, extent.keys}};
     }
 
+    /// For an operation that may have a deadline.
+    [[nodiscard]] FarMemory under(const Deadlines::Timer& timer) const noexcept {
+        return {transfer, offset, timer ? std::nullopt : rma};
+    }
+
     std::uint64_t transfer = 0;
     std::uint64_t offset = 0;
     std::optional<RemoteMemory> rma;
@@ -42,6 +47,7 @@ struct Move {
     std::unique_ptr<Registration> registration = {};
     Ended ended = {};
 
+    const void* owner = nullptr;  // the operation, for `disown`
     std::size_t requested = 0;
     std::uint32_t pieces = 0;  // on their way
     bool queued = false;
@@ -55,12 +61,17 @@ class Mover {
 public:
     Mover(Context& context, Control& control) noexcept : context_(context), control_(control) {}
 
-    void read(PeerState& peer, FarMemory from, std::span<std::byte> into, RegionUse region, Move::Ended ended);
+    void read(PeerState& peer, FarMemory from, std::span<std::byte> into, RegionUse region, Move::Ended ended,
+              const void* owner = nullptr);
 
     /// False if RMA cannot do it. Once it has ended, a frame that follows finds the data there.
-    bool write(PeerState& peer, FarMemory to, Bytes from, RegionUse region, Move::Ended ended);
+    bool write(PeerState& peer, FarMemory to, Bytes from, RegionUse region, Move::Ended ended,
+               const void* owner = nullptr);
 
-    void on_chunk(PeerState& peer, const wire::ChunkHead& head, Bytes data, bool lost);
+    /// Fails an operation's moves, which still end in their time. True if its memory is free already.
+    bool disown(const void* owner, const Status& status);
+
+    void on_chunk(PeerState& peer, const wire::ChunkHead& head, Bytes data, std::uint32_t marks);
 
     /// Starts more pieces.
     void push();

@@ -82,6 +82,14 @@ public:
 
     [[nodiscard]] bool wanted() const noexcept { return target_.index() != 0; }
 
+    /// Lets a request be cancelled.
+    void name(const OperationId& operation) noexcept {
+        if (auto* const request = std::get_if<std::shared_ptr<RequestState>>(&target_))
+            (*request)->operation = operation;
+    }
+    /// For a request that is pending.
+    [[nodiscard]] static OperationId operation_of(const Request& request) noexcept { return request.state_->operation; }
+
     /// False if nobody was to be told.
     bool end(const Status& status, Callbacks& callbacks);
 

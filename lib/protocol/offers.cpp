@@ -7,7 +7,7 @@
 namespace weft::detail {
 namespace {
 
-Status explain(wire::Outcome outcome) {
+Status status_of(wire::Outcome outcome) {
     switch (outcome) {
         case wire::Outcome::arrived: return {};
         case wire::Outcome::declined: return {Code::rejected, "its placement callback did not take it"};
@@ -36,12 +36,18 @@ void gather(const Offered& offered, std::size_t offset, std::span<std::byte> int
 }  // namespace
 
 Offered& Offers::in_place(PeerState& peer, Parts parts, RegionUse region) {
+    Offered& offered = in_frames(peer, parts, std::move(region));
+    offered.readable = expose(offered);
+    return offered;
+}
+
+Offered& Offers::in_frames(PeerState& peer, Parts parts, RegionUse region) {
     Offered draft{.peer = &peer, .region = std::move(region)};
     for (const Bytes part : parts) {
         if (!part.empty()) draft.parts.push_back({.bytes = part, .start = draft.size});
         draft.size += part.size();
     }
-    draft.readable = expose(draft);
+
     return offers_.create(std::move(draft));
 }
 
@@ -53,6 +59,28 @@ Offered& Offers::copy_of(PeerState& peer, Parts parts) {
     Offered& offered = in_place(peer, {&whole, 1});
     offered.copy = std::move(copy);
     return offered;
+}
+
+bool Offers::disown(const void* owner) {
+    bool is_held = false;
+    offers_.for_each(
+        [&](const Offered& offered) { is_held = is_held || (offered.owner == owner && offered.readable); });
+    if (is_held) return false;
+    offers_.for_each([&](Offered& offered) {
+        if (offered.owner != owner) return;
+        offered.parts.clear();
+        offered.region = {};
+        offered.disowned = true;
+    });
+    return true;
+}
+
+void Offers::explain(Reasons& reasons) {
+    offers_.for_each([&](const Offered& offered) {
+        if (offered.ended)
+            reasons.wait_on(*offered.peer, "a payload of ", offered.size, " bytes has not been taken by ",
+                            name_of(offered.peer->id));
+    });
 }
 
 bool Offers::expose(Offered& offered) {
@@ -110,11 +138,13 @@ bool Offers::stream(Stream& stream) {
         SendFrame* const frame = link_.acquire(*stream.peer, Priority::bulk);
         if (frame == nullptr) return false;
 
-        // What a region's attachment asks of memory that may be gone comes as zeros, so that its piece still ends.
-        const bool lost = !offered->ended && offered->region.get() != nullptr && offered->region.get()->dropped;
+        // What is asked of memory that may be gone comes as zeros, so that its piece still ends.
+        const bool lost = offered->disowned ||
+                          (!offered->ended && offered->region.get() != nullptr && offered->region.get()->dropped);
+        const std::uint32_t marks = wire::Mark::lost | (offered->disowned ? wire::Mark::withdrawn : 0);
         const std::size_t size = std::min<std::size_t>(rest.size, wire::chunk_limit(stream.peer->body_limit));
         const wire::RecordHeader header{.kind = wire::Kind::chunk,
-                                        .subject = lost ? wire::Mark::lost : 0,
+                                        .subject = lost ? marks : 0,
                                         .size = static_cast<std::uint32_t>(sizeof(wire::ChunkHead) + size)};
         link_.prepare_to_fill(*frame, heads + size);
         wire::store(frame->body(), header.pack());
@@ -139,7 +169,7 @@ void Offers::on_finished(PeerState& peer, const wire::Finished& finished) {
         context_.malformed(peer, "it ends a transfer that was not offered to it");
         return;
     }
-    end(*offered, explain(finished.outcome));
+    end(*offered, status_of(finished.outcome));
 }
 
 void Offers::end(Offered& offered, const Status& status) {

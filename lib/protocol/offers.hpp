@@ -4,6 +4,7 @@
 #include "base/pool.hpp"
 #include "protocol/context.hpp"
 #include "protocol/link.hpp"
+#include "protocol/reasons.hpp"
 #include "protocol/region_state.hpp"
 #include "wire/items.hpp"
 
@@ -44,6 +45,8 @@ struct Offered {
     std::vector<Part> parts = {};  // after the copy, which they may have registered
     bool readable = false;         // by RMA. If not, the peer pulls chunks, which always works.
 
+    const void* owner = nullptr;  // the operation, for `disown`
+    bool disowned = false;
     /// Called once the memory is free, unless the offer is withdrawn. The peer cannot end an offer that has none.
     std::function<void(const Status&)> ended = {};
 };
@@ -58,7 +61,12 @@ public:
 
     /// The caller tells the peer, in a record of its own.
     Offered& in_place(PeerState& peer, Parts parts, RegionUse region = {});
+    /// The same, but the peer must pull it, so that it can be taken back.
+    Offered& in_frames(PeerState& peer, Parts parts, RegionUse region = {});
     Offered& copy_of(PeerState& peer, Parts parts);
+    /// Lets go of an operation's memory, unless the peer may read it by RMA. The offers still end by the peer's word.
+    bool disown(const void* owner);
+    void explain(Reasons& reasons);
 
     void end(Offered& offered, const Status& status);
     void withdraw(Offered& offered) { offers_.destroy(offered); }

@@ -341,14 +341,14 @@ Status Outbox::flush_status() const noexcept {
 }
 
 void Outbox::abandon(PeerState& peer) {
-    // The link drops frames to a failed peer, and they stay unconfirmed, so a flush will report their loss.
+    // The link drops frames to a failed peer. The next flush reports their loss.
     settle_cursor(peer);
     if (peer.outbox.open != nullptr) send_open(peer);
     while (!peer.outbox.backlog.empty()) {
         peer.send_credit.spend(0);
         drop_backlog_front(peer);
     }
-    if (peer.id.is_connection() && !peer.send_credit.write_off() && !peer.outside.has_everything) loss_ = peer.failure;
+    if (!peer.send_credit.write_off() && !peer.outside.has_everything) loss_ = peer.failure;
 }
 
 }  // namespace weft::detail

@@ -95,7 +95,7 @@ public:
     void begin_flush();
     Status flush_status() const noexcept;
 
-    /// The failure of a peer outside the job that had not confirmed everything, once.
+    /// The failure of a peer that had not confirmed everything, once.
     Status take_loss() noexcept { return std::exchange(loss_, {}); }
 
     void abandon(PeerState& peer);

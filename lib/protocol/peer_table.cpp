@@ -66,6 +66,7 @@ PeerState* PeerTable::admit(std::uint32_t source, std::uint64_t token) {
 PeerState& PeerTable::create(PeerIndex index) {
     PeerLife life(index, peer_at(index), cards_[self_], cards_[index]);
     life.source = self_;
+    if (index != self_) newly_used_.push_back(index);
     return states_.add(std::make_unique<PeerState>(std::move(life)));
 }
 

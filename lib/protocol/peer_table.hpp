@@ -21,6 +21,7 @@
 #include <span>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 namespace weft::detail {
 
@@ -80,7 +81,13 @@ struct PeerLife {
         std::uint32_t bulk_frames = 0;  // send frames that it holds
         std::uint32_t control_frames = 0;
         std::uint32_t awaited = 0;  // frames, with those that control has stored
+        std::uint32_t silence = 0;  // in 2^-30 of the limit
+        Time heard_at{};
         bool contacted = false;
+        bool heard_ever = false;
+        bool heard_lately = true;
+        bool hailed = false;
+        bool needed = false;  // by a collective
     } link;
 
     struct {
@@ -198,6 +205,10 @@ public:
         return token == state->token_in ? state : nullptr;
     }
 
+    /// The workers of the job that have been used for the first time since the last call.
+    [[nodiscard]] std::vector<PeerIndex> take_newly_used() noexcept { return std::exchange(newly_used_, {}); }
+    [[nodiscard]] std::uint16_t workers_per_rank() const noexcept { return workers_per_rank_; }
+
     [[nodiscard]] bool has_seats() const noexcept { return has_seats_; }
     [[nodiscard]] bool has_seated() const noexcept { return !seats_.empty(); }
     PeerState& seat(PeerLife life, const Home& home);
@@ -221,6 +232,7 @@ private:
     bool has_seats_ = false;
     JobCards cards_;
     SparseTable<PeerState> states_;
+    std::vector<PeerIndex> newly_used_;
     std::unordered_map<Peer, PeerState*> seated_;
     std::multimap<Home, PeerState*> seated_by_home_;
     std::unordered_map<PeerIndex, decltype(seated_by_home_)::iterator> seats_;

@@ -181,6 +181,13 @@ void Regions::end(RegionState& region) {
     regions_.erase(secret);
 }
 
+void Regions::explain(Reasons& reasons) {
+    grants_.for_each([&](const Grant& grant) {
+        if (grant.region->closing)
+            reasons.wait_on(*grant.peer, "a region that is closing is still in use by ", name_of(grant.peer->id));
+    });
+}
+
 void Regions::abandon(const PeerState& peer) {
     grants_.for_each([&](Grant& grant) {
         if (grant.peer == &peer) detach(grant);

@@ -54,6 +54,7 @@ public:
     std::size_t end_closes();
     [[nodiscard]] bool has_closes_to_end() const noexcept { return !unused_.empty(); }
 
+    void explain(Reasons& reasons);
     void abandon(const PeerState& peer);
 
     /// After the transport has shut down, and every operation has ended.

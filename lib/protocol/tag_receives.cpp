@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <utility>
 
 namespace weft::detail {
@@ -31,6 +32,7 @@ TagReceives::Posted& TagReceives::accept(std::span<std::byte> buffer, const Rece
     receive.envelope = options.envelope;
     receive.region = Regions::use(options.region);
     receive.notifier = Notifier(options.completion);
+    receive.timer = kit_.follow(receive.notifier, OperationKind::tag_receive, receive.id);
     return receive;
 }
 
@@ -61,6 +63,60 @@ bool TagReceives::cancel(Ticket ticket) {
     if (receive == nullptr || receive->matched) return false;
     end(*receive, Code::cancelled);
     return true;
+}
+
+// Only a deadline is worth the loss of a message that has matched.
+bool TagReceives::give_up(std::uint64_t id, Code why) {
+    Posted* const receive = posted_.find(id);
+    if (receive == nullptr || (receive->matched && why != Code::timed_out)) return false;
+    if (!receive->matched) {
+        end(*receive, given_up(why, describe(receive->pattern)));
+        return true;
+    }
+    const Status status = given_up(why, "a message is lost: the receive that was fetching it");
+    kit_.mover.disown(receive, status);
+    receive->region = {};
+    return receive->notifier.end(status, kit_.callbacks);
+}
+
+std::string TagReceives::describe(const Pattern& receive) {
+    const std::string source =
+        receive.source == Pattern::any_source ? "any rank" : name_of(kit_.context.peers.at(receive.source).id);
+    if (receive.ignore == Pattern::any_tag) return "a receive for any tag from " + source;
+    return concat("a receive for tag ", receive.tag,
+                  receive.ignore != 0 ? concat(" (ignoring 0x", std::hex, receive.ignore, ')') : "", " from ", source);
+}
+
+void TagReceives::explain(Reasons& reasons) {
+    struct Crowd {
+        std::uint64_t tag = 0;
+        std::size_t with_tag = 0;
+        std::size_t others = 0;
+    };
+    std::map<std::pair<GroupId, PeerIndex>, Crowd> crowds;
+    held_.for_each([&](const Held& held) {
+        for (const PeerIndex source : {held.pattern.source, Pattern::any_source}) {
+            Crowd& crowd = crowds.try_emplace({held.pattern.group, source}, Crowd{held.pattern.tag}).first->second;
+            ++(crowd.tag == held.pattern.tag ? crowd.with_tag : crowd.others);
+        }
+    });
+
+    posted_.for_each([&](const Posted& receive) {
+        if (receive.matched) return;
+        const Pattern& pattern = receive.pattern;
+        const std::string unmatched = describe(pattern) + " is unmatched";
+        if (pattern.source == Pattern::any_source) {
+            reasons.note(unmatched);
+        } else {
+            reasons.wait_on(kit_.context.peers.at(pattern.source), unmatched);
+        }
+        const auto node = crowds.extract({pattern.group, pattern.source});
+        if (!node) return;
+        const Crowd& crowd = node.mapped();
+        reasons.note(count_of(crowd.with_tag, "message"), " with tag ", crowd.tag,
+                     crowd.others != 0 ? concat(", and ", crowd.others, " with others,") : "",
+                     crowd.with_tag + crowd.others == 1 ? " is" : " are", " waiting from that source");
+    });
 }
 
 // A connection is forgotten once it has left and nothing of its is held.
@@ -94,6 +150,7 @@ void TagReceives::discard(const Roster& group, const Claim& claim) {
 
 bool TagReceives::serve(PeerState& peer, const wire::Record& record) {
     Bytes data = record.first_item();
+    if (record.header.kind == wire::Kind::withdraw) return withdraw(peer, data);
     const std::optional<wire::TagHead> head = wire::take<wire::TagHead>(data);
     const Arrival arrival{&peer, head.value_or(wire::TagHead{}), record.header.kind == wire::Kind::tagged_offer, data,
                           kit_.context.arrival};
@@ -119,6 +176,19 @@ bool TagReceives::serve(PeerState& peer, const wire::Record& record) {
     } else {
         hold(pattern, arrival);
     }
+    return true;
+}
+
+bool TagReceives::withdraw(const PeerState& peer, Bytes item) {
+    const std::optional<wire::Withdraw> wanted = wire::take_all<wire::Withdraw>(item);
+    if (!wanted) return false;
+    held_.for_each([&](Held& held) {
+        const Arrival& arrival = held.arrival;
+        if (arrival.peer != &peer || !arrival.offered || held.claimed || arrival.extent().transfer != wanted->transfer)
+            return;
+        drop(arrival, Code::cancelled);
+        forget(held);
+    });
     return true;
 }
 
@@ -167,11 +237,13 @@ void TagReceives::deliver(const Arrival& arrival, Posted& receive) {
         return;
     }
     const wire::Extent extent = arrival.extent();
-    kit_.mover.read(peer, FarMemory::in(extent), into, receive.region.share(),
-                    [this, &peer, &receive, transfer = extent.transfer](const Status& status) {
-                        kit_.finish(peer, transfer, status, wire::Mark::counted);
-                        end(receive, status);
-                    });
+    kit_.mover.read(
+        peer, FarMemory::in(extent).under(receive.timer), into, receive.region.share(),
+        [this, &peer, &receive, transfer = extent.transfer](const Status& status) {
+            kit_.finish(peer, transfer, status, wire::Mark::counted);
+            end(receive, status);
+        },
+        &receive);
 }
 
 void TagReceives::drop(const Arrival& arrival, const Status& to_sender) {
@@ -205,7 +277,7 @@ void TagReceives::cancel_within(const RegionState& region) {
     });
 }
 
-void TagReceives::give_up() {
+void TagReceives::refuse_all() {
     held_.for_each([&](Held& held) {
         drop(held.arrival, Code::unmatched);
         forget(held);

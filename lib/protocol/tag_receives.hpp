@@ -27,6 +27,8 @@ public:
     void post(const Roster& group, const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options,
               Origin origin);
     bool cancel(Ticket ticket);
+    bool give_up(std::uint64_t id, Code why);
+    void explain(Reasons& reasons);
     std::optional<Envelope> peek(const Roster& group, const Match& match);
     std::optional<Claim> claim(const Roster& group, const Match& match);
     void discard(const Roster& group, const Claim& claim);
@@ -44,7 +46,7 @@ public:
     void cancel_within(const RegionState& region);
 
     /// Lets go the senders that wait for this worker to receive, since it never will.
-    void give_up();
+    void refuse_all();
 
     /// The same for the payloads that one peer still has. They count as never received.
     void refuse_offers(const PeerState& peer);
@@ -84,14 +86,17 @@ private:
         Envelope* envelope = nullptr;
         RegionUse region;
         Notifier notifier;
+        Deadlines::Timer timer;
         bool matched = false;
         Status outcome;
     };
 
     Pattern pattern_of(const Roster& group, const Match& match);
+    std::string describe(const Pattern& receive);
     Held* find_held(const Roster& group, const Match& match);
     Held& claimed(const Roster& group, const Claim& claim);
     Posted& accept(std::span<std::byte> buffer, const ReceiveOptions& options, Origin origin);
+    bool withdraw(const PeerState& peer, Bytes item);
     void hold(const Pattern& pattern, const Arrival& arrival);
     void deliver(const Arrival& arrival, Posted& receive);
     void deliver_held(Held& held, Posted& receive);

@@ -92,8 +92,8 @@ Status TagSends::offer(PeerState& peer, const Item& payload, const wire::TagHead
                        const Needs& needs, Origin origin) {
     if (!kit_.outbox.lets_begin(peer, origin)) return Code::retry;
     const bool copy = copies(payload.parts[0].size(), options);
-    Offered& offered = copy ? kit_.offers.copy_of(peer, payload.parts)
-                            : kit_.offers.in_place(peer, payload.parts, Regions::use(options.region));
+    Offered& offered =
+        copy ? kit_.offers.copy_of(peer, payload.parts) : kit_.offer(peer, payload.parts, options.region);
     const wire::Extent extent = offered.extent();
     const Bytes tail = wire::bytes_of(extent);
     const Item item = Item::of(wire::Kind::tagged_offer, payload.subject, head, {&tail, 1});
@@ -102,12 +102,15 @@ Status TagSends::offer(PeerState& peer, const Item& payload, const wire::TagHead
         return Code::retry;
     }
 
-    Transfer& transfer = transfers_.create(Transfer{.peer = &peer, .charge = needs.offer});
+    Transfer& transfer = transfers_.create(Transfer{.peer = &peer, .charge = needs.offer, .offer = offered.id});
     if (!copy) transfer.notifier = Notifier(options.completion);
+    transfer.timer = kit_.follow(transfer.notifier, OperationKind::tag_send, transfer.id);
+    offered.owner = &transfer;
     charge(peer, needs.offer);
     // A copy has nobody to tell. Its receiver reports what it could not take, and a peer's failure is reported anyway.
     offered.ended = [this, &transfer](const Status& status) {
         const bool refused = status.code() == Code::rejected;
+        if (refused && transfer.withdrawal.failed()) transfer.notifier.end(transfer.withdrawal, kit_.callbacks);
         transfer.notifier.end(refused ? failure(Code::rejected, name_of(transfer.peer->id),
                                                 " could not fetch a tagged message, or closed without receiving it")
                                       : status,
@@ -116,6 +119,17 @@ Status TagSends::offer(PeerState& peer, const Item& payload, const wire::TagHead
         transfers_.destroy(transfer);
     };
     return copy ? Code::done : Code::pending;
+}
+
+bool TagSends::give_up(std::uint64_t id, Code why) {
+    Transfer* const transfer = transfers_.find(id);
+    if (transfer == nullptr) return false;
+    if (!transfer->withdrawal.failed()) {
+        const wire::Withdraw withdraw{transfer->offer};
+        kit_.outbox.post(*transfer->peer, Item::of(wire::Kind::withdraw, 0, withdraw), Origin::own);
+    }
+    transfer->withdrawal = given_up(why, "a tagged send to ", name_of(transfer->peer->id));
+    return kit_.offers.disown(transfer) && transfer->notifier.end(transfer->withdrawal, kit_.callbacks);
 }
 
 void TagSends::charge(PeerState& peer, std::size_t bytes) noexcept {

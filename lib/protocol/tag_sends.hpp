@@ -39,6 +39,8 @@ public:
     void on_grant(PeerState& peer, const wire::Limit& grant);
     void push();
 
+    bool give_up(std::uint64_t id, Code why);
+
     /// Drops what waits for one peer, or for all if it is null.
     void abandon(PeerState* peer);
 
@@ -50,6 +52,9 @@ private:
         PeerState* peer = nullptr;
         std::size_t charge = 0;
         Notifier notifier = {};
+        Deadlines::Timer timer = {};
+        std::uint64_t offer = 0;
+        Status withdrawal = {};  // how it ends if the receiver gives it back
     };
 
     /// What a send will take: of the receiver's budget, and of this worker's for its offer and its waiting record.

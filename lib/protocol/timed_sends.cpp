@@ -37,6 +37,7 @@ Status TimedSends::settle(Timed& timed, const Status& posted, std::optional<wire
     }
     timed.accepted = true;
     timed.notifier = Notifier(completion);
+    timed.timer = kit_.follow(timed.notifier, OperationKind::timed_send, timed.id);
     timed.offered = record != wire::Kind::run && record != wire::Kind::immediate && record != wire::Kind::tagged;
     timed.frame_ended = timed.frame_ended || !record;
     if (!timed.frame_ended) {
@@ -62,7 +63,7 @@ bool TimedSends::try_end(Timed& timed) {
     const Status sent = timed.send.status();
     if (!timed.accepted || !timed.frame_ended || sent.pending()) return false;
     const Status& status = sent.failed() ? sent : timed.failure;
-    if (status.done()) {
+    if (status.done() && timed.result != nullptr) {
         if (timed.offered) timed.stamps.end = kit_.context.stamp(Moment::ended);
         std::memcpy(static_cast<void*>(timed.result), &timed.stamps,
                     sizeof(SendTimestamps));  // it may be the C API's twin of the type
@@ -76,6 +77,12 @@ std::size_t TimedSends::advance() {
     std::size_t count = 0;
     if (!empty()) sends_.for_each([&](Timed& timed) { count += try_end(timed) ? 1U : 0U; });
     return count;
+}
+
+bool TimedSends::give_up(std::uint64_t id, Code why) {
+    Timed& timed = *sends_.find(id);
+    timed.result = nullptr;
+    return timed.notifier.end(given_up(why, "a send to ", name_of(timed.peer->id)), kit_.callbacks);
 }
 
 void TimedSends::abandon(const PeerState* peer, const Status& status) {

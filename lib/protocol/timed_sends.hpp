@@ -36,6 +36,13 @@ public:
     /// Ends those that have nothing left to wait for, and returns how many.
     std::size_t advance();
 
+    /// Null if it has ended. Otherwise the ordinary send, which must end before `give_up`.
+    [[nodiscard]] const Request* send_of(std::uint64_t id) noexcept {
+        const Timed* const timed = sends_.find(id);
+        return timed != nullptr ? &timed->send : nullptr;
+    }
+    bool give_up(std::uint64_t id, Code why);
+
     /// For one peer, or all if it is null, once the ordinary sends have been ended.
     void abandon(const PeerState* peer, const Status& status);
 
@@ -49,6 +56,7 @@ private:
         SendTimestamps stamps;
         Request send;
         Notifier notifier;
+        Deadlines::Timer timer;
         Status failure;
         bool accepted = false;
         bool frame_ended = false;

@@ -51,6 +51,19 @@ struct Toolkit {
         return Notifier::wanted(completion) ? Notifier::check(completion) : Status();
     }
 
+    /// Call for each operation that is accepted and pending, so that it can be cancelled or time out.
+    [[nodiscard]] Deadlines::Timer follow(Notifier& notifier, OperationKind kind, std::uint64_t id) const {
+        const OperationId operation{&context, id, static_cast<std::uint8_t>(kind)};
+        notifier.name(operation);
+        return notifier.wanted() ? context.deadlines.start(operation) : Deadlines::Timer();
+    }
+
+    /// Offers the memory of the operation that is being posted.
+    Offered& offer(PeerState& peer, Parts parts, const Region* region = nullptr) const {
+        return context.deadlines.apply() ? offers.in_frames(peer, parts, Regions::use(region))
+                                         : offers.in_place(peer, parts, Regions::use(region));
+    }
+
     /// A failure that nobody is told of is an error of the worker.
     void end(Notifier& notifier, const Status& status) const {
         if (!notifier.end(status, callbacks) && status.failed()) context.faults.report(status);

@@ -42,6 +42,9 @@ public:
         }
     }
 
+    /// For a switch between fibers, which share the thread.
+    static unsigned exchange_depth(unsigned other) noexcept { return std::exchange(depth, other); }
+
 private:
     // Read on every turn and every slow send, so it must not cost a call to __tls_get_addr.
     [[gnu::tls_model("initial-exec")]] static inline thread_local constinit unsigned depth = 0;

@@ -15,6 +15,37 @@ bool have_parted(Workers workers) {
     });
 }
 
+/// What the workers are waiting for, as words for an error.
+std::string first_reasons(Workers workers) {
+    constexpr std::size_t most = 3;
+    std::vector<std::string> reasons;
+    for (const Worker* const worker : workers) {
+        const auto lock = WorkerCore::of(*worker).guard();
+        for (std::string& line : WorkerCore::of(*worker).engine().explain().lines()) {
+            if (reasons.size() < most) reasons.push_back(std::move(line));
+        }
+    }
+    return reasons.empty() ? "" : " (" + join(reasons, "; ") + ")";
+}
+
+/// A job that has lost a rank cannot quiesce. What was accepted for the others is still delivered.
+void flush_to_survivors(Workers workers, Clock::time_point deadline) {
+    std::vector<std::uint64_t> flushes;
+    for (const Worker* const worker : workers)
+        flushes.push_back(WorkerCore::of(*worker).use([](Engine& engine) { return engine.begin_flush(); }));
+    const auto flushed = [&] {
+        for (std::size_t index = 0; index < workers.size(); ++index) {
+            WorkerCore& core = WorkerCore::of(*workers[index]);
+            const auto lock = core.guard();
+            Status status = core.engine().flush_status(flushes[index]);
+            if (status.failed()) status = core.engine().flush_status(flushes[index]);  // a loss comes first, and once
+            if (status.pending()) return false;
+        }
+        return true;
+    };
+    wait_for(workers, flushed, deadline, WaitKind::quiet);
+}
+
 /// A sender may be blocked until its tagged message is received, so it is told that it never will be. Returns words for
 /// the error.
 std::string refuse_held(Workers workers) {
@@ -23,7 +54,7 @@ std::string refuse_held(Workers workers) {
         WorkerCore::of(*worker).use([&](Engine& engine) {
             if (const Status held = engine.tag_receives().unmatched(); held.failed())
                 words += concat("; ", held.message());
-            engine.tag_receives().give_up();
+            engine.tag_receives().refuse_all();
         });
     }
     constexpr std::chrono::seconds grace{1};
@@ -44,6 +75,7 @@ void RuntimeCore::close() {
     const Status of_connections = disconnect(workers);
     const Status of_job = quiesce_and_part(workers);
     for (const auto& core : workers_) core->shut_down(true);
+    if (beacons_) beacons_->put_out();
     of_job.throw_if_failed();
     of_connections.throw_if_failed();
     for (const auto& core : workers_) core->report_unmatched();
@@ -91,6 +123,7 @@ Status RuntimeCore::quiesce_and_part(Workers workers) {
     try {
         for (const auto& core : workers_) calls.push_back(core->begin_or_resume(0, {Purpose::close}));
     } catch (const Error& error) {
+        flush_to_survivors(workers, deadline);
         return {error.code(), error.what()};
     }
     const auto quiesced = [&] {
@@ -98,16 +131,21 @@ Status RuntimeCore::quiesce_and_part(Workers workers) {
                             [](const auto& call) { return call->request.status().pending(); });
     };
     if (!wait_for(workers, quiesced, deadline, WaitKind::open)) {
-        return late("some rank has not called close(), or messages are still on their way" + refuse_held(workers));
+        const std::string reasons = first_reasons(workers);
+        return late("some rank has not called close(), or messages are still on their way" + reasons +
+                    refuse_held(workers));
     }
     for (const auto& core : workers_) core->stop_thread();
     for (const auto& call : calls) {
-        if (Status status = call->request.status(); status.failed()) return status;
+        if (Status status = call->request.status(); status.failed()) {
+            flush_to_survivors(workers, deadline);
+            return status;
+        }
     }
 
     for (const auto& core : workers_) core->engine().say_goodbye();
     if (!wait_for(workers, [&] { return have_parted(workers); }, deadline, WaitKind::inside)) {
-        return late("every message was handled, but some rank has not said goodbye");
+        return late("every message was handled, but some rank has not said goodbye" + first_reasons(workers));
     }
     return {};
 }

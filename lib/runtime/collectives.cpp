@@ -21,6 +21,7 @@ void run(WorkerCore& core, const detail::Roster& group, Assignment assignment, c
     detail::post_or_finish(core, "a collective with no completion", options.completion, [&](const Completion& chosen) {
         core.use([&](detail::Engine& engine) {
             if (CallbackScope::origin() == detail::Origin::outside) core.end_resumable(group.id);
+            const auto scope = core.due_by(detail::deadline_after(options.timeout));
             engine.collectives()
                 .post(group.id, std::move(assignment), chosen, CallbackScope::origin())
                 .throw_if_failed();
@@ -29,15 +30,17 @@ void run(WorkerCore& core, const detail::Roster& group, Assignment assignment, c
 }
 
 /// For the calls that an error may interrupt, since they hold no memory of the caller's.
-void run_resumably(WorkerCore& core, const detail::Roster& group, Assignment assignment,
-                   std::span<std::byte> value = {}) {
+bool run_resumably(WorkerCore& core, const detail::Roster& group, Assignment assignment,
+                   std::span<std::byte> value = {}, Timeout timeout = forever) {
     CallbackScope::forbid("a collective with no completion");
     assignment.input = value;
     const std::shared_ptr<WorkerCore::Resumable> call = core.begin_or_resume(group.id, std::move(assignment));
-    detail::wait_alone(core, [&] { return !call->request.status().pending(); }, detail::WaitKind::open);
+    const auto ended = [&] { return !call->request.status().pending(); };
+    if (!detail::wait_alone(core, ended, detail::WaitKind::open, detail::deadline_after(timeout))) return false;
     core.end_resumable(group.id);
     call->request.status().throw_if_failed();
     std::copy_n(call->value.begin(), value.size(), value.begin());
+    return true;
 }
 
 std::uint32_t root_index(const Group& group, Peer root) {
@@ -49,7 +52,7 @@ std::uint32_t root_index(const Group& group, Peer root) {
 }  // namespace
 
 void Group::barrier(const CollectiveOptions& options) {
-    if (detail::Notifier::wanted(options.completion)) {
+    if (detail::Notifier::wanted(options.completion) || options.timeout != forever) {
         run(*core_, *roster_, {Purpose::barrier}, options);
     } else {
         run_resumably(*core_, *roster_, {Purpose::barrier});
@@ -97,8 +100,8 @@ void Group::alltoall(std::span<const Bytes> to, std::span<const std::span<std::b
         {.purpose = Purpose::alltoall, .to = {to.begin(), to.end()}, .from = {from.begin(), from.end()}}, options);
 }
 
-void Worker::quiesce() {
-    run_resumably(*core_, *roster_, {Purpose::quiesce});
+bool Worker::quiesce(Timeout timeout) {
+    return run_resumably(*core_, *roster_, {Purpose::quiesce}, {}, timeout);
 }
 
 }  // namespace weft

@@ -11,6 +11,7 @@ using detail::Desk;
 using detail::Engine;
 
 Peer Worker::connect(std::string_view address, const ConnectOptions& options) {
+    detail::refuse_in_simulation("connections");
     Peer peer;
     detail::post_or_finish(*core_, "connecting with no completion", options.completion, [&](const Completion& chosen) {
         const detail::Instant deadline = detail::deadline_after(options.timeout);

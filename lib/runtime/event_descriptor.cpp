@@ -33,7 +33,10 @@ bool EventDescriptor::arm() {
 
     const Clock::time_point now = Clock::now();
     if (std::exchange(events_seen_, core_.events()) != core_.events()) idle_since_ = now;
-    const itimerspec once{{}, {0, std::chrono::nanoseconds(longest_sleep(rest, now - idle_since_)).count()}};
+    // A time of 0 would stop the timer.
+    const Clock::duration left =
+        std::clamp(core_.next_alarm() - now, Clock::duration(1), longest_sleep(rest, now - idle_since_));
+    const itimerspec once{{}, {0, std::chrono::nanoseconds(left).count()}};
     timerfd_settime(timer_.get(), 0, &once, nullptr);
     return true;
 }

@@ -24,8 +24,12 @@ struct Wish {
     std::uint64_t number = 0;  // of a group whose id would be free at this member
 };
 
+Timeout left_until(detail::Instant deadline) noexcept {
+    return deadline == detail::Instant::max() ? forever : deadline - detail::Clock::now();
+}
+
 /// Gathers the wishes, again and again until all have the same number.
-std::vector<Wish> agree(Group& parent, detail::WorkerCore& core, Wish own) {
+std::vector<Wish> agree(Group& parent, detail::WorkerCore& core, Wish own, detail::Instant deadline) {
     std::vector<Wish> all(parent.size());
     const auto by_number = [](const Wish& left, const Wish& right) { return left.number < right.number; };
     for (std::uint64_t first = Wish::no_number;;) {
@@ -34,7 +38,8 @@ std::vector<Wish> agree(Group& parent, detail::WorkerCore& core, Wish own) {
             const std::uint64_t least = std::max(own.number, core.engine().groups().next_number());
             own.number = core.engine().free_group_number(least).value_or(Wish::no_number);
         }
-        parent.allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)));
+        parent.allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)),
+                         {.timeout = left_until(deadline)});
         const auto [lowest, highest] = std::minmax_element(all.begin(), all.end(), by_number);
         own.number = highest->number;
         first = std::min(first, own.number);
@@ -87,10 +92,11 @@ std::optional<std::uint32_t> Group::index_of(Peer peer) const noexcept {
     return worker ? roster_->index_of(*worker) : std::nullopt;
 }
 
-std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::int64_t order) {
+std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::int64_t order, Timeout timeout) {
     CallbackScope::forbid("split()");
+    const detail::Instant deadline = detail::deadline_after(timeout);
     std::vector<detail::GroupId> fresh = core_->use([](detail::Engine& engine) { return engine.groups().waking(); });
-    const std::vector<Wish> wishes = agree(*this, *core_, {colour ? *colour : Wish::no_colour, order});
+    const std::vector<Wish> wishes = agree(*this, *core_, {colour ? *colour : Wish::no_colour, order}, deadline);
     const detail::GroupId id = Groups::id_at(wishes[0].number);
     std::unique_ptr<Group> group;
     {
@@ -108,7 +114,7 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
     // Nobody may use the group before everybody knows of it.
     Request everybody;
     try {
-        barrier({everybody});
+        barrier({everybody, left_until(deadline)});
         detail::finish(*core_, everybody);
     } catch (...) {
         core_->hand_over_groups(std::move(fresh));

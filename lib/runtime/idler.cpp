@@ -54,9 +54,17 @@ std::uint64_t generation_of(Workers workers) noexcept {
 }
 
 void Idler::choose(std::uint64_t generation, Clock::time_point deadline) {
+    if (patience_.mode == Wait::spin) {
+        spins_ = spins_between_clock_reads;
+        return;
+    }
     const Clock::time_point now = Clock::now();
     if (!since_) since_ = now;
     const Clock::duration idle = now - *since_;
+    if (world != nullptr) {
+        sleep_in_simulation(generation, idle, deadline);
+        return;
+    }
     const bool adaptive = patience_.mode == Wait::adaptive;
     if (adaptive && idle < spin_time && !patience_.crowded) {
         spins_ = spins_between_clock_reads;
@@ -86,6 +94,7 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
         left = std::min(left, longest_sleep(rest, idle));
         descriptors.push_back({enlistment.enlist_next(), POLLIN, 0});
         if (!core.polls(caller_)) continue;
+        left = std::clamp(core.next_alarm() - Clock::now(), Clock::duration(), left);
         const WaitSet transport = core.transport().wait_set();
         for (const int descriptor : transport.descriptors()) descriptors.push_back({descriptor, POLLIN, 0});
         descriptors.push_back({core.switchboard().descriptor(), POLLIN, 0});
@@ -102,6 +111,18 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
         });
     };
     if (std::any_of(workers_.begin(), workers_.end(), transport_woke)) reset();
+}
+
+// A sleep has no other end than an event or a deadline, so a deadlock shows as the lack of anything to happen.
+void Idler::sleep_in_simulation(std::uint64_t generation, Clock::duration idle, Clock::time_point deadline) {
+    for (const Worker* const worker : workers_) {
+        WorkerCore& core = WorkerCore::of(*worker);
+        const Rest rest = core.prepare_to_sleep(caller_);
+        if (rest == Rest::none) return;
+        deadline = std::min(deadline, core.next_alarm());
+        if (rest == Rest::nap) deadline = std::min(deadline, Clock::now() + longest_sleep(rest, idle));
+    }
+    if (generation_of(workers_) == generation) world->sleep_until(deadline);
 }
 
 }  // namespace weft::detail

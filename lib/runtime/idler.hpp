@@ -9,7 +9,6 @@
 
 namespace weft::detail {
 
-using Clock = std::chrono::steady_clock;
 using Workers = std::span<Worker* const>;
 
 /// How long to sleep at most, after having found nothing for `idle`.
@@ -26,18 +25,22 @@ public:
 
     void reset() noexcept { since_.reset(); }
 
-    /// Spins, yields or sleeps once. It does not sleep if a worker was woken after `generation` was read.
-    void idle(std::uint64_t generation, Clock::time_point deadline) {
-        if (spins_ != 0) {
-            --spins_;
-        } else if (patience_.mode != Wait::spin) {
+    /// Spins, yields or sleeps once. It does not sleep if a worker was woken after `generation` was read. False if
+    /// hardly any time has passed since it was last true.
+    bool idle(std::uint64_t generation, Clock::time_point deadline) {
+        if (spins_ == 0) {
             choose(generation, deadline);
+            return true;
         }
+        --spins_;
+        return false;
     }
 
 private:
     void choose(std::uint64_t generation, Clock::time_point deadline);
     void sleep(std::uint64_t generation, Clock::duration idle, Clock::duration left);
+
+    void sleep_in_simulation(std::uint64_t generation, Clock::duration idle, Clock::time_point deadline);
 
     Workers workers_;
     Caller caller_;

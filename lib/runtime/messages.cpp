@@ -10,6 +10,7 @@ namespace weft {
 
 using detail::CallbackScope;
 using detail::Engine;
+using detail::Instant;
 using detail::Notifier;
 using detail::Origin;
 using detail::WorkerCore;
@@ -19,7 +20,8 @@ namespace {
 // Handlers run while a send waits, and may change or free what it was given. So it goes on with a copy, if the payload
 // is small; a large one is read in place in any case.
 template <class Post>
-[[gnu::noinline]] void post_copy(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Post post) {
+[[gnu::noinline]] void post_copy(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline,
+                                 Post post) {
     std::array<std::byte, wire::largest_frame_limit> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     Bytes copy;
     if (const std::size_t size = detail::total_size(parts); size <= core.worker().eager_limit(peer)) {
@@ -29,15 +31,16 @@ template <class Post>
         parts = {&copy, 1};
         options.region = nullptr;
     }
-    detail::post_patiently(core, peer, [&](Engine& /*engine*/, Origin origin) { return post(parts, options, origin); });
+    detail::post_patiently(core, peer, deadline,
+                           [&](Engine& /*engine*/, Origin origin) { return post(parts, options, origin); });
 }
 
 /// Repeats `post(parts, options, origin)` until it is accepted.
 template <class Post>
-void post_payload(WorkerCore& core, Peer peer, Parts parts, const SendOptions& options, Post post) {
+void post_payload(WorkerCore& core, Peer peer, Parts parts, const SendOptions& options, Instant deadline, Post post) {
     const Status status = post(parts, options, CallbackScope::origin());
     if (status.retry()) [[unlikely]] {
-        post_copy(core, peer, parts, options, post);
+        post_copy(core, peer, parts, options, deadline, post);
     } else {
         status.throw_if_failed();
     }
@@ -54,23 +57,24 @@ bool must_wait(const Group& group, Peer peer, Parts parts, const SendOptions& op
 }
 
 template <class Post>
-void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Post post) {
+void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline, Post post) {
     Request request;
     options.completion = request;
-    post_payload(core, peer, parts, options, post);
+    post_payload(core, peer, parts, options, deadline, post);
     detail::finish(core, request);
 }
 
 }  // namespace
 
 void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
+    const Instant deadline = detail::deadline_after(options.timeout);
     const auto post = [&](Parts payload, const SendOptions& chosen, Origin origin) {
-        return core_->try_send(*roster_, peer, message.id, payload, chosen, origin);
+        return core_->try_send(*roster_, peer, message.id, payload, chosen, deadline, origin);
     };
     if (must_wait(*this, peer, parts, options)) [[unlikely]] {
-        post_and_finish(*core_, peer, parts, options, post);
+        post_and_finish(*core_, peer, parts, options, deadline, post);
     } else {
-        post_payload(*core_, peer, parts, options, post);
+        post_payload(*core_, peer, parts, options, deadline, post);
     }
 }
 
@@ -80,47 +84,54 @@ void Group::send_bytes(Peer peer, HandlerId id, Bytes payload) {
 }
 
 Status Group::try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
-    return core_->try_send(*roster_, peer, message.id, parts, options, CallbackScope::origin());
+    return core_->try_send(*roster_, peer, message.id, parts, options, detail::deadline_after(options.timeout),
+                           CallbackScope::origin());
 }
 
 void Group::call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
+    const Instant deadline = detail::deadline_after(call.timeout);
     detail::post_or_finish(*core_, "a call with no completion", completion, [&](const Completion& chosen) {
-        post_payload(
-            *core_, peer, {&call.argument, 1}, {}, [&](Parts argument, const SendOptions& /*options*/, Origin origin) {
-                const detail::CallBytes current{call.id, argument[0], call.result, call.result_size};
-                return core_->post(
-                    [&](Engine& engine) { return engine.calls().post(*roster_, peer, current, chosen, origin); });
-            });
+        post_payload(*core_, peer, {&call.argument, 1}, {}, deadline,
+                     [&](Parts argument, const SendOptions& /*options*/, Origin origin) {
+                         const detail::CallBytes current{call.id, argument[0], call.result, call.result_size};
+                         return core_->post_by(deadline, [&](Engine& engine) {
+                             return engine.calls().post(*roster_, peer, current, chosen, origin);
+                         });
+                     });
     });
 }
 
 Status Group::try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
-    return core_->post(
-        [&](Engine& engine) { return engine.calls().post(*roster_, peer, call, completion, CallbackScope::origin()); });
+    return core_->post_by(detail::deadline_after(call.timeout), [&](Engine& engine) {
+        return engine.calls().post(*roster_, peer, call, completion, CallbackScope::origin());
+    });
 }
 
 void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
+    const Instant deadline = detail::deadline_after(options.timeout);
     const auto post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
-        return core_->post([&](Engine& engine) { return engine.send(*roster_, peer, tag, parts[0], chosen, origin); });
+        return core_->post_by(
+            deadline, [&](Engine& engine) { return engine.send(*roster_, peer, tag, parts[0], chosen, origin); });
     };
     const bool may_wait = payload.size() > detail::TagSends::copy_limit || options.timestamps != nullptr;
     if (may_wait && must_wait(*this, peer, {&payload, 1}, options)) {
-        post_and_finish(*core_, peer, {&payload, 1}, options, post);
+        post_and_finish(*core_, peer, {&payload, 1}, options, deadline, post);
     } else {
-        post_payload(*core_, peer, {&payload, 1}, options, post);
+        post_payload(*core_, peer, {&payload, 1}, options, deadline, post);
     }
 }
 
 Status Group::try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
-    return core_->post(
-        [&](Engine& engine) { return engine.send(*roster_, peer, tag, payload, options, CallbackScope::origin()); });
+    return core_->post_by(detail::deadline_after(options.timeout), [&](Engine& engine) {
+        return engine.send(*roster_, peer, tag, payload, options, CallbackScope::origin());
+    });
 }
 
-Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const Region* region) {
+Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const Region* region, Timeout timeout) {
     CallbackScope::forbid("receive()");
     Envelope envelope;
     Request request;
-    const Ticket ticket = post_receive(match, buffer, {&envelope, request, region});
+    const Ticket ticket = post_receive(match, buffer, {&envelope, request, region, timeout});
     // The error may be why the message will never come.
     const auto ended = [&] {
         if (core_->has_fault() && core_->engine().tag_receives().cancel(ticket)) core_->throw_fault();
@@ -131,24 +142,27 @@ Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const R
     return envelope;
 }
 
-Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const Region* region) {
+Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const Region* region, Timeout timeout) {
     CallbackScope::forbid("receive()");
     Envelope envelope;
     Request request;
-    post_receive(claim, buffer, {&envelope, request, region});
+    post_receive(claim, buffer, {&envelope, request, region, timeout});
     detail::finish(*core_, request);
     return envelope;
 }
 
 Ticket Group::post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options) {
     return core_->use([&](Engine& engine) {
+        const auto scope = core_->due_by(detail::deadline_after(options.timeout));
         return engine.tag_receives().post(*roster_, match, buffer, options, CallbackScope::origin());
     });
 }
 
 void Group::post_receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options) {
-    core_->use(
-        [&](Engine& engine) { engine.tag_receives().post(*roster_, claim, buffer, options, CallbackScope::origin()); });
+    core_->use([&](Engine& engine) {
+        const auto scope = core_->due_by(detail::deadline_after(options.timeout));
+        engine.tag_receives().post(*roster_, claim, buffer, options, CallbackScope::origin());
+    });
 }
 
 bool Group::cancel(Ticket ticket) {

@@ -18,21 +18,23 @@ namespace {
 /// Repeats `post(one_sided, descriptor, origin)` until it is accepted. Outside handlers it first has the descriptor
 /// checked, so that a wrong one is the call's own error. Handlers run meanwhile, and may move the caller's descriptor.
 template <class Post>
-void post_attached(WorkerCore& core, const Descriptor descriptor, Post post) {
+void post_attached(WorkerCore& core, const Descriptor descriptor, Timeout timeout, Post post) {
     Request attached;
-    detail::post_patiently(core, descriptor.owner(), [&](Engine& engine, Origin origin) -> Status {
-        if (origin == Origin::outside) {
-            Status status = attached.status();
-            if (status.done()) status = engine.one_sided().attach(descriptor, attached, origin);
-            if (!status.done()) return status.failed() ? status : Code::retry;
-        }
-        return post(engine.one_sided(), descriptor, origin);
-    });
+    detail::post_patiently(core, descriptor.owner(), detail::deadline_after(timeout),
+                           [&](Engine& engine, Origin origin) -> Status {
+                               if (origin == Origin::outside) {
+                                   Status status = attached.status();
+                                   if (status.done()) status = engine.one_sided().attach(descriptor, attached, origin);
+                                   if (!status.done()) return status.failed() ? status : Code::retry;
+                               }
+                               return post(engine.one_sided(), descriptor, origin);
+                           });
 }
 
 template <class Post>
-Status try_post(WorkerCore& core, Post post) {
-    return core.post([&](Engine& engine) { return post(engine.one_sided(), CallbackScope::origin()); });
+Status try_post(WorkerCore& core, Timeout timeout, Post post) {
+    return core.post_by(detail::deadline_after(timeout),
+                        [&](Engine& engine) { return post(engine.one_sided(), CallbackScope::origin()); });
 }
 
 }  // namespace
@@ -85,9 +87,10 @@ void Region::close(const Completion& completion) {
 void Worker::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
     const detail::Roster* const group = core_->group_to_notify(options);
     const auto post = [&](const PutOptions& chosen) {
-        post_attached(*core_, target, [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
-            return one_sided.put(region, segments, chosen, group, origin);
-        });
+        post_attached(*core_, target, options.timeout,
+                      [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
+                          return one_sided.put(region, segments, chosen, group, origin);
+                      });
     };
     if (Notifier::wanted(options.completion) || Notifier::wanted(options.remote_completion) ||
         CallbackScope::origin() == Origin::handler) {
@@ -100,21 +103,22 @@ void Worker::put(const Descriptor& target, std::span<const PutSegment> segments,
 }
 
 Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
-    return try_post(*core_, [&](detail::OneSided& one_sided, Origin origin) {
+    return try_post(*core_, options.timeout, [&](detail::OneSided& one_sided, Origin origin) {
         return one_sided.put(target, segments, options, core_->group_to_notify(options), origin);
     });
 }
 
 void Worker::get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
     detail::post_or_finish(*core_, "a get with no completion", options.completion, [&](const Completion& chosen) {
-        post_attached(*core_, source, [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
-            return one_sided.get(region, segments, {chosen, options.region}, origin);
-        });
+        post_attached(*core_, source, options.timeout,
+                      [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
+                          return one_sided.get(region, segments, {chosen, options.region}, origin);
+                      });
     });
 }
 
 Status Worker::try_get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
-    return try_post(*core_, [&](detail::OneSided& one_sided, Origin origin) {
+    return try_post(*core_, options.timeout, [&](detail::OneSided& one_sided, Origin origin) {
         return one_sided.get(source, segments, options, origin);
     });
 }
@@ -124,11 +128,12 @@ bool Worker::append_atomic(const Descriptor& target, std::size_t offset, const d
 }
 
 void Worker::atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change, void* previous,
-                         const Completion& completion) {
+                         const Completion& completion, Timeout timeout) {
     const auto post = [&](const Completion& chosen) {
-        post_attached(*core_, target, [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
-            return one_sided.atomic(region, offset, change, previous, chosen, origin);
-        });
+        post_attached(*core_, target, timeout,
+                      [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
+                          return one_sided.atomic(region, offset, change, previous, chosen, origin);
+                      });
     };
     if (previous == nullptr) {
         post(completion);
@@ -138,9 +143,9 @@ void Worker::atomic_word(const Descriptor& target, std::size_t offset, const det
 }
 
 Status Worker::try_atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change,
-                               void* previous, const Completion& completion) {
+                               void* previous, const Completion& completion, Timeout timeout) {
     if (previous == nullptr && !Notifier::wanted(completion) && append_atomic(target, offset, change)) return {};
-    return try_post(*core_, [&](detail::OneSided& one_sided, Origin origin) {
+    return try_post(*core_, timeout, [&](detail::OneSided& one_sided, Origin origin) {
         return one_sided.atomic(target, offset, change, previous, completion, origin);
     });
 }

@@ -10,9 +10,9 @@
 namespace weft::detail {
 
 template <std::predicate Predicate>
-void wait_alone(WorkerCore& core, Predicate predicate, WaitKind kind) {
+bool wait_alone(WorkerCore& core, Predicate predicate, WaitKind kind, Instant deadline = Instant::max()) {
     Worker* const worker = &core.worker();
-    wait_for({&worker, 1}, predicate, Clock::time_point::max(), kind);
+    return wait_for({&worker, 1}, predicate, deadline, kind);
 }
 
 [[noreturn]] inline void refuse_in_handler(Peer peer) {
@@ -23,15 +23,18 @@ void wait_alone(WorkerCore& core, Predicate predicate, WaitKind kind) {
 
 /// Repeats `post(engine, origin)` until it is accepted, and throws if it fails.
 template <class Post>
-void post_patiently(WorkerCore& core, Peer peer, Post post) {
+void post_patiently(WorkerCore& core, Peer peer, Instant deadline, Post post) {
     const Origin origin = CallbackScope::origin();
     Status status;
     const auto answered = [&] {
-        return !(status = core.post([&](Engine& engine) { return post(engine, origin); })).retry();
+        return !(status = core.post_by(deadline, [&](Engine& engine) { return post(engine, origin); })).retry();
     };
     if (!answered()) [[unlikely]] {
         if (origin != Origin::outside) refuse_in_handler(peer);
-        wait_alone(core, answered, WaitKind::inside);
+        if (!wait_alone(core, answered, WaitKind::inside, deadline)) {
+            fail(Code::timed_out, "an operation for ", name_of(peer),
+                 " timed out before it was accepted, and had no effect");
+        }
     }
     status.throw_if_failed();
 }

@@ -34,11 +34,15 @@ private:
     RuntimeCore(const Options& options, Backend* given);
 
     std::vector<Whereabouts> greet(const Options& options, bool provider_is_given);
+    void join_simulation(const Options& options);
+    [[nodiscard]] Patience patience(bool crowded) const noexcept;
     void open_reception(const Connections& connections);
     void choose_local_address(bool any_rank_needs_wildcard);
     [[nodiscard]] std::vector<Card> exchange_cards() const;
     void start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const Card> cards,
                        const SameHost& same_host, Patience patience);
+    WorkerCore& add_worker(std::unique_ptr<Transport> transport, std::span<const Card> cards, Patience patience);
+
     Status disconnect(std::span<Worker* const> workers);
     Status quiesce_and_part(std::span<Worker* const> workers);
 
@@ -50,6 +54,8 @@ private:
     Log log_;
     ProviderInfo provider_;
     std::unique_ptr<Reception> reception_;
+    std::unique_ptr<Beacons> beacons_;
+    std::optional<Inquiry> inquiry_;
     std::vector<std::unique_ptr<WorkerCore>> workers_;
 };
 

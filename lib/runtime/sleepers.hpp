@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/file_descriptor.hpp"
+#include "runtime/world.hpp"
 
 #include <atomic>
 #include <cstdint>
@@ -27,7 +28,10 @@ public:
         State state_ = State::unused;
     };
 
-    Sleepers() { bells_.emplace_back(); }
+    /// The first bell is made now, so that a lack of descriptors shows at start-up.
+    Sleepers() {
+        if (world == nullptr) bells_.emplace_back();
+    }
 
     [[nodiscard]] std::uint64_t generation() const noexcept { return generation_.load(); }
     void wake() noexcept;

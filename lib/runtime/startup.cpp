@@ -5,6 +5,7 @@
 #include "local/local_transport.hpp"
 #include "ofi/backend.hpp"
 #include "runtime/backends.hpp"
+#include "runtime/lighting.hpp"
 #include "runtime/network.hpp"
 #include "runtime/runtime_core.hpp"
 #include "wire/codec.hpp"
@@ -33,6 +34,13 @@ bool needs_wildcard(const Connections& connections, const std::optional<Entrance
            (entrance->hosts().size() > 1 || entrance->hosts()[0].is_wildcard());
 }
 
+void check_workers(std::uint16_t workers, std::size_t in_job) {
+    if (workers == 0 || workers > most_workers || in_job > wire::Envelope::max_sources) {
+        fail(Code::invalid_argument, "Options::workers is ", workers, ", but must be 1 to ", most_workers,
+             ", and at most ", wire::Envelope::max_sources, " in the whole job");
+    }
+}
+
 /// A bad setting is reported later, once the other ranks can be told.
 LogLevel early_log_level(const Settings& settings) {
     try {
@@ -42,17 +50,26 @@ LogLevel early_log_level(const Settings& settings) {
     }
 }
 
+Job job_for(const Options& options) {
+    if (options.job) {
+        refuse_in_simulation("Options::job");
+        return *options.job;
+    }
+    return world != nullptr ? world->job() : find_job(early_log_level(options.settings));
+}
+
 }  // namespace
 
 RuntimeCore::RuntimeCore(const Options& options, Backend* given)
-    : job_(options.job ? *options.job : find_job(early_log_level(options.settings))),
-      worker_count_(options.workers),
-      shared_workers_(options.shared_workers) {
+    : job_(job_for(options)), worker_count_(options.workers), shared_workers_(options.shared_workers) {
+    if (world != nullptr) {
+        join_simulation(options);
+        return;
+    }
     check_job(job_);
     const std::vector<Whereabouts> ranks = greet(options, given != nullptr);
     const std::size_t ranks_here = count_ranks_beside(job_.rank, ranks);
-    const Patience patience{*settings_.wait, ranks_here * worker_count_ > std::thread::hardware_concurrency(),
-                            *settings_.close_timeout};
+    const bool crowded = ranks_here * worker_count_ > std::thread::hardware_concurrency();
 
     const Network network(job_, options.fabric, settings_, log_, given);
     const bool one_host = ranks_here == job_.size;
@@ -62,7 +79,7 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     for (const std::string& provider : providers) {
         try {
             start_workers(network.open(provider, worker_count_, limits_->transport, one_host), cards, same_host,
-                          patience);
+                          patience(crowded));
             break;
         } catch (const Error& error) {
             workers_.clear();
@@ -70,7 +87,14 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
             if (job_.rank == Rank(0)) log_.warn(error.what(), " Trying ", *(&provider + 1), " instead.");
         }
     }
+    // Ranks that share memory know of each other's end without beacons.
+    if (job_.size > 1 && !(same_host.neighbourhood && same_host.neighbourhood->is_whole_job())) {
+        beacons_ = light_beacons(job_, ranks, workers_.front()->transport().address(), log_);
+    }
     job_.allgather = nullptr;
+    if (std::optional<Inquiry> inquiry = Inquiry::inherit(job_.rank, job_.size)) inquiry_.emplace(std::move(*inquiry));
+    for (const auto& worker : workers_)
+        worker->timekeeper().begin(beacons_.get(), inquiry_ ? &*inquiry_ : nullptr, log_);
 
     provider_ = workers_.front()->transport().info();
     provider_.local = same_host.is_on;
@@ -88,15 +112,45 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     }
 }
 
+Patience RuntimeCore::patience(bool crowded) const noexcept {
+    const Timeout before_explaining = *settings_.explain_after;
+    return {*settings_.wait, crowded, *settings_.close_timeout,
+            before_explaining == Timeout() ? forever : before_explaining};
+}
+
+// It has nothing to agree on, and the exchanges would take time and memory by the square of the ranks.
+void RuntimeCore::join_simulation(const Options& options) {
+    if (!options.connections.listen.empty()) refuse_in_simulation("connections");
+    const std::size_t peers = std::size_t{job_.size} * worker_count_;
+    check_workers(worker_count_, peers);
+    Environment environment = read_environment();
+    environment.emplace("WEFT_MEMORY", "256 KiB");  // thousands of ranks share one process
+    settings_ = resolve_settings(options.settings, environment);
+    settings_.wait = Wait::sleep;
+    limits_.emplace(settings_, peers);
+    log_ = Log(*settings_.log, job_.rank);
+    reception_ = std::make_unique<Reception>(Key(""), 0, log_);
+
+    World::Berth berth = world->join(*limits_, worker_count_);
+    for (std::unique_ptr<Transport>& transport : berth.transports) {
+        add_worker(std::move(transport), berth.cards, patience(false)).timekeeper().begin(nullptr, nullptr, log_);
+    }
+    provider_ = workers_.front()->transport().info();
+}
+
+WorkerCore& RuntimeCore::add_worker(std::unique_ptr<Transport> transport, std::span<const Card> cards,
+                                    Patience patience) {
+    const auto self = static_cast<PeerIndex>(std::size_t{job_.rank.value()} * worker_count_ + workers_.size());
+    return *workers_.emplace_back(std::make_unique<WorkerCore>(
+        std::move(transport), *limits_, PeerTable(self, worker_count_, cards), *reception_, patience, shared_workers_));
+}
+
 std::vector<Whereabouts> RuntimeCore::greet(const Options& options, bool provider_is_given) {
     const Environment environment = read_environment();
     const std::string workers = std::to_string(worker_count_);
     const std::vector<Fields> all = together(job_, [&] {
         const std::size_t peers = std::size_t{job_.size} * worker_count_;
-        if (worker_count_ == 0 || worker_count_ > most_workers || peers > wire::Envelope::max_sources) {
-            fail(Code::invalid_argument, "Options::workers is ", worker_count_, ", but must be 1 to ", most_workers,
-                 ", and at most ", wire::Envelope::max_sources, " in the whole job");
-        }
+        check_workers(worker_count_, peers);
         settings_ = resolve_settings(options.settings, environment);
         limits_.emplace(settings_, peers);
         log_ = Log(*settings_.log, job_.rank);
@@ -177,10 +231,7 @@ void RuntimeCore::start_workers(std::vector<std::unique_ptr<Transport>> transpor
                 transport = std::make_unique<local::LocalTransport>(std::move(transport), same_host.neighbourhood,
                                                                     workers_.size(), limits_->transport);
             }
-            const auto self = static_cast<PeerIndex>(std::size_t{job_.rank.value()} * worker_count_ + workers_.size());
-            workers_.push_back(std::make_unique<WorkerCore>(std::move(transport), *limits_,
-                                                            PeerTable(self, worker_count_, cards), *reception_,
-                                                            patience, shared_workers_));
+            add_worker(std::move(transport), cards, patience);
         }
         return Fields{};
     });

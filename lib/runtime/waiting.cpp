@@ -40,6 +40,26 @@ bool has_passed(Clock::time_point deadline) noexcept {
     return deadline != Clock::time_point::max() && Clock::now() >= deadline;
 }
 
+/// Has a wait explained once it has lasted long.
+class Vigil {
+public:
+    void note(Workers workers, Time now) {
+        if (since_ == never) since_ = now;
+        if (now - since_ >= WorkerCore::of(*workers[0]).patience().before_explaining) [[unlikely]] {
+            explain(workers);
+        }
+    }
+
+private:
+    void explain(Workers workers) {
+        if (std::exchange(has_explained_, true)) return;
+        for (const Worker* const worker : workers) WorkerCore::of(*worker).explain_long_wait();
+    }
+
+    Time since_ = never;
+    bool has_explained_ = false;
+};
+
 // Most waits are of this kind, and the latency within a host is little more than a few rounds of its loop.
 bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadline, WaitKind kind) {
     WorkerCore& core = WorkerCore::of(*alone[0]);
@@ -56,16 +76,20 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
     }
     if (core.is_shut_down()) refuse_closed(alone);
 
+    Vigil vigil;
+    bool time_has_passed = true;
     for (Idler idler(alone, Caller::program, core.patience());;) {
-        const std::size_t events = core.advance({true, ends_burst});
+        std::size_t events = 0;
+        if (time_has_passed) {
+            events = core.timekeeper().keep();
+            vigil.note(alone, core.engine().time());
+        }
+        events += core.advance({true, ends_burst});
         const std::uint64_t generation = core.sleepers().generation();
         if (holds()) return true;
         if (has_passed(deadline)) return false;
-        if (events != 0) {
-            idler.reset();
-        } else {
-            idler.idle(generation, deadline);
-        }
+        if (events != 0) idler.reset();
+        time_has_passed = events != 0 || idler.idle(generation, deadline);
     }
 }
 
@@ -79,7 +103,8 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
     refuse_closed(workers);
 
     Idler idler(workers, Caller::program, patience_for(workers));
-    while (true) {
+    for (Vigil vigil;;) {
+        vigil.note(workers, Clock::roughly_now().time_since_epoch());
         std::size_t events = 0;
         for (const Worker* const worker : workers) events += WorkerCore::of(*worker).turn(Caller::program, ends_burst);
         const std::uint64_t generation = generation_of(workers);
@@ -97,12 +122,6 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
 }
 
 }  // namespace
-
-Clock::time_point deadline_after(Timeout timeout) noexcept {
-    if (timeout == forever) return Clock::time_point::max();
-    const Clock::time_point now = Clock::now();
-    return now + std::clamp<Clock::duration>(timeout, {}, Clock::time_point::max() - now);
-}
 
 bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind) {
     CallbackScope::forbid("waiting");

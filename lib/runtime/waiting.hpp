@@ -13,8 +13,6 @@ enum class WaitKind : std::uint8_t {
     inside,  // as quiet, for room in a burst that goes on
 };
 
-Clock::time_point deadline_after(Timeout timeout) noexcept;
-
 /// Makes progress until the condition holds. With one worker, the condition runs under its lock.
 bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind);
 

@@ -53,6 +53,9 @@ std::size_t Worker::progress() {
     CallbackScope::forbid("progress()");
     core_->wake_groups();
     const std::size_t events = core_->turn(detail::Caller::program, true);
+    if (detail::world != nullptr) [[unlikely]] {
+        core_->pace_simulated_polling(events != 0);
+    }
     core_->throw_fault();
     return events;
 }
@@ -69,6 +72,18 @@ Status Worker::wait(const Request& request, Timeout timeout) {
 
 bool Worker::wait(const Counter& counter, std::uint64_t ended, Timeout timeout) {
     return wait_until([&] { return counter.successes() + counter.errors() >= ended; }, timeout);
+}
+
+bool Worker::cancel(const Request& request) {
+    return core_->use([&](detail::Engine& engine) { return engine.cancel(request); });
+}
+
+std::string Worker::explain() const {
+    const auto lock = core_->guard();
+    core_->engine().set_time(detail::Clock::roughly_now().time_since_epoch());
+    std::string text;
+    for (const std::string& line : core_->engine().explain().lines()) text += line + '\n';
+    return text;
 }
 
 void Worker::wake() noexcept {

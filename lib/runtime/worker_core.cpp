@@ -1,5 +1,6 @@
 #include "runtime/worker_core.hpp"
 
+#include "base/quantity.hpp"
 #include "runtime/event_descriptor.hpp"
 #include "runtime/progress_thread.hpp"
 #include "runtime/waiting.hpp"
@@ -20,15 +21,19 @@ WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limit
     : worker_(*this),
       transport_(std::move(transport)),
       engine_(*transport_, limits, std::move(peers), reception.log),
-      switchboard_(engine_, *transport_, reception),
+      switchboard_(engine_, *transport_, reception, world == nullptr),
+      timekeeper_(engine_, *transport_),
       log_(reception.log),
       patience_(patience),
       shared_(shared) {
     worker_.roster_ = engine_.groups().job();
     set_threaded(false, false);
+    if (world != nullptr) world->enrol(*this);
 }
 
 WorkerCore::~WorkerCore() {
+    if (world != nullptr) world->strike_off(*this);
+    if (world != nullptr && world->is_over()) log_ = Log();
     stop_thread();
     if (!engine_.is_shut_down() && engine_.has_undelivered()) {
         log_.warn("the runtime was destroyed without close(), and messages that had not left are lost");
@@ -48,11 +53,11 @@ void WorkerCore::throw_foreign() {
 }
 
 Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
-                            Origin origin) {
-    if (is_private()) return engine_.send(group, peer, handler, parts, options, origin);
+                            Instant deadline, Origin origin) {
+    if (is_private() && deadline == Instant::max()) return engine_.send(group, peer, handler, parts, options, origin);
     const bool plain = parts.size() == 1 && !options.immediate && !Notifier::wanted(options.completion) &&
                        options.region == nullptr && options.buffers.empty() && options.timestamps == nullptr;
-    return post([&](Engine& engine) {
+    return post_by(deadline, [&](Engine& engine) {
         if (plain && append(engine.cursors(), peer, subject_of(group.id, handler), parts[0])) return Status();
         return engine.send(group, peer, handler, parts, options, origin);
     });
@@ -64,6 +69,12 @@ void WorkerCore::hand_over() noexcept {
     if (!threaded_) return;
     const bool rests = engine_.rest(handlers_on_thread_) == Rest::sleep;
     note_activity(rests ? sent : sent | left_unsent);
+}
+
+// A thread that sleeps knew only of the earlier deadlines.
+void WorkerCore::wake_before(Instant deadline) noexcept {
+    const bool is_first = deadline.time_since_epoch() < engine_.deadlines().next();
+    if (is_first && deadline - Clock::now() < longest_sleep(Rest::sleep, {})) sleepers_.wake();
 }
 
 std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const Roster> roster) {
@@ -110,6 +121,7 @@ void WorkerCore::close_unattended(RegionState& region) noexcept {
             if (wait_for({&self, 1}, closed, deadline_after(patience_.for_closing), WaitKind::quiet)) return;
         } catch (const std::exception& error) {
             log_.warn("cannot wait for a region to close: ", error.what());
+        } catch (...) {  // NOLINT(bugprone-empty-catch): a simulated rank has crashed, and its next wait throws again
         }
     }
     const std::scoped_lock lock(lock_);
@@ -149,7 +161,8 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
     }
     const CallbackScope scope;
     const Serving serving = serve();
-    const std::size_t events = advance({calls_program(caller), ends_burst});
+    std::size_t events = timekeeper_.keep();
+    events += advance({calls_program(caller), ends_burst});
 
     if (threaded_ && caller == Caller::program) {
         note_activity(made_progress | (events != 0 ? found_events : 0U) | (engine_.has_unsent() ? left_unsent : 0U));
@@ -217,7 +230,29 @@ Rest WorkerCore::prepare_to_sleep(Caller caller) {
     return !transport_->wait_set().complete || switchboard_.waits_for_engine() ? Rest::nap : rest;
 }
 
+Instant WorkerCore::next_alarm() {
+    const auto lock = guard();
+    return timekeeper_.prepare_to_sleep();
+}
+
+void WorkerCore::pace_simulated_polling(bool found_events) {
+    world->pace_polling(found_events || prepare_to_sleep(Caller::program) == Rest::none, next_alarm());
+}
+
+void WorkerCore::explain_long_wait() {
+    const auto lock = guard();
+    const std::string waiting = concat("still waiting after ", format_duration(patience_.before_explaining));
+    const std::string who =
+        engine_.peers().workers_per_rank() > 1 ? concat("worker ", worker_.self().worker(), " is ") : "";
+    const std::vector<std::string> lines = engine_.explain().lines();
+    for (const std::string& line : lines) log_.warn(who, waiting, ": ", line);
+    // A server does this all day.
+    if (lines.empty() && !std::exchange(has_explained_idleness_, true))
+        log_.warn(who, waiting, ", with no operation unfinished, so for a message or for the program itself");
+}
+
 EventDescriptor& WorkerCore::event_descriptor() {
+    refuse_in_simulation("a descriptor");
     const auto lock = guard();
     if (!event_descriptor_) event_descriptor_ = std::make_unique<EventDescriptor>(*this);
     return *event_descriptor_;
@@ -232,6 +267,7 @@ void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
 }
 
 void WorkerCore::start_thread(const ThreadOptions& options) {
+    refuse_in_simulation("a progress thread");
     if (engine_.is_shut_down()) fail(Code::closed, "cannot start a progress thread: the runtime is closed");
     stop_thread();
     set_threaded(true, options.run_handlers);
@@ -263,6 +299,7 @@ void WorkerCore::shut_down(bool run_callbacks) {
     if (engine_.is_shut_down()) return;
     switchboard_.cut_all(failure(Code::cancelled, "the runtime was shut down"));
     engine_.shut_down();
+    timekeeper_.end();
     const CallbackScope scope;
     // Those of connections end their operations, whose callbacks then follow.
     for (int round = 0; run_callbacks && round < 2; ++round) engine_.callbacks().run();

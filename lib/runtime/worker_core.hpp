@@ -4,6 +4,7 @@
 #include "protocol/engine.hpp"
 #include "runtime/callback_scope.hpp"
 #include "runtime/sleepers.hpp"
+#include "runtime/timekeeper.hpp"
 #include "runtime/worker_lock.hpp"
 #include "transport/transport.hpp"
 
@@ -31,6 +32,7 @@ struct Patience {
     Wait mode = Wait::adaptive;
     bool crowded = false;  // this host has more workers than CPUs, so spinning would only delay the one waited for
     Timeout for_closing = forever;
+    Timeout before_explaining = forever;
 };
 
 /// A worker's engine, and the rules for the threads that use it.
@@ -63,6 +65,7 @@ public:
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
     [[nodiscard]] Switchboard& switchboard() noexcept { return switchboard_; }
 
+    [[nodiscard]] Timekeeper& timekeeper() noexcept { return timekeeper_; }
     /// Hold this, after the lock, while the program's code runs.
     [[nodiscard]] Serving serve() const noexcept { return Serving(shared_ ? this : served_worker); }
 
@@ -83,8 +86,23 @@ public:
         return is_foreign() ? refuse_foreign() : use(action);
     }
 
+    /// Hold this, after the lock, while an operation is posted.
+    [[nodiscard]] Deadlines::Scope due_by(Instant deadline) noexcept {
+        if (deadline != Instant::max() && locked_) [[unlikely]] {
+            wake_before(deadline);
+        }
+        return {engine_.deadlines(), deadline.time_since_epoch()};
+    }
+    template <class Action>
+    Status post_by(Instant deadline, Action action) {
+        return post([&](Engine& engine) {
+            const auto scope = due_by(deadline);
+            return action(engine);
+        });
+    }
+
     Status try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
-                    Origin origin);
+                    Instant deadline, Origin origin);
 
     std::unique_ptr<Group> add_group(std::shared_ptr<const Roster> roster);
     void remove_group(Group& group) noexcept;
@@ -136,6 +154,11 @@ public:
     /// Whether and how the caller may sleep. It arms the transport, if the caller `polls`.
     Rest prepare_to_sleep(Caller caller);
 
+    /// When such a sleep must end, for an operation's deadline.
+    Instant next_alarm();
+    void pace_simulated_polling(bool found_events);
+    /// Logs what a wait that has lasted so long is waiting for.
+    void explain_long_wait();
     /// Whether the caller polls the transport, as opposed to leaving everything to a thread that runs the handlers.
     [[nodiscard]] bool polls(Caller caller) const noexcept {
         return caller == Caller::progress_thread || !handlers_on_thread_;
@@ -168,6 +191,7 @@ private:
     };
 
     void hand_over() noexcept;
+    void wake_before(Instant deadline) noexcept;
     [[nodiscard]] bool calls_program(Caller caller) const noexcept {
         return (caller == Caller::progress_thread) == handlers_on_thread_;
     }
@@ -183,6 +207,7 @@ private:
     std::unique_ptr<Transport> transport_;
     Engine engine_;
     Switchboard switchboard_;
+    Timekeeper timekeeper_;
     Log log_;
     Patience patience_;
     std::shared_ptr<std::function<void(std::exception_ptr)>> error_callback_;
@@ -199,6 +224,7 @@ private:
     bool threaded_ = false;
     bool handlers_on_thread_ = false;
     bool in_turn_ = false;
+    bool has_explained_idleness_ = false;
     WorkerLock lock_;
     std::atomic<unsigned> activity_ = 0;
     Sleepers sleepers_;

@@ -129,6 +129,11 @@ struct TagHead {
     Immediate immediate;
 };
 
+/// Takes back a tagged offer, unless a receive has matched it.
+struct Withdraw {
+    std::uint64_t transfer = 0;
+};
+
 /// The largest payload that fits a frame's body, after any of the heads that one can have.
 constexpr std::size_t eager_limit(std::size_t body_limit) noexcept {
     return body_limit - record_header_size - sizeof(TagHead);
@@ -200,7 +205,8 @@ struct Answer {
 struct ParcelHead {
     std::uint64_t round = 0;
     std::uint32_t group = 0;
-    std::uint32_t label = 0;  // tells apart the parcels of one round from one member
+    /// Tells apart the parcels of one round from one member. In one that is lost, the worker that has failed, plus 1.
+    std::uint32_t label = 0;
 };
 
 }  // namespace weft::wire

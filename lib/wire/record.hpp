@@ -23,6 +23,7 @@ enum class Kind : std::uint8_t {
     // On the message lane, served at arrival. The subject is a group for the first two, and a Use from `detach` on.
     tagged,        // TagHead, then the payload
     tagged_offer,  // TagHead, then an Extent
+    withdraw,      // Withdraw
     attach,        // Attach
     detach,        // nothing
     write,         // WriteHead, then data
@@ -58,6 +59,11 @@ struct Mark {
     static constexpr std::uint32_t awaited = 2;
     /// Of a chunk or an answer: the region's memory was gone. Of a parcel: the group has failed, and its data says why.
     static constexpr std::uint32_t lost = 4;
+    /// Of a chunk that is lost: its sender has given up the operation.
+    static constexpr std::uint32_t withdrawn = 8;
+    /// Of a greeting: it asks for a sign of life, or gives one.
+    static constexpr std::uint32_t hail = 16;
+    static constexpr std::uint32_t sign_of_life = 32;
 };
 
 struct RecordHeader {

@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 
 constexpr unsigned polls_between_housekeeping = 256;
 constexpr Pacer::Clock::duration time_between_roll_calls = 90ms;  // a little less than the longest sleep
-constexpr std::size_t neighbours_in_roll_call = 8;
+constexpr std::size_t least_in_roll_call = 8;
+constexpr Pacer::Clock::duration time_to_call_all = 2s;
 
 }  // namespace
 
@@ -37,6 +38,12 @@ Transport& LocalTransport::stirred_network() noexcept {
 void LocalTransport::add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) {
     network_has_peers_ = true;
     stirred_network().add_peer(peer, address, route, pairing);
+}
+
+bool LocalTransport::mind(PeerIndex peer) {
+    Neighbour* const neighbour = neighbours_.find(peer);
+    if (neighbour != nullptr) neighbour->minded = true;
+    return neighbour != nullptr;
 }
 
 void LocalTransport::abandon_peer(PeerIndex peer) noexcept {
@@ -103,12 +110,16 @@ std::size_t LocalTransport::poll(Listener& listener) {
     neighbours_.sweep();
     const Pacer::Clock::time_point now = Pacer::Clock::now();
     if (now < next_roll_call_) return 0;
+    const auto passed = std::min(now - next_roll_call_ + time_between_roll_calls, time_to_call_all);
+    const std::size_t known = neighbours_.known().size();
+    const auto due = static_cast<std::size_t>(passed * static_cast<long>(known) / time_to_call_all);
     next_roll_call_ = now + time_between_roll_calls;
 
     std::size_t buried = 0;
-    for (std::size_t left = std::min(neighbours_.known().size(), neighbours_in_roll_call); left != 0; --left) {
+    for (std::size_t left = std::min(known, least_in_roll_call + due); left != 0; --left) {
         Neighbour& neighbour = *neighbours_.known()[next_to_call_++ % neighbours_.known().size()];
-        if (neighbour.gone || neighbour.sent + neighbour.received == 0 || !neighbours_.has_left(neighbour)) continue;
+        const bool matters = neighbour.minded || neighbour.sent + neighbour.received != 0;
+        if (neighbour.gone || !matters || !neighbours_.has_left(neighbour)) continue;
         bury(neighbour, listener);
         ++buried;
     }

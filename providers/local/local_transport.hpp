@@ -27,6 +27,8 @@ public:
     [[nodiscard]] Address address() const override { return network_->address(); }
     void set_peers(std::span<const Address> addresses) override { network_->set_peers(addresses); }
     void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
+    bool mind(PeerIndex peer) override;
+    void tick() noexcept override { polls_until_housekeeping_ = 1; }
     void abandon_peer(PeerIndex peer) noexcept override;
     void remove_peer(PeerIndex peer) noexcept override { network_->remove_peer(peer); }
 

@@ -45,6 +45,7 @@ struct Neighbour {
 
     bool watched = false;
     bool recent = false;  // something has come since the last sweep
+    bool minded = false;  // its end is news even if it was never used
     bool gone = false;
     std::uint16_t claims_in_use = 0;  // a bit for each
     Time identity_checked{};

@@ -38,6 +38,7 @@ Quirks Quirks::from_seed(std::uint64_t seed) {
             .virtual_addresses = one_in(2),
             .reorders = !one_in(4),
             .connects_lazily = one_in(2),
+            .hides_deaths = seed / 2 % 2 == 0,
             .adapter_timestamps = seed % 2 == 0,
             .retry_percent = one_of(std::array{0U, 5U, 30U}),
             .delay_percent = one_of(std::array{0U, 20U, 60U}),
@@ -47,6 +48,19 @@ Quirks Quirks::from_seed(std::uint64_t seed) {
 
 std::unique_ptr<Transport> Network::open(const TransportOptions& options) {
     return std::make_unique<SimTransport>(*this, options);
+}
+
+std::unique_ptr<Transport> Network::open_at(std::size_t slot, const TransportOptions& options) {
+    return std::make_unique<SimTransport>(*this, options, slot);
+}
+
+void Network::report_gone(std::size_t watcher, std::size_t peer, const Status& cause) {
+    const std::scoped_lock lock(mutex_);
+    if (endpoints_[watcher] != nullptr) endpoints_[watcher]->note_gone(static_cast<PeerIndex>(peer), cause);
+}
+
+void Network::close(std::size_t slot) noexcept {
+    if (endpoints_[slot] != nullptr) endpoints_[slot]->shut_down();
 }
 
 std::unique_ptr<Backend> Network::backend() {

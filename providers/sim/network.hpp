@@ -36,6 +36,7 @@ struct Quirks {
     bool virtual_addresses = false;  // FI_MR_VIRT_ADDR
     bool reorders = false;           // completions come in any order
     bool connects_lazily = false;    // "try again" until the peer has polled
+    bool hides_deaths = false;       // in virtual time: "try again" for ever to an endpoint that has closed
     bool adapter_timestamps = false;
     unsigned retry_percent = 0;
     unsigned delay_percent = 0;
@@ -54,14 +55,39 @@ struct Packet {
 
 class SimTransport;
 
+/// Puts a network into virtual time. An endpoint's slot is then its index in the job.
+class Timeline {
+public:
+    [[nodiscard]] virtual Time now() const noexcept = 0;
+    /// Calls `end(true)` after a delay, in order for each pair, or much later `end(false)` if the link is cut.
+    virtual void carry(std::size_t from, std::size_t to, std::function<void(bool arrived)> end) = 0;
+    /// An endpoint that was armed has an event.
+    virtual void wake(std::size_t slot) = 0;
+    /// Asks for `Network::report_gone`, a while after the peer has closed or been cut off.
+    virtual void mind(std::size_t watcher, std::size_t peer) = 0;
+    virtual void note_closed(std::size_t slot) = 0;
+
+protected:
+    ~Timeline() = default;
+};
+
 class Network {
 public:
     Network(std::uint64_t seed, const Quirks& quirks) : seed_(seed), quirks_(quirks) {}
     explicit Network(std::uint64_t seed) : Network(seed, Quirks::from_seed(seed)) {}
 
+    Network(std::uint64_t seed, const Quirks& quirks, Timeline& timeline, std::size_t slots)
+        : seed_(seed), quirks_(quirks), timeline_(&timeline), endpoints_(slots) {}
+
     /// The network must outlive what these return.
     std::unique_ptr<Transport> open(const TransportOptions& options);
     std::unique_ptr<Backend> backend();
+
+    // In virtual time.
+    std::unique_ptr<Transport> open_at(std::size_t slot, const TransportOptions& options);
+    void report_gone(std::size_t watcher, std::size_t peer, const Status& cause);
+    /// As if its process had died.
+    void close(std::size_t slot) noexcept;
 
     /// Lets `tamper` see and change each frame that is sent from now on.
     void intercept(std::function<void(Packet&)> tamper);
@@ -77,6 +103,7 @@ private:
 
     std::uint64_t seed_;
     Quirks quirks_;
+    Timeline* timeline_ = nullptr;
     mutable std::mutex mutex_;  // for all endpoints
     std::vector<SimTransport*> endpoints_;
     std::function<void(Packet&)> tamper_;

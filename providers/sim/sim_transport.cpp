@@ -14,6 +14,10 @@ namespace {
 constexpr std::size_t events_in_batch = 32;
 constexpr std::size_t most_posted = 256;
 
+Status lost() {
+    return failure(Code::transport_error, "the connection was lost");
+}
+
 bool covers(Bytes outer, Bytes inner) noexcept {
     return std::less_equal<>()(outer.data(), inner.data()) &&
            std::less_equal<>()(inner.data() + inner.size(), outer.data() + outer.size());
@@ -37,7 +41,7 @@ private:
     SimTransport& owner_;
 };
 
-SimTransport::SimTransport(Network& network, const TransportOptions& options)
+SimTransport::SimTransport(Network& network, const TransportOptions& options, std::optional<std::size_t> slot)
     : network_(network),
       quirks_(network.quirks_),
       info_{.provider = "sim",
@@ -53,13 +57,15 @@ SimTransport::SimTransport(Network& network, const TransportOptions& options)
             .timestamps = choose_time_source(options.timestamps, quirks_.adapter_timestamps ? "" : "sim has none")},
       ring_(options, {info_.multi_receive, quirks_.release != Quirks::Release::with_last_placed, most_posted}),
       confirms_writes_(options.confirm_writes),
-      random_(network.seed_) {
+      random_(network.seed_ + (std::uint64_t{slot.value_or(0)} << 32U)) {
     SimTransport::register_memory(ring_.memory(), Access::local);
-    if (info_.wait_descriptor) bell_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+    if (info_.wait_descriptor && !slot) bell_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
     post_buffers();
     const std::scoped_lock lock(network_.mutex_);
-    slot_ = network_.endpoints_.size();
-    network_.endpoints_.push_back(this);
+    slot_ = slot.value_or(network_.endpoints_.size());
+    if (!slot) network_.endpoints_.push_back(nullptr);
+    network_.endpoints_[slot_] = this;
+    index_ = static_cast<PeerIndex>(slot_);
 }
 
 void SimTransport::set_peers(std::span<const Address> addresses) {
@@ -72,6 +78,22 @@ void SimTransport::set_peers(std::span<const Address> addresses) {
 void SimTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/, Pairing /*pairing*/) {
     peers_.resize(std::max<std::size_t>(peers_.size(), peer + 1), no_slot);
     peers_[peer] = std::stoul(address);
+}
+
+bool SimTransport::mind(PeerIndex peer) {
+    if (network_.timeline_ != nullptr) network_.timeline_->mind(slot_, peer);
+    return network_.timeline_ != nullptr;
+}
+
+WaitSet SimTransport::wait_set() const noexcept {
+    WaitSet set(bell_ ? bell_->get() : -1);
+    set.complete = set.complete || network_.timeline_ != nullptr;
+    return set;
+}
+
+Time SimTransport::now() noexcept {
+    if (network_.timeline_ != nullptr) return network_.timeline_->now();
+    return info_.timestamps == TimeSource::nic ? Time(++network_.clock_) : Transport::now();
 }
 
 std::unique_ptr<Registration> SimTransport::register_memory(Bytes memory, Access access) {
@@ -95,9 +117,11 @@ Status SimTransport::admit(PeerIndex peer, Bytes memory, const Registration* reg
         (registration == nullptr || !covers(static_cast<const Region*>(registration->descriptor)->memory, memory))) {
         return failure(Code::transport_error, "a buffer was posted without its descriptor");
     }
-    SimTransport* const target = network_.endpoints_.at(peers_[peer]);
-    if (target == nullptr) return failure(Code::transport_error, "the peer's endpoint is closed");
-    if (quirks_.connects_lazily && !target->connected_.contains(slot_) && !connected_.contains(peers_[peer])) {
+    SimTransport* const target = network_.endpoints_.at(slot_of(peer));
+    if (target == nullptr && network_.timeline_ != nullptr && quirks_.hides_deaths) return Code::retry;
+    if (target == nullptr || network_.endpoints_[slot_] == nullptr)
+        return failure(Code::transport_error, "the peer's endpoint is closed");
+    if (quirks_.connects_lazily && !target->connected_.contains(slot_) && !connected_.contains(slot_of(peer))) {
         target->connecting_.insert(slot_);
         target->ring_bell();
         return Code::retry;
@@ -115,7 +139,7 @@ Status SimTransport::send(PeerIndex peer, const Departure& frame, Operation& ope
     Queued queued{.packet = {index_, peer, {frame.bytes.begin(), frame.bytes.end()}, frame.cq_data}};
     if (!injected) queued = {queued.packet, this, &operation, frame.bytes, queued.packet.bytes, {}, frame.acknowledged};
     if (network_.tamper_) network_.tamper_(queued.packet);
-    network_.endpoints_[peers_[peer]]->enqueue(std::move(queued));
+    transmit(peer, std::move(queued));
     return injected ? Code::done : Code::pending;
 }
 
@@ -124,8 +148,15 @@ Status SimTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
     if (!info_.rma || into.size() > info_.rma_limit) return failure(Code::transport_error, "a read is not allowed");
     const std::scoped_lock lock(network_.mutex_);
     if (Status status = admit(peer, into, registration, false); !status.done()) return status;
-    events_.push_back({.packet = {peer, index_, {}, {}}, .operation = &operation, .into = into, .from = from});
-    ring_bell();
+    Event event{.packet = {peer, index_, {}, {}}, .operation = &operation, .into = into, .from = from};
+    if (network_.timeline_ == nullptr) {
+        add_event(std::move(event));
+        return Code::pending;
+    }
+    network_.timeline_->carry(slot_, peer, [&network = network_, slot = slot_, event](bool arrived) {
+        if (SimTransport* const reader = network.endpoints_[slot])
+            reader->add_event(arrived ? event : Event{.operation = event.operation, .status = lost()});
+    });
     return Code::pending;
 }
 
@@ -135,10 +166,10 @@ Status SimTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Re
     if (!info_.rma || from.size() > info_.rma_limit) return failure(Code::transport_error, "a write is not allowed");
     const std::scoped_lock lock(network_.mutex_);
     if (Status status = admit(peer, from, registration, false); !status.done()) return status;
-    network_.endpoints_[peers_[peer]]->enqueue({.packet = {index_, peer, {from.begin(), from.end()}, {}},
-                                                .sender = confirms_writes_ ? this : nullptr,
-                                                .operation = &operation,
-                                                .write_to = to});
+    transmit(peer, {.packet = {index_, peer, {from.begin(), from.end()}, {}},
+                    .sender = confirms_writes_ ? this : nullptr,
+                    .operation = &operation,
+                    .write_to = to});
     if (!confirms_writes_) events_.push_back({.operation = &operation});
     ring_bell();
     return Code::pending;
@@ -154,6 +185,45 @@ void SimTransport::apply_write(const Queued& write) {
     if (write.sender == nullptr) return;
     write.sender->events_.push_back({.operation = write.operation});
     write.sender->ring_bell();
+}
+
+// Virtual time has one thread, so what it calls back needs no lock.
+void SimTransport::transmit(PeerIndex peer, Queued frame) {
+    if (network_.timeline_ == nullptr) {
+        network_.endpoints_[slot_of(peer)]->enqueue(std::move(frame));
+        return;
+    }
+    network_.timeline_->carry(
+        slot_, peer, [&network = network_, from = slot_, peer, frame = std::move(frame)](bool arrived) mutable {
+            if (frame.sender != nullptr && network.endpoints_[from] == nullptr) return;
+            if (arrived && network.endpoints_[peer] != nullptr) {
+                network.endpoints_[peer]->enqueue(std::move(frame));
+            } else if (frame.sender != nullptr) {
+                frame.sender->add_event({.operation = frame.operation, .status = lost()});
+            }
+        });
+}
+
+void SimTransport::add_event(Event event) {
+    events_.push_back(std::move(event));
+    ring_bell();
+}
+
+void SimTransport::note_gone(PeerIndex peer, const Status& cause) {
+    gone_.emplace_back(peer, cause);
+    ring_bell();
+}
+
+// After what the peer had sent.
+std::size_t SimTransport::report_gone(Listener& listener) {
+    return std::erase_if(gone_, [&](const auto& gone) {
+        const auto is_theirs = [&](const auto& each) {
+            return !each.packet.bytes.empty() && each.packet.from == gone.first;
+        };
+        if (std::ranges::any_of(queue_, is_theirs) || std::ranges::any_of(events_, is_theirs)) return false;
+        listener.on_peer_failure(gone.first, gone.second);
+        return true;
+    });
 }
 
 void SimTransport::enqueue(Queued frame) {
@@ -232,7 +302,7 @@ std::optional<Bytes> SimTransport::resolve(RemoteMemory remote, std::size_t size
 }
 
 Status SimTransport::copy_from(PeerIndex peer, RemoteMemory from, std::span<std::byte> into) const {
-    const SimTransport* const target = network_.endpoints_[peers_[peer]];
+    const SimTransport* const target = network_.endpoints_[slot_of(peer)];
     const auto memory = target != nullptr ? target->resolve(from, into.size(), Access::remote_read) : std::nullopt;
     if (!memory) return failure(Code::transport_error, "a read named memory that is not registered");
     std::memcpy(into.data(), memory->data(), into.size());
@@ -281,19 +351,21 @@ std::size_t SimTransport::poll(Listener& listener) {
         listener.on_fault(failure(Code::transport_error, "a write named memory that is not registered for it"));
     }
     post_buffers();
-    return count;
+    return count + report_gone(listener);
 }
 
 bool SimTransport::arm() {
     const std::scoped_lock lock(network_.mutex_);
     eventfd_t rung = 0;
     if (bell_) eventfd_read(bell_->get(), &rung);
-    armed_ = events_.empty() && connecting_.empty() && (queue_.empty() || posted_.empty());
+    armed_ = events_.empty() && gone_.empty() && connecting_.empty() && (queue_.empty() || posted_.empty());
     return armed_;
 }
 
 void SimTransport::ring_bell() {
-    if (std::exchange(armed_, false) && bell_) eventfd_write(bell_->get(), 1);
+    if (!std::exchange(armed_, false)) return;
+    if (bell_) eventfd_write(bell_->get(), 1);
+    if (network_.timeline_ != nullptr) network_.timeline_->wake(slot_);
 }
 
 // As with a reset connection, what this endpoint has sent and the peer has not taken is lost.
@@ -306,6 +378,7 @@ void SimTransport::shut_down() noexcept {
         frame.sender->ring_bell();
     }
     queue_.clear();
+    if (network_.timeline_ != nullptr) network_.timeline_->note_closed(slot_);
     for (SimTransport* const endpoint : network_.endpoints_) {
         if (endpoint == nullptr) continue;
         std::erase_if(endpoint->queue_, [&](const Queued& frame) { return frame.sender == this; });

@@ -26,7 +26,7 @@ public:
         std::optional<Time>* acknowledged = nullptr;
     };
 
-    SimTransport(Network& network, const TransportOptions& options);
+    SimTransport(Network& network, const TransportOptions& options, std::optional<std::size_t> slot = {});
     ~SimTransport() override { SimTransport::shut_down(); }
 
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
@@ -34,6 +34,8 @@ public:
     void set_peers(std::span<const Address> addresses) override;
     void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
     void remove_peer(PeerIndex peer) noexcept override { peers_[peer] = no_slot; }
+    bool mind(PeerIndex peer) override;
+
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return true; }
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
@@ -43,17 +45,16 @@ public:
                  Operation& operation) override;
     std::size_t poll(Listener& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
-    [[nodiscard]] WaitSet wait_set() const noexcept override { return WaitSet(bell_ ? bell_->get() : -1); }
+    [[nodiscard]] WaitSet wait_set() const noexcept override;
     bool arm() override;
-    [[nodiscard]] Time now() noexcept override {
-        return info_.timestamps == TimeSource::nic ? Time(++network_.clock_) : Transport::now();
-    }
+    [[nodiscard]] Time now() noexcept override;
     [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
     void shut_down() noexcept override;
 
     // With the network's mutex held.
     [[nodiscard]] PeerIndex index() const noexcept { return index_; }
     void enqueue(Queued frame);
+    void note_gone(PeerIndex peer, const Status& cause);
 
 private:
     class Region;
@@ -84,6 +85,10 @@ private:
     bool chance(unsigned percent) { return random_() % 100 < percent; }
     std::optional<Time> stamp() { return info_.timestamps == TimeSource::nic ? std::optional(now()) : std::nullopt; }
     Status admit(PeerIndex peer, Bytes memory, const Registration* registration, bool injected);
+    [[nodiscard]] std::size_t slot_of(PeerIndex peer) const noexcept { return peers_.empty() ? peer : peers_[peer]; }
+    void transmit(PeerIndex peer, Queued frame);
+    void add_event(Event event);
+    std::size_t report_gone(Listener& listener);
     void post_buffers();
     void place_frames();
     std::optional<Event> next_event();
@@ -109,6 +114,7 @@ private:
     std::set<std::size_t> connected_;
     std::map<std::uint64_t, std::pair<Bytes, Access>> exposed_;
     std::size_t stray_writes_ = 0;
+    std::vector<std::pair<PeerIndex, Status>> gone_;
     std::deque<Queued> queue_;
     std::deque<std::shared_ptr<Posted>> posted_;
     std::deque<Event> events_;

@@ -48,7 +48,7 @@ static void pass_null_handles(void) {
     NO_WORKER(weft_wake(NULL));
     NO_WORKER(weft_push(NULL));
     NO_WORKER(weft_flush(NULL, 0));
-    NO_WORKER(weft_quiesce(NULL));
+    NO_WORKER(weft_quiesce(NULL, WEFT_FOREVER));
     NO_WORKER(weft_arm(NULL, &answer));
     NO_WORKER(weft_start_thread(NULL, NULL));
     NO_WORKER(weft_stop_thread(NULL));
@@ -202,7 +202,7 @@ void check_struct_sizes(void) {
         REFUSES(weft_tag_send(job.group, 0, 0, "a", 1, &newer.known), "struct_size");
         REFUSES(weft_tag_receive(job.group, &match, &(char){0}, 1, &envelope, NULL), "struct_size");
     }
-    OK(weft_quiesce(job.worker));
+    OK(weft_quiesce(job.worker, WEFT_FOREVER));
 
     bool found = false;
     struct {

@@ -107,7 +107,7 @@ void check_groups(void) {
         CHECK(sum == 22);
         OK(weft_send(pair, other, 1, NULL, 0, NULL));
     }
-    OK(weft_quiesce(job.worker));
+    OK(weft_quiesce(job.worker, WEFT_FOREVER));
     CHECK(in_job == 0 && in_pair == (pair != NULL));
     REFUSES(weft_group_destroy(job.group), "belongs to its worker");
 

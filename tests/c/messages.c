@@ -57,7 +57,7 @@ void check_messages(void) {
         PERSIST(job.worker, weft_try_send(job.group, job.next, last_id, &odd, sizeof odd, NULL));
     }
     send_texts(&job);
-    OK(weft_quiesce(job.worker));
+    OK(weft_quiesce(job.worker, WEFT_FOREVER));
 
     CHECK(numbers == burst && inbox.count == 4);
     const weft_message* got = inbox.messages;
@@ -128,7 +128,7 @@ void check_large_messages(void) {
 
     options.region = dock.region;
     REFUSES(weft_send(job.group, job.next, id, data, large, &options), "does not lie within the region");
-    OK(weft_quiesce(job.worker));
+    OK(weft_quiesce(job.worker, WEFT_FOREVER));
     CHECK(dock.offers == 2 && dock.placed == 1 && dock.allocated == 1);
 
     OK(weft_request_destroy(request));

@@ -38,7 +38,7 @@ static void check_rights(const Job* job, weft_rights rights, bool readable, bool
     const weft_descriptor next = exchange(job, region);
     ANSWERS(weft_get(job->worker, &next, 0, &byte, 1, NULL), readable ? WEFT_DONE : WEFT_INVALID_ARGUMENT);
     ANSWERS(weft_put(job->worker, &next, 1, "x", 1, NULL), writable ? WEFT_DONE : WEFT_INVALID_ARGUMENT);
-    OK(weft_quiesce(job->worker));
+    OK(weft_quiesce(job->worker, WEFT_FOREVER));
     CHECK((memory[1] == 'x') == writable);
     OK(weft_region_close(region, NULL));
     OK(weft_region_destroy(region));

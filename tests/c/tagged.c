@@ -61,7 +61,7 @@ static void forget_an_envelope(const Job* job, weft_request* request) {
     const weft_receive_options options = {.struct_size = sizeof options, .completion = {.request = request}};
     OK(weft_tag_receive(job->group, &(weft_match){job->previous, 5, 0}, NULL, 0, &envelope, &options));
     OK(weft_tag_send(job->group, job->next, 5, NULL, 0, NULL));
-    OK(weft_quiesce(job->worker));
+    OK(weft_quiesce(job->worker, WEFT_FOREVER));
 
     const weft_collective_options reuse = {.struct_size = sizeof reuse, .completion = {.request = request}};
     OK(weft_barrier(job->group, &reuse));
@@ -98,7 +98,7 @@ void check_claims(void) {
     const Job job = start_job(NULL);
     const weft_match any = {WEFT_ANY_PEER, 0, UINT64_MAX};
     for (uint64_t tag = 1; tag <= 3; ++tag) OK(weft_tag_send(job.group, job.next, tag, "abc", tag, NULL));
-    OK(weft_quiesce(job.worker));
+    OK(weft_quiesce(job.worker, WEFT_FOREVER));
 
     bool found = false;
     weft_envelope envelope = {.struct_size = sizeof envelope};

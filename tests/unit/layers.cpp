@@ -35,6 +35,7 @@ TEST_CASE("includes point one way") {
         {"lib/runtime",
          {"base", "wire", "transport", "protocol", "bootstrap", "connection", "runtime", "local", "ofi", "verbs"}},
         {"lib/connection", {"base", "wire", "transport", "protocol", "connection"}},
+        {"lib/simulator", {"base", "transport", "protocol", "runtime", "sim", "simulator"}},
         {"lib/c", {"base", "c"}},
         {"providers/local", {"base", "transport", "local"}},
         {"providers/ofi", {"base", "transport", "ofi"}},

@@ -3,8 +3,8 @@
 
 llvm=22  # one version, since each formats and warns a little differently
 build_packages=(g++ meson ninja-build pkg-config libfabric-dev libcli11-dev libfmt-dev nlohmann-json3-dev libhwloc-dev
-    libssl-dev libpmix-dev libibverbs-dev)
-test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps git xz-utils cmake gfortran iproute2
+    libssl-dev libpmix-dev libibverbs-dev libboost-context-dev)
+test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps git xz-utils cmake gfortran iproute2 nftables
     openmpi-bin libopenmpi-dev mpich libmpich-dev)
 # Debian starts these as services, so they are installed only by CI and `test --full`.
 slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)

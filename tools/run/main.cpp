@@ -41,7 +41,8 @@ int main(int argc, char** argv) {
         app.add_option("-n,--ranks", ranks, "How many ranks")->required()->check(CLI::Range(1, most_ranks));
         app.add_option("--bind", bind, "Give each rank a core, if there are enough (the default), or bind none")
             ->check(CLI::IsMember({"core", "none"}));
-        app.add_option("--timeout", timeout, "End the job after this long")->type_name("SECONDS");
+        app.add_option("--timeout", timeout, "End the job after this long, and say what each rank was waiting for")
+            ->type_name("SECONDS");
         app.add_flag("--keep-going", plan.keep_going, "Let the other ranks run on when one fails");
         app.footer(
             "Each rank gets WEFT_RANK and WEFT_SIZE, and rank 0 gets standard input.\n\n"

@@ -25,7 +25,7 @@ namespace {
     if (input >= 0) dup2(input, STDIN_FILENO);
     dup2(start.output, STDOUT_FILENO);
     dup2(start.errors, STDERR_FILENO);
-    fcntl(start.inherited, F_SETFD, 0);
+    for (const int descriptor : start.inherited) fcntl(descriptor, F_SETFD, 0);
 
     for (const auto& [name, value] : start.variables) setenv(name.c_str(), value.c_str(), 1);
     // The PSM libraries that some builds of libfabric load would turn fatal signals into status 1, and leave files.

@@ -23,7 +23,7 @@ public:
         int input = -1;  // none
         int output = -1;
         int errors = -1;
-        int inherited = -1;
+        std::vector<int> inherited;
         std::optional<cpu_set_t> cpus;
     };
 

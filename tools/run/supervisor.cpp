@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 
 constexpr auto grace = 1s;  // to act on a signal, or for a rank's children to finish their output
 
+constexpr auto time_to_answer = 500ms;  // a worker looks for the question ten times a second
+
 std::string random_name() {
     std::random_device random;
     return fmt::format("{:08x}{:08x}", random(), random());
@@ -62,6 +64,8 @@ bool Supervisor::run() {
         if (output_.broken()) end_job("the output cannot be written", SIGTERM);
         if (!running_.empty() && Clock::now() >= deadline_) escalate();
     }
+    if (stage_ == Stage::questioned) end_overdue_job();
+
     const Clock::time_point until = Clock::now() + (stage_ == Stage::running ? grace : 0s);
     const auto open = [](const LineRelay& relay) { return relay.source() >= 0; };
     while (Clock::now() < until && std::any_of(relays_.begin(), relays_.end(), open)) serve_once(until);
@@ -88,6 +92,7 @@ void Supervisor::clean_up() {
 void Supervisor::start_rank(const std::optional<cpu_set_t>& cpus) {
     const std::size_t rank = processes_.size();
     const Descriptor socket = exchange_.add_rank();
+    const Descriptor inquiry = plan_.timeout ? inquiry_.add_rank() : Descriptor();
     Pipe output;
     Pipe errors;
     Descriptor input;
@@ -97,16 +102,18 @@ void Supervisor::start_rank(const std::optional<cpu_set_t>& cpus) {
         input = std::move(typed.reader);
         input_ = std::move(typed.writer);
     }
-    processes_.emplace_back(Process::Start{.command = plan_.command,
-                                           .variables = {{"WEFT_RANK", std::to_string(rank)},
-                                                         {"WEFT_SIZE", std::to_string(plan_.ranks)},
-                                                         {"WEFT_JOB", name_},
-                                                         {"WEFT_LAUNCHER_FD", std::to_string(socket.get())}},
-                                           .input = rank == 0 && !input.open() ? STDIN_FILENO : input.get(),
-                                           .output = output.writer.get(),
-                                           .errors = errors.writer.get(),
-                                           .inherited = socket.get(),
-                                           .cpus = cpus});
+    processes_.emplace_back(
+        Process::Start{.command = plan_.command,
+                       .variables = {{"WEFT_RANK", std::to_string(rank)},
+                                     {"WEFT_SIZE", std::to_string(plan_.ranks)},
+                                     {"WEFT_JOB", name_},
+                                     {"WEFT_LAUNCHER_FD", std::to_string(socket.get())},
+                                     {"WEFT_INQUIRY_FD", inquiry.open() ? std::to_string(inquiry.get()) : ""}},
+                       .input = rank == 0 && !input.open() ? STDIN_FILENO : input.get(),
+                       .output = output.writer.get(),
+                       .errors = errors.writer.get(),
+                       .inherited = {socket.get(), inquiry.get()},
+                       .cpus = cpus});
     guardian_.watch(processes_.back().id());
     relays_.emplace_back(std::move(output.reader), STDOUT_FILENO);
     relays_.emplace_back(std::move(errors.reader), STDERR_FILENO);
@@ -162,7 +169,7 @@ void Supervisor::note_endings() {
         const std::optional<std::string> ending = processes_[rank].ending();
         if (!ending) return false;
         exchange_.rank_ended(rank);
-        if (!ending->empty() && stage_ == Stage::running) {
+        if (!ending->empty() && stage_ <= Stage::questioned) {
             relays_[2 * rank + 1].drain(output_);  // its own words on the matter come first
             say(fmt::format("rank {} {}", rank, *ending));
             any_failed = true;
@@ -175,9 +182,15 @@ void Supervisor::note_endings() {
 
 void Supervisor::escalate() {
     if (stage_ == Stage::running) {
-        std::string ranks = running_.size() == 1 ? "rank" : "ranks";
-        for (const std::size_t rank : running_) ranks += fmt::format(" {}", rank);
-        end_job(fmt::format("timed out after {} s with {} still running", plan_.timeout->count(), ranks), SIGTERM);
+        inquiry_.ask();
+        failed_ = true;
+        stage_ = Stage::questioned;
+        deadline_ = Clock::now() + time_to_answer;
+        overdue_ = running_;
+        return;
+    }
+    if (stage_ == Stage::questioned) {
+        end_overdue_job();
         return;
     }
     stage_ = Stage::killed;
@@ -185,8 +198,17 @@ void Supervisor::escalate() {
     for (const std::size_t rank : running_) kill(processes_[rank].id(), SIGKILL);
 }
 
+void Supervisor::end_overdue_job() {
+    std::string ranks = overdue_.size() == 1 ? "rank" : "ranks";
+    for (const std::size_t rank : overdue_) ranks += fmt::format(" {}", rank);
+    // Before any rank ends, since the others would then wait for it no more.
+    const std::vector<std::string> answers = inquiry_.report(running_);
+    end_job(fmt::format("timed out after {} s with {} still running", plan_.timeout->count(), ranks), SIGTERM);
+    for (const std::string& line : answers) say(line);
+}
+
 void Supervisor::end_job(const std::string& reason, int signal) {
-    if (stage_ != Stage::running) return;
+    if (stage_ > Stage::questioned) return;
     say("ending the job: " + reason);
     failed_ = true;
     stage_ = Stage::asked_to_end;

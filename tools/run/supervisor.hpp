@@ -3,6 +3,7 @@
 #include "common/descriptor.hpp"
 #include "run/exchange.hpp"
 #include "run/guardian.hpp"
+#include "run/inquiry.hpp"
 #include "run/output.hpp"
 #include "run/process.hpp"
 
@@ -38,7 +39,7 @@ private:
     using Clock = std::chrono::steady_clock;
 
     /// Each stage lasts until no rank runs, or until `deadline_`.
-    enum class Stage { running, asked_to_end, killed };
+    enum class Stage { running, questioned, asked_to_end, killed };
 
     void start_rank(const std::optional<cpu_set_t>& cpus);
     void serve_once(Clock::time_point until);
@@ -46,6 +47,7 @@ private:
     void note_endings();
     void pass_input();
     void escalate();
+    void end_overdue_job();
     void end_job(const std::string& reason, int signal);
     void say(const std::string& text);
     void clean_up();
@@ -55,11 +57,13 @@ private:
     Descriptor signals_;
     Guardian guardian_;
     Exchange exchange_;
+    Inquiry inquiry_;
     Output output_;
     Descriptor input_;  // to rank 0, which as a background group may not read the terminal itself
     std::deque<Process> processes_;
     std::vector<LineRelay> relays_;  // two for each rank
     std::vector<std::size_t> running_;
+    std::vector<std::size_t> overdue_;  // those that ran when the time was up
     Stage stage_ = Stage::running;
     Clock::time_point deadline_ = Clock::time_point::max();
     bool failed_ = false;

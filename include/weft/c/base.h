@@ -38,7 +38,7 @@ enum {
     WEFT_PENDING = 1,             ///< Accepted, and not ended yet. From a wait: its time ran out.
     WEFT_RETRY = 2,               ///< Not accepted. Make progress and try again.
     WEFT_TIMED_OUT = 3,           ///< A deadline passed.
-    WEFT_CANCELLED = 4,           ///< A receive was cancelled, or the runtime was shut down first.
+    WEFT_CANCELLED = 4,           ///< The operation was cancelled, or the runtime was shut down first.
     WEFT_INVALID_ARGUMENT = 5,    ///< The call was wrong, and had no effect.
     WEFT_BAD_SETTING = 6,         ///< A setting has a name or value that cannot be used.
     WEFT_NO_PROVIDER = 7,         ///< No libfabric provider fits, or none could be opened.

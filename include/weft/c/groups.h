@@ -35,6 +35,8 @@ typedef struct weft_collective_options {
     size_t struct_size;
     /// With a completion the call returns at once. Without one it waits.
     weft_completion completion;
+    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    int64_t timeout;
 } weft_collective_options;
 
 /// It says nothing of messages that are on their way. If it waits and returns an error that belongs to no call, calling

@@ -61,6 +61,8 @@ typedef struct weft_put_options {
     /// Holds all of the source.
     const weft_region* region;
     weft_notification notify;
+    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    int64_t timeout;
 } weft_put_options;
 
 /// With neither completion the source is the caller's again when the call returns: a plain call waits for that, and a
@@ -76,6 +78,8 @@ typedef struct weft_get_options {
     weft_completion completion;
     /// Holds all of the buffer.
     const weft_region* region;
+    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    int64_t timeout;
 } weft_get_options;
 
 /// With no completion `weft_get` waits for the data. `weft_try_get` needs one.
@@ -92,6 +96,8 @@ typedef struct weft_atomic_options {
     const void* expected;
     /// Gets the value from before the change. With no completion `weft_atomic` then waits, and `weft_try_atomic` fails.
     void* previous;
+    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    int64_t timeout;
 } weft_atomic_options;
 
 /// Changes one aligned 32- or 64-bit integer, or adds to a double. The operand and `expected` are read in the call.

@@ -28,6 +28,13 @@ WEFT_C_API weft_status weft_wait_until(weft_worker* worker, weft_predicate predi
 WEFT_C_API weft_status weft_wait_until_on(weft_worker* const* workers, size_t count, weft_predicate predicate,
                                           void* user, int64_t timeout);
 
+/// Asks an operation to end now, as `WEFT_CANCELLED`. If it has not, it still ends exactly once. `cancelled` may be
+/// null.
+WEFT_C_API weft_status weft_cancel(weft_worker* worker, weft_request* request, bool* cancelled);
+
+/// Writes what the worker is waiting for and why, a line each, cut short to fit `size` with its final 0.
+WEFT_C_API weft_status weft_explain(const weft_worker* worker, char* text, size_t size);
+
 /// Makes a sleeping wait look at its predicate again, and the armed descriptor readable. Any thread may call it.
 WEFT_C_API weft_status weft_wake(weft_worker* worker);
 
@@ -40,8 +47,8 @@ WEFT_C_API weft_status weft_flush(weft_worker* worker, int64_t timeout);
 
 /// A collective call of all the job's workers. It returns when every active message and one-sided operation has been
 /// handled and every tagged message has arrived, with all that they caused. If it returns an error that belongs to no
-/// call, calling it again resumes it.
-WEFT_C_API weft_status weft_quiesce(weft_worker* worker);
+/// call, or its time runs out, calling it again resumes it.
+WEFT_C_API weft_status weft_quiesce(weft_worker* worker, int64_t timeout);
 
 /// A file descriptor for the caller's `epoll` or `poll`, on any provider. It belongs to the worker.
 WEFT_C_API weft_status weft_worker_fd(weft_worker* worker, int* fd);

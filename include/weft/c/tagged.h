@@ -52,6 +52,8 @@ typedef struct weft_receive_options {
     /// If `weft_tag_receive` posts, it stores here what names the receive for `weft_tag_cancel`. It must outlive the
     /// call, even if the callback runs first on another thread.
     uint64_t* ticket;
+    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    int64_t timeout;
 } weft_receive_options;
 
 /// A buffer that is too small gets what fits, and the receive fails with `WEFT_TRUNCATED`. The envelope is filled in if

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "base/text.hpp"
+#include "protocol/peer_table.hpp"
+
+#include <cstddef>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+/// Why a worker's operations have not ended, in words of a bounded length.
+class Reasons {
+public:
+    explicit Reasons(Time now) noexcept : now_(now) {}
+
+    /// Something that only this peer can end.
+    template <class... Pieces>
+    void wait_on(const PeerState& peer, const Pieces&... what) {
+        awaited_.insert(peer.id);
+        add(concat(what..., ", ", last_heard(peer)));
+    }
+    template <class... Pieces>
+    void note(const Pieces&... what) {
+        add(concat(what...));
+    }
+
+    [[nodiscard]] std::vector<std::string> lines() const;
+    [[nodiscard]] const std::set<Peer>& awaited() const noexcept { return awaited_; }
+
+private:
+    struct Line {
+        std::string text;
+        std::size_t count = 1;
+    };
+
+    void add(std::string text);
+    [[nodiscard]] std::string last_heard(const PeerState& peer) const;
+
+    Time now_;
+    std::vector<Line> lines_;
+    std::size_t left_out_ = 0;
+    std::set<Peer> awaited_;
+};
+
+/// "1 frame", "3 frames".
+std::string count_of(std::size_t count, std::string_view noun);
+
+/// What the state of its lanes and credit says of a peer.
+void explain_peer(const PeerState& peer, Reasons& reasons);
+
+}  // namespace weft::detail

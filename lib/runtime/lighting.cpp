@@ -1,0 +1,114 @@
+#include "runtime/lighting.hpp"
+
+#include "base/host_port.hpp"
+#include "bootstrap/exchange.hpp"
+#include "bootstrap/network_choice.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <poll.h>
+
+#include <algorithm>
+
+namespace weft::detail {
+namespace {
+
+std::optional<SocketAddress> decode_address(std::string_view bytes) noexcept {
+    return SocketAddress::decode(std::as_bytes(std::span(bytes)));
+}
+
+std::optional<IpAddress> host_in(const sockaddr* address) noexcept {
+    if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) return std::nullopt;
+    const std::size_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    return decode_address({reinterpret_cast<const char*>(address), size})->host;
+}
+
+std::vector<NetworkInterface> outward_interfaces() {
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) return {};
+    const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+    std::vector<NetworkInterface> interfaces;
+    for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+        const std::optional<IpAddress> host = host_in(each->ifa_addr);
+        std::optional<IpAddress> subnet = host_in(each->ifa_netmask);
+        if (!host || !subnet || host->is_loopback() || host->scope != 0 || (each->ifa_flags & IFF_RUNNING) == 0)
+            continue;
+        std::ranges::transform(host->bytes, subnet->bytes, subnet->bytes.begin(), std::bit_and<>());
+        interfaces.push_back({each->ifa_name, subnet->text(), host->text()});
+    }
+    return interfaces;
+}
+
+/// The fabric's own address, where that is one of IP, is known to lead to the other hosts.
+std::optional<NetworkInterface> agree_on_interface(const Job& job, const Address& fabric_address) {
+    return agree_on_network(job, [&]() -> std::vector<NetworkInterface> {
+        const std::optional<SocketAddress> own = decode_address(fabric_address);
+        if (!own || own->host.is_wildcard() || own->host.is_loopback() || own->host.scope != 0)
+            return outward_interfaces();
+        return {{"the fabric's", "", own->host.text()}};
+    });
+}
+
+/// A firewall that rejects a connection looks just like a death. So each rank tries one on another host first.
+void try_another_host(const Job& job, std::span<const Whereabouts> ranks, const Beacons& beacons) {
+    std::uint32_t other = job.rank.value();
+    while (ranks[other].host == ranks[job.rank.value()].host) other = (other + 1) % job.size;
+    // Each to another rank of that host, as far as it has them, so that no queue overflows.
+    const auto beside = static_cast<std::uint32_t>(count_ranks_beside(job.rank, ranks));
+    if (const std::uint32_t peer = (job.rank.value() + beside) % job.size;
+        ranks[peer].host != ranks[job.rank.value()].host)
+        other = peer;
+
+    constexpr int patience_in_milliseconds = 3500;
+    Sightline line(beacons.of(other));
+    pollfd state{line.descriptor(), line.events(), 0};
+    int ready = 0;
+    while ((ready = poll(&state, 1, patience_in_milliseconds)) < 0 && errno == EINTR) {
+    }
+    if (const int error = ready > 0 ? line.update() : ETIMEDOUT; error != 0) {
+        fail(Code::transport_error, "cannot connect to rank ", other, " at ", beacons.of(other).text(), ": ",
+             describe_errno(error));
+    }
+}
+
+}  // namespace
+
+std::unique_ptr<Beacons> light_beacons(const Job& job, std::span<const Whereabouts> ranks,
+                                       const Address& fabric_address, Log log) {
+    const bool one_host = count_ranks_beside(job.rank, ranks) == job.size;
+    std::unique_ptr<Beacons> beacons;
+    try {
+        const std::optional<NetworkInterface> interface =
+            one_host ? std::nullopt : agree_on_interface(job, fabric_address);
+        const std::vector<Fields> all = together(job, [&] {
+            if (!one_host && !interface) fail(Code::transport_error, "no interface has an IP address");
+            beacons = std::make_unique<Beacons>(one_host ? IpAddress::version_4(INADDR_LOOPBACK)
+                                                         : HostPort{interface->address}.resolve()[0].host);
+            return Fields{beacons->own().encode()};
+        });
+        std::vector<SocketAddress> addresses;
+        addresses.reserve(all.size());
+        for (const Fields& fields : all) addresses.push_back(decode_address(fields.at(0)).value_or(SocketAddress()));
+        beacons->set_addresses(std::move(addresses));
+        if (!one_host) {
+            together(job, [&] {
+                try_another_host(job, ranks, *beacons);
+                return Fields{};
+            });
+        }
+        return beacons;
+    } catch (const Error& error) {
+        // Every rank is here, since each step fails on all or none. If the launcher has gone, this throws again.
+        together(job, [] { return Fields{}; });
+        if (job.rank == Rank(0)) {
+            log.warn(
+                "a rank's death may go unnoticed without WEFT_SILENCE_LIMIT, since the ranks cannot reach each other "
+                "by TCP: ",
+                error.what());
+        }
+        return nullptr;
+    }
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "protocol/job_cards.hpp"
+#include "sim/network.hpp"
+#include "simulator/agenda.hpp"
+
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+namespace weft::detail {
+
+/// Two ranks, the lower first.
+using Cut = std::pair<std::uint32_t, std::uint32_t>;
+
+/// The fabric of one simulated job: its delays and cuts, and the news of ranks that have gone.
+class Links final : private sim::Timeline {
+public:
+    Links(Agenda& agenda, const std::set<Cut>& cuts, std::uint32_t ranks, std::uint16_t workers,
+          std::function<void(std::uint32_t rank)> wake_rank);
+
+    [[nodiscard]] std::uint16_t workers() const noexcept { return workers_; }
+    std::vector<std::unique_ptr<Transport>> open(std::uint32_t rank, const Limits& limits);
+    [[nodiscard]] std::span<const Card> cards() const noexcept { return cards_; }
+    [[nodiscard]] bool is_complete() const noexcept { return opened_ == cards_.size(); }
+
+    void crash(std::uint32_t rank) noexcept;
+    /// Call when one has been added.
+    void note_cut(const Cut& cut);
+
+private:
+    [[nodiscard]] Time now() const noexcept override { return agenda_.now(); }
+    void carry(std::size_t from, std::size_t to, std::function<void(bool)> end) override;
+    void wake(std::size_t slot) override { wake_rank_(rank_of(slot)); }
+    void mind(std::size_t watcher, std::size_t peer) override;
+    void note_closed(std::size_t slot) override;
+
+    [[nodiscard]] std::uint32_t rank_of(std::size_t slot) const noexcept {
+        return static_cast<std::uint32_t>(slot / workers_);
+    }
+    [[nodiscard]] bool is_cut(std::size_t one, std::size_t other) const noexcept;
+    void tell_if_gone(std::size_t watcher, std::size_t peer);
+
+    Agenda& agenda_;
+    const std::set<Cut>& cuts_;
+    std::uint16_t workers_;
+    std::function<void(std::uint32_t)> wake_rank_;
+    std::vector<Card> cards_;
+    std::size_t opened_ = 0;
+    std::vector<bool> closed_;
+    std::vector<std::set<std::size_t>> watchers_;  // of each slot
+    std::unordered_map<std::uint64_t, Time> last_arrivals_;
+    sim::Network network_;
+};
+
+}  // namespace weft::detail

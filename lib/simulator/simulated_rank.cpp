@@ -1,0 +1,126 @@
+#include "simulator/simulated_rank.hpp"
+
+#include "runtime/worker_core.hpp"
+#include "simulator/simulation.hpp"
+
+namespace weft::detail {
+
+SimulatedRank::SimulatedRank(Simulation& simulation, std::uint32_t rank)
+    : simulation_(simulation),
+      agenda_(simulation.agenda()),
+      rank_(rank),
+      fiber_(simulation.options().stack_size, [this] { run_program(); }) {
+    resume_at(agenda_.turn_time());
+}
+
+SimulatedRank::~SimulatedRank() {
+    unwind();
+}
+
+void SimulatedRank::run_program() noexcept {
+    try {
+        if (!is_over_) simulation_.program()();
+    } catch (...) {
+        if (!is_over_) simulation_.note_exception(rank_, message_of(std::current_exception()));
+    }
+    has_ended_ = true;
+    simulation_.note_end();
+}
+
+void SimulatedRank::resume_at(Time time) {
+    if (resumption_) agenda_.remove(*resumption_);
+    resumption_ = agenda_.enter(time, [this] {
+        resumption_.reset();
+        if (agenda_.now() < paused_until_) {
+            resume_at(paused_until_);
+        } else {
+            resume();
+        }
+    });
+}
+
+void SimulatedRank::resume() {
+    const auto swap_with_thread = [this] {
+        callback_depth_ = CallbackScope::exchange_depth(callback_depth_);
+        std::swap(served_worker_, served_worker);
+    };
+    is_asleep_ = false;
+    world = this;
+    swap_with_thread();
+    fiber_.resume();
+    swap_with_thread();
+    world = nullptr;
+}
+
+void SimulatedRank::suspend() {
+    if (!is_over_) fiber_.suspend();
+    if (is_over_) throw Unwinding();  // NOLINT(bugprone-std-exception-baseclass)
+}
+
+void SimulatedRank::unwind() {
+    if (has_ended_) return;
+    is_over_ = true;
+    if (resumption_) agenda_.remove(*resumption_);
+    resume();
+}
+
+void SimulatedRank::wake() {
+    if (!std::exchange(is_asleep_, false)) return;
+    const Time time = agenda_.after(agenda_.turn_time());
+    if (!resumption_ || time < resumption_->first) resume_at(time);
+}
+
+void SimulatedRank::work(Instant::duration duration) {
+    const Time time = agenda_.after(duration);
+    if (!is_over_ && time < agenda_.next() && time < simulation_.options().time_limit) {
+        agenda_.skip_to(time);  // nobody else has anything to do before then
+        return;
+    }
+    if (!is_over_) resume_at(time);
+    suspend();
+}
+
+void SimulatedRank::sleep_until(Instant time) {
+    if (!is_over_ && time != Instant::max()) resume_at(time.time_since_epoch());
+    is_asleep_ = !is_over_;
+    suspend();
+}
+
+void SimulatedRank::pace_polling(bool is_busy, Instant alarm) {
+    constexpr Time longest_nap = std::chrono::milliseconds(10);
+    if (is_busy) {
+        busy_at_ = agenda_.now();
+    } else {
+        sleep_until(std::min(alarm, now() + std::min((agenda_.now() - busy_at_) / 8, longest_nap)));
+    }
+}
+
+Job SimulatedRank::job() const {
+    return {Rank(rank_), simulation_.options().ranks};
+}
+
+World::Berth SimulatedRank::join(const Limits& limits, std::uint16_t workers) {
+    Links& links = simulation_.links_of_job(jobs_++, workers);
+    Berth berth{links.open(rank_, limits), links.cards()};
+    if (links.is_complete()) simulation_.note_start();
+    for (is_joining_ = true; !links.is_complete(); sleep_until(Instant::max())) {
+        if (const std::optional<std::uint32_t> missing = simulation_.ended_before_job(jobs_)) {
+            is_joining_ = false;
+            fail(Code::launch_failed, "the job cannot start: rank ", *missing, " has ended without joining it");
+        }
+    }
+    is_joining_ = false;
+    busy_at_ = agenda_.now();
+    return berth;
+}
+
+std::vector<Reasons> SimulatedRank::explain() const {
+    std::vector<Reasons> all;
+    for (WorkerCore* const core : cores_) {
+        core->engine().set_time(agenda_.now());
+        all.push_back(core->engine().explain());
+    }
+    return all;
+}
+
+}  // namespace weft::detail

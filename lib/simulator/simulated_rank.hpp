@@ -1,0 +1,74 @@
+#pragma once
+
+#include "protocol/reasons.hpp"
+#include "runtime/world.hpp"
+#include "simulator/agenda.hpp"
+#include "simulator/fiber.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace weft::detail {
+
+class Simulation;
+
+/// One rank's program, and when it runs.
+class SimulatedRank final : private World {
+public:
+    SimulatedRank(Simulation& simulation, std::uint32_t rank);
+    /// Unwinds it, if it has not returned.
+    ~SimulatedRank();
+    SimulatedRank(const SimulatedRank&) = delete;
+    SimulatedRank& operator=(const SimulatedRank&) = delete;
+
+    /// Ends a sleep.
+    void wake();
+    void pause_until(Time time) noexcept { paused_until_ = std::max(paused_until_, time); }
+    void unwind();
+
+    [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
+    [[nodiscard]] bool is_joining() const noexcept { return is_joining_; }
+    /// The runtimes that it has begun to start.
+    [[nodiscard]] std::size_t jobs() const noexcept { return jobs_; }
+    /// Of each of its workers.
+    [[nodiscard]] std::vector<Reasons> explain() const;
+
+private:
+    /// No handler of the program's is meant to catch it.
+    struct Unwinding {};
+
+    [[nodiscard]] Job job() const override;
+    Berth join(const Limits& limits, std::uint16_t workers) override;
+    void enrol(WorkerCore& core) override { cores_.push_back(&core); }
+    void strike_off(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
+    [[nodiscard]] bool is_over() const noexcept override { return is_over_; }
+    [[nodiscard]] Instant now() const noexcept override { return Instant(agenda_.now()); }
+    void take_turn() override { work(agenda_.turn_time()); }
+    void work(Instant::duration duration) override;
+    void sleep_until(Instant time) override;
+    void pace_polling(bool is_busy, Instant alarm) override;
+
+    void run_program() noexcept;
+    void resume_at(Time time);
+    void resume();
+    void suspend();
+
+    Simulation& simulation_;
+    Agenda& agenda_;
+    std::uint32_t rank_;
+    std::vector<WorkerCore*> cores_;
+    std::optional<Agenda::Entry> resumption_;
+    Time paused_until_{};
+    Time busy_at_{};
+    std::size_t jobs_ = 0;
+    bool is_asleep_ = false;
+    bool is_joining_ = false;
+    bool is_over_ = false;
+    bool has_ended_ = false;
+    // The thread's, while another runs.
+    unsigned callback_depth_ = 0;
+    const WorkerCore* served_worker_ = nullptr;
+    Fiber fiber_;
+};
+
+}  // namespace weft::detail

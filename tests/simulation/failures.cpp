@@ -1,0 +1,148 @@
+// The failure model, where minutes cost nothing.
+
+#include "support/expect.hpp"
+
+#include <weft/runtime.hpp>
+#include <weft/simulation.hpp>
+
+using namespace std::chrono_literals;
+using weft::Rank;
+using weft::simulated_time;
+
+namespace {
+
+constexpr weft::Message<weft::Bytes> payload{1};
+constexpr weft::Call<void, void> ping{2};
+
+void check_seeds(weft::SimulationOptions options, const std::function<void()>& program, std::uint64_t seeds = 20) {
+    for (options.seed = 0; options.seed < seeds; ++options.seed) REQUIRE(weft::simulate(options, program).report == "");
+}
+
+weft::Options quiet(std::chrono::nanoseconds silence_limit = {}) {
+    return {.settings = {.silence_limit = silence_limit, .log = weft::LogLevel::off}};
+}
+
+}  // namespace
+
+TEST_CASE("a crash fails the collectives of every survivor within seconds, and each learns who died") {
+    check_seeds(
+        {.ranks = 60, .faults = {.crashes = 1}},
+        [] {
+            weft::Runtime runtime(quiet());
+            weft::Worker& worker = runtime.worker();
+            std::vector<std::string> errors;
+            worker.on_error([&](const std::exception_ptr& error) {
+                errors.push_back(test::error_of([&] { std::rethrow_exception(error); }));
+            });
+            const std::string cause = test::error_of([&] {
+                while (true) worker.barrier();
+            });
+            EXPECT_CONTAINS(cause, "has failed");
+            EXPECT(worker.wait_until([&] { return !errors.empty(); }, 5s));
+            EXPECT_EQ(errors[0].substr(0, errors[0].find(" has")), cause.substr(0, cause.find(" has")));
+            EXPECT(simulated_time() < 5s);
+            worker.wait_until([] { return false; }, 5s);  // until the others know too
+        },
+        5);
+}
+
+TEST_CASE("a rank that is busy for minutes is not failed") {
+    check_seeds({}, [] {
+        weft::Runtime runtime(quiet());
+        runtime.worker().on(ping, [](weft::Peer /*source*/) {});
+        if (runtime.rank() == Rank(1)) weft::simulate_work(5min);
+        runtime.worker().call(Rank(1), ping);
+        EXPECT(simulated_time() >= 5min);
+        runtime.close();
+    });
+}
+
+TEST_CASE("a limit on silence fails a rank that is busy for longer, and no rank that is only idle") {
+    check_seeds({}, [] {
+        weft::Runtime runtime(quiet(2s));
+        weft::Worker& worker = runtime.worker();
+        worker.on(ping, [](weft::Peer /*source*/) {});
+        worker.barrier();
+        worker.wait_until([] { return false; }, 1min);
+        // Nor is a rank that was away itself any reason to fail the other.
+        weft::simulate_work(10s);
+        worker.barrier();
+        if (runtime.rank() == Rank(1)) {
+            weft::simulate_work(10s);
+            return;
+        }
+        worker.wait_until([] { return false; }, 100ms);
+        const auto start = simulated_time();
+        EXPECT_ERROR(worker.call(Rank(1), ping), "rank 1 has failed: it has been silent for 2 s");
+        EXPECT(simulated_time() - start > 1500ms && simulated_time() - start < 2200ms);
+    });
+}
+
+TEST_CASE("a cut link is found within the limit on silence, and otherwise in half a minute") {
+    const std::chrono::nanoseconds limit = GENERATE(0s, 3s);
+    check_seeds({.faults = {.cuts = 1}}, [&] {
+        weft::Runtime runtime(quiet(limit));
+        const auto forever = [&] {
+            while (true) runtime.worker().barrier();
+        };
+        EXPECT_ERROR(forever(), "has failed");
+        EXPECT(simulated_time() < (limit != 0s ? limit + 300ms : 31s));
+    });
+}
+
+TEST_CASE("a flush reports what a dead rank lost once, and closing still delivers to the others") {
+    check_seeds({.ranks = 3}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        int handled = 0;
+        worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { ++handled; });
+        worker.on_error([](const std::exception_ptr& /*error*/) {});
+        worker.barrier();
+        const std::vector<std::byte> bytes(3000);
+        if (runtime.rank() == Rank(2)) {
+            weft::simulate_work(1s);
+        } else if (runtime.rank() == Rank(1)) {
+            worker.wait_until([&] { return handled == 200; });
+        } else {
+            worker.send(Rank(2), payload, bytes);
+            EXPECT_ERROR(worker.flush(), "rank 2 has failed");
+            EXPECT(worker.flush());
+            EXPECT_EQ(worker.statistics().backlog_bytes, 0);
+            for (int count = 0; count < 200; ++count) worker.send(Rank(1), payload, bytes);
+            EXPECT_ERROR(runtime.close(), "rank 2 has failed");
+        }
+    });
+}
+
+TEST_CASE("a send that is not accepted in time has no effect, and the explainer says why") {
+    check_seeds({}, [] {
+        weft::Runtime runtime({.settings = {.tag_budget = 16 * 1024}});
+        weft::Worker& worker = runtime.worker();
+        std::uint64_t count = 0;
+        worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { --count; });
+        worker.barrier();
+        EXPECT_EQ(worker.explain(), "");
+        const std::vector<std::byte> bytes(1000);
+        const auto flood = [&](auto kind) {
+            for (;; ++count) worker.send(Rank(1), kind, bytes, {.timeout = 20s});
+        };
+        if (runtime.rank() == Rank(0)) {
+            EXPECT_ERROR(flood(payload), "an operation for rank 1 timed out before it was accepted");
+            EXPECT_CONTAINS(worker.explain(), "rank 1, last heard from 20 s ago");
+        } else {
+            weft::simulate_work(30s);
+        }
+        worker.quiesce();
+        EXPECT_EQ(worker.sum(std::exchange(count, 0)), 0);
+
+        if (runtime.rank() == Rank(0)) {
+            EXPECT_ERROR(flood(weft::Tag{1}), "timed out");
+            EXPECT_CONTAINS(worker.explain(), "the tagged budget is full for sends to rank 1");
+        }
+        count = worker.sum(count);
+        std::vector<std::byte> into(bytes.size());
+        if (runtime.rank() == Rank(1)) EXPECT_CONTAINS(worker.explain(), "the tagged budget is full here");
+        for (; runtime.rank() == Rank(1) && count != 0; --count) worker.receive({Rank(0), weft::Tag{1}}, into);
+        runtime.close();
+    });
+}

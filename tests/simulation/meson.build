@@ -1,0 +1,11 @@
+# ThreadSanitizer does not know of fibers, and has nothing to find on their one thread.
+if context_dep.found() and not seeks_races
+  simulation_tests = executable(
+    'simulation-tests',
+    'failures.cpp',
+    'simulator.cpp',
+    dependencies: test_dep,
+    override_options: ['optimization=0', 'unity=off'],
+  )
+  test('simulation', simulation_tests, suite: 'quick', env: base_env, kwargs: common)
+endif

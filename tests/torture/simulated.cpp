@@ -1,0 +1,90 @@
+// torture-simulated FIRST COUNT    runs the workload under random faults, once for each of these seeds
+
+#include "torture/workload.hpp"
+
+#include <cstdio>
+
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Case {
+    weft::SimulationOptions simulation;
+    weft::Options options;
+    torture::Plan plan;
+};
+
+Case case_of(std::uint64_t seed) {
+    std::mt19937_64 random(seed);
+    const auto one_in = [&](unsigned count) { return random() % count == 0; };
+    const auto ranks = static_cast<std::uint32_t>(2 + random() % (one_in(16) ? 20 : 3));
+
+    weft::SimulatedFaults faults{.longest_pause = one_in(2) ? 200us : 3s, .within = one_in(2) ? 300us : 3ms};
+    if (one_in(3)) faults.crashes = one_in(4) ? 2 : 1;
+    if (one_in(6)) faults.cuts = 1;
+    if (one_in(3)) faults.pauses = 2;
+
+    // Mostly the least memory that weft takes, so that credit, the backlog and the tagged budget run out.
+    weft::Settings settings{.aggregate = !one_in(8),
+                            .memory = 48 * 1024,
+                            .tag_budget = one_in(2) ? 16 * 1024 : 1024 * 1024,
+                            .log = weft::LogLevel::off};
+    if (one_in(8)) settings.memory = 192 * 1024;
+    const bool minds_silence = one_in(6);
+    if (minds_silence) settings.silence_limit = 1s;
+
+    return {{.ranks = ranks, .seed = seed, .faults = faults},
+            {.settings = settings, .shared_workers = one_in(8)},
+            {.seed = seed,
+             .steps = 8 + random() % 32,
+             .largest_payload = one_in(16) ? 80'000U : 6000U,
+             .longest_timeout = 400us,
+             .lateness = faults.pauses != 0 ? weft::forever : 5ms,
+             .peers_may_fail = faults.crashes + faults.cuts != 0 || (minds_silence && faults.pauses != 0)}};
+}
+
+/// Empty if all is well.
+std::string run(std::uint64_t seed) {
+    const Case chosen = case_of(seed);
+    std::vector<torture::Workload::Loss> losses;
+    const weft::SimulationResult result = weft::simulate(chosen.simulation, [&] {
+        torture::Workload workload(chosen.plan);
+        {
+            weft::Runtime runtime(chosen.options);
+            workload.run(runtime);
+        }
+        workload.check_afterwards();
+        for (const auto& loss : workload.losses()) losses.push_back(loss);
+    });
+    if (!result.finished()) return result.report;
+
+    const bool only_crashes = chosen.simulation.faults.cuts == 0 && !chosen.options.settings.silence_limit;
+    for (const auto& loss : losses) {
+        if (only_crashes && std::ranges::count(result.crashed, weft::Rank(loss.rank)) == 0) {
+            return "seed " + std::to_string(seed) + ": rank " + std::to_string(loss.rank) +
+                   " was failed, and had not crashed\n";
+        }
+    }
+    return {};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+    if (argc != 3) throw std::invalid_argument("usage: torture-simulated FIRST COUNT");
+    const std::uint64_t first = std::stoull(argv[1]);
+    const std::uint64_t count = std::stoull(argv[2]);
+    constexpr int most_failures = 5;
+    int failures = 0;
+    for (std::uint64_t seed = first; seed < first + count && failures < most_failures; ++seed) {
+        const std::string report = run(seed);
+        std::fputs(report.c_str(), stderr);
+        failures += report.empty() ? 0 : 1;
+    }
+    std::printf("1..1\n%s 1 - every contract holds in %s simulated runs under faults, from seed %s\n",
+                failures == 0 ? "ok" : "not ok", argv[2], argv[1]);
+    return failures == 0 ? 0 : 1;
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "torture-simulated: %s\n", error.what());
+    return 2;
+}
