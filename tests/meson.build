@@ -150,6 +150,7 @@ endforeach
 
 subdir('efa')
 subdir('verbs')
+subdir('fuzz')
 subdir('simulation')
 subdir('torture')
 

@@ -5,6 +5,7 @@ lib_sources += files(
   'log.cpp',
   'pages.cpp',
   'quantity.cpp',
+  'scarcity.cpp',
   'secrets.cpp',
   'settings.cpp',
   'status.cpp',

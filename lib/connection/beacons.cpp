@@ -53,9 +53,9 @@ void Beacons::tend() const noexcept {
     }
 }
 
-// Unlike closing, this works even if a forked child has the socket too.
+// Unlike closing, this works even if a forked child has the socket too. So such a child must not do it.
 void Beacons::put_out() const noexcept {
-    shutdown(listener_.get(), SHUT_RDWR);
+    if (getpid() == process_) shutdown(listener_.get(), SHUT_RDWR);
 }
 
 Sightline::Sightline(const SocketAddress& beacon) : socket_(socket_for(beacon.host)) {

@@ -16,6 +16,9 @@ class Beacons {
 public:
     /// Throws if it cannot listen there.
     explicit Beacons(const IpAddress& host);
+    ~Beacons() { put_out(); }
+    Beacons(const Beacons&) = delete;
+    Beacons& operator=(const Beacons&) = delete;
 
     [[nodiscard]] const SocketAddress& own() const noexcept { return own_; }
     /// For each rank. A port of 0 means that it cannot be watched.
@@ -28,6 +31,7 @@ public:
 
 private:
     FileDescriptor listener_;
+    pid_t process_ = getpid();
     SocketAddress own_;
     std::vector<SocketAddress> addresses_;
 };

@@ -35,6 +35,16 @@ void keep_alive(int socket) noexcept {
     set(IPPROTO_TCP, TCP_KEEPCNT, 4);
 }
 
+void check_note_header(const wire::NoteHeader& header) {
+    constexpr wire::NoteHeader ours;
+    if (header.magic != ours.magic) fail(Code::protocol_error, "what is at the other end is not weft");
+    if (header.version != ours.version) {
+        fail(Code::refused, "the other end speaks wire version ", header.version, " and this one ", ours.version,
+             ". Use one version of weft.");
+    }
+    if (header.size > wire::longest_note) fail(Code::protocol_error, "a note of ", header.size, " bytes is too long");
+}
+
 void Note::refuse() const {
     fail(Code::protocol_error, "a note of kind ", static_cast<std::uint32_t>(kind), " and ", body.size(),
          " bytes is malformed or out of turn");
@@ -106,15 +116,9 @@ bool Line::fill(std::size_t size) {
 }
 
 std::optional<Note> Line::receive() {
-    constexpr wire::NoteHeader ours;
-    if (!fill(sizeof(ours))) return std::nullopt;
+    if (!fill(sizeof(wire::NoteHeader))) return std::nullopt;
     const auto header = wire::load<wire::NoteHeader>(input_.data());
-    if (header.magic != ours.magic) fail(Code::protocol_error, "what is at the other end is not weft");
-    if (header.version != ours.version) {
-        fail(Code::refused, "the other end speaks wire version ", header.version, " and this one ", ours.version,
-             ". Use one version of weft.");
-    }
-    if (header.size > wire::longest_note) fail(Code::protocol_error, "a note of ", header.size, " bytes is too long");
+    check_note_header(header);
     if (!fill(sizeof(header) + header.size)) return std::nullopt;
     Note note{header.kind, std::exchange(input_, {})};
     note.body.erase(note.body.begin(), note.body.begin() + sizeof(header));

@@ -47,6 +47,7 @@ public:
     static GroupId group_of_operation(std::uint64_t id) noexcept { return static_cast<GroupId>(id); }
 
     [[nodiscard]] const Roster& roster() const noexcept { return *roster_; }
+    [[nodiscard]] bool is_broken() const noexcept { return broken_.failed(); }
     [[nodiscard]] bool running() const noexcept { return !queue_.empty(); }
 
     /// Whether it can go on with no word from a peer, and so keeps the worker from being idle.

@@ -43,7 +43,8 @@ bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered, bool lost
 
     const auto found = groups_.find(head->group);
     if (found == groups_.end()) {
-        if (lost) return true;
+        // A split that a failure interrupts may give some members a group, and not others.
+        if (lost || job_is_broken()) return true;
         kit_.context.faults.report(failure(Code::invalid_argument, name_of(peer.id),
                                            " has begun a collective in a group that this worker has destroyed"));
     } else if (lost) {

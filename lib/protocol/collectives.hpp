@@ -33,9 +33,11 @@ public:
     /// Fails the collectives that a peer is part of, or all if it is null.
     void abandon(const PeerState* peer, const Status& status);
 
+    void abandon_group(GroupId group, const Status& status) { groups_.at(group).abandon(status); }
     bool give_up(std::uint64_t id, Code why);
     void explain(Reasons& reasons);
 
+    [[nodiscard]] bool job_is_broken() const { return groups_.at(0).is_broken(); }
     [[nodiscard]] bool running() const noexcept { return !running_.empty(); }
     [[nodiscard]] bool busy() const noexcept {
         return running_.find([](const Collective& collective) { return collective.busy(); }) != nullptr;

@@ -26,7 +26,7 @@ Engine::Engine(Transport& transport, const Limits& limits, PeerTable peers, Log 
       one_sided_(kit_, errands_),
       collectives_(kit_),
       farewell_(context_, control_),
-      liveness_(context_, control_),
+      liveness_(context_, link_, control_),
       outsiders_(kit_, inbox_, errands_, tag_receives_) {}
 
 Status Engine::send(const Roster& group, Peer destination, HandlerId handler, Parts parts, const SendOptions& options,

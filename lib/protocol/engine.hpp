@@ -96,6 +96,7 @@ public:
         liveness_.note_departure(context_.peers.at(peer), cause);
     }
     void check_silence() { liveness_.check_silence(); }
+    void check_refusals() { liveness_.check_refusals(); }
     [[nodiscard]] bool has_silence_limit() const noexcept { return context_.limits.silence_limit != Time(); }
     [[nodiscard]] Reasons explain();
 

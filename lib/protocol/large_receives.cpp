@@ -1,6 +1,7 @@
 #include "protocol/large_receives.hpp"
 
 #include "base/quantity.hpp"
+#include "base/scarcity.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -190,8 +191,8 @@ wire::Outcome LargeReceives::allocate(Draft& draft, std::size_t size) {
     Fetch& fetch = draft.fetch;
     auto* const memory = static_cast<std::byte*>(operator new(size, std::nothrow));
     if (memory == nullptr) {
-        kit_.context.faults.report(
-            failure(Code::rejected, "cannot allocate ", size, " bytes for a message from ", name_of(fetch.peer->id)));
+        kit_.context.faults.report(failure(Code::rejected, "cannot allocate ", size, " bytes for a message from ",
+                                           name_of(fetch.peer->id), '.', nearly_reached_limits()));
         return wire::Outcome::failed;
     }
     fetch.allocation = std::shared_ptr<void>(memory, [](void* allocated) { operator delete(allocated); });

@@ -80,15 +80,30 @@ bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
         const Status status = context_.transport.send(peer.index, frame.departure, frame);
         if (status.retry()) {
             ++context_.statistics.retries;
+            peer.link.refused = true;
             return false;
         }
         if (!status.pending()) end(frame, status);
     }
     ++context_.statistics.frames_sent;
     peer.link.contacted = true;
+    peer.link.refused = false;
     peer.receive_credit.told();
     if (peer.receive_credit.withholding()) withheld_.add_once(peer);
     return true;
+}
+
+void Link::dismiss(PeerState& peer) {
+    if (peer.link.dismissed || peer.id.is_connection() || peer.index == context_.peers.self() ||
+        context_.stage >= Stage::parting)
+        return;
+    SendFrame* const frame = acquire(peer, Priority::control);
+    if (frame == nullptr) return;
+    wire::store(frame->body(), wire::RecordHeader{wire::Kind::greeting, wire::Mark::dismissal}.pack());
+    address(*frame, wire::Lane::control, wire::record_header_size);
+    const Status status = context_.transport.send(peer.index, frame->departure, *frame);
+    peer.link.dismissed = !status.retry();
+    if (!status.pending()) release(*frame);
 }
 
 void Link::start_timing(SendFrame& frame) const noexcept {
@@ -150,6 +165,7 @@ void Link::on_frame(const Arrival& arrival) {
         return;
     }
     if (peer->failed()) [[unlikely]] {
+        dismiss(*peer);
         return;
     }
     ++context_.statistics.frames_received;

@@ -82,6 +82,8 @@ public:
 
     /// Nobody waits any more for the frames that the provider holds for a failed peer. It may never give them back.
     void abandon(PeerState& peer) noexcept;
+    /// Tells a peer that is taken for failed, and may be alive. It would otherwise wait for this worker for ever.
+    void dismiss(PeerState& peer);
     /// Call before writing much into a frame's body, which it spoils.
     void prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept;
 

@@ -1,6 +1,7 @@
 #include "protocol/liveness.hpp"
 
 #include "base/quantity.hpp"
+#include "base/scarcity.hpp"
 
 #include <algorithm>
 
@@ -50,9 +51,25 @@ void Liveness::check_silence() {
         if (link.silence >= whole) {
             context_.fail_peer(peer,
                                concat("it has been silent for ", format_duration(limit), " (WEFT_SILENCE_LIMIT)"));
+            link_.dismiss(peer);
         } else if (link.silence >= whole / 8 && !std::exchange(link.hailed, true)) {
             control_.post_bytes(peer, wire::Kind::greeting, {}, wire::Mark::hail);
         }
+    });
+}
+
+void Liveness::check_refusals() {
+    constexpr Time patience(3'000'000'000);
+    const std::uint64_t retries = context_.statistics.retries;
+    if (std::exchange(retries_seen_, retries) == retries || refusing_since_ == Time()) refusing_since_ = context_.now;
+    if (context_.now - refusing_since_ < patience) return;
+    refusing_since_ = context_.now;
+
+    const std::string limits = nearly_reached_limits();
+    if (limits.empty()) return;
+    context_.peers.for_each_used([&](PeerState& peer) {
+        if (peer.link.refused && !peer.link.contacted)
+            context_.fail_peer(peer, "the provider makes no connection to it." + limits);
     });
 }
 
@@ -61,7 +78,11 @@ bool Liveness::on_greeting(PeerState& peer, std::uint32_t marks) {
     if ((marks & wire::Mark::hail) != 0 && peer.control.records.empty()) {
         control_.post_bytes(peer, wire::Kind::greeting, {}, wire::Mark::sign_of_life);
     }
-    return (marks & (wire::Mark::hail | wire::Mark::sign_of_life)) != 0;
+    if ((marks & wire::Mark::dismissal) != 0) {
+        peer.link.dismissed = true;
+        context_.fail_peer(peer, "it had taken this worker for failed, and no longer listens");
+    }
+    return (marks & (wire::Mark::hail | wire::Mark::sign_of_life | wire::Mark::dismissal)) != 0;
 }
 
 }  // namespace weft::detail

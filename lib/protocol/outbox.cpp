@@ -336,8 +336,7 @@ Status Outbox::flush_status() const noexcept {
     const PeerState* const peer = unconfirmed_.find([](const PeerState& candidate) {
         return candidate.send_credit.frames_received() < candidate.outbox.flush_target;
     });
-    if (peer == nullptr) return {};
-    return peer->failed() ? peer->failure : Code::pending;
+    return peer == nullptr ? Code::done : Code::pending;  // a failed peer's frames are about to be written off
 }
 
 void Outbox::abandon(PeerState& peer) {

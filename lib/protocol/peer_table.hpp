@@ -87,7 +87,9 @@ struct PeerLife {
         bool heard_ever = false;
         bool heard_lately = true;
         bool hailed = false;
-        bool needed = false;  // by a collective
+        bool refused = false;    // the provider has answered "try again", and taken nothing since
+        bool dismissed = false;  // it knows that it is taken for failed
+        bool needed = false;     // by a collective
     } link;
 
     struct {

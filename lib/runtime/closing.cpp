@@ -28,6 +28,13 @@ std::string first_reasons(Workers workers) {
     return reasons.empty() ? "" : " (" + join(reasons, "; ") + ")";
 }
 
+bool has_lost_a_rank(Workers workers) {
+    return std::ranges::any_of(workers, [](const Worker* worker) {
+        const auto lock = WorkerCore::of(*worker).guard();
+        return WorkerCore::of(*worker).engine().collectives().job_is_broken();
+    });
+}
+
 /// A job that has lost a rank cannot quiesce. What was accepted for the others is still delivered.
 void flush_to_survivors(Workers workers, Clock::time_point deadline) {
     std::vector<std::uint64_t> flushes;
@@ -72,8 +79,17 @@ void RuntimeCore::close() {
     workers.reserve(workers_.size());
     for (const auto& core : workers_) workers.push_back(&core->worker());
 
-    const Status of_connections = disconnect(workers);
-    const Status of_job = quiesce_and_part(workers);
+    Status of_connections;
+    Status of_job;
+    try {
+        of_connections = disconnect(workers);
+        of_job = quiesce_and_part(workers);
+    } catch (const Error& error) {
+        // Other errors leave the closing to be resumed. After a rank's failure there is nothing to resume.
+        if (error.code() != Code::peer_failed || !has_lost_a_rank(workers)) throw;
+        of_job = {error.code(), error.what()};
+    }
+    if (of_job.code() == Code::peer_failed) flush_to_survivors(workers, deadline_after(*settings_.close_timeout));
     for (const auto& core : workers_) core->shut_down(true);
     if (beacons_) beacons_->put_out();
     of_job.throw_if_failed();
@@ -123,7 +139,6 @@ Status RuntimeCore::quiesce_and_part(Workers workers) {
     try {
         for (const auto& core : workers_) calls.push_back(core->begin_or_resume(0, {Purpose::close}));
     } catch (const Error& error) {
-        flush_to_survivors(workers, deadline);
         return {error.code(), error.what()};
     }
     const auto quiesced = [&] {
@@ -137,10 +152,7 @@ Status RuntimeCore::quiesce_and_part(Workers workers) {
     }
     for (const auto& core : workers_) core->stop_thread();
     for (const auto& call : calls) {
-        if (Status status = call->request.status(); status.failed()) {
-            flush_to_survivors(workers, deadline);
-            return status;
-        }
+        if (Status status = call->request.status(); status.failed()) return status;
     }
 
     for (const auto& core : workers_) core->engine().say_goodbye();

@@ -117,6 +117,10 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
         barrier({everybody, left_until(deadline)});
         detail::finish(*core_, everybody);
     } catch (...) {
+        // Other members may have got theirs, and would wait for this one in it.
+        const Status lost = detail::failure(Code::peer_failed, "the split that made this group failed at ",
+                                            detail::name_of(worker().self()));
+        if (group) core_->use([&](detail::Engine& engine) { engine.collectives().abandon_group(id, lost); });
         core_->hand_over_groups(std::move(fresh));
         throw;
     }

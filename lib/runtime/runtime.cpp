@@ -1,5 +1,6 @@
 #include <weft/runtime.hpp>
 
+#include "base/scarcity.hpp"
 #include "base/settings.hpp"
 #include "ofi/backend.hpp"
 #include "runtime/backends.hpp"
@@ -9,7 +10,21 @@
 
 namespace weft {
 
-Runtime::Runtime(const Options& options) : Runtime(std::make_unique<detail::RuntimeCore>(options)) {}
+namespace {
+
+std::unique_ptr<detail::RuntimeCore> start_runtime(const Options& options) {
+    try {
+        return std::make_unique<detail::RuntimeCore>(options);
+    } catch (const std::bad_alloc&) {
+        const std::string limits = detail::nearly_reached_limits();
+        if (limits.empty()) throw;
+        detail::fail(Code::transport_error, "cannot allocate the runtime's memory.", limits);
+    }
+}
+
+}  // namespace
+
+Runtime::Runtime(const Options& options) : Runtime(start_runtime(options)) {}
 
 Runtime::Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept : core_(std::move(core)) {}
 

@@ -11,6 +11,7 @@ Sleepers::Bell::Bell() : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd
 
 void Sleepers::wake() noexcept {
     ++generation_;
+    if (world_ != nullptr) world_->wake();
     if (waiting_ == 0) return;
     const std::scoped_lock lock(mutex_);
     for (Bell& bell : bells_) {

@@ -47,6 +47,7 @@ private:
 
     std::atomic<std::uint64_t> generation_ = 0;
     std::atomic<unsigned> waiting_ = 0;
+    World* world_ = world;
     std::mutex mutex_;
     std::deque<Bell> bells_;
 };

@@ -40,6 +40,7 @@ void Timekeeper::tick(Instant now) {
     transport_.tick();
     mind_newly_used();
     engine_.check_silence();
+    if (world == nullptr) engine_.check_refusals();
     if (inquiry_ != nullptr && inquiry_->has_been_made()) answer_inquiry();
     if (!lookout_) return;
     // A tick later than the evidence, so that what the peer had sent has been taken in.

@@ -36,9 +36,12 @@ public:
     [[nodiscard]] virtual Instant now() const noexcept = 0;
     /// Takes the time that a turn does.
     virtual void take_turn() = 0;
+    /// Does not throw inside a handler, where that would be taken for the handler's own exception.
     virtual void work(Instant::duration duration) = 0;
     /// Or until a transport that is armed has an event.
     virtual void sleep_until(Instant time) = 0;
+    /// Ends such a sleep. Another rank may call it.
+    virtual void wake() noexcept = 0;
     /// A loop around `progress()` would take hours to get through an idle second, so it is slowed down.
     virtual void pace_polling(bool is_busy, Instant alarm) = 0;
 

@@ -52,8 +52,7 @@ void SimulatedRank::resume() {
     world = nullptr;
 }
 
-void SimulatedRank::suspend() {
-    if (!is_over_) fiber_.suspend();
+void SimulatedRank::unwind_if_over() const {
     if (is_over_) throw Unwinding();  // NOLINT(bugprone-std-exception-baseclass)
 }
 
@@ -64,26 +63,39 @@ void SimulatedRank::unwind() {
     resume();
 }
 
-void SimulatedRank::wake() {
+void SimulatedRank::wake() noexcept {
     if (!std::exchange(is_asleep_, false)) return;
     const Time time = agenda_.after(agenda_.turn_time());
     if (!resumption_ || time < resumption_->first) resume_at(time);
 }
 
-void SimulatedRank::work(Instant::duration duration) {
+void SimulatedRank::spend(Time duration) {
+    if (is_over_) return;
     const Time time = agenda_.after(duration);
-    if (!is_over_ && time < agenda_.next() && time < simulation_.options().time_limit) {
+    if (time < agenda_.next() && time < simulation_.options().time_limit) {
         agenda_.skip_to(time);  // nobody else has anything to do before then
-        return;
+    } else {
+        resume_at(time);
+        fiber_.suspend();
     }
-    if (!is_over_) resume_at(time);
-    suspend();
+}
+
+void SimulatedRank::take_turn() {
+    spend(agenda_.turn_time());
+    unwind_if_over();
+}
+
+void SimulatedRank::work(Instant::duration duration) {
+    spend(duration);
+    if (CallbackScope::origin() == Origin::outside) unwind_if_over();
 }
 
 void SimulatedRank::sleep_until(Instant time) {
-    if (!is_over_ && time != Instant::max()) resume_at(time.time_since_epoch());
-    is_asleep_ = !is_over_;
-    suspend();
+    unwind_if_over();
+    if (time != Instant::max()) resume_at(time.time_since_epoch());
+    is_asleep_ = true;
+    fiber_.suspend();
+    unwind_if_over();
 }
 
 void SimulatedRank::pace_polling(bool is_busy, Instant alarm) {
@@ -100,8 +112,9 @@ Job SimulatedRank::job() const {
 }
 
 World::Berth SimulatedRank::join(const Limits& limits, std::uint16_t workers) {
-    Links& links = simulation_.links_of_job(jobs_++, workers);
+    Links& links = simulation_.links_of_job(jobs_, workers);
     Berth berth{links.open(rank_, limits), links.cards()};
+    ++jobs_;
     if (links.is_complete()) simulation_.note_start();
     for (is_joining_ = true; !links.is_complete(); sleep_until(Instant::max())) {
         if (const std::optional<std::uint32_t> missing = simulation_.ended_before_job(jobs_)) {

@@ -21,8 +21,7 @@ public:
     SimulatedRank(const SimulatedRank&) = delete;
     SimulatedRank& operator=(const SimulatedRank&) = delete;
 
-    /// Ends a sleep.
-    void wake();
+    void wake() noexcept override;
     void pause_until(Time time) noexcept { paused_until_ = std::max(paused_until_, time); }
     void unwind();
 
@@ -43,7 +42,7 @@ private:
     void strike_off(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
     [[nodiscard]] bool is_over() const noexcept override { return is_over_; }
     [[nodiscard]] Instant now() const noexcept override { return Instant(agenda_.now()); }
-    void take_turn() override { work(agenda_.turn_time()); }
+    void take_turn() override;
     void work(Instant::duration duration) override;
     void sleep_until(Instant time) override;
     void pace_polling(bool is_busy, Instant alarm) override;
@@ -51,7 +50,8 @@ private:
     void run_program() noexcept;
     void resume_at(Time time);
     void resume();
-    void suspend();
+    void spend(Time duration);
+    void unwind_if_over() const;
 
     Simulation& simulation_;
     Agenda& agenda_;

@@ -61,9 +61,10 @@ struct Mark {
     static constexpr std::uint32_t lost = 4;
     /// Of a chunk that is lost: its sender has given up the operation.
     static constexpr std::uint32_t withdrawn = 8;
-    /// Of a greeting: it asks for a sign of life, or gives one.
+    /// Of a greeting: it asks for a sign of life, gives one, or says that its receiver is taken for failed.
     static constexpr std::uint32_t hail = 16;
     static constexpr std::uint32_t sign_of_life = 32;
+    static constexpr std::uint32_t dismissal = 64;
 };
 
 struct RecordHeader {

@@ -1,6 +1,7 @@
 #include "ofi/diagnosis.hpp"
 
 #include "base/quantity.hpp"
+#include "base/scarcity.hpp"
 #include "ofi/backend.hpp"
 #include "ofi/handles.hpp"
 #include "ofi/quirks.hpp"
@@ -126,14 +127,14 @@ std::string remedy_for(std::string_view provider, std::string_view call, long er
         return efa ? " It reaches at most 256 workers on its own host, unless FI_EFA_ENABLE_SHM_TRANSFER=0." : "";
     }
 
-    std::string remedy;
+    std::string remedy = nearly_reached_limits();
     if (verbs && call == "fi_enable" && is(FI_EINVAL, FI_ENOMEM)) {
-        remedy = concat(" It sizes its queues for ", universe_size(), " peers, which may be more than the device ",
-                        "allows. Set FI_UNIVERSE_SIZE to the number of workers and clients, here at least ", peers,
-                        ". Soft-RoCE allows 223.");
+        remedy += concat(" It sizes its queues for ", universe_size(), " peers, which may be more than the device ",
+                         "allows. Set FI_UNIVERSE_SIZE to the number of workers and clients, here at least ", peers,
+                         ". Soft-RoCE allows 223.");
     }
     if (verbs && call == "fi_endpoint" && is(FI_ENODATA, FI_EOPNOTSUPP, FI_ENOSYS, FI_EINVAL)) {
-        remedy = " If the device has no shared receive queue, set FI_OFI_RXM_USE_SRX=0.";
+        remedy += " If the device has no shared receive queue, set FI_OFI_RXM_USE_SRX=0.";
     }
     if ((efa || verbs) && is(FI_ENOMEM, FI_EPERM, FI_EAGAIN)) {
         remedy += concat(" The limit on locked memory (ulimit -l) is ", locked_memory_limit(), '.',

@@ -2,6 +2,7 @@
 
 #include "base/pages.hpp"
 #include "base/quantity.hpp"
+#include "base/scarcity.hpp"
 #include "ofi/diagnosis.hpp"
 #include "transport/locked_memory.hpp"
 
@@ -115,7 +116,9 @@ Status OfiTransport::posted(long result, std::string_view call, Code accepted) c
         return accepted;
     }
     if (result == -FI_EAGAIN) return Code::retry;
-    return failure(Code::transport_error, call, " failed on ", info().provider, ": ", describe(result));
+    const std::string limits = nearly_reached_limits();
+    return failure(Code::transport_error, call, " failed on ", info().provider, ": ", describe(result),
+                   limits.empty() ? "" : ".", limits);
 }
 
 template <class Call>

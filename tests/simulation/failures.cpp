@@ -114,6 +114,42 @@ TEST_CASE("a flush reports what a dead rank lost once, and closing still deliver
     });
 }
 
+TEST_CASE("a burst reaches the survivors even if a death is found only while closing") {
+    check_seeds({.ranks = 3}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        int handled = 0;
+        worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { ++handled; });
+        if (runtime.rank() == Rank(0)) {
+            for (int count = 0; count < 100; ++count) worker.send(Rank(1), payload, {});
+            EXPECT_ERROR(runtime.close(), "rank 2 has failed");
+        } else if (runtime.rank() == Rank(1)) {
+            worker.on_error([](const std::exception_ptr& /*error*/) {});
+            weft::simulate_work(2s);
+            worker.wait_until([&] { return handled == 100; });
+        }
+    });
+}
+
+TEST_CASE("a rank that was failed for its silence is told, and does not wait for ever") {
+    int started = 0;
+    check_seeds({}, [&] {
+        const bool is_impatient = ++started % 2 == 0;
+        weft::Runtime runtime(quiet(is_impatient ? 1s : 0s));
+        weft::Worker& worker = runtime.worker();
+        const Rank other(1 - runtime.rank().value());
+        worker.on_error([](const std::exception_ptr& /*error*/) {});
+        worker.barrier();
+        if (is_impatient) {
+            worker.wait_until([] { return false; }, 1min);
+            return;
+        }
+        weft::simulate_work(5s);
+        EXPECT_ERROR(worker.call(other, ping), "it had taken this worker for failed");
+        EXPECT(simulated_time() < 6s);
+    });
+}
+
 TEST_CASE("a send that is not accepted in time has no effect, and the explainer says why") {
     check_seeds({}, [] {
         weft::Runtime runtime({.settings = {.tag_budget = 16 * 1024}});

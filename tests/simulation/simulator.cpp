@@ -96,7 +96,7 @@ TEST_CASE("each rank has its own exceptions, even if it waits while it handles o
     const auto result = weft::simulate({.ranks = 4}, [] {
         weft::Runtime runtime;
         try {
-            throw std::runtime_error(std::to_string(runtime.rank().value()));
+            throw weft::Error(weft::Code::refused, std::to_string(runtime.rank().value()));
         } catch (const std::runtime_error&) {
             runtime.worker().barrier();
             EXPECT_ERROR(std::rethrow_exception(std::current_exception()), std::to_string(runtime.rank().value()));

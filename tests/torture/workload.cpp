@@ -71,7 +71,9 @@ void Workload::note_error(const std::exception_ptr& error) {
     try {
         std::rethrow_exception(error);
     } catch (const weft::Error& failure) {
-        const bool is_of_peer = failure.code() == Code::peer_failed || failure.code() == Code::unmatched;
+        // tcp reports a frame that its sender's end has cut short, and cannot say whose it was.
+        const bool is_of_peer = failure.code() == Code::peer_failed || failure.code() == Code::transport_error ||
+                                failure.code() == Code::unmatched;
         if (!is_of_peer || !plan_.peers_may_fail) verdict_.reject(failure.what());
     }
 }

@@ -29,6 +29,10 @@ configure() {
         strict) options=(-Dwerror=true) ;;
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
+        fuzz)
+            options=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link'
+                -Db_lundef=false '-Db_sanitize=address,undefined')
+            ;;
         catch3)
             prefix=$(conda_prefix "catch2=$newer_catch") || return
             options=(-Dbuildtype=plain -Doptimization=1 "-Dpkg_config_path=$prefix/share/pkgconfig")

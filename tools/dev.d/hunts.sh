@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2154  # the lists come from the files beside this one
+# The long searches for bugs: simulated and real faults, planted bugs, and fuzzers.
+
+# Runs `COMMAND... FIRST COUNT` for a share of so many seeds on each core.
+share_seeds() {
+    local share=$((($1 + $(nproc) - 1) / $(nproc)))
+    seq 0 "$share" $(($1 - 1)) | xargs -P "$(nproc)" -I FIRST "${@:2}" FIRST "$share"
+}
+
+build_targets() {
+    need_packages "${test_packages[@]}"
+    configure "$1" -Dtests=enabled
+    ninja -C "$(build_folder "$1")" --quiet "${@:2}"
+}
+
+torture() {
+    build_targets default tests/torture/torture-simulated
+    share_seeds "${1-1000000}" build/tests/torture/torture-simulated
+}
+
+chaos() {
+    build_targets default tests/torture/torture-rank tools/weft-run
+    PATH=$PWD/build/tests/torture:$PWD/build/tools:$PWD/tests/launch/bin:$PATH tests/torture/chaos.py 0 "${1-1000}" "$(nproc)"
+}
+
+# Each line of the list is a name, a file, some text of it and what to put in its place, with tabs between.
+plant_bugs() {
+    local copy=build/planted name file good bad text
+    need_packages "${test_packages[@]}"
+    mkdir -p $copy
+    cp -a meson.build meson_options.txt examples include lib packaging providers tests tools $copy
+    cd $copy || return
+    configure default -Dtests=enabled
+    while IFS=$'\t' read -r name file good bad; do
+        text=$(<"../../$file")
+        [[ $text == *"$good"* ]] || { echo "tools/dev: $file no longer has: $good" >&2 && return 1; }
+        printf '%s\n' "${text/"$good"/"$bad"}" >"$file"
+        ninja -C build --quiet tests/torture/torture-simulated
+        check "a planted bug is caught: $name" finds_a_bug
+        cp "../../$file" "$file"
+    done <tests/torture/planted-bugs.tsv
+}
+
+finds_a_bug() {
+    local output
+    output=$(timeout 300 build/tests/torture/torture-simulated 0 5000 2>&1) && return 1
+    awk '/^seed/ && seen++ { exit } NR <= 4' <<<"$output"
+}
+
+fuzz() {
+    local name names=(frames handshake pmi descriptors settings)
+    (($# < 2)) || names=("${@:2}")
+    need_packages "${fuzz_packages[@]}"
+    CC=clang-$llvm CXX=clang++-$llvm build_targets fuzz "${names[@]/#/tests/fuzz/fuzz-}"
+    for name in "${names[@]}"; do
+        mkdir -p "build-fuzz/corpus/$name"
+        UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 check "fuzzing $name" "build-fuzz/tests/fuzz/fuzz-$name" \
+            -max_total_time="${1-600}" -timeout=10 -malloc_limit_mb=32 -verbosity=0 -print_final_stats=1 \
+            -artifact_prefix="build-fuzz/$name-" "build-fuzz/corpus/$name"
+    done
+}
