@@ -25,7 +25,8 @@ struct CollectiveOptions {
     /// With a completion the call returns at once, and its buffers are weft's until it ends.
     Completion completion = {};
     /// The members cannot go on without this one, so if the time runs out, or it is cancelled, this and every later
-    /// collective of the group fails on all that have not finished it.
+    /// collective of the group fails on all that have not finished it. On the job's group, `quiesce` and `close` are
+    /// among those.
     Timeout timeout = forever;
 };
 

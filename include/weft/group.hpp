@@ -212,8 +212,9 @@ public:
     // call fails on all. Any number may be posted, and a group runs them in turn. None ends before all members have
     // begun it, and none says anything of messages that are on their way.
     //
-    // With no completion a call waits. `barrier` and `sum` then throw the errors that belong to no call, and making the
-    // same call again resumes it. The others leave those errors to the next wait, since they hold buffers.
+    // With no completion a call waits. With no timeout either, `barrier` and `sum` throw the errors that belong to no
+    // call, and making the same call again resumes it. The others leave those errors to the next wait, since they hold
+    // buffers.
 
     void barrier(const CollectiveOptions& options = {});
     void broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options = {});

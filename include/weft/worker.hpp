@@ -188,7 +188,8 @@ public:
     bool cancel(const Request& request);
     using Group::cancel;
 
-    /// What this worker is waiting for and why, a line each. Empty if nothing is unfinished. The words may change.
+    /// What this worker is waiting for and why, a line each. Empty if it has nothing unfinished with any peer. The
+    /// words may change.
     [[nodiscard]] std::string explain() const;
 
     /// Makes a sleeping wait look at its predicate again, and the armed descriptor readable. Any thread may call it.
@@ -210,8 +211,8 @@ public:
     /// A collective call of the whole job that waits. It returns when every active message, call and one-sided
     /// operation has been handled and every tagged message has arrived, with all that they caused. The next messages
     /// of a worker that has already returned may be handled first. If it is left by an error that belongs to no call,
-    /// or answers false because the time ran out, calling it again resumes it, and need not cover what was sent in
-    /// between.
+    /// or answers false because the time ran out, calling it again as the job's next collective resumes it, and need
+    /// not cover what was sent in between.
     bool quiesce(Timeout timeout = forever);
 
     [[nodiscard]] Statistics statistics() const;

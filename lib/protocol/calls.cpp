@@ -46,7 +46,7 @@ Status Calls::post(const Roster& group, Peer destination, const CallBytes& call,
 bool Calls::offer_argument(Pending& call, std::uint32_t subject, const wire::CallHead& head, Bytes argument,
                            Origin origin) {
     Offered& offered = kit_.offer(*call.peer, {&argument, 1});
-    offered.owner = &call;
+    call.offer = offered.id;
     if (!post_offer(kit_, offered, wire::Kind::call_offer, subject, {.immediate = {}, .call = head}, origin)) {
         return false;
     }
@@ -107,7 +107,7 @@ void Calls::abandon(const PeerState* peer, const Status& status) {
 // It stays until its reply has come, since that names it by its place.
 bool Calls::give_up(std::uint64_t id, Code why) {
     Pending* const call = calls_.find(id);
-    if (call == nullptr || (call->offering && !kit_.offers.disown(call))) return false;
+    if (call == nullptr || !kit_.offers.disown({&call->offer, 1})) return false;
     call->result = nullptr;
     return call->notifier.end(given_up(why, "a call to handler ", call->handler, " of ", name_of(call->peer->id)),
                               kit_.callbacks);
@@ -115,7 +115,8 @@ bool Calls::give_up(std::uint64_t id, Code why) {
 
 void Calls::explain(Reasons& reasons) {
     calls_.for_each([&](const Pending& call) {
-        reasons.wait_on(*call.peer, "a call to handler ", call.handler, " has no reply from ", name_of(call.peer->id));
+        reasons.add(*call.peer, !call.notifier.wanted(),
+                    concat("a call to handler ", call.handler, " has no reply from ", name_of(call.peer->id)));
     });
 }
 

@@ -40,6 +40,7 @@ private:
         std::size_t missing = 0;
         bool answered = false;
         bool offering = false;  // the reply may overtake the word that the argument is free
+        std::uint64_t offer = 0;
         Status failure = {};
         Notifier notifier = {};
         Deadlines::Timer timer = {};

@@ -33,6 +33,7 @@ bool Collective::advance(const std::optional<Totals>& idle) {
 }
 
 bool Collective::begin(const std::optional<Totals>& idle) {
+    if (queue_.front().given_up.failed()) abandon(queue_.front().given_up);
     Assignment& assignment = queue_.front().assignment;
     if (is_quiescence()) {
         if (!idle && !broken_.failed()) return false;
@@ -76,7 +77,7 @@ void Collective::send(const Step& step) {
     }
     Offered& offered = queue_.front().timer ? kit_.offers.in_frames(peer, {&step.from, 1})
                                             : kit_.offers.in_place(peer, {&step.from, 1});
-    offered.owner = this;
+    offers_.push_back(offered.id);
     offered.ended = [this, &peer](const Status& status) {
         // The refusal may overtake the parcel that says why.
         end_transfer(status.code() != Code::rejected
@@ -182,6 +183,7 @@ bool Collective::end_round() {
                   [&](const PeerState* peer) { return broken_.failed() || Control::awaited_records_left(*peer); });
     if (outstanding_ != 0 || !told_.empty()) return false;
     plan_.reset();
+    offers_.clear();
     ++round_;
     if (is_quiescence() && !failure_.failed() &&
         (std::exchange(previous_totals_, totals_) != totals_ || totals_[0] != totals_[1])) {
@@ -204,11 +206,13 @@ bool Collective::give_up(std::uint64_t id, Code why) {
     const auto posted = std::ranges::find(queue_, id, &Posted::id);
     if (posted == queue_.end()) return false;
     const Status status = given_up(why, describe(*posted), " at ", name_of(peer_of(roster_->own).id));
-    abandon(status);
     if (posted != queue_.begin() || !plan_) {
-        posted->assignment = {};  // planning would read its input
-    } else if (!kit_.mover.disown(this, status) || !kit_.offers.disown(this)) {
-        return false;
+        // Those before it go on. Planning would read its input.
+        posted->assignment = {};
+        posted->given_up = status;
+    } else {
+        abandon(status);
+        if (!kit_.mover.disown(this, status) || !kit_.offers.disown(offers_)) return false;
     }
     return posted->notifier.end(status, kit_.callbacks);
 }

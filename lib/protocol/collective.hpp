@@ -61,6 +61,7 @@ private:
         Notifier notifier;
         std::uint64_t id = 0;
         Deadlines::Timer timer = {};
+        Status given_up = {};  // before its turn
     };
 
     struct Parcel {
@@ -98,6 +99,7 @@ private:
     std::size_t next_step_ = 0;
     std::size_t outstanding_ = 0;  // receives, and sends that were offered
     std::vector<const Step*> expected_;
+    std::vector<std::uint64_t> offers_;
     std::vector<const PeerState*> told_;  // whose parcels may not have left yet
     Status failure_;
     Totals totals_{};

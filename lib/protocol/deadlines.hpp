@@ -65,6 +65,7 @@ public:
         return {this, Erase{timers_.emplace(Key{posting_, ++serial_}, operation).first->first}};
     }
 
+    [[nodiscard]] std::uint64_t started() const noexcept { return serial_; }
     [[nodiscard]] Time next() const noexcept { return timers_.empty() ? never : timers_.begin()->first.first; }
 
     std::optional<OperationId> take_due(Time now) {

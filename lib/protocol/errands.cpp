@@ -245,8 +245,9 @@ bool Errands::give_up(std::uint64_t id, Code why) {
 }
 
 void Errands::explain(Reasons& reasons) {
-    errands_.for_each(
-        [&](const Errand& errand) { reasons.wait_on(*errand.attachment->peer, "no answer to ", describe(errand)); });
+    errands_.for_each([&](const Errand& errand) {
+        reasons.add(*errand.attachment->peer, errand.is_given_up, "no answer to " + describe(errand));
+    });
 }
 
 // One fence serves a whole train of writes.

@@ -37,7 +37,7 @@ Status LargeSends::post(PeerState& peer, const Item& payload, const SendOptions&
     Send& send = begin(peer, payload, options, charge);
     send.offers = 1;
     send.timer = kit_.follow(send.notifier, OperationKind::large_send, send.id);
-    offered.owner = &send;
+    send.payload_offer = offered.id;
     offered.ended = [this, &send](const Status& status) { end_offer(send, nullptr, status); };
     return copy ? Code::done : Code::pending;
 }
@@ -92,7 +92,7 @@ Status LargeSends::post_bundle(PeerState& peer, const Item& payload, const SendO
     send.timer = kit_.follow(send.notifier, OperationKind::large_send, send.id);
     for (const Buffer& buffer : options.buffers) {
         Offered& offered = kit_.offer(peer, {&buffer.bytes, 1}, buffer.region);
-        offered.owner = &send;
+
         wire::store(&manifest[padded(payload.size) + send.buffer_offers.size() * sizeof(wire::Extent)],
                     offered.extent());
         send.size += offered.size;
@@ -147,7 +147,8 @@ void LargeSends::end_offer(Send& send, Notifier* buffer, const Status& status) {
 
 bool LargeSends::give_up(std::uint64_t id, Code why) {
     Send* const send = sends_.find(id);
-    if (send == nullptr || !kit_.offers.disown(send)) return false;
+    if (send == nullptr || !kit_.offers.disown({&send->payload_offer, 1}) || !kit_.offers.disown(send->buffer_offers))
+        return false;
     const Status status = given_up(why, "a send of ", send->size, " bytes to ", name_of(send->peer->id));
     for (Notifier& buffer : send->buffer_notifiers) buffer.end(status, kit_.callbacks);
     send->notifier.end(status, kit_.callbacks);

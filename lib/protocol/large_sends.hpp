@@ -36,6 +36,7 @@ private:
         std::uint32_t subject = 0;
         std::size_t size = 0;
         std::size_t offers = 0;  // that have not ended
+        std::uint64_t payload_offer = 0;
         std::vector<std::uint64_t> buffer_offers = {};
         std::vector<Notifier> buffer_notifiers = {};
         Notifier notifier = {};

@@ -61,25 +61,24 @@ Offered& Offers::copy_of(PeerState& peer, Parts parts) {
     return offered;
 }
 
-bool Offers::disown(const void* owner) {
-    bool is_held = false;
-    offers_.for_each(
-        [&](const Offered& offered) { is_held = is_held || (offered.owner == owner && offered.readable); });
-    if (is_held) return false;
-    offers_.for_each([&](Offered& offered) {
-        if (offered.owner != owner) return;
-        offered.parts.clear();
-        offered.region = {};
-        offered.disowned = true;
-    });
+bool Offers::disown(std::span<const std::uint64_t> ids) {
+    const auto is_exposed = [&](std::uint64_t id) { return find(id) != nullptr && find(id)->readable; };
+    if (std::ranges::any_of(ids, is_exposed)) return false;
+    for (const std::uint64_t id : ids) {
+        Offered* const offered = find(id);
+        if (offered == nullptr) continue;
+        offered->parts.clear();
+        offered->region = {};
+        offered->disowned = true;
+    }
     return true;
 }
 
 void Offers::explain(Reasons& reasons) {
     offers_.for_each([&](const Offered& offered) {
-        if (offered.ended)
-            reasons.wait_on(*offered.peer, "a payload of ", offered.size, " bytes has not been taken by ",
-                            name_of(offered.peer->id));
+        if (!offered.ended) return;
+        reasons.add(*offered.peer, offered.disowned || !offered.copy.empty(),
+                    concat("a payload of ", offered.size, " bytes has not been taken by ", name_of(offered.peer->id)));
     });
 }
 

@@ -45,7 +45,6 @@ struct Offered {
     std::vector<Part> parts = {};  // after the copy, which they may have registered
     bool readable = false;         // by RMA. If not, the peer pulls chunks, which always works.
 
-    const void* owner = nullptr;  // the operation, for `disown`
     bool disowned = false;
     /// Called once the memory is free, unless the offer is withdrawn. The peer cannot end an offer that has none.
     std::function<void(const Status&)> ended = {};
@@ -65,7 +64,7 @@ public:
     Offered& in_frames(PeerState& peer, Parts parts, RegionUse region = {});
     Offered& copy_of(PeerState& peer, Parts parts);
     /// Lets go of an operation's memory, unless the peer may read it by RMA. The offers still end by the peer's word.
-    bool disown(const void* owner);
+    bool disown(std::span<const std::uint64_t> ids);
     void explain(Reasons& reasons);
 
     void end(Offered& offered, const Status& status);

@@ -9,7 +9,7 @@ std::string count_of(std::size_t count, std::string_view noun) {
     return concat(count, ' ', noun, count == 1 ? "" : "s");
 }
 
-void Reasons::add(std::string text) {
+void Reasons::add_line(std::string text) {
     constexpr std::size_t most_lines = 20;
     if (const auto same = std::ranges::find(lines_, text, &Line::text); same != lines_.end()) {
         ++same->count;

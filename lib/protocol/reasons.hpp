@@ -19,11 +19,20 @@ public:
     template <class... Pieces>
     void wait_on(const PeerState& peer, const Pieces&... what) {
         awaited_.insert(peer.id);
-        add(concat(what..., ", ", last_heard(peer)));
+        add_line(concat(what..., ", ", last_heard(peer)));
     }
     template <class... Pieces>
     void note(const Pieces&... what) {
-        add(concat(what...));
+        add_line(concat(what...));
+    }
+
+    /// What is left of an operation that has ended is no wait of the program's, though a flush may wait for it.
+    void add(const PeerState& peer, bool has_ended, const std::string& what) {
+        if (has_ended) {
+            note(what, ", though its operation has ended");
+        } else {
+            wait_on(peer, what);
+        }
     }
 
     [[nodiscard]] std::vector<std::string> lines() const;
@@ -35,7 +44,7 @@ private:
         std::size_t count = 1;
     };
 
-    void add(std::string text);
+    void add_line(std::string text);
     [[nodiscard]] std::string last_heard(const PeerState& peer) const;
 
     Time now_;

@@ -105,7 +105,7 @@ Status TagSends::offer(PeerState& peer, const Item& payload, const wire::TagHead
     Transfer& transfer = transfers_.create(Transfer{.peer = &peer, .charge = needs.offer, .offer = offered.id});
     if (!copy) transfer.notifier = Notifier(options.completion);
     transfer.timer = kit_.follow(transfer.notifier, OperationKind::tag_send, transfer.id);
-    offered.owner = &transfer;
+
     charge(peer, needs.offer);
     // A copy has nobody to tell. Its receiver reports what it could not take, and a peer's failure is reported anyway.
     offered.ended = [this, &transfer](const Status& status) {
@@ -121,15 +121,27 @@ Status TagSends::offer(PeerState& peer, const Item& payload, const wire::TagHead
     return copy ? Code::done : Code::pending;
 }
 
+// The offer may still wait here for the budget, and must not be overtaken.
+void TagSends::withdraw(PeerState& peer, const wire::Withdraw& record) {
+    List<WaitingTag>& waiting = peer.tag_sends.waiting;
+    if (waiting.empty()) {
+        kit_.outbox.post(peer, Item::of(wire::Kind::withdraw, 0, record), Origin::own);
+        return;
+    }
+    const Bytes item = wire::bytes_of(record);
+    waiting.push_back(waiting_.create(WaitingTag{.kind = wire::Kind::withdraw,
+                                                 .item = {item.begin(), item.end()},
+                                                 .needs = waiting.back()->needs,
+                                                 .entry = kit_.context.ledger.enter()}));
+    charge(peer, waiting_footprint + item.size());
+}
+
 bool TagSends::give_up(std::uint64_t id, Code why) {
     Transfer* const transfer = transfers_.find(id);
     if (transfer == nullptr) return false;
-    if (!transfer->withdrawal.failed()) {
-        const wire::Withdraw withdraw{transfer->offer};
-        kit_.outbox.post(*transfer->peer, Item::of(wire::Kind::withdraw, 0, withdraw), Origin::own);
-    }
+    if (!transfer->withdrawal.failed()) withdraw(*transfer->peer, {transfer->offer});
     transfer->withdrawal = given_up(why, "a tagged send to ", name_of(transfer->peer->id));
-    return kit_.offers.disown(transfer) && transfer->notifier.end(transfer->withdrawal, kit_.callbacks);
+    return kit_.offers.disown({&transfer->offer, 1}) && transfer->notifier.end(transfer->withdrawal, kit_.callbacks);
 }
 
 void TagSends::charge(PeerState& peer, std::size_t bytes) noexcept {
@@ -140,10 +152,12 @@ void TagSends::charge(PeerState& peer, std::size_t bytes) noexcept {
 void TagSends::refund(PeerState& peer, std::size_t bytes) noexcept {
     peer.tag_sends.charged -= bytes;
     charged_ -= bytes;
+    peer.tag_sends.held_up = false;
 }
 
 void TagSends::on_grant(PeerState& peer, const wire::Limit& grant) {
     peer.tag_sends.credit.raise(grant.total);
+    peer.tag_sends.held_up = false;  // until a send finds otherwise
     if (!peer.tag_sends.waiting.empty()) senders_.add_once(peer);
 }
 

@@ -68,6 +68,7 @@ private:
     bool post_record(PeerState& peer, const Item& item, const Needs& needs, const Completion& ends, Origin origin);
     Status offer(PeerState& peer, const Item& payload, const wire::TagHead& head, const SendOptions& options,
                  const Needs& needs, Origin origin);
+    void withdraw(PeerState& peer, const wire::Withdraw& record);
     void charge(PeerState& peer, std::size_t bytes) noexcept;
     void refund(PeerState& peer, std::size_t bytes) noexcept;
     void drop_front(PeerState& peer);

@@ -73,8 +73,8 @@ void WorkerCore::hand_over() noexcept {
 
 // A thread that sleeps knew only of the earlier deadlines.
 void WorkerCore::wake_before(Instant deadline) noexcept {
-    const bool is_first = deadline.time_since_epoch() < engine_.deadlines().next();
-    if (is_first && deadline - Clock::now() < longest_sleep(Rest::sleep, {})) sleepers_.wake();
+    const bool is_first = deadline.time_since_epoch() == engine_.deadlines().next();
+    if (locked_ && is_first && deadline - Clock::now() < longest_sleep(Rest::sleep, {})) sleepers_.wake();
 }
 
 std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const Roster> roster) {

@@ -87,12 +87,28 @@ public:
     }
 
     /// Hold this, after the lock, while an operation is posted.
-    [[nodiscard]] Deadlines::Scope due_by(Instant deadline) noexcept {
-        if (deadline != Instant::max() && locked_) [[unlikely]] {
-            wake_before(deadline);
+    class Due {
+    public:
+        Due(WorkerCore& core, Instant deadline) noexcept
+            : core_(core),
+              deadline_(deadline),
+              scope_(core.engine_.deadlines(), deadline.time_since_epoch()),
+              timers_before_(core.engine_.deadlines().started()) {}
+        ~Due() {
+            if (core_.engine_.deadlines().started() != timers_before_) [[unlikely]] {
+                core_.wake_before(deadline_);
+            }
         }
-        return {engine_.deadlines(), deadline.time_since_epoch()};
-    }
+        Due(const Due&) = delete;
+        Due& operator=(const Due&) = delete;
+
+    private:
+        WorkerCore& core_;
+        Instant deadline_;
+        Deadlines::Scope scope_;
+        std::uint64_t timers_before_;
+    };
+    [[nodiscard]] Due due_by(Instant deadline) noexcept { return {*this, deadline}; }
     template <class Action>
     Status post_by(Instant deadline, Action action) {
         return post([&](Engine& engine) {

@@ -44,7 +44,7 @@ void check_collectives(void) {
     reduce_with_every_op(&job);
 
     Ending ending = {0};
-    const weft_collective_options posted = {sizeof posted, tell(&ending)};
+    const weft_collective_options posted = {sizeof posted, tell(&ending), 0};
     unsigned char* data = new_pattern(1000, job.rank);
     const uint32_t mine = job.rank + 5;
     uint32_t all[3] = {0};

@@ -63,7 +63,7 @@ void check_put_and_get(void) {
     Ending local = {0};
     Ending remote = {0};
     unsigned char* data = new_pattern(half, job.rank + 10);
-    const weft_put_options put = {sizeof put, tell(&local), tell(&remote), NULL, {job.group, written, half}};
+    const weft_put_options put = {sizeof put, tell(&local), tell(&remote), NULL, {job.group, written, half}, 0};
     PERSIST(job.worker, weft_try_put(job.worker, &next, half, data, half, &put));
     await(job.worker, &remote.count, 1);
     await(job.worker, &local.count, 1);
@@ -145,7 +145,7 @@ void check_atomics(void) {
     double previous = 0;
     const double step = 0.5;
     const size_t real = offsetof(Cells, real);
-    const weft_atomic_options options = {sizeof options, tell(&ending), NULL, &previous};
+    const weft_atomic_options options = {sizeof options, tell(&ending), NULL, &previous, 0};
     PERSIST(job.worker, weft_try_atomic(job.worker, &next, real, WEFT_SUM, WEFT_DOUBLE, &step, &options));
     await(job.worker, &ending.count, 1);
     CHECK(ending.status == WEFT_DONE && previous == 1);

@@ -69,6 +69,25 @@ static void forget_an_envelope(const Job* job, weft_request* request) {
     CHECK(envelope.tag == 0);
 }
 
+static void give_up_receives(const Job* job, weft_request* request) {
+    const weft_match nothing = {WEFT_ANY_PEER, 6, 0};
+    const weft_receive_options timed = {.struct_size = sizeof timed, .timeout = MILLISECOND};
+    FAILS(weft_tag_receive(job->group, &nothing, NULL, 0, NULL, &timed), WEFT_TIMED_OUT, "tag 6");
+
+    const weft_receive_options posted = {.struct_size = sizeof posted, .completion = {.request = request}};
+    OK(weft_tag_receive(job->group, &nothing, NULL, 0, NULL, &posted));
+    char words[1000];
+    OK(weft_explain(job->worker, words, sizeof words));
+    CHECK(strstr(words, "a receive for tag 6 from any rank is unmatched\n") != NULL);
+    OK(weft_explain(job->worker, words, 4));
+    CHECK(strlen(words) == 3);
+
+    bool cancelled = false;
+    OK(weft_cancel(job->worker, request, &cancelled));
+    CHECK(cancelled);
+    ANSWERS(weft_request_status(request), WEFT_CANCELLED);
+}
+
 void check_tags(void) {
     const Job job = start_job(NULL);
     weft_request* request = NULL;
@@ -80,13 +99,15 @@ void check_tags(void) {
     uint64_t ticket = 0;
     bool cancelled = false;
     const weft_match nothing = {WEFT_ANY_PEER, 6, 0};
-    const weft_receive_options options = {sizeof options, {.request = request}, NULL, &ticket};
+    const weft_receive_options options = {sizeof options, {.request = request}, NULL, &ticket, 0};
     OK(weft_tag_receive(job.group, &nothing, NULL, 0, NULL, &options));
     OK(weft_tag_cancel(job.group, ticket, &cancelled));
     CHECK(cancelled);
     ANSWERS(weft_wait(job.worker, request, DEADLINE), WEFT_CANCELLED);
     OK(weft_tag_cancel(job.group, ticket, &cancelled));
     CHECK(!cancelled);
+
+    give_up_receives(&job, request);
 
     OK(weft_tag_receive(job.group, &nothing, NULL, 0, NULL, &options));
     end_job(&job);

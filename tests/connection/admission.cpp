@@ -200,6 +200,37 @@ TEST_CASE("a server hangs up on what is not its protocol, and tells another vers
     CHECK(visit(server.address()) == "served");
 }
 
+TEST_CASE("nothing that was on its way to a server reaches the next at its address, and what waited for it fails") {
+    constexpr weft::Message<int> number{9};
+    weft::Runtime client;
+    weft::Worker& worker = client.worker();
+    worker.on_leave([](weft::Peer /*peer*/, const weft::Status& /*status*/) {});
+    std::string address = "127.0.0.1:0";
+    weft::Request unanswered;
+    for (const int life : {1, 2}) {
+        weft::Runtime server({.settings = {.log = weft::LogLevel::off}, .connections = {.listen = address}});
+        address = "127.0.0.1:" + std::to_string(server.port());
+        std::vector<int> handled;
+        server.worker().on(number, [&](weft::Peer /*source*/, int value) { handled.push_back(value); });
+        const std::array both{&worker, &server.worker()};
+
+        weft::Request connected;
+        const weft::Peer peer = worker.connect(address, {.completion = connected});
+        REQUIRE(weft::wait_until(
+            both, [&] { return connected.status().done() && !unanswered.status().pending(); }, patience));
+        worker.send(peer, number, life);
+        if (life == 1) {
+            // The server makes no more progress.
+            worker.call(peer, negate, 1, {.completion = unanswered});
+            worker.push();
+            continue;
+        }
+        REQUIRE(weft::wait_until(both, [&] { return !handled.empty(); }, patience));
+        CHECK(handled == std::vector{2});
+        CHECK(unanswered.status().code() == weft::Code::peer_failed);
+    }
+}
+
 TEST_CASE("a client may start first, and a server that is started again on its port is a new peer") {
     const std::string address = Server().address();
     weft::Runtime client;

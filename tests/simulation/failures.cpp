@@ -150,6 +150,44 @@ TEST_CASE("a rank that was failed for its silence is told, and does not wait for
     });
 }
 
+TEST_CASE("a collective that times out while it is queued fails no earlier one") {
+    check_seeds({}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        if (runtime.rank() == Rank(1)) weft::simulate_work(10ms);
+        weft::Request first;
+        worker.barrier({first});
+        EXPECT_ERROR(worker.barrier({.timeout = runtime.rank() == Rank(0) ? 1ms : weft::forever}),
+                     "at rank 0 timed out");
+        // The other's may hear of the failure before it has finished.
+        EXPECT(worker.wait(first).done() || runtime.rank() == Rank(1));
+        worker.wait_until([] { return false; }, 20ms);
+    });
+}
+
+TEST_CASE("a tagged send that is given up while it waits for the budget is never received") {
+    check_seeds({}, [] {
+        weft::Runtime runtime({.settings = {.tag_budget = 8192}});
+        weft::Worker& worker = runtime.worker();
+        constexpr int fillers = 25;
+        const std::vector<std::byte> large(100'000);
+        weft::Counter ended;
+        worker.on(payload, [&](weft::Peer source, weft::Bytes /*bytes*/) {
+            for (int count = 0; count < fillers; ++count) worker.send(source, weft::Tag{1}, {});
+            worker.send(source, weft::Tag{2}, large, {.completion = ended, .timeout = 1ms});
+        });
+        if (runtime.rank() == Rank(1)) {
+            worker.send(Rank(0), payload, {});
+            worker.wait_until([] { return false; }, 1s);
+            for (int count = 0; count < fillers; ++count) worker.receive({Rank(0), weft::Tag{1}}, {});
+        }
+        worker.quiesce();
+        EXPECT_EQ(ended.errors(), runtime.rank() == Rank(0) ? 1 : 0);
+        EXPECT(!worker.peek({{}, weft::Tag{2}}));
+        runtime.close();
+    });
+}
+
 TEST_CASE("a send that is not accepted in time has no effect, and the explainer says why") {
     check_seeds({}, [] {
         weft::Runtime runtime({.settings = {.tag_budget = 16 * 1024}});
