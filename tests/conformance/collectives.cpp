@@ -68,7 +68,8 @@ TEST_CASE("quiesce waits for every message that a message caused, small or large
 TEST_CASE("workers that disagree on a collective call are all told so, and can go on") {
     run_job({.ranks = 3}, [](Member& me) {
         me.start();
-        EXPECT_ERROR(me.rank == 2 ? me.worker.quiesce() : me.worker.barrier(), "disagree on a collective call");
+        EXPECT_ERROR(me.rank == 2 ? static_cast<void>(me.worker.quiesce()) : me.worker.barrier(),
+                     "disagree on a collective call");
         EXPECT_EQ(me.worker.sum(1), 3);
         me.runtime.close();
     });

@@ -129,7 +129,7 @@ TEST_CASE("a cancelled tagged send is taken back from a receiver that has not ma
                   Request send;
                   if (me.rank == 0) me.worker.send(Rank(1), weft::Tag{1}, sent, {.completion = send});
                   me.worker.quiesce();
-                  EXPECT_EQ(me.worker.peek({{}, weft::Tag{1}}).has_value(), me.rank == 1);
+                  EXPECT(me.worker.peek({{}, weft::Tag{1}}).has_value() == (me.rank == 1));
                   me.worker.barrier();
                   if (me.rank == 0) {
                       me.worker.cancel(send);

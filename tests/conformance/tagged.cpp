@@ -118,7 +118,7 @@ void a_receive_can_be_cancelled_until_it_has_matched(Member& me) {
         EXPECT_CONTAINS(outcome(me, cancelled), "cancelled");
 
         const weft::Ticket later = me.worker.post_receive(match, {}, {.completion = kept});
-        EXPECT(!me.worker.cancel(ticket) && !me.worker.cancel({}));
+        EXPECT(!me.worker.cancel(ticket) && !me.worker.cancel(weft::Ticket{}));
         me.worker.barrier();
         me.worker.send(me.next, Tag{1}, pattern(8, 0));
         me.worker.quiesce();
