@@ -15,44 +15,45 @@
 #include <utility>
 
 namespace weft::detail {
-namespace {
-
-namespace context = boost::context;
 
 /// The exceptions that a thread is handling, as the Itanium ABI lays them out. A fiber may wait in a catch block, so
 /// each needs its own.
-struct Exceptions {
+struct HandledExceptions {
     void* caught = nullptr;
     unsigned uncaught = 0;
 };
 
-void swap_with_thread(Exceptions& exceptions) noexcept {
-    std::swap(exceptions, *reinterpret_cast<Exceptions*>(abi::__cxa_get_globals()));
-}
-
-struct Stack {
+struct StackExtent {
     const void* bottom = nullptr;
     std::size_t size = 0;
 };
 
+namespace {
+
+namespace context = boost::context;
+
+void swap_with_thread(HandledExceptions& exceptions) noexcept {
+    std::swap(exceptions, *reinterpret_cast<HandledExceptions*>(abi::__cxa_get_globals()));
+}
+
 // AddressSanitizer must be told which stack is in use. `saved` is null when a stack is left for good.
 #ifdef __SANITIZE_ADDRESS__
-void announce_switch(void** saved, const Stack& to) noexcept {
+void announce_switch(void** saved, const StackExtent& to) noexcept {
     __sanitizer_start_switch_fiber(saved, to.bottom, to.size);
 }
-void finish_switch(void* saved, Stack& from) noexcept {
+void finish_switch(void* saved, StackExtent& from) noexcept {
     __sanitizer_finish_switch_fiber(saved, &from.bottom, &from.size);
 }
-void forget_stack(const Stack& stack) noexcept {
+void forget_stack(const StackExtent& stack) noexcept {
     __asan_unpoison_memory_region(stack.bottom, stack.size);
 }
 #else
-void announce_switch(void** /*saved*/, const Stack& /*to*/) noexcept {}
-void finish_switch(void* /*saved*/, Stack& /*from*/) noexcept {}
-void forget_stack(const Stack& /*stack*/) noexcept {}
+void announce_switch(void** /*saved*/, const StackExtent& /*to*/) noexcept {}
+void finish_switch(void* /*saved*/, StackExtent& /*from*/) noexcept {}
+void forget_stack(const StackExtent& /*stack*/) noexcept {}
 #endif
 
-void switch_to(context::fiber& other, Stack& its_stack) {
+void switch_to(context::fiber& other, StackExtent& its_stack) {
     void* saved = nullptr;
     announce_switch(&saved, its_stack);
     other = std::move(other).resume();
@@ -64,9 +65,9 @@ void switch_to(context::fiber& other, Stack& its_stack) {
 struct Fiber::State {
     context::fiber own;
     context::fiber caller;
-    Stack own_stack;
-    Stack callers_stack;
-    Exceptions exceptions;
+    StackExtent own_stack;
+    StackExtent callers_stack;
+    HandledExceptions exceptions;
 };
 
 Fiber::Fiber(std::size_t stack_size, std::function<void()> body) : state_(std::make_unique<State>()) {

@@ -142,7 +142,8 @@ TEST_CASE("a cancelled tagged send is taken back from a receiver that has not ma
 }
 
 TEST_CASE("a receive from a rank that ends without a word fails, and the others carry on") {
-    run_job({.ranks = 3}, [](Member& me) {
+    std::atomic<int> finished = 0;
+    run_job({.ranks = 3}, [&](Member& me) {
         if (me.rank == 2) return;
         std::vector<std::string> errors;
         me.worker.on_error([&](const std::exception_ptr& error) {
@@ -158,7 +159,10 @@ TEST_CASE("a receive from a rank that ends without a word fails, and the others 
         me.worker.receive({other, weft::Tag{2}}, got);
         EXPECT(matches(got, other.value()));
         me.until([&] { return !errors.empty(); });
-        me.meet_while_progressing(true);
+        // A survivor that closed would be a second failure to the other.
+        ++finished;
+        while (!me.worker.wait_until([&] { return finished == 2; }, 1ms)) {
+        }
         EXPECT_ERROR(me.runtime.close(), "rank 2 has failed");
         EXPECT_CONTAINS(errors[0], "rank 2 has failed");
     });
