@@ -68,9 +68,9 @@ std::vector<std::string> Inquiry::report(const std::vector<std::size_t>& ranks) 
     if (const auto cycle = weft::detail::find_cycle(graph); !cycle.empty())
         lines.push_back(weft::detail::describe_cycle(cycle));
     if (!silent.empty()) {
-        std::string ranks = silent.size() == 1 ? "rank" : "ranks";
-        for (const auto& rank : silent) ranks += fmt::format(" {}", rank);
-        lines.push_back(fmt::format("no answer from {}: stopped, or making no progress in weft", ranks));
+        std::string names = silent.size() == 1 ? "rank" : "ranks";
+        for (const auto& rank : silent) names += fmt::format(" {}", rank);
+        lines.push_back(fmt::format("no answer from {}: stopped, or making no progress in weft", names));
     }
     return lines;
 }
