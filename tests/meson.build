@@ -179,6 +179,8 @@ subdir('paths')
 subdir('failures')
 subdir('bench')
 subdir('probe')
+subdir('check')
+subdir('plot')
 
 programs = [weft_run, weft_info, weft_bench, weft_probe, weft_compare, resource_probe]
 foreach name, example : examples

@@ -109,6 +109,9 @@ weft_probe = executable(
   kwargs: installed,
 )
 
+subdir('check')
+subdir('plot')
+
 bare_lib = static_library(
   'bare',
   'compare/bare_endpoint.cpp',
