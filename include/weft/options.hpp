@@ -65,6 +65,9 @@ struct Settings {
     std::optional<std::chrono::nanoseconds> explain_after = {};
     std::optional<std::string> key = {};
     std::optional<LogLevel> log = {};
+    std::optional<bool> stats = {};
+    std::optional<std::string> trace = {};
+    std::optional<std::size_t> trace_memory = {};
     std::optional<bool> multi_receive = {};
     std::optional<bool> cq_data = {};
     std::optional<bool> rma = {};

@@ -4,9 +4,18 @@
 
 namespace weft::detail {
 
+std::string Log::line_of(std::string_view severity, std::string_view text) const {
+    return concat("weft[", rank_.value(), "]: ", severity, printable(text), '\n');
+}
+
 void Log::write(std::string_view severity, std::string_view text) const {
-    const std::string line = concat("weft[", rank_.value(), "]: ", severity, printable(text), '\n');
-    static_cast<void>(std::fputs(line.c_str(), stderr));
+    static_cast<void>(std::fputs(line_of(severity, text).c_str(), stderr));
+}
+
+void Log::report(const std::vector<std::string>& lines) const {
+    std::string text;
+    for (const std::string& line : lines) text += line_of("", line);
+    static_cast<void>(std::fputs(text.c_str(), stderr));
 }
 
 }  // namespace weft::detail

@@ -6,6 +6,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft::detail {
 
@@ -25,7 +26,11 @@ public:
         if (level_ >= LogLevel::info) write("", concat(pieces...));
     }
 
+    /// What the user asked for, whatever the level. The lines stay together.
+    void report(const std::vector<std::string>& lines) const;
+
 private:
+    [[nodiscard]] std::string line_of(std::string_view severity, std::string_view text) const;
     void write(std::string_view severity, std::string_view text) const;
 
     LogLevel level_ = LogLevel::off;

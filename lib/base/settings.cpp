@@ -123,6 +123,22 @@ struct Names {
     [[nodiscard]] std::string allowed() const { return concat("up to ", most, " names, with commas between"); }
 };
 
+struct Path {
+    static constexpr std::size_t longest = 4000;
+
+    // A file named "off" would surprise.
+    static std::optional<std::string> read(std::string_view text) {
+        const std::optional<bool> on = read_switch(text);
+        if (on == true) return std::nullopt;
+        return std::string(on ? "" : text);
+    }
+    static bool allows(const std::string& value) {
+        return value.size() <= longest && value.find('\0') == std::string::npos;
+    }
+    static std::string format(const std::string& value) { return value.empty() ? "off" : printable(value); }
+    static std::string allowed() { return concat("off, or a path of up to ", longest, " bytes"); }
+};
+
 struct Duration {
     nanoseconds least;
     nanoseconds most;
@@ -187,6 +203,11 @@ void for_each_setting(Visit visit) {
     visit("WEFT_KEY", &Settings::key, Secret{}, "", "The secret that a server and its clients must share.");
     visit("WEFT_LOG", &Settings::log, Choice<LogLevel>{{"off", "warn", "info"}}, "warn",
           "What weft writes to standard error.");
+    visit("WEFT_STATS", &Settings::stats, Switch{}, "off",
+          "At the end, each worker says on standard error what it did and where its time went.");
+    visit("WEFT_TRACE", &Settings::trace, Path{}, "off", "The file to which the ranks write a trace at the end.");
+    visit("WEFT_TRACE_MEMORY", &Settings::trace_memory, Amount{Amount::bytes, 4 * kibibyte, 64 * gibibyte}, "8 MiB",
+          "Room for a worker's latest events, at 48 bytes each.");
     visit("WEFT_MULTI_RECEIVE", &Settings::multi_receive, Switch{}, "on",
           "Off posts a buffer for each frame, as on a provider without FI_MULTI_RECV.");
     visit("WEFT_CQ_DATA", &Settings::cq_data, Switch{}, "on",

@@ -127,10 +127,14 @@ std::string network_identity() {
     return concat(boot, ' ', network.st_ino);
 }
 
-std::string host_identity() {
+std::string host_name() {
     std::array<char, 256> host{};
     gethostname(host.data(), host.size() - 1);
-    return concat(host.data(), ' ', network_identity());
+    return host.data();
+}
+
+std::string host_identity() {
+    return concat(host_name(), ' ', network_identity());
 }
 
 }  // namespace weft::detail

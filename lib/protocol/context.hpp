@@ -11,6 +11,7 @@
 #include "protocol/groups.hpp"
 #include "protocol/ledger.hpp"
 #include "protocol/limits.hpp"
+#include "protocol/observer.hpp"
 #include "protocol/peer_table.hpp"
 #include "transport/transport.hpp"
 
@@ -157,6 +158,7 @@ struct Context {
     }
 
     Transport& transport;
+    Observer* observer = nullptr;
     std::optional<TimeSource> clock = transport.info().timestamps;
     ArrivalTime arrival;  // of the frame whose records are being served or handled
     Limits limits;

@@ -84,6 +84,9 @@ public:
         return has_unsent() ? Rest::nap : Rest::sleep;
     }
 
+    /// It must outlive the engine.
+    void observe(Observer& observer) noexcept { context_.observer = &observer; }
+
     /// The engine reads no clock, and is told the time.
     void set_time(Time now) noexcept { context_.now = now; }
     [[nodiscard]] Time time() const noexcept { return context_.now; }

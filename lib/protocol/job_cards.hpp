@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/scramble.hpp"
 #include "protocol/limits.hpp"
 #include "transport/transport.hpp"
 
@@ -45,13 +46,6 @@ private:
         PeerIndex first = 0;
         Terms terms;
     };
-
-    static constexpr std::uint64_t scramble(std::uint64_t word) noexcept {
-        constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
-        word = (word ^ word >> 32U) * golden;
-        word = (word ^ word >> 29U) * golden;
-        return word ^ word >> 32U;
-    }
 
     std::uint32_t size_;
     std::uint64_t key_;

@@ -72,6 +72,11 @@ bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
     if (frame.timed_send != 0) [[unlikely]] {
         start_timing(frame);
     }
+    Observer* const observer = context_.observer;
+    if (observer != nullptr) [[unlikely]] {
+        observer->begin_send(
+            {peer, lane, static_cast<std::uint32_t>(peer.send_credit.frames_sent()), {frame.body(), body_size}});
+    }
     if (peer.index == context_.peers.self()) {
         to_self_.push_back(frame);
     } else if (peer.failed()) [[unlikely]] {
@@ -84,6 +89,9 @@ bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
             return false;
         }
         if (!status.pending()) end(frame, status);
+    }
+    if (observer != nullptr) [[unlikely]] {
+        observer->end_send();
     }
     ++context_.statistics.frames_sent;
     peer.link.contacted = true;
@@ -172,7 +180,18 @@ void Link::on_frame(const Arrival& arrival) {
     peer->link.contacted = peer->link.heard_ever = peer->link.heard_lately = true;
     peer->link.heard_at = context_.now;
     peer->send_credit.absorb(frame->header.receipt);
-    receiver_.on_inbound({*peer, frame->envelope.lane, frame->header.sequence, frame->body, arrival.buffer});
+    const Inbound inbound{*peer, frame->envelope.lane, frame->header.sequence, frame->body, arrival.buffer};
+    if (context_.observer != nullptr) [[unlikely]] {
+        pass_observed(inbound);
+    } else {
+        receiver_.on_inbound(inbound);
+    }
+}
+
+[[gnu::noinline]] void Link::pass_observed(const Inbound& frame) {
+    context_.observer->begin_receive({frame.peer, frame.lane, frame.sequence, frame.body});
+    receiver_.on_inbound(frame);
+    context_.observer->end_receive();
 }
 
 }  // namespace weft::detail

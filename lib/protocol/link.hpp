@@ -147,6 +147,7 @@ private:
     void on_peer_failure(PeerIndex peer, const Status& status) override {
         receiver_.on_departure(peer, status.message());
     }
+    void pass_observed(const Inbound& frame);
     std::size_t receive_own();
     void address(SendFrame& frame, wire::Lane lane, std::size_t body_size);
     void start_timing(SendFrame& frame) const noexcept;

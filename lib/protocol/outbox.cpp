@@ -247,7 +247,6 @@ inline bool Outbox::send(SendFrame& frame, std::size_t size) {
     PeerState& peer = *frame.peer;
     if (!link_.send(frame, wire::Lane::messages, size)) return false;
     peer.send_credit.spend(wire::blocks_for(size));
-    peer.outbox.waiting_for_credit = false;
     ++frames_sent_;
     return true;
 }
@@ -280,6 +279,17 @@ void Outbox::forget_open(PeerState& peer) noexcept {
     --frames_waiting_;
 }
 
+void Outbox::set_stalled(PeerState& peer, bool stalled) {
+    if (std::exchange(peer.outbox.waiting_for_credit, stalled) == stalled) return;
+    if (stalled) ++context_.statistics.credit_waits;
+    if (context_.observer == nullptr) return;
+    if (stalled) {
+        context_.observer->begin_stall(peer.id);
+    } else {
+        context_.observer->end_stall(peer.id);
+    }
+}
+
 void Outbox::send_backlog(PeerState& peer) {
     auto& box = peer.outbox;
     settle_cursor(peer);
@@ -287,12 +297,13 @@ void Outbox::send_backlog(PeerState& peer) {
         const StoredFrame& stored = *box.backlog.front();
         const std::uint32_t blocks = wire::blocks_for(stored.size);
         if (blocks > peer.send_credit.available()) {
-            if (!std::exchange(box.waiting_for_credit, true)) ++context_.statistics.credit_waits;
+            set_stalled(peer, true);
             if (const std::uint64_t limit = peer.send_credit.ask_for(blocks)) {
                 control_.post(peer, wire::Kind::want, wire::Limit{limit});
             }
             return;
         }
+        set_stalled(peer, false);
         SendFrame* const frame = link_.acquire(peer, Priority::bulk);
         if (frame != nullptr) {
             link_.prepare_to_fill(*frame, stored.size);
@@ -347,6 +358,7 @@ void Outbox::abandon(PeerState& peer) {
         peer.send_credit.spend(0);
         drop_backlog_front(peer);
     }
+    set_stalled(peer, false);
     if (!peer.send_credit.write_off() && !peer.outside.has_everything) loss_ = peer.failure;
 }
 

@@ -122,6 +122,7 @@ private:
     void shelve_open(PeerState& peer);
     void forget_open(PeerState& peer) noexcept;
     void send_backlog(PeerState& peer);
+    void set_stalled(PeerState& peer, bool stalled);
     bool send(SendFrame& frame, std::size_t size);
     StoredFrame& extend_backlog(PeerState& peer);
     void drop_backlog_front(PeerState& peer) noexcept;

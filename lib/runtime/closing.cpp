@@ -50,7 +50,7 @@ void flush_to_survivors(Workers workers, Clock::time_point deadline) {
         }
         return true;
     };
-    wait_for(workers, flushed, deadline, WaitKind::quiet);
+    wait_for(workers, flushed, deadline, WaitKind::quiet, Awaited::closing);
 }
 
 /// A sender may be blocked until its tagged message is received, so it is told that it never will be. Returns words for
@@ -66,18 +66,28 @@ std::string refuse_held(Workers workers) {
     }
     constexpr std::chrono::seconds grace{1};
     if (!words.empty())
-        wait_for(workers, [&] { return have_parted(workers); }, deadline_after(grace), WaitKind::inside);
+        wait_for(
+            workers, [&] { return have_parted(workers); }, deadline_after(grace), WaitKind::inside, Awaited::closing);
     return words;
 }
 
 }  // namespace
 
-void RuntimeCore::close() {
-    CallbackScope::forbid("close()");
-    if (workers_.front()->is_shut_down()) return;
+RuntimeCore::~RuntimeCore() {
+    if (observation_) observation_->end(public_workers());
+}
+
+std::vector<Worker*> RuntimeCore::public_workers() const {
     std::vector<Worker*> workers;
     workers.reserve(workers_.size());
     for (const auto& core : workers_) workers.push_back(&core->worker());
+    return workers;
+}
+
+void RuntimeCore::close() {
+    CallbackScope::forbid("close()");
+    if (workers_.front()->is_shut_down()) return;
+    const std::vector<Worker*> workers = public_workers();
 
     Status of_connections;
     Status of_job;
@@ -92,6 +102,7 @@ void RuntimeCore::close() {
     if (of_job.code() == Code::peer_failed) flush_to_survivors(workers, deadline_after(*settings_.close_timeout));
     for (const auto& core : workers_) core->shut_down(true);
     if (beacons_) beacons_->put_out();
+    if (observation_) observation_->end(workers);
     of_job.throw_if_failed();
     of_connections.throw_if_failed();
     for (const auto& core : workers_) core->report_unmatched();
@@ -113,7 +124,8 @@ Status RuntimeCore::disconnect(Workers workers) {
     };
     // The other ranks are counting too, and must not give up because of a client of this one's.
     const Timeout patience = *settings_.close_timeout / (job_.size > 1 ? 2 : 1);
-    if (all_have_left() || wait_for(workers, all_have_left, deadline_after(patience), WaitKind::open)) return {};
+    if (all_have_left() || wait_for(workers, all_have_left, deadline_after(patience), WaitKind::open, Awaited::closing))
+        return {};
 
     const std::string late = concat("closing gave up after ", format_duration(patience));
     std::vector<Peer> stayed;
@@ -145,7 +157,7 @@ Status RuntimeCore::quiesce_and_part(Workers workers) {
         return std::none_of(calls.begin(), calls.end(),
                             [](const auto& call) { return call->request.status().pending(); });
     };
-    if (!wait_for(workers, quiesced, deadline, WaitKind::open)) {
+    if (!wait_for(workers, quiesced, deadline, WaitKind::open, Awaited::closing)) {
         const std::string reasons = first_reasons(workers);
         return late("some rank has not called close(), or messages are still on their way" + reasons +
                     refuse_held(workers));
@@ -155,8 +167,14 @@ Status RuntimeCore::quiesce_and_part(Workers workers) {
         if (Status status = call->request.status(); status.failed()) return status;
     }
 
+    try {
+        if (observation_) observation_->align_again(workers);
+    } catch (const Error& error) {
+        return {error.code(), error.what()};
+    }
+
     for (const auto& core : workers_) core->engine().say_goodbye();
-    if (!wait_for(workers, [&] { return have_parted(workers); }, deadline, WaitKind::inside)) {
+    if (!wait_for(workers, [&] { return have_parted(workers); }, deadline, WaitKind::inside, Awaited::closing)) {
         return late("every message was handled, but some rank has not said goodbye" + first_reasons(workers));
     }
     return {};

@@ -10,6 +10,7 @@
 namespace weft {
 
 using detail::Assignment;
+using detail::Awaited;
 using detail::CallbackScope;
 using detail::fail;
 using detail::Purpose;
@@ -18,15 +19,16 @@ using detail::WorkerCore;
 namespace {
 
 void run(WorkerCore& core, const detail::Roster& group, Assignment assignment, const CollectiveOptions& options) {
-    detail::post_or_finish(core, "a collective with no completion", options.completion, [&](const Completion& chosen) {
-        core.use([&](detail::Engine& engine) {
-            if (CallbackScope::origin() == detail::Origin::outside) core.end_resumable(group.id);
-            const auto scope = core.due_by(detail::deadline_after(options.timeout));
-            engine.collectives()
-                .post(group.id, std::move(assignment), chosen, CallbackScope::origin())
-                .throw_if_failed();
-        });
-    });
+    detail::post_or_finish(core, "a collective with no completion", Awaited::collective, options.completion,
+                           [&](const Completion& chosen) {
+                               core.use([&](detail::Engine& engine) {
+                                   if (CallbackScope::origin() == detail::Origin::outside) core.end_resumable(group.id);
+                                   const auto scope = core.due_by(detail::deadline_after(options.timeout));
+                                   engine.collectives()
+                                       .post(group.id, std::move(assignment), chosen, CallbackScope::origin())
+                                       .throw_if_failed();
+                               });
+                           });
 }
 
 /// For the calls that an error may interrupt, since they hold no memory of the caller's.
@@ -34,9 +36,11 @@ bool run_resumably(WorkerCore& core, const detail::Roster& group, Assignment ass
                    std::span<std::byte> value = {}, Timeout timeout = forever) {
     CallbackScope::forbid("a collective with no completion");
     assignment.input = value;
+    const Awaited awaited = assignment.purpose == Purpose::quiesce ? Awaited::quiescence : Awaited::collective;
     const std::shared_ptr<WorkerCore::Resumable> call = core.begin_or_resume(group.id, std::move(assignment));
     const auto ended = [&] { return !call->request.status().pending(); };
-    if (!detail::wait_alone(core, ended, detail::WaitKind::open, detail::deadline_after(timeout))) return false;
+    if (!detail::wait_alone(core, ended, detail::WaitKind::open, awaited, detail::deadline_after(timeout)))
+        return false;
     core.end_resumable(group.id);
     call->request.status().throw_if_failed();
     std::copy_n(call->value.begin(), value.size(), value.begin());

@@ -7,28 +7,32 @@
 // The program's calls for clients and servers.
 namespace weft {
 
+using detail::Awaited;
 using detail::Desk;
 using detail::Engine;
 
 Peer Worker::connect(std::string_view address, const ConnectOptions& options) {
     detail::refuse_in_simulation("connections");
     Peer peer;
-    detail::post_or_finish(*core_, "connecting with no completion", options.completion, [&](const Completion& chosen) {
-        const detail::Instant deadline = detail::deadline_after(options.timeout);
-        detail::ServerAddress server(address);
-        core_->use([&](Engine& engine) {
-            if (!engine.is_open()) detail::fail(Code::closed, "cannot connect: the runtime is closing or closed");
-            peer = core_->switchboard().connect(std::move(server), {options.worker, options.timeout, chosen}, deadline);
-            if (options.peer != nullptr) *options.peer = peer;
-        });
-        wake();
-    });
+    detail::post_or_finish(*core_, "connecting with no completion", Awaited::connection, options.completion,
+                           [&](const Completion& chosen) {
+                               const detail::Instant deadline = detail::deadline_after(options.timeout);
+                               detail::ServerAddress server(address);
+                               core_->use([&](Engine& engine) {
+                                   if (!engine.is_open())
+                                       detail::fail(Code::closed, "cannot connect: the runtime is closing or closed");
+                                   peer = core_->switchboard().connect(
+                                       std::move(server), {options.worker, options.timeout, chosen}, deadline);
+                                   if (options.peer != nullptr) *options.peer = peer;
+                               });
+                               wake();
+                           });
     return peer;
 }
 
 void Worker::disconnect(Peer peer, const DisconnectOptions& options) {
     const Timeout timeout = options.timeout.value_or(core_->patience().for_closing);
-    detail::post_or_finish(*core_, "disconnecting with no completion", options.completion,
+    detail::post_or_finish(*core_, "disconnecting with no completion", Awaited::connection, options.completion,
                            [&](const Completion& chosen) {
                                core_->use([&](Engine& engine) {
                                    if (engine.is_shut_down())

@@ -115,7 +115,7 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
     Request everybody;
     try {
         barrier({everybody, left_until(deadline)});
-        detail::finish(*core_, everybody);
+        detail::finish(*core_, everybody, detail::Awaited::collective);
     } catch (...) {
         // Other members may have got theirs, and would wait for this one in it.
         const Status lost = detail::failure(Code::peer_failed, "the split that made this group failed at ",
@@ -131,6 +131,7 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
 void Group::add_handler(HandlerId id, detail::Shape shape, std::unique_ptr<detail::Handler> handler,
                         HandlerOptions options) {
     const auto lock = core_->guard();
+    if (core_->recorder() != nullptr) handler = core_->recorder()->watch(prefix_ | id, std::move(handler));
     core_->engine().handlers().add(prefix_ | id, {shape, std::move(handler), std::move(options)});
 }
 

@@ -1,5 +1,6 @@
 lib_sources += files(
   'backends.cpp',
+  'clock_offset.cpp',
   'closing.cpp',
   'collectives.cpp',
   'connections.cpp',
@@ -9,6 +10,7 @@ lib_sources += files(
   'lighting.cpp',
   'messages.cpp',
   'network.cpp',
+  'observation.cpp',
   'one_sided.cpp',
   'progress_thread.cpp',
   'runtime.cpp',

@@ -8,6 +8,7 @@
 // The program's calls for active messages, calls and tagged messages.
 namespace weft {
 
+using detail::Awaited;
 using detail::CallbackScope;
 using detail::Engine;
 using detail::Instant;
@@ -61,7 +62,7 @@ void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions optio
     Request request;
     options.completion = request;
     post_payload(core, peer, parts, options, deadline, post);
-    detail::finish(core, request);
+    detail::finish(core, request, Awaited::send);
 }
 
 }  // namespace
@@ -90,15 +91,16 @@ Status Group::try_send(Peer peer, Message<Bytes> message, Parts parts, const Sen
 
 void Group::call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
     const Instant deadline = detail::deadline_after(call.timeout);
-    detail::post_or_finish(*core_, "a call with no completion", completion, [&](const Completion& chosen) {
-        post_payload(*core_, peer, {&call.argument, 1}, {}, deadline,
-                     [&](Parts argument, const SendOptions& /*options*/, Origin origin) {
-                         const detail::CallBytes current{call.id, argument[0], call.result, call.result_size};
-                         return core_->post_by(deadline, [&](Engine& engine) {
-                             return engine.calls().post(*roster_, peer, current, chosen, origin);
+    detail::post_or_finish(
+        *core_, "a call with no completion", Awaited::call, completion, [&](const Completion& chosen) {
+            post_payload(*core_, peer, {&call.argument, 1}, {}, deadline,
+                         [&](Parts argument, const SendOptions& /*options*/, Origin origin) {
+                             const detail::CallBytes current{call.id, argument[0], call.result, call.result_size};
+                             return core_->post_by(deadline, [&](Engine& engine) {
+                                 return engine.calls().post(*roster_, peer, current, chosen, origin);
+                             });
                          });
-                     });
-    });
+        });
 }
 
 Status Group::try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
@@ -137,7 +139,7 @@ Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const R
         if (core_->has_fault() && core_->engine().tag_receives().cancel(ticket)) core_->throw_fault();
         return !request.status().pending();
     };
-    detail::wait_alone(*core_, ended, detail::WaitKind::quiet);
+    detail::wait_alone(*core_, ended, detail::WaitKind::quiet, Awaited::receive);
     request.status().throw_if_failed();
     return envelope;
 }
@@ -147,7 +149,7 @@ Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const R
     Envelope envelope;
     Request request;
     post_receive(claim, buffer, {&envelope, request, region, timeout});
-    detail::finish(*core_, request);
+    detail::finish(*core_, request, Awaited::receive);
     return envelope;
 }
 

@@ -7,6 +7,7 @@
 // The program's calls for regions and one-sided operations.
 namespace weft {
 
+using detail::Awaited;
 using detail::CallbackScope;
 using detail::Engine;
 using detail::Notifier;
@@ -81,7 +82,7 @@ void Region::close(const Completion& completion) {
     });
     const std::shared_ptr<const detail::RegionState> state = state_;  // a handler may move this region
     const auto closed = [&] { return state->closed.load(); };
-    if (waits && !closed()) detail::wait_alone(*core_, closed, detail::WaitKind::quiet);
+    if (waits && !closed()) detail::wait_alone(*core_, closed, detail::WaitKind::quiet, Awaited::region);
 }
 
 void Worker::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
@@ -99,7 +100,7 @@ void Worker::put(const Descriptor& target, std::span<const PutSegment> segments,
     }
     Request request;
     post({.completion = request, .notify = options.notify, .region = options.region});
-    detail::finish(*core_, request);
+    detail::finish(*core_, request, Awaited::put);
 }
 
 Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
@@ -109,12 +110,13 @@ Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> seg
 }
 
 void Worker::get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
-    detail::post_or_finish(*core_, "a get with no completion", options.completion, [&](const Completion& chosen) {
-        post_attached(*core_, source, options.timeout,
-                      [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
-                          return one_sided.get(region, segments, {chosen, options.region}, origin);
-                      });
-    });
+    detail::post_or_finish(
+        *core_, "a get with no completion", Awaited::get, options.completion, [&](const Completion& chosen) {
+            post_attached(*core_, source, options.timeout,
+                          [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
+                              return one_sided.get(region, segments, {chosen, options.region}, origin);
+                          });
+        });
 }
 
 Status Worker::try_get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
@@ -138,7 +140,7 @@ void Worker::atomic_word(const Descriptor& target, std::size_t offset, const det
     if (previous == nullptr) {
         post(completion);
     } else {
-        detail::post_or_finish(*core_, "an atomic that fetches with no completion", completion, post);
+        detail::post_or_finish(*core_, "an atomic that fetches with no completion", Awaited::atomic, completion, post);
     }
 }
 

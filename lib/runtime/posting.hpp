@@ -10,9 +10,10 @@
 namespace weft::detail {
 
 template <std::predicate Predicate>
-bool wait_alone(WorkerCore& core, Predicate predicate, WaitKind kind, Instant deadline = Instant::max()) {
+bool wait_alone(WorkerCore& core, Predicate predicate, WaitKind kind, Awaited awaited,
+                Instant deadline = Instant::max()) {
     Worker* const worker = &core.worker();
-    return wait_for({&worker, 1}, predicate, deadline, kind);
+    return wait_for({&worker, 1}, predicate, deadline, kind, awaited);
 }
 
 [[noreturn]] inline void refuse_in_handler(Peer peer) {
@@ -31,7 +32,7 @@ void post_patiently(WorkerCore& core, Peer peer, Instant deadline, Post post) {
     };
     if (!answered()) [[unlikely]] {
         if (origin != Origin::outside) refuse_in_handler(peer);
-        if (!wait_alone(core, answered, WaitKind::inside, deadline)) {
+        if (!wait_alone(core, answered, WaitKind::inside, Awaited::room, deadline)) {
             fail(Code::timed_out, "an operation for ", name_of(peer),
                  " timed out before it was accepted, and had no effect");
         }
@@ -40,14 +41,15 @@ void post_patiently(WorkerCore& core, Peer peer, Instant deadline, Post post) {
 }
 
 /// Waits for an operation that holds the caller's memory, so that nothing else can make the call return before it.
-inline void finish(WorkerCore& core, const Request& request) {
-    if (request.status().pending()) wait_alone(core, [&] { return !request.status().pending(); }, WaitKind::quiet);
+inline void finish(WorkerCore& core, const Request& request, Awaited awaited) {
+    const auto ended = [&] { return !request.status().pending(); };
+    if (!ended()) wait_alone(core, ended, WaitKind::quiet, awaited);
     request.status().throw_if_failed();
 }
 
 /// Calls `post(completion)`. If there is none, it passes a request and waits for that.
 template <class Post>
-void post_or_finish(WorkerCore& core, std::string_view call, const Completion& completion, Post post) {
+void post_or_finish(WorkerCore& core, std::string_view call, Awaited awaited, const Completion& completion, Post post) {
     if (Notifier::wanted(completion)) {
         post(completion);
         return;
@@ -55,7 +57,7 @@ void post_or_finish(WorkerCore& core, std::string_view call, const Completion& c
     CallbackScope::forbid(call);
     Request request;
     post(request);
-    finish(core, request);
+    finish(core, request, awaited);
 }
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "runtime/observation.hpp"
 #include "runtime/same_host.hpp"
 #include "runtime/worker_core.hpp"
 #include "transport/transport.hpp"
@@ -21,6 +22,10 @@ public:
     /// On this backend, whichever the options name.
     RuntimeCore(const Options& options, Backend& backend) : RuntimeCore(options, &backend) {}
 
+    ~RuntimeCore();
+    RuntimeCore(const RuntimeCore&) = delete;
+    RuntimeCore& operator=(const RuntimeCore&) = delete;
+
     void close();
 
     [[nodiscard]] const Job& job() const noexcept { return job_; }
@@ -33,6 +38,7 @@ public:
 private:
     RuntimeCore(const Options& options, Backend* given);
 
+    [[nodiscard]] std::vector<Worker*> public_workers() const;
     std::vector<Whereabouts> greet(const Options& options, bool provider_is_given);
     void join_simulation(const Options& options);
     [[nodiscard]] Patience patience(bool crowded) const noexcept;
@@ -52,6 +58,7 @@ private:
     Settings settings_;
     std::optional<Limits> limits_;
     Log log_;
+    std::optional<Observation> observation_;  // not in a simulation
     ProviderInfo provider_;
     std::unique_ptr<Reception> reception_;
     std::unique_ptr<Beacons> beacons_;

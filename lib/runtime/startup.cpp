@@ -107,6 +107,7 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
         for (const std::string& caution : ofi::cautions(provider_.provider, limits_->transport.peers))
             log_.warn(caution);
     }
+    observation_->begin(public_workers());
     if (*settings_.progress == Progress::thread) {
         for (const auto& worker : workers_) worker->start_thread({});
     }
@@ -154,6 +155,7 @@ std::vector<Whereabouts> RuntimeCore::greet(const Options& options, bool provide
         settings_ = resolve_settings(options.settings, environment);
         limits_.emplace(settings_, peers);
         log_ = Log(*settings_.log, job_.rank);
+        observation_.emplace(settings_, job_.rank, log_);
         open_reception(options.connections);
         const bool wildcard = needs_wildcard(options.connections, reception_->entrance);
         const Whereabouts own =
@@ -163,7 +165,8 @@ std::vector<Whereabouts> RuntimeCore::greet(const Options& options, bool provide
                       own.host,
                       own.sharing,
                       std::string(1, static_cast<char>(own.wish)),
-                      std::to_string(count_rails(options.fabric, settings_))};
+                      std::to_string(count_rails(options.fabric, settings_)),
+                      observation_->announcement()};
     });
     if (job_.rank == Rank(0)) {
         for (const std::string& warning : unknown_variables(environment)) log_.warn(warning);
@@ -181,6 +184,7 @@ std::vector<Whereabouts> RuntimeCore::greet(const Options& options, bool provide
     std::vector<Whereabouts> ranks;
     ranks.reserve(all.size());
     for (const Fields& fields : all) {
+        observation_->hear(fields.at(6));
         ranks.push_back({fields.at(2), fields.at(3), static_cast<Whereabouts::Wish>(fields.at(4).at(0))});
     }
     // In a job on several hosts, peers from outside must come by the network that the job uses.

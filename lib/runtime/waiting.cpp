@@ -121,20 +121,43 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
     }
 }
 
+// A wait on several workers counts as the first one's.
+[[gnu::noinline]] bool wait_recorded(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind,
+                                     Awaited awaited) {
+    struct Scope {
+        ~Scope() {
+            const auto lock = core.guard();
+            core.recorder()->end_wait(wait);
+        }
+        WorkerCore& core;
+        Recorder::Wait wait;
+    };
+    WorkerCore& core = WorkerCore::of(*workers[0]);
+    const auto begin = [&] {
+        const auto lock = core.guard();
+        return core.recorder()->begin_wait(awaited);
+    };
+    const Scope scope{core, begin()};
+    return wait_on_any(workers, condition, deadline, kind);
+}
+
 }  // namespace
 
-bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind) {
+bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind, Awaited awaited) {
     CallbackScope::forbid("waiting");
-    const bool is_private = workers.size() == 1 && WorkerCore::of(*workers[0]).is_private();
-    return is_private ? wait_on_private(workers, condition, deadline, kind)
-                      : wait_on_any(workers, condition, deadline, kind);
+    const WorkerCore& first = WorkerCore::of(*workers[0]);
+    if (first.recorder() != nullptr) [[unlikely]] {
+        return wait_recorded(workers, condition, deadline, kind, awaited);
+    }
+    return workers.size() == 1 && first.is_private() ? wait_on_private(workers, condition, deadline, kind)
+                                                     : wait_on_any(workers, condition, deadline, kind);
 }
 
 bool wait_until(Workers workers, Condition condition, Timeout timeout) {
     if (workers.empty() || std::find(workers.begin(), workers.end(), nullptr) != workers.end()) {
         fail(Code::invalid_argument, "a wait needs at least one worker, and none may be null");
     }
-    return wait_on(workers, condition, deadline_after(timeout), WaitKind::open);
+    return wait_on(workers, condition, deadline_after(timeout), WaitKind::open, Awaited::condition);
 }
 
 }  // namespace weft::detail

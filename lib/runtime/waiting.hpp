@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/idler.hpp"
+#include "trace/event.hpp"
 
 #include <weft/detail/condition.hpp>
 #include <weft/worker.hpp>
@@ -14,11 +15,11 @@ enum class WaitKind : std::uint8_t {
 };
 
 /// Makes progress until the condition holds. With one worker, the condition runs under its lock.
-bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind);
+bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind, Awaited awaited);
 
 template <std::predicate Predicate>
-bool wait_for(Workers workers, Predicate predicate, Clock::time_point deadline, WaitKind kind) {
-    return wait_on(workers, Condition(&predicate), deadline, kind);
+bool wait_for(Workers workers, Predicate predicate, Clock::time_point deadline, WaitKind kind, Awaited awaited) {
+    return wait_on(workers, Condition(&predicate), deadline, kind, awaited);
 }
 
 }  // namespace weft::detail

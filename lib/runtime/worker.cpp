@@ -3,12 +3,22 @@
 #include "local/local_transport.hpp"
 #include "runtime/callback_scope.hpp"
 #include "runtime/event_descriptor.hpp"
-#include "runtime/waiting.hpp"
+#include "runtime/posting.hpp"
 #include "runtime/worker_core.hpp"
 
 namespace weft {
 
+using detail::Awaited;
 using detail::CallbackScope;
+
+namespace {
+
+template <std::predicate Predicate>
+bool wait_openly(detail::WorkerCore& core, Awaited awaited, Timeout timeout, Predicate predicate) {
+    return detail::wait_alone(core, predicate, detail::WaitKind::open, awaited, detail::deadline_after(timeout));
+}
+
+}  // namespace
 
 Peer Worker::self() const noexcept {
     const detail::PeerTable& peers = core_->engine().peers();
@@ -44,7 +54,8 @@ bool Worker::flush(Timeout timeout) {
     CallbackScope::forbid("flush()");
     const std::uint64_t flush = core_->use([](detail::Engine& engine) { return engine.begin_flush(); });
     Status status;
-    wait_until([&] { return !(status = core_->engine().flush_status(flush)).pending(); }, timeout);
+    wait_openly(*core_, Awaited::flush, timeout,
+                [&] { return !(status = core_->engine().flush_status(flush)).pending(); });
     status.throw_if_failed();
     return status.done();
 }
@@ -66,12 +77,13 @@ Status Worker::test(const Request& request) {
 }
 
 Status Worker::wait(const Request& request, Timeout timeout) {
-    wait_until([&] { return !request.status().pending(); }, timeout);
+    wait_openly(*core_, Awaited::operation, timeout, [&] { return !request.status().pending(); });
     return request.status();
 }
 
 bool Worker::wait(const Counter& counter, std::uint64_t ended, Timeout timeout) {
-    return wait_until([&] { return counter.successes() + counter.errors() >= ended; }, timeout);
+    return wait_openly(*core_, Awaited::operation, timeout,
+                       [&] { return counter.successes() + counter.errors() >= ended; });
 }
 
 bool Worker::cancel(const Request& request) {

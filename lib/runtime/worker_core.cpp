@@ -118,7 +118,8 @@ void WorkerCore::close_unattended(RegionState& region) noexcept {
         Worker* const self = &worker_;
         try {
             const auto closed = [&] { return region.closed.load(); };
-            if (wait_for({&self, 1}, closed, deadline_after(patience_.for_closing), WaitKind::quiet)) return;
+            if (wait_for({&self, 1}, closed, deadline_after(patience_.for_closing), WaitKind::quiet, Awaited::region))
+                return;
         } catch (const std::exception& error) {
             log_.warn("cannot wait for a region to close: ", error.what());
         } catch (...) {  // NOLINT(bugprone-empty-catch): a simulated rank has crashed, and its next wait throws again

@@ -6,6 +6,7 @@
 #include "runtime/sleepers.hpp"
 #include "runtime/timekeeper.hpp"
 #include "runtime/worker_lock.hpp"
+#include "trace/recorder.hpp"
 #include "transport/transport.hpp"
 
 #include <weft/worker.hpp>
@@ -66,6 +67,15 @@ public:
     [[nodiscard]] Switchboard& switchboard() noexcept { return switchboard_; }
 
     [[nodiscard]] Timekeeper& timekeeper() noexcept { return timekeeper_; }
+
+    /// Before the program has the worker. The memory is for the events of a trace.
+    void record(std::size_t memory) {
+        recorder_ = std::make_unique<Recorder>(memory);
+        engine_.observe(*recorder_);
+    }
+    /// Null unless it records.
+    [[nodiscard]] Recorder* recorder() const noexcept { return recorder_.get(); }
+
     /// Hold this, after the lock, while the program's code runs.
     [[nodiscard]] Serving serve() const noexcept { return Serving(shared_ ? this : served_worker); }
 
@@ -220,6 +230,7 @@ private:
     std::size_t pass_faults_to_callback();
 
     Worker worker_;
+    std::unique_ptr<Recorder> recorder_;
     std::unique_ptr<Transport> transport_;
     Engine engine_;
     Switchboard switchboard_;

@@ -1,0 +1,6 @@
+lib_sources += files(
+  'recorder.cpp',
+  'summary.cpp',
+  'trace_events.cpp',
+  'trace_file.cpp',
+)
