@@ -75,6 +75,7 @@ weft_bench = executable(
   'bench/echo.cpp',
   'bench/main.cpp',
   'bench/options.cpp',
+  'bench/pairs.cpp',
   'bench/report.cpp',
   'bench/tests.cpp',
   cpp_args: tool_args,

@@ -2,7 +2,7 @@
 
 #include "bench/echo_ends.hpp"
 #include "bench/options.hpp"
-#include "bench/report.hpp"
+#include "bench/result.hpp"
 #include "common/session.hpp"
 
 #include <sched.h>

@@ -1,6 +1,7 @@
 #include "bench/bench.hpp"
 #include "bench/echo.hpp"
 #include "bench/options.hpp"
+#include "bench/pairs.hpp"
 #include "bench/report.hpp"
 #include "bench/tests.hpp"
 #include "common/command_line.hpp"
@@ -44,40 +45,61 @@ Agenda::Needs adopt(const Test& test, Options& options, std::string_view text) {
     return {options.plan.wait, test.kind == Test::Kind::echo ? options.plan.clients : 1};
 }
 
-/// Rank 0 does. So does echo's server, since which client is rank 0 may be chance, but JSON comes from one process.
+/// Rank 0 does. So does echo's server, since which client is rank 0 may be chance, but JSON and CSV come from one
+/// process.
 bool prints(const Test& test, const Options& options, Session& session) {
     if (test.kind != Test::Kind::echo) return session.team().role() == 0;
-    const bool first_has_json = session.team().gather(std::uint8_t{options.json}).front() != 0;
-    return session.team().role() == 0 || (session.team().role() == session.server() && !first_has_json);
+    const bool first_has_data = session.team().gather(std::uint8_t{options.json || options.csv}).front() != 0;
+    return session.team().role() == 0 || (session.team().role() == session.server() && !first_has_data);
 }
 
 void measure_sizes(const Test& test, const Options& options, Session& session) {
     Bench bench(session.runtime(), session.team());
     std::optional<Echo> echo;
     if (test.kind == Test::Kind::echo) echo.emplace(session, options);
-    const bool speaks = prints(test, options, session);
-    Report report(test.name, bench.farthest_provider(), bench.ranks(), options.json);
+    std::optional<Pairs> pairs;
+    if (options.pairs) pairs.emplace(session, test, options.plan);
+    std::optional<Report> report;
+    if (prints(test, options, session)) report.emplace(options, bench.farthest_provider(), bench.ranks());
 
+    const auto measure = [&](std::size_t size) {
+        if (pairs) {
+            const std::vector<Link> links = pairs->measure(size);
+            if (report) report->add(links);
+            return;
+        }
+        Result result = echo ? echo->measure(size) : test.measure(bench, options.plan, size);
+        result.max_rss_bytes = bench.peak_resident_bytes();
+        if (report) report->add(result);
+    };
     const std::vector<std::size_t> sizes = choose_sizes(test, options.plan);
     for (std::size_t index = 0; index < sizes.size(); ++index) {
-        if (speaks) Report::announce(sizes[index], index, sizes.size());
-        Result result;
+        if (report) Report::announce(sizes[index], index, sizes.size());
         try {
-            result = echo ? echo->measure(sizes[index]) : test.measure(bench, options.plan, sizes[index]);
+            measure(sizes[index]);
         } catch (const std::bad_alloc&) {
             throw std::runtime_error(fmt::format("there is not enough memory for messages of {} bytes", sizes[index]));
         }
-        result.max_rss_bytes = bench.peak_resident_bytes();
-        if (speaks) report.add(result);
     }
+    if (report) report->finish();
     session.close();
 }
 
-void run(const Test& test, Options& options) {
+void check_use(const Test& test, const Options& options) {
     check_fit(test, options.plan, options.threads);
-    if (options.start.way() == Start::Way::job && options.plan.clients) {
+    const bool is_job = options.start.way() == Start::Way::job;
+    if (is_job && options.plan.clients) {
         throw WrongUse("--clients is for a server. In a job, every rank but the first has --threads clients.");
     }
+    if (options.pairs && test.kind != Test::Kind::pair) {
+        throw WrongUse(fmt::format("--pairs is for a test between two ranks, not {}", test.name));
+    }
+    if (options.pairs && !is_job) throw WrongUse("--pairs needs a job: mpirun weft-bench " + test.name + " --pairs");
+    if (options.json && options.csv == "-") throw WrongUse("--json and --csv - cannot share standard output");
+}
+
+void run(const Test& test, Options& options) {
+    check_use(test, options);
     const auto workers = static_cast<std::uint16_t>(test.kind == Test::Kind::echo ? options.threads + 1 : 1);
     weft::Options runtime{.fabric = options.fabric, .workers = workers};
     runtime.settings.wait = options.plan.wait;
@@ -121,6 +143,7 @@ int main(int argc, char** argv) {
                    "  weft-run -n 2 weft-bench put -S 8,1m -W 16\n"
                    "  weft-run -n 5 weft-bench allreduce -S 4,64k -v\n"
                    "  weft-run -n 8 weft-bench incast --delay 1us -I 100000\n"
+                   "  mpirun --map-by node weft-bench bandwidth --pairs --csv links.csv\n"
                    "  weft-bench latency                             (the server, on node1)\n"
                    "  weft-bench latency node1 -S all                (its client)\n"
                    "  weft-bench echo --threads 4 --clients 16       (the server, on node1)\n"

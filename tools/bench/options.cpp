@@ -15,7 +15,8 @@ void declare_plan(CLI::App& app, Plan& plan) {
     options.add_sizes("One size, a list (0,8,4k,1m), or all");
     CLI::Option* const iterations =
         options.add_iterations("Timed round trips, operations, or messages from each sender");
-    options.add_duration("About how long to time each size, in place of -I (default: 0.5s, and 1s for echo)")
+    options
+        .add_duration("About how long to time each size, in place of -I (default: 0.5s; 1s for echo; 20ms for a pair)")
         ->excludes(iterations);
     options.add_warmup("Iterations before the clock starts (default: a tenth of -I, at most 1000)");
     options.add(
@@ -41,7 +42,12 @@ void declare_options(CLI::App& app, Options& options, const std::vector<std::str
     app.add_option("--threads", options.threads, "For echo: this process's threads, with a worker each (default: 1)")
         ->check(CLI::Range(1, most_threads).description(""))
         ->type_name("N");
+    app.add_flag("--pairs", options.pairs, "Measure every pair of a job's ranks, and name the slow links");
     app.add_flag("--json", options.json, "One JSON object a line");
+    app.add_option_function<std::string>(
+           "--csv", [&options](const std::string& path) { options.csv = path; },
+           "Also write the results there; - for standard output, in place of the table")
+        ->type_name("FILE");
 }
 
 Plan read_plan(std::string_view text) {

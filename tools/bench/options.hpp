@@ -36,7 +36,9 @@ struct Options {
     weft::Fabric fabric;
     Plan plan;
     std::uint16_t threads = 1;
+    bool pairs = false;
     bool json = false;
+    std::optional<std::string> csv;
 };
 
 void declare_options(CLI::App& app, Options& options, const std::vector<std::string>& tests);

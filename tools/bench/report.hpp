@@ -1,54 +1,38 @@
 #pragma once
 
+#include "bench/options.hpp"
+#include "bench/result.hpp"
+#include "common/csv_file.hpp"
+#include "common/output.hpp"
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace tool::bench {
 
-struct Latency {
-    std::uint64_t iterations = 0;
-    double mean_us = 0;
-    double p50_us = 0;
-    double p99_us = 0;
-    double p999_us = 0;
-};
-
-/// What was on an echo server.
-struct Load {
-    std::uint32_t threads = 0;
-    std::uint32_t clients = 0;
-    std::uint64_t window = 0;
-    std::uint64_t round_trips = 0;  // of all clients
-};
-
-struct Result {
-    std::size_t size = 0;
-    std::uint64_t iterations = 0;
-    double messages_per_s = 0;
-    std::optional<Latency> latency = {};
-    std::optional<Load> load = {};
-    std::uint64_t max_rss_bytes = 0;
-};
-
-/// Prints each result as it comes, as a table or as JSON.
+/// Gives each result as it comes: as a table or JSON, and to a CSV file.
 class Report {
 public:
-    Report(std::string test, std::string provider, std::uint32_t ranks, bool json);
+    Report(const Options& options, std::string provider, std::uint32_t ranks);
 
     /// Says on a terminal what is being measured, until the next result.
     static void announce(std::size_t size, std::size_t index, std::size_t count);
     void add(const Result& result);
+    void add(const std::vector<Link>& links);
+    void finish();
 
 private:
-    void print_heading(const Result& first) const;
-    static void print_row(const Result& result);
+    void store(const Json& fields);
 
     std::string test_;
     std::string provider_;
     std::uint32_t ranks_;
     bool json_;
+    bool table_;
+    std::optional<CsvFile> csv_;
     bool has_heading_ = false;
 };
 

@@ -78,7 +78,7 @@ std::vector<Test> all_tests() {
         {"latency", "ping-pong of active messages: half the round trip", {}, measure_latency},
         {"rate", "a one-way stream, with a send and a handler call for each message", {}, stream_test(false, 0)},
         {"bandwidth", "windows of large messages into the receiver's own buffer", {1U << 20}, stream_test(false, 64)},
-        {"incast", "every other rank floods rank 0", {}, stream_test(true, 0)},
+        {"incast", "every other rank floods rank 0", {}, stream_test(true, 0), Test::Kind::many},
         {"echo",
          "the round trips a second of many clients, with a server of several threads",
          {},

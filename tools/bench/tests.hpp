@@ -2,7 +2,7 @@
 
 #include "bench/bench.hpp"
 #include "bench/options.hpp"
-#include "bench/report.hpp"
+#include "bench/result.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -20,13 +20,13 @@ struct Sizes {
 };
 
 struct Test {
-    enum class Kind : std::uint8_t { point_to_point, collective, echo };
+    enum class Kind : std::uint8_t { pair, many, collective, echo };
 
     std::string name;
     std::string summary;
     Sizes sizes;
     std::function<Result(Bench&, const Plan&, std::size_t)> measure;  // empty for echo, which `Echo` measures
-    Kind kind = Kind::point_to_point;
+    Kind kind = Kind::pair;
 };
 
 std::vector<Test> all_tests();

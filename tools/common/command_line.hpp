@@ -1,5 +1,7 @@
 #pragma once
 
+#include "common/text.hpp"
+
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
@@ -7,7 +9,6 @@
 #include <exception>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 
 namespace tool {
 
@@ -18,16 +19,6 @@ class WrongUse : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
 };
-
-/// Escapes control characters, so that an argument that is echoed cannot forge a line or steer a terminal.
-inline std::string printable(std::string_view text) {
-    std::string result;
-    for (const char character : text) {
-        const auto byte = static_cast<unsigned char>(character);
-        result += byte < 0x20 || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, character);
-    }
-    return result;
-}
 
 /// What all the tools do around their work. `declare(app)` adds the options, and `run(app)` returns the exit status.
 /// Of the ranks of a job, only one `speaks` about the command line.

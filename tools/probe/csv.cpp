@@ -2,23 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <span>
+#include <utility>
 
 namespace tool::probe {
 
 Csv::Csv(const std::string& path)
-    : failure_(fmt::format("cannot write the CSV file \"{}\"", path)),
-      file_(
-          checked(path == "-" ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
-                  failure_.c_str())) {
-    write(
-        "probe,elapsed_ns,rtt_ns,forward_ns,backward_ns,client_sent_ns,server_received_ns,server_sent_ns,"
-        "client_received_ns,load_bytes,timestamps\n");
-}
-
-void Csv::write(std::string_view text) const {
-    write_all(file_.get(), std::as_bytes(std::span(text)), failure_.c_str());
-}
+    : file_(path,
+            "probe,elapsed_ns,rtt_ns,forward_ns,backward_ns,client_sent_ns,server_received_ns,server_sent_ns,"
+            "client_received_ns,load_bytes,timestamps") {}
 
 void Csv::finish(const Spool& samples, const std::optional<ClockLine>& line, std::string_view timestamps) {
     constexpr std::size_t worth_writing = std::size_t{64} << 10;
@@ -31,10 +22,10 @@ void Csv::finish(const Spool& samples, const std::optional<ClockLine>& line, std
         text += fmt::format("{},{},{},{},{},{},{},{},{},{}\n", probe++, sample.client_sent - start, sample.round_trip(),
                             delays, sample.client_sent, sample.server_received, sample.server_sent,
                             sample.client_received, sample.load_bytes, timestamps);
-        if (text.size() >= worth_writing) write(std::exchange(text, {}));
+        if (text.size() >= worth_writing) file_.write(std::exchange(text, {}));
     });
-    write(text);
-    checked(::close(file_.release()), failure_.c_str());  // a network file system may fail only now
+    file_.write(text);
+    file_.close();
 }
 
 }  // namespace tool::probe

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/descriptor.hpp"
+#include "common/csv_file.hpp"
 #include "probe/clock_fit.hpp"
 #include "probe/spool.hpp"
 
@@ -10,20 +10,16 @@
 
 namespace tool::probe {
 
-/// A line for each sample. Users store these files, so a column keeps its name and meaning, and new ones go last.
+/// A line for each sample.
 class Csv {
 public:
-    /// Writes the header at once, so that a bad path fails before the run. "-" is standard output.
     explicit Csv(const std::string& path);
 
     /// Without a line, the one-way delays are left empty.
     void finish(const Spool& samples, const std::optional<ClockLine>& line, std::string_view timestamps);
 
 private:
-    void write(std::string_view text) const;
-
-    std::string failure_;
-    Descriptor file_;
+    CsvFile file_;
 };
 
 }  // namespace tool::probe

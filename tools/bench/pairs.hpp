@@ -1,0 +1,43 @@
+#pragma once
+
+#include "bench/pair_schedule.hpp"
+#include "bench/result.hpp"
+#include "bench/tests.hpp"
+#include "common/session.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tool::bench {
+
+/// Runs a test of two ranks between every two of a job. Its calls are collective.
+class Pairs {
+public:
+    Pairs(Session& session, const Test& test, Plan plan);
+
+    /// In order of their ranks, and only at rank 0.
+    std::vector<Link> measure(std::size_t size);
+
+private:
+    /// What the lower rank of each pair found.
+    struct Finding {
+        Pair pair;
+        Result result;
+        bool is_local = false;
+    };
+
+    /// Gives the findings of all.
+    std::vector<Finding> take_step(std::optional<Pair> own, std::size_t size);
+    void judge(std::vector<Link>& links, std::size_t size);
+    [[nodiscard]] Link link_of(const Finding& finding) const;
+
+    Session& session_;
+    const Test& test_;
+    Plan plan_;
+    std::vector<std::string> hosts_;
+    PairSchedule schedule_;
+};
+
+}  // namespace tool::bench
