@@ -148,6 +148,7 @@ foreach run : path_runs
   )
 endforeach
 
+subdir('abi')
 subdir('efa')
 subdir('verbs')
 subdir('fuzz')
@@ -177,6 +178,7 @@ subdir('launch')
 subdir('connection')
 subdir('paths')
 subdir('failures')
+subdir('trace')
 subdir('bench')
 subdir('probe')
 subdir('check')
@@ -207,6 +209,7 @@ foreach run : runs
 endforeach
 
 if not sanitized
+  subdir('manual')
   subdir('packaging')
   subdir('guest')
 endif

@@ -1,6 +1,8 @@
 bench_tests = executable(
   'bench-tests',
   'client_server.cpp',
+  'results.cpp',
+  include_directories: '../../tools',
   dependencies: shell_dep,
   override_options: ['optimization=0', 'unity=off'],
 )
@@ -13,7 +15,7 @@ odd_client = executable(
 )
 
 env = environment(base_env + {'FI_PROVIDER': 'tcp'})
-env.prepend('PATH', meson.project_build_root() / 'tools', meson.current_build_dir())
+env.prepend('PATH', meson.project_build_root() / 'tools', meson.current_build_dir(), meson.current_source_dir() / '../launch/bin')
 needed = [weft_run, weft_bench, odd_client]
 test('bench', bench_tests, args: '~[more]', suite: 'quick', env: env, depends: needed, kwargs: common)
 test('bench-more', bench_tests, args: '[more]', suite: 'standard', env: env, depends: needed, kwargs: common)

@@ -24,9 +24,10 @@ TEST_CASE("wrong use ends with status 2 and the cause on standard error") {
         Case{"weft-bench rate --threads 2", "for echo"}, Case{"weft-bench echo --threads 0", "--threads"},
         Case{"weft-bench echo --clients 1m", "at most 65536"}, Case{"weft-bench echo -I 5 --duration 1s", "excludes"},
         Case{"weft-bench atomic -S 8,3", "4 or 8 bytes, not 3"}, Case{"weft-bench allreduce -S 6", "a multiple of 4"},
-        Case{"weft-compare speed", "speed"}, Case{"intsort --class B", "S or A"}, Case{"intsort --seed -1", "X must"},
-        Case{"halo --steps", "T must"}, Case{"halo --size 0", "N must"}, Case{"gups --log2-size 99", "usage"},
-        Case{"uts --geometric 4", "DEPTH"});
+        Case{"weft-bench incast --pairs", "between two ranks"}, Case{"weft-bench rate --pairs", "needs a job"},
+        Case{"weft-bench rate --json --csv -", "cannot share"}, Case{"weft-compare speed", "speed"},
+        Case{"intsort --class B", "S or A"}, Case{"intsort --seed -1", "X must"}, Case{"halo --steps", "T must"},
+        Case{"halo --size 0", "N must"}, Case{"gups --log2-size 99", "usage"}, Case{"uts --geometric 4", "DEPTH"});
     const auto outcome = shell(wrong.first);
     CAPTURE(wrong.first);
     CHECK(outcome.status == 2);

@@ -81,7 +81,7 @@ sources() {
 
 scripts() {
     {
-        find tools tests -name '*.sh'
+        find docs tools tests -name '*.sh'
         grep -rlE '^#!(/usr/bin/env |/bin/|/bin/busybox )(ba)?sh' .ci tools tests --exclude='*.?pp'
     } | sort -u
 }
@@ -132,5 +132,6 @@ lint() {
     check mypy mypy --strict --cache-dir build/mypy tools/rivals
     # Some warnings come only from the optimiser, so this is a real build.
     check "compiler warnings" build_tests strict
+    check_abi
     check clang-tidy tidy_sources
 }

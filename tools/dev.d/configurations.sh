@@ -29,6 +29,7 @@ configure() {
         strict) options=(-Dwerror=true) ;;
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
+        abi) options=(-Dbuildtype=plain -Doptimization=0 -Dcpp_args=-g) ;;
         fuzz)
             options=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link'
                 -Db_lundef=false '-Db_sanitize=address,undefined')
