@@ -5,7 +5,7 @@ llvm=22  # one version, since each formats and warns a little differently
 build_packages=(g++ meson ninja-build pkg-config libfabric-dev libcli11-dev libfmt-dev nlohmann-json3-dev libhwloc-dev
     libssl-dev libpmix-dev libibverbs-dev libboost-context-dev)
 test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps git xz-utils cmake gfortran iproute2 nftables lowdown doxygen
-    openmpi-bin libopenmpi-dev mpich libmpich-dev)
+    openmpi-bin libopenmpi-dev mpich libmpich-dev python3-matplotlib)
 # Debian starts these as services, so they are installed only by CI and `test --full`.
 slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
 guest_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
