@@ -111,6 +111,9 @@ weft_probe = executable(
 )
 
 subdir('check')
+# Declared here, so that it is built beside the other tools.
+weft_check = executable('weft-check', 'check/main.cpp', cpp_args: tool_args, dependencies: weft_dep, link_with: check_program_lib, kwargs: installed)
+
 subdir('plot')
 
 bare_lib = static_library(

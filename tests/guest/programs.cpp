@@ -71,6 +71,16 @@ TEST_CASE("each benchmark moves the right bytes over Soft-RoCE") {
     for (const auto& line : lines) CHECK(line["provider"] == test::target().provider);
 }
 
+TEST_CASE("weft-check passes every check over Soft-RoCE") {
+    const auto lines = in_guest_ok("weft-run -n 2 weft-check --deadline 1min --json").json();
+    CHECK(lines.size() >= 20);
+    for (const auto& line : lines) {
+        CAPTURE(line.dump());
+        CHECK(line["result"] == "pass");
+        CHECK(line["provider"] == test::target().provider);
+    }
+}
+
 TEST_CASE("weft-probe finds over Soft-RoCE that a server's clock is 1000 s ahead, within its own bound") {
     const auto result = in_guest_ok(R"(export WEFT_TIMESTAMPS=on
         serve unshare --time --monotonic 1000 --fork weft-probe

@@ -1,0 +1,36 @@
+# Libraries, so that the tests can run the program with checks that fail.
+checks_lib = static_library(
+  'checks',
+  'check.cpp',
+  'collectives.cpp',
+  'evidence.cpp',
+  'messages.cpp',
+  'one_sided.cpp',
+  'stream.cpp',
+  'tagged.cpp',
+  'timestamps.cpp',
+  'trial.cpp',
+  'waiting.cpp',
+  'window.cpp',
+  'zero_copy.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep],
+  include_directories: '..',
+  link_with: session_lib,
+  override_options: unhurried,
+)
+
+check_program_lib = static_library(
+  'check-program',
+  'finding.cpp',
+  'program.cpp',
+  'report.cpp',
+  'runner.cpp',
+  'selection.cpp',
+  'watchdog.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep, threads_dep],
+  include_directories: '..',
+  link_with: checks_lib,
+  override_options: unhurried,
+)

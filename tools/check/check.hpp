@@ -1,0 +1,39 @@
+#pragma once
+
+#include <weft/options.hpp>
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tool::check {
+
+class Trial;
+
+struct Check {
+    std::string name;
+    std::string summary;
+    /// Runs on every rank. It registers its handlers before it first waits.
+    std::function<void(Trial&)> run;
+    /// Changes the options of its runtime.
+    std::function<void(weft::Options&)> adjust = [](weft::Options& /*options*/) {};
+};
+
+using Checks = std::vector<Check>;
+
+Checks message_checks();
+Checks tagged_checks();
+Checks waiting_checks();
+Checks one_sided_checks();
+Checks zero_copy_checks();
+Checks collective_checks();
+Checks timestamp_checks();
+
+/// All of those, simplest first, so that the first failure is the most telling.
+Checks all_checks();
+
+/// A setting as the environment has it, in the words of `weft-info --settings`.
+std::string setting_in_force(std::string_view variable);
+
+}  // namespace tool::check

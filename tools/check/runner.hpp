@@ -1,0 +1,45 @@
+#pragma once
+
+#include "check/check.hpp"
+#include "check/report.hpp"
+#include "common/pattern.hpp"
+#include "common/session.hpp"
+
+#include <exception>
+#include <optional>
+#include <string>
+
+namespace tool::check {
+
+/// Runs checks, each on a new runtime, so that one that fails leaves nothing to the next. The session's own runtime
+/// only forms those and gathers the findings.
+class Runner {
+public:
+    /// `options` are those that every check starts from.
+    Runner(Session& session, weft::Options options, Seconds deadline, Report& report);
+
+    /// Collective. If the ranks lose each other it reports the check as failed, and throws.
+    void run(const Check& check);
+
+    /// Collective.
+    void close();
+
+private:
+    void open(std::optional<Trial>& trial, const Check& check, Evidence& evidence);
+    void perform(Trial& trial, const Check& check);
+
+    /// Reports a check for which only this rank's findings can be had, and returns the words for standard error.
+    std::string abandon(const Check& check, const Evidence& evidence, const std::string& cause);
+
+    [[nodiscard]] Seconds patience() const;
+
+    Session& session_;
+    Team& team_;
+    weft::Options options_;
+    Seconds deadline_;
+    Report& report_;
+    Pattern pattern_{largest_payload, true};
+    std::exception_ptr team_failure_;
+};
+
+}  // namespace tool::check
