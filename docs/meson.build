@@ -1,6 +1,8 @@
+installed_docs = []
+
 lowdown = find_program('lowdown', required: get_option('docs'))
 foreach tool : lowdown.found() and have_tools ? ['bench', 'check', 'info', 'plot', 'probe', 'run'] : []
-  custom_target(
+  installed_docs += custom_target(
     input: 'tools/weft-@0@.md'.format(tool),
     output: 'weft-@0@.1'.format(tool),
     command: [find_program('man-page.sh'), lowdown, meson.project_version(), '@INPUT@'],
@@ -23,7 +25,7 @@ if doxygen.found()
     },
   )
   # The library is built again whenever a header changes.
-  custom_target(
+  installed_docs += custom_target(
     input: doxyfile,
     output: 'reference',
     command: [doxygen, '@INPUT@'],

@@ -5,19 +5,18 @@
 //
 //     weft-run -n 3 halo --size 256 --steps 100
 
+#include "program.hpp"
+
 #include <weft/runtime.hpp>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <chrono>
 #include <cinttypes>
 #include <cstdint>
 #include <cstdio>
 #include <span>
 #include <stdexcept>
-#include <string>
-#include <string_view>
 #include <vector>
 
 namespace {
@@ -81,10 +80,8 @@ void run_steps(const Problem& problem, weft::Worker& worker, Strip& strip) {
     std::array<int, 2> arrived{};  // for each copy
     worker.on(row_arrived, [&](const weft::Delivery& delivery) { ++arrived.at(delivery.immediate().value() % 2); });
 
-    weft::Region region = worker.register_memory(std::as_writable_bytes(std::span(strip.cells)));
-    const weft::Descriptor mine = region.descriptor();
-    std::vector<weft::Descriptor> strips(worker.size());
-    worker.allgather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(strips)));
+    weft::Region region = worker.register_memory(weft::memory_of(strip.cells));
+    const std::vector<weft::Descriptor> strips = worker.allgather(region.descriptor());
     const std::size_t up = (worker.index() + worker.size() - 1) % worker.size();
     const std::size_t down = (worker.index() + 1) % worker.size();
     const std::size_t height_up = first_row(problem, worker, up + 1) - first_row(problem, worker, up);
@@ -92,7 +89,7 @@ void run_steps(const Problem& problem, weft::Worker& worker, Strip& strip) {
     weft::Counter sent;
     for (std::uint32_t step = 0; step < problem.steps; ++step) {
         const auto put_row = [&](std::size_t y, std::size_t rank, std::size_t halo_y) {
-            worker.put(strips[rank], strip.start(step, halo_y) * sizeof(Cell), std::as_bytes(strip.row(step, y)),
+            worker.put(strips[rank], strip.start(step, halo_y) * sizeof(Cell), weft::bytes_of(strip.row(step, y)),
                        {.completion = sent, .notify = weft::Notification{row_arrived, step}, .region = &region});
         };
         put_row(1, up, height_up + 1);
@@ -149,41 +146,13 @@ bool run(const Problem& problem) {
     return differences == 0;
 }
 
-std::uint32_t read_number(std::string_view text, const std::string& name, std::uint32_t most) {
-    std::uint32_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size() || number == 0 || number > most) {
-        throw std::invalid_argument(name + " must be a number from 1 to " + std::to_string(most));
-    }
-    return number;
-}
-
-Problem parse(const std::vector<std::string_view>& arguments) {
-    Problem problem;
-    for (std::size_t next = 0; next < arguments.size(); next += 2) {
-        const std::string_view text = next + 1 < arguments.size() ? arguments[next + 1] : "";
-        if (arguments[next] == "--size") {
-            problem.size = read_number(text, "N", 16384);
-        } else if (arguments[next] == "--steps") {
-            problem.steps = read_number(text, "T", 1'000'000'000);
-        } else {
-            throw std::invalid_argument("there is an unknown argument");
-        }
-    }
-    return problem;
-}
-
 }  // namespace
 
-int main(int argc, char** argv) try {
-    if (!run(parse({argv + 1, argv + argc}))) throw std::runtime_error("the result differs from that of a serial run");
-} catch (const std::invalid_argument& error) {
-    std::fprintf(stderr, "halo: %s\nusage: halo [--size N] [--steps T], for a grid of N by N\n", error.what());
-    return 2;
-} catch (const std::bad_alloc&) {
-    std::fprintf(stderr, "halo: there is not enough memory for the grid\n");
-    return 1;
-} catch (const std::exception& error) {
-    std::fprintf(stderr, "halo: %s\n", error.what());
-    return 1;
+int main(int argc, char** argv) {
+    return example::run("halo", "[--size N] [--steps T], for a grid of N by N", [&] {
+        Problem problem;
+        example::read_flags({argv + 1, argv + argc},
+                            {{"--size", &problem.size, 16384}, {"--steps", &problem.steps, 1'000'000'000}});
+        if (!run(problem)) throw std::runtime_error("the result differs from that of a serial run");
+    });
 }

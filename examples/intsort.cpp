@@ -71,8 +71,7 @@ public:
           indices_{problem.log2_keys, worker.size()},
           values_{problem.log2_max, worker.size()},
           keys_(generate(problem, indices_.first(me_), indices_.first(me_ + 1))),
-          outbox_(keys_.size()),
-          inboxes_(worker.size()) {}
+          outbox_(keys_.size()) {}
 
     void set(std::uint64_t index, Key key) {
         if (indices_.owner(index) == me_) keys_[index - indices_.first(me_)] = key;
@@ -118,7 +117,7 @@ private:
         // An inbox holds its senders' keys in the order of their ranks. No rank gets past this call before all have
         // begun it, so none overwrites keys that are still being ranked.
         std::vector<std::uint64_t> all_counts(ranks * ranks);
-        worker_.allgather(std::as_bytes(std::span(counts)), std::as_writable_bytes(std::span(all_counts)));
+        worker_.allgather(weft::bytes_of(counts), weft::memory_of(all_counts));
         std::vector<std::uint64_t> offsets(ranks);
         std::vector<std::uint64_t> totals(ranks);
         for (std::size_t from = 0; from < ranks; ++from) {
@@ -132,7 +131,8 @@ private:
         for (std::size_t step = 1; step <= ranks; ++step) {
             const std::size_t to = (me_ + step) % ranks;  // so that the ranks do not all begin with the same one
             const auto bucket = std::span(outbox_).subspan(ends[to] - counts[to], counts[to]);
-            worker_.put(inboxes_[to], offsets[to] * sizeof(Key), std::as_bytes(bucket), {.remote_completion = visible});
+            worker_.put(inboxes_[to], offsets[to] * sizeof(Key), weft::bytes_of(bucket),
+                        {.remote_completion = visible});
         }
         worker_.wait(visible, ranks);
         if (visible.errors() != 0) throw std::runtime_error("a put failed");
@@ -142,9 +142,8 @@ private:
 
     void open_inbox(std::size_t keys) {
         inbox_.resize(keys + std::size_t{2} * iterations);  // each iteration changes two keys, which may come here
-        region_ = worker_.register_memory(std::as_writable_bytes(std::span(inbox_)), {.rights = weft::Rights::write});
-        const weft::Descriptor mine = region_.descriptor();
-        worker_.allgather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(inboxes_)));
+        region_ = worker_.register_memory(weft::memory_of(inbox_), {.rights = weft::Rights::write});
+        inboxes_ = worker_.allgather(region_.descriptor());
     }
 
     weft::Worker& worker_;

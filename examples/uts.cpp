@@ -75,7 +75,6 @@ struct Tree {
 
 constexpr weft::Message<Node> work{1};
 constexpr weft::Message<void> carry_on{2};
-constexpr weft::Message<std::uint32_t> deepest{3};
 
 /// One rank's part. The fan-out has no bound, so surplus nodes wait here, not in weft's backlog.
 class Search {
@@ -152,8 +151,6 @@ void run(const Tree& tree) {
     weft::Worker& worker = runtime.worker();
     const bool first = runtime.rank() == weft::Rank(0);
     Search search(runtime, tree);
-    std::uint32_t depth = 0;
-    worker.on(deepest, [&](weft::Peer /*source*/, std::uint32_t theirs) { depth = std::max(depth, theirs); });
 
     worker.barrier();
     const auto start = std::chrono::steady_clock::now();
@@ -163,7 +160,7 @@ void run(const Tree& tree) {
 
     const std::uint64_t nodes = worker.sum(search.nodes);
     const std::uint64_t leaves = worker.sum(search.leaves);
-    worker.send(weft::Rank(0), deepest, search.depth);
+    const std::uint32_t depth = worker.allreduce(weft::Reduce::max, search.depth);
     runtime.close();
     if (first) {
         std::printf(

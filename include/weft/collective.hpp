@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/completion.hpp>
+#include <weft/detail/spare.hpp>
 
 #include <concepts>
 #include <cstdint>
@@ -28,6 +29,7 @@ struct CollectiveOptions {
     /// collective of the group fails on all that have not finished it. On the job's group, `quiesce` and `close` are
     /// among those.
     Timeout timeout = forever;
+    detail::Spare<2> spare = {};
 };
 
 namespace detail {

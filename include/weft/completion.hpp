@@ -55,7 +55,7 @@ using Timeout = std::chrono::nanoseconds;
 inline constexpr Timeout forever = Timeout::max();
 
 /// Follows one operation, for `Worker::test` and `Worker::wait`, and can be used again once that has ended. It may be
-/// moved or dropped at any time; dropping it does not end the operation.
+/// moved or dropped at any time; dropping it does not end the operation. Pass it as `{.completion = request}`.
 class Request {
 public:
     /// `pending`, or how the operation ended. Makes no progress. A request that was never used is `done`.

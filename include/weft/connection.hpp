@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/completion.hpp>
+#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 
 #include <chrono>
@@ -20,16 +21,18 @@ struct Connections {
     bool remote = false;
     /// The connections that each worker may have at once, up to 2^20. Further clients are refused.
     std::uint32_t limit = 65536;
+    detail::Spare<4> spare = {};
 };
 
 struct ConnectOptions {
     /// Which of the server's workers to connect to. With none, they take turns.
     std::optional<std::uint16_t> worker = 0;
     /// How long to keep trying, so that the client may start first.
-    std::chrono::nanoseconds timeout = std::chrono::minutes(1);
+    Timeout timeout = std::chrono::minutes(1);
     Completion completion = {};
     /// Gets what `connect` returns, before any callback can run on another thread.
     Peer* peer = nullptr;
+    detail::Spare<4> spare = {};
 };
 
 /// A new connection, as `Worker::on_join` gives it. A callback that needs only the peer can take a `Peer`.
@@ -43,8 +46,9 @@ struct Join {
 
 struct DisconnectOptions {
     /// After this long the connection is cut. Without it, the `close_timeout` setting.
-    std::optional<std::chrono::nanoseconds> timeout = {};
+    std::optional<Timeout> timeout = {};
     Completion completion = {};
+    detail::Spare<2> spare = {};
 };
 
 }  // namespace weft

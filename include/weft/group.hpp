@@ -20,6 +20,7 @@
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace weft {
 
@@ -186,11 +187,10 @@ public:
     void send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
     Status try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
 
-    /// Waits for a message. If it throws an error that belongs to no call, it has taken none.
-    Envelope receive(const Match& match, std::span<std::byte> buffer, const Region* region = nullptr,
-                     Timeout timeout = forever);
-    Envelope receive(const Claim& claim, std::span<std::byte> buffer, const Region* region = nullptr,
-                     Timeout timeout = forever);
+    /// Waits for a message, and so takes no completion and no envelope. If it throws an error that belongs to no call,
+    /// it has taken none.
+    Envelope receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options = {});
+    Envelope receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options = {});
 
     /// Never waits, and needs a completion.
     Ticket post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options);
@@ -212,9 +212,9 @@ public:
     // call fails on all. Any number may be posted, and a group runs them in turn. None ends before all members have
     // begun it, and none says anything of messages that are on their way.
     //
-    // With no completion a call waits. With no timeout either, `barrier` and `sum` throw the errors that belong to no
-    // call, and making the same call again resumes it. The others leave those errors to the next wait, since they hold
-    // buffers.
+    // With no completion a call waits. With no timeout either, `barrier` and the reductions of one value throw the
+    // errors that belong to no call, and making the same call again resumes it. The others leave those errors to the
+    // next wait, since they hold buffers.
 
     void barrier(const CollectiveOptions& options = {});
     void broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options = {});
@@ -235,14 +235,29 @@ public:
                      std::as_writable_bytes(std::span(result)), options);
     }
 
+    /// Of one value from each member.
+    template <Reducible T>
+    [[nodiscard]] T allreduce(Reduce op, T value) {
+        reduce_value(op, detail::Number::of<T>(), memory_of(value));
+        return value;
+    }
+
     template <Reducible T>
     [[nodiscard]] T sum(T value) {
-        sum_bytes(detail::Number::of<T>(), std::as_writable_bytes(std::span(&value, 1)));
-        return value;
+        return allreduce(Reduce::sum, value);
     }
 
     /// `all` has `size()` times the size of `mine`, which may lie within it.
     void allgather(Bytes mine, std::span<std::byte> all, const CollectiveOptions& options = {});
+
+    /// Waits, and returns each member's value.
+    template <detail::Portable T>
+    [[nodiscard]] std::vector<T> allgather(const T& mine) {
+        static_assert(!std::is_same_v<T, bool>, "a std::vector<bool> has no bytes: gather an integer");
+        std::vector<T> all(size(), mine);
+        allgather(detail::Payload<T>::bytes(mine), memory_of(all));
+        return all;
+    }
 
     /// `to[i]` goes to member i, and `from[i]` gets what that member has for this one. A member whose buffer has
     /// another size than what comes fails with `wrong_size`. The lists themselves are needed only during the call.
@@ -262,7 +277,7 @@ private:
     Status try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion);
     void reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,
                       std::span<std::byte> result, const CollectiveOptions& options);
-    void sum_bytes(detail::Number number, std::span<std::byte> value);
+    void reduce_value(Reduce op, detail::Number number, std::span<std::byte> value);
 
     detail::CursorTable* cursors_ = nullptr;
     std::uint32_t prefix_ = 0;  // the group's id, above a handler's

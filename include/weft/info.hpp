@@ -58,8 +58,4 @@ WEFT_API std::vector<SettingInfo> describe_settings(const Settings& settings = {
 /// A line for each `WEFT_*` variable that is not a setting, naming the nearest that is.
 WEFT_API std::vector<std::string> settings_warnings();
 
-/// Read a size or a time as the settings do: "64k", "64 KiB", "2.5s", "10 us". They throw `Error` for anything else.
-WEFT_API std::size_t parse_size(std::string_view text);
-WEFT_API std::chrono::nanoseconds parse_duration(std::string_view text);
-
 }  // namespace weft

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <weft/bytes.hpp>
 #include <weft/completion.hpp>
 #include <weft/detail/export.hpp>
+#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 #include <weft/timestamp.hpp>
 
@@ -15,12 +17,8 @@
 
 namespace weft {
 
+class Lease;
 class Region;
-
-using Bytes = std::span<const std::byte>;
-
-/// The pieces of a gather send. They arrive as one payload.
-using Parts = std::span<const Bytes>;
 
 using HandlerId = std::uint16_t;
 
@@ -38,6 +36,7 @@ struct Buffer {
     Completion completion = {};
     /// Holds all of the buffer.
     const Region* region = nullptr;
+    detail::Spare<1> spare = {};
 };
 
 struct SendOptions {
@@ -57,26 +56,16 @@ struct SendOptions {
     /// fails.
     SendTimestamps* timestamps = nullptr;
     Timeout timeout = forever;
-};
-
-/// Keeps a payload readable after its handler has returned, until the last copy of the lease is gone. A lease may be
-/// dropped on any thread, and may outlive the runtime.
-class Lease {
-public:
-    Lease() noexcept = default;
-    Lease(Bytes bytes, std::shared_ptr<const void> owner) noexcept : bytes_(bytes), owner_(std::move(owner)) {}
-
-    /// The payload, 8-byte aligned. It may lie at another address than the one the handler saw.
-    [[nodiscard]] Bytes bytes() const noexcept { return bytes_; }
-
-private:
-    Bytes bytes_;
-    std::shared_ptr<const void> owner_;
+    detail::Spare<2> spare = {};
 };
 
 namespace detail {
 
 class PayloadOwner;
+template <class T, class Function>
+class TypedHandler;
+template <class Argument, class Result, class Function>
+class CallHandler;
 
 /// Consecutive messages from one peer to one handler, all of one size, each starting on an 8-byte boundary.
 struct Batch {
@@ -96,11 +85,26 @@ WEFT_API std::optional<Timestamp> timestamp(const Batch& batch) noexcept;
 
 }  // namespace detail
 
+/// Keeps a payload readable after its handler has returned, until the last copy of the lease is gone. A lease may be
+/// dropped on any thread, and may outlive the runtime.
+class Lease {
+public:
+    Lease() noexcept = default;
+
+    /// The payload, 8-byte aligned. It may lie at another address than the one the handler saw.
+    [[nodiscard]] Bytes bytes() const noexcept { return bytes_; }
+
+private:
+    friend std::optional<Lease> detail::lease(const detail::Batch& batch, Bytes payload);
+    Lease(Bytes bytes, std::shared_ptr<const void> owner) noexcept : bytes_(bytes), owner_(std::move(owner)) {}
+
+    Bytes bytes_;
+    std::shared_ptr<const void> owner_;
+};
+
 /// A handler's first argument, valid until it returns. A handler that needs only the sender can take a `Peer`.
 class Delivery {
 public:
-    Delivery(const detail::Batch& batch, const std::byte* payload) noexcept : batch_(&batch), payload_(payload) {}
-
     [[nodiscard]] Peer source() const noexcept { return batch_->source; }
     operator Peer() const noexcept { return source(); }  // NOLINT(google-explicit-constructor)
 
@@ -122,6 +126,12 @@ public:
     [[nodiscard]] std::optional<Lease> lease() const { return detail::lease(*batch_, {payload_, batch_->size}); }
 
 private:
+    template <class T, class Function>
+    friend class detail::TypedHandler;
+    template <class Argument, class Result, class Function>
+    friend class detail::CallHandler;
+    Delivery(const detail::Batch& batch, const std::byte* payload) noexcept : batch_(&batch), payload_(payload) {}
+
     const detail::Batch* batch_;
     const std::byte* payload_;
 };
@@ -150,6 +160,7 @@ struct HandlerOptions {
     /// It is called in the order sent and after the handlers of all earlier small messages, but may run before the
     /// handlers of earlier large ones, since several arrive at once. Without it weft allocates the memory.
     std::function<std::optional<Placement>(const Offer&)> place = {};
+    detail::Spare<4> spare = {};
 };
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/completion.hpp>
+#include <weft/detail/spare.hpp>
 #include <weft/message.hpp>
 #include <weft/region.hpp>
 
@@ -44,6 +45,7 @@ struct PutOptions {
     /// Holds all of the source.
     const Region* region = nullptr;
     Timeout timeout = forever;
+    detail::Spare<2> spare = {};
 };
 
 struct GetOptions {
@@ -51,6 +53,7 @@ struct GetOptions {
     /// Holds all of the destination.
     const Region* region = nullptr;
     Timeout timeout = forever;
+    detail::Spare<2> spare = {};
 };
 
 enum class AtomicOp : std::uint8_t { add, bit_and, bit_or, bit_xor, min, max, swap, compare_swap };

@@ -14,7 +14,8 @@ namespace detail {
 class PeerTable;
 }
 
-/// A process of the job, counted from 0.
+/// A process of the job, counted from 0. `Rank(3)` makes one and `value()` reads it, so that no other number passes
+/// for a rank by mistake.
 class Rank {
 public:
     constexpr Rank() noexcept = default;

@@ -2,6 +2,7 @@
 
 #include <weft/completion.hpp>
 #include <weft/detail/export.hpp>
+#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 
 #include <cstddef>
@@ -22,6 +23,7 @@ enum class Rights : std::uint8_t { none, read, write, read_write };
 
 struct RegionOptions {
     Rights rights = Rights::read_write;
+    detail::Spare<4> spare = {};  ///< For later versions, such as to name device memory.
 };
 
 /// Names a region to any worker of the job, or that is connected to its owner. It is plain bytes, so it can be a

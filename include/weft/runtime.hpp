@@ -13,14 +13,14 @@ namespace weft {
 
 namespace detail {
 class RuntimeCore;
-}
+struct RuntimeMaker;  // for tests, which bring their own fabric
+}  // namespace detail
 
 /// This process's part in a job. A process may have several, one after another or at once.
 class WEFT_API Runtime {
 public:
     /// Joins the job and opens a provider, together with the other ranks. Throws `Error` with the cause.
     explicit Runtime(const Options& options = {});
-    explicit Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept;
 
     /// Waits for nobody. Without `close()` first, messages on their way may be lost; operations that have not ended
     /// are cancelled, and their callbacks are dropped unrun, since what they refer to may be gone.
@@ -47,6 +47,9 @@ public:
     void close();
 
 private:
+    friend struct detail::RuntimeMaker;
+    explicit Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept;
+
     std::unique_ptr<detail::RuntimeCore> core_;
 };
 

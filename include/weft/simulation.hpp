@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/detail/export.hpp>
+#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 
 #include <chrono>
@@ -23,6 +24,7 @@ struct SimulatedFaults {
     std::chrono::nanoseconds longest_pause = std::chrono::seconds(1);
     /// They all begin within this time after the first runtime has started.
     std::chrono::nanoseconds within = std::chrono::milliseconds(1);
+    detail::Spare<8> spare = {};
 };
 
 struct SimulationOptions {
@@ -37,6 +39,7 @@ struct SimulationOptions {
     std::chrono::nanoseconds time_limit = std::chrono::minutes(10);
     /// For each rank, and at least 64 KiB.
     std::size_t stack_size = std::size_t{256} << 10U;
+    detail::Spare<8> spare = {};
 };
 
 struct SimulationResult {
@@ -54,6 +57,7 @@ struct SimulationResult {
     std::string report = {};
     std::chrono::nanoseconds elapsed = {};
     std::vector<Rank> crashed = {};
+    detail::Spare<4> spare = {};
 };
 
 /// Runs `program` once for each rank, all on this thread, in virtual time. It constructs a `Runtime` as it would under

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/completion.hpp>
+#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 #include <weft/timestamp.hpp>
 
@@ -38,6 +39,7 @@ struct Envelope {
     std::size_t size = 0;  ///< As sent, even if the receive was too small.
     std::optional<std::uint32_t> immediate;
     std::optional<Timestamp> timestamp = {};  ///< As `Delivery::timestamp()`.
+    detail::Spare<1> spare = {};
 };
 
 /// A message that no receive will match any more. Pass it once to `receive`, `post_receive` or `discard`.
@@ -63,6 +65,7 @@ struct ReceiveOptions {
     const Region* region = nullptr;
     /// If the time runs out while a large message is being fetched, that message is lost.
     Timeout timeout = forever;
+    detail::Spare<2> spare = {};
 };
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <weft/connection.hpp>
 #include <weft/detail/condition.hpp>
 #include <weft/detail/export.hpp>
+#include <weft/detail/spare.hpp>
 #include <weft/group.hpp>
 #include <weft/one_sided.hpp>
 #include <weft/peer.hpp>
@@ -20,13 +21,14 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
 namespace weft {
 
 namespace detail {
-WEFT_API bool wait_until(std::span<Worker* const> workers, Condition condition, std::chrono::nanoseconds timeout);
+WEFT_API bool wait_until(std::span<Worker* const> workers, Condition condition, Timeout timeout);
 }  // namespace detail
 
 struct ThreadOptions {
@@ -34,6 +36,7 @@ struct ThreadOptions {
     bool run_handlers = false;
     /// Pin the thread to this CPU, as the operating system numbers them.
     std::optional<unsigned> cpu = {};
+    detail::Spare<4> spare = {};
 };
 
 /// An endpoint with its own buffers, and its view of the `Group` of all the job's workers. One thread at a time may use
@@ -55,6 +58,10 @@ public:
 
     /// What carries the traffic to a peer: "local" for shared memory, or else `ProviderInfo::provider`.
     [[nodiscard]] std::string provider_to(Peer peer) const;
+
+    /// `done`, unless the peer has failed or left, or does not exist. Makes no progress. A worker that has been asked
+    /// about a peer watches it as one that it has used.
+    Status status(Peer peer) const;
 
     /// Takes the errors that belong to no call. It runs where handlers run, under their rules.
     void on_error(std::function<void(std::exception_ptr)> callback);

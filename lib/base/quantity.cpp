@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-#include <weft/info.hpp>
+#include <weft/detail/quantity.hpp>
 
 #include <algorithm>
 #include <array>
@@ -95,18 +95,14 @@ std::string format_duration(std::chrono::nanoseconds duration) {
     return format_scaled(static_cast<std::uint64_t>(duration.count()), time_units);
 }
 
-}  // namespace weft::detail
-
-namespace weft {
-
 std::size_t parse_size(std::string_view text) {
-    if (const auto bytes = detail::read_size(text)) return *bytes;
-    detail::fail(Code::invalid_argument, detail::quote(text), " is not a size, such as 512, 64k or 1.5 MiB");
+    if (const auto bytes = read_size(text)) return *bytes;
+    fail(Code::invalid_argument, quote(text), " is not a size, such as 512, 64k or 1.5 MiB");
 }
 
 std::chrono::nanoseconds parse_duration(std::string_view text) {
-    if (const auto duration = detail::read_duration(text)) return *duration;
-    detail::fail(Code::invalid_argument, detail::quote(text), " is not a time, such as 10us, 250 ms or 2.5s");
+    if (const auto duration = read_duration(text)) return *duration;
+    fail(Code::invalid_argument, quote(text), " is not a time, such as 10us, 250 ms or 2.5s");
 }
 
-}  // namespace weft
+}  // namespace weft::detail

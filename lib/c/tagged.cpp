@@ -43,7 +43,8 @@ template <class Wanted>
 void receive_into(Group& group, const Wanted& wanted, std::span<std::byte> buffer, Output<weft_envelope> envelope,
                   const weft_receive_options& given) {
     if (!is_wanted(given.completion)) {
-        envelope.write(to_c(group.receive(wanted, buffer, region_of(given.region), timeout_of(given.timeout))));
+        envelope.write(to_c(
+            group.receive(wanted, buffer, {.region = region_of(given.region), .timeout = timeout_of(given.timeout)})));
         return;
     }
     post_with_envelope(given, envelope, [&](const ReceiveOptions& options) {

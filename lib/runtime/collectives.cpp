@@ -47,6 +47,12 @@ bool run_resumably(WorkerCore& core, const detail::Roster& group, Assignment ass
     return true;
 }
 
+detail::Reduction reduction_of(Reduce op, detail::Number number) {
+    const detail::Reduction reduction{op, number};
+    if (!reduction.is_defined()) fail(Code::invalid_argument, "there is no ", reduction.describe());
+    return reduction;
+}
+
 std::uint32_t root_index(const Group& group, Peer root) {
     const std::optional<std::uint32_t> index = group.index_of(root);
     if (!index) fail(Code::invalid_argument, "the root, ", detail::name_of(root), ", is not a member of this group");
@@ -70,11 +76,8 @@ void Group::broadcast(Peer root, std::span<std::byte> data, const CollectiveOpti
 
 void Group::reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,
                          std::span<std::byte> result, const CollectiveOptions& options) {
-    const Assignment assignment{
-        root ? Purpose::reduce : Purpose::allreduce, root ? root_index(*this, *root) : 0, {op, number}, values, result};
-    if (!assignment.reduction.is_defined()) {
-        fail(Code::invalid_argument, "there is no ", assignment.reduction.describe());
-    }
+    const Assignment assignment{root ? Purpose::reduce : Purpose::allreduce, root ? root_index(*this, *root) : 0,
+                                reduction_of(op, number), values, result};
     if ((!root || assignment.root == index()) && result.size() != values.size()) {
         fail(Code::invalid_argument, "a reduction has ", values.size() / number.size, " values, and room for ",
              result.size() / number.size, " results");
@@ -82,8 +85,8 @@ void Group::reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number num
     run(*core_, *roster_, assignment, options);
 }
 
-void Group::sum_bytes(detail::Number number, std::span<std::byte> value) {
-    run_resumably(*core_, *roster_, {.purpose = Purpose::allreduce, .reduction = {Reduce::sum, number}}, value);
+void Group::reduce_value(Reduce op, detail::Number number, std::span<std::byte> value) {
+    run_resumably(*core_, *roster_, {.purpose = Purpose::allreduce, .reduction = reduction_of(op, number)}, value);
 }
 
 void Group::allgather(Bytes mine, std::span<std::byte> all, const CollectiveOptions& options) {

@@ -65,6 +65,14 @@ void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions optio
     detail::finish(core, request, Awaited::send);
 }
 
+void check_blocking_receive(const ReceiveOptions& options) {
+    CallbackScope::forbid("receive()");
+    if (options.envelope != nullptr || detail::Notifier::wanted(options.completion)) {
+        detail::fail(Code::invalid_argument,
+                     "receive() waits and returns the envelope: use post_receive() for a completion");
+    }
+}
+
 }  // namespace
 
 void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
@@ -129,11 +137,11 @@ Status Group::try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& opt
     });
 }
 
-Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const Region* region, Timeout timeout) {
-    CallbackScope::forbid("receive()");
+Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options) {
+    check_blocking_receive(options);
     Envelope envelope;
     Request request;
-    const Ticket ticket = post_receive(match, buffer, {&envelope, request, region, timeout});
+    const Ticket ticket = post_receive(match, buffer, {&envelope, request, options.region, options.timeout});
     // The error may be why the message will never come.
     const auto ended = [&] {
         if (core_->has_fault() && core_->engine().tag_receives().cancel(ticket)) core_->throw_fault();
@@ -144,11 +152,11 @@ Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const R
     return envelope;
 }
 
-Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const Region* region, Timeout timeout) {
-    CallbackScope::forbid("receive()");
+Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options) {
+    check_blocking_receive(options);
     Envelope envelope;
     Request request;
-    post_receive(claim, buffer, {&envelope, request, region, timeout});
+    post_receive(claim, buffer, {&envelope, request, options.region, options.timeout});
     detail::finish(*core_, request, Awaited::receive);
     return envelope;
 }

@@ -42,6 +42,13 @@ std::string Worker::provider_to(Peer peer) const {
     return index && transport.is_local(*index) ? std::string(detail::local::provider_name) : transport.info().provider;
 }
 
+Status Worker::status(Peer peer) const {
+    const auto lock = core_->guard();
+    detail::PeerTable& peers = core_->engine().peers();
+    const detail::PeerState* const state = peers.find(peer);
+    return state != nullptr ? state->failure : peers.no_such(peer);
+}
+
 void Worker::on_error(std::function<void(std::exception_ptr)> callback) {
     core_->set_error_callback(std::move(callback));
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <deque>
+#include <tuple>
 
 using namespace test;
 using weft::Rank;
@@ -52,6 +53,7 @@ void each_operation_combines_elements(Member& me) {
         auto values = values_of(me.rank);
         if (std::is_floating_point_v<T> && op >= Reduce::bit_and) {
             EXPECT_ERROR(me.worker.allreduce(op, values, values), "invalid_argument: ");
+            EXPECT_ERROR(std::ignore = me.worker.allreduce(op, values[0]), "invalid_argument: ");
             continue;
         }
         me.worker.allreduce(op, values, values);
@@ -60,7 +62,10 @@ void each_operation_combines_elements(Member& me) {
             for (std::size_t i = 0; i < values.size(); ++i) expected[i] = combine(op, expected[i], values_of(rank)[i]);
         }
         EXPECT(values == expected);
+        EXPECT(me.worker.allreduce(op, values_of(me.rank)[0]) == expected[0]);
     }
+    const auto all = me.worker.allgather(values_of(me.rank));
+    for (std::uint32_t rank = 0; rank < me.size; ++rank) EXPECT(all.at(rank) == values_of(rank));
 }
 
 void a_sum_of_reals_has_the_same_bits_on_every_rank_whoever_comes_last(Member& me) {

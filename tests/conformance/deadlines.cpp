@@ -52,7 +52,7 @@ TEST_CASE("every operation ends at its deadline while its peer sleeps, and the p
             EXPECT_ERROR(me.worker.call(peer, measure, {}, {.result = &word, .timeout = timeout}),
                          "handler 2 of rank 1 timed out");
             EXPECT_ERROR(me.worker.call(peer, measure, memory, {.result = &word, .timeout = timeout}), "timed out");
-            EXPECT_ERROR(me.worker.receive({peer, weft::Tag{2}}, memory, nullptr, timeout),
+            EXPECT_ERROR(me.worker.receive({peer, weft::Tag{2}}, memory, {.timeout = timeout}),
                          "a receive for tag 2 from rank 1 timed out");
             EXPECT_ERROR(me.worker.get(theirs, 0, memory, {.timeout = timeout}),
                          "a get from a region of rank 1 timed out");
@@ -100,7 +100,7 @@ TEST_CASE("operations with a deadline that is not reached move their data whole"
                       me.worker.get(theirs, 0, got, {.timeout = timeout});
                       me.worker.send(Rank(1), weft::Tag{1}, sent, {.timeout = timeout});
                   } else {
-                      me.worker.receive({Rank(0), weft::Tag{1}}, got, nullptr, timeout);
+                      me.worker.receive({Rank(0), weft::Tag{1}}, got, {.timeout = timeout});
                   }
                   EXPECT(got == sent);
                   if (me.rank == 1) got.assign(large, {});
@@ -151,7 +151,10 @@ TEST_CASE("a receive from a rank that ends without a word fails, and the others 
             errors.push_back(error_of([&] { std::rethrow_exception(error); }));
         });
         me.start();
-        EXPECT_ERROR(me.worker.receive({Rank(2), weft::Tag{1}}, {}, nullptr, patience), "rank 2 has failed");
+        EXPECT_ERROR(me.worker.receive({Rank(2), weft::Tag{1}}, {}, {.timeout = patience}), "rank 2 has failed");
+        EXPECT_CONTAINS(std::string(me.worker.status(Rank(2)).message()), "rank 2 has failed");
+        EXPECT(me.worker.status(Rank(1 - me.rank)).done());
+        EXPECT(me.worker.status(Rank(3)).code() == Code::invalid_argument);
         EXPECT_ERROR(me.worker.barrier(), "rank 2 has failed");
         EXPECT_ERROR(me.worker.quiesce(), "rank 2 has failed");
         const Rank other(1 - me.rank);

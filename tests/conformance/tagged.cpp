@@ -187,6 +187,7 @@ void wrong_arguments_are_refused(Member& me) {
     weft::Counter never;
     const std::array<weft::Buffer, 1> buffers{{{room}}};
     EXPECT_ERROR(me.worker.post_receive(anything, room, {}), "invalid_argument: ");
+    EXPECT_ERROR(me.worker.receive(anything, room, {.completion = never}), "use post_receive()");
     EXPECT_ERROR(me.worker.post_receive({Rank(2), Tag{1}}, room, {.completion = never}), "out of range");
     EXPECT_ERROR(me.worker.send(Rank(2), Tag{1}, room, {.completion = never}), "out of range");
     EXPECT_ERROR(me.worker.send(me.next, Tag{1}, room, {.buffers = buffers}), "invalid_argument: ");

@@ -16,6 +16,7 @@ PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").rglob("*.md"))]
 FLAGS = [f"-I{SOURCE}/include", f"-I{SOURCE}/tests/manual", "-Wall", "-Wextra", "-Werror"]
 AS_CPP = ["-x", "c++", "-std=c++20"]
 AS_C = ["-x", "c", "-std=c99", "-Wno-missing-field-initializers"]
+MPI = "<weft/mpi.hpp>"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 
@@ -53,6 +54,13 @@ def run_program(language, place, code):
         run(*COMPILER, *language, *FLAGS, "-", "-x", "none", LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-pthread",
             "-o", f"{folder}/app", text=at(place, code))
         run("weft-run", "-n", "3", "--timeout", "120", f"{folder}/app")
+
+
+def compile_with_mpi(fragments):
+    found = subprocess.run(["pkg-config", "--cflags", "mpi-c"], capture_output=True, text=True, check=False)
+    if found.returncode != 0:
+        raise Skip("MPI is not installed")
+    compile_fragments([*AS_CPP, "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *found.stdout.split()], "context.hpp", fragments)
 
 
 def compile_fragments(language, context, fragments):
@@ -110,8 +118,10 @@ def tests():
         for place, code in found:
             if is_program(code):
                 yield f"the program at {place[0]}:{place[1]} runs as three ranks", run_program, (language, place, code)
-        fragments = [(place, code) for place, code in found if not is_program(code)]
+        fragments = [(place, code) for place, code in found if not is_program(code) and MPI not in code]
         yield f"the manual's fragments of {name} compile", compile_fragments, (language, context, fragments)
+    with_mpi = [block for block in blocks("cpp") if MPI in block[1]]
+    yield "the manual's fragments that use MPI compile", compile_with_mpi, (with_mpi,)
     yield "the manual's links lead to pages and headings, and reach every page", check_links, ()
     for page in sorted((SOURCE / "docs/tools").glob("*.md")):
         yield f"the page of {page.stem} has all of its options", check_options, (page,)

@@ -1,5 +1,5 @@
 env = environment(base_env)
-env.prepend('PATH', meson.project_build_root() / 'tools', meson.project_build_root() / 'tools' / 'check', meson.project_build_root() / 'tools' / 'plot')
+env.prepend('PATH', meson.project_build_root() / 'tools', meson.project_build_root() / 'tools' / 'plot')
 test(
   'manual',
   find_program('check_manual.py'),

@@ -73,7 +73,7 @@ tools_run() {
         [[ $(readelf -d "$info") == *\$ORIGIN* ]] || skip "the tools name the library's folder by its absolute path"
         [[ $(ldd "$info") == *"libweft.so.0 => $(pwd -P)/stage/"* ]]
     fi
-    for tool in weft-run weft-info weft-bench weft-probe; do
+    for tool in weft-run weft-info weft-bench weft-check weft-probe weft-plot; do
         [[ $("$(installed "$tool")" --version) == "$tool "[0-9]* ]]
     done
 }

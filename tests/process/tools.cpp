@@ -5,7 +5,8 @@ using test::shell;
 using test::shell_ok;
 
 TEST_CASE("every tool has help with examples, and a version") {
-    const std::string tool = GENERATE("weft-run", "weft-info", "weft-bench", "weft-probe", "weft-compare");
+    const std::string tool =
+        GENERATE("weft-run", "weft-info", "weft-bench", "weft-check", "weft-probe", "weft-compare");
     CHECK_CONTAINS(shell_ok(tool + " --help").output, "Example");
     CHECK(shell_ok(tool + " --version").output == tool + " " WEFT_VERSION "\n");
 }
@@ -26,8 +27,9 @@ TEST_CASE("wrong use ends with status 2 and the cause on standard error") {
         Case{"weft-bench atomic -S 8,3", "4 or 8 bytes, not 3"}, Case{"weft-bench allreduce -S 6", "a multiple of 4"},
         Case{"weft-bench incast --pairs", "between two ranks"}, Case{"weft-bench rate --pairs", "needs a job"},
         Case{"weft-bench rate --json --csv -", "cannot share"}, Case{"weft-compare speed", "speed"},
-        Case{"intsort --class B", "S or A"}, Case{"intsort --seed -1", "X must"}, Case{"halo --steps", "T must"},
-        Case{"halo --size 0", "N must"}, Case{"gups --log2-size 99", "usage"}, Case{"uts --geometric 4", "DEPTH"});
+        Case{"intsort --class B", "S or A"}, Case{"intsort --seed -1", "X must"}, Case{"halo --steps", "--steps must"},
+        Case{"halo --size 0", "--size must"}, Case{"steal --fast", "usage"}, Case{"gups --log2-size 99", "usage"},
+        Case{"uts --geometric 4", "DEPTH"});
     const auto outcome = shell(wrong.first);
     CAPTURE(wrong.first);
     CHECK(outcome.status == 2);

@@ -70,6 +70,13 @@ TEST_CASE("halo agrees with its serial run", "[workloads]") {
     CHECK_CONTAINS(run(job.first, job.second), "differences=0 ");
 }
 
+TEST_CASE("the hash table, the search and the scheduler give their known answers", "[workloads]") {
+    const int ranks = GENERATE(1, 3);
+    CHECK(run(ranks, "hashtable --keys 2000") == "entries=1500 wrong=0\n");
+    CHECK(run(ranks, "bfs --log2-size 16 --degree 4") == "reached=64306 depth=14 distances=533240\n");
+    CHECK_CONTAINS(run(ranks, "steal --threads 2 --queens 10"), "solutions=724 ");
+}
+
 TEST_CASE("a message of more than 4 GiB arrives with every byte right, by RMA and in frames", "[exhaustive]") {
     if (test::sanitized()) SKIP_TEST("a sanitizer's shadow of 8 GiB does not fit in memory");
     if (std::stoll(shell_ok("awk '/MemAvailable/ {print $2}' /proc/meminfo").output) < 12'000'000) {

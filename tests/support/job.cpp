@@ -13,6 +13,12 @@
 #include <thread>
 #include <vector>
 
+struct weft::detail::RuntimeMaker {
+    static std::unique_ptr<Runtime> make(std::unique_ptr<RuntimeCore> core) {
+        return std::unique_ptr<Runtime>(new Runtime(std::move(core)));
+    }
+};
+
 namespace test {
 
 using Clock = std::chrono::steady_clock;
@@ -101,7 +107,7 @@ public:
             return runtime;
         }
         const auto backend = options_.backend ? options_.backend(rank) : network->backend();
-        return std::make_unique<weft::Runtime>(std::make_unique<weft::detail::RuntimeCore>(options, *backend));
+        return weft::detail::RuntimeMaker::make(std::make_unique<weft::detail::RuntimeCore>(options, *backend));
     }
 
     void on_every_rank(const std::function<void(std::uint32_t)>& run) const {

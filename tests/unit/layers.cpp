@@ -44,7 +44,7 @@ TEST_CASE("includes point one way") {
         {"providers/verbs", {"base", "transport", "verbs"}},
         {"providers/sim", {"base", "transport", "sim"}},
         {"tools", {"common", "run", "bench", "check", "probe", "compare", "rivals"}},
-        {"examples", {}},
+        {"examples", {"program.hpp"}},
     };
     for (const auto& layer : allowed) {
         for_each_include(layer.first, [&](const std::string& file, const std::string& header) {

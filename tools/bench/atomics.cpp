@@ -32,10 +32,7 @@ void check_word(std::size_t word, std::uint64_t found, std::uint64_t expected) {
 
 template <class Word>
 Atomics<Word>::Atomics(Bench& bench, const Shape& shape)
-    : bench_(bench),
-      shape_(shape),
-      table_(std::size_t{1} << log2_words),
-      target_(bench, std::as_writable_bytes(std::span(table_))) {}
+    : bench_(bench), shape_(shape), table_(std::size_t{1} << log2_words), target_(bench, weft::memory_of(table_)) {}
 
 template <class Word>
 void Atomics<Word>::one_by_one(std::uint64_t adds, Histogram* histogram) {
@@ -86,7 +83,7 @@ void Atomics<Word>::add_window(std::uint64_t length) {
 template <class Word>
 void Atomics<Word>::check_table() {
     std::vector<Word> found(table_.size());
-    bench_.worker().get(target_.descriptor(), 0, std::as_writable_bytes(std::span(found)), {.completion = request_});
+    bench_.worker().get(target_.descriptor(), 0, weft::memory_of(found), {.completion = request_});
     await(bench_, request_);
     for (std::size_t word = 0; word < found.size(); ++word) check_word(word, found[word], table_[word]);
 }

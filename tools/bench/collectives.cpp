@@ -24,7 +24,7 @@ std::size_t allreduce_depth(Shape shape) noexcept {
 
 Barriers::Barriers(Bench& bench, const Shape& shape) : bench_(bench), shape_(shape), pipeline_(bench, shape.depth()) {
     if (!shape.verify) return;
-    region_ = bench.worker().register_memory(std::as_writable_bytes(std::span(&begun_, 1)));
+    region_ = bench.worker().register_memory(weft::memory_of(begun_));
     others_ = bench.team().gather(region_.descriptor());
     others_.erase(others_.begin() + bench.rank());
 }

@@ -5,6 +5,8 @@
 #include "common/plan_options.hpp"
 #include "common/start_options.hpp"
 
+#include <weft/detail/quantity.hpp>
+
 namespace tool::bench {
 namespace {
 
@@ -24,7 +26,7 @@ void declare_plan(CLI::App& app, Plan& plan) {
         "Wait after every N (default: 64 for bandwidth, tagged, put, get and echo, 1 for collectives, else never)",
         [&](const std::string& text) { plan.window = read_count(text, 1); });
     options.add("--delay", "TIME", "How long the receiver's handler takes for each message of a stream, such as 10us",
-                [&](const std::string& text) { plan.delay = weft::parse_duration(text); });
+                [&](const std::string& text) { plan.delay = weft::detail::parse_duration(text); });
     options.add(
         "--clients", "N", "How many client threads echo's server waits for (default: those of the first to come)",
         [&](const std::string& text) { plan.clients = static_cast<std::uint32_t>(read_count(text, 1, most_seats)); });

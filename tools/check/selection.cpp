@@ -3,6 +3,7 @@
 #include "common/command_line.hpp"
 #include "common/launcher.hpp"
 
+#include <weft/detail/quantity.hpp>
 #include <weft/info.hpp>
 #include <weft/status.hpp>
 
@@ -73,7 +74,7 @@ Selection Selection::read(std::string_view text) {
 
 Seconds read_deadline(std::string_view text) {
     try {
-        const std::chrono::nanoseconds time = weft::parse_duration(text);
+        const std::chrono::nanoseconds time = weft::detail::parse_duration(text);
         if (time >= std::chrono::milliseconds(1) && time <= std::chrono::hours(24)) return time;
     } catch (const weft::Error& error) {
         throw WrongUse(fmt::format("--deadline: {}", error.what()));

@@ -2,6 +2,7 @@
 
 #include "common/plan.hpp"
 
+#include <weft/detail/quantity.hpp>
 #include <weft/info.hpp>
 #include <weft/status.hpp>
 
@@ -25,7 +26,7 @@ namespace tool {
 inline std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint64_t most = UINT64_MAX) {
     std::uint64_t count = 0;
     try {
-        count = weft::parse_size(text);
+        count = weft::detail::parse_size(text);
     } catch (const weft::Error&) {
         refuse(fmt::format("\"{}\" is not a whole number", text));
     }
@@ -83,7 +84,7 @@ private:
             return;
         }
         for (const std::string& item : CLI::detail::split(text, ',')) {
-            plan.sizes.push_back(weft::parse_size(item));
+            plan.sizes.push_back(weft::detail::parse_size(item));
             if (plan.sizes.back() > largest_size) refuse("a size can be at most 1 TiB");
         }
     }
@@ -92,7 +93,7 @@ private:
     static void read_warmup(const std::string& text, CommonPlan& plan) { plan.warmup = read_count(text, 0); }
 
     static void read_duration(const std::string& text, CommonPlan& plan) {
-        plan.duration = weft::parse_duration(text);
+        plan.duration = weft::detail::parse_duration(text);
         if (*plan.duration < std::chrono::milliseconds(1) || *plan.duration > std::chrono::hours(24)) {
             refuse("it must be from a millisecond to a day");
         }

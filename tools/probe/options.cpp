@@ -5,6 +5,8 @@
 #include "common/plan_options.hpp"
 #include "common/start_options.hpp"
 
+#include <weft/detail/quantity.hpp>
+
 #include <map>
 
 namespace tool::probe {
@@ -16,7 +18,7 @@ void declare_plan(CLI::App& app, Plan& plan) {
     options.add_duration("How long to probe (default: 2s)");
     options.add("--interval", "TIME", "From one probe to the next, or 0 for no pause (default: 1ms)",
                 [&](const std::string& text) {
-                    plan.interval = weft::parse_duration(text);
+                    plan.interval = weft::detail::parse_duration(text);
                     if (*plan.interval > std::chrono::hours(1)) refuse("it can be at most an hour");
                 });
     options.add_warmup("Probes that go first and do not count (default: 10)");

@@ -48,7 +48,7 @@ private:
     template <class Value>
     Value trade(const Value& mine) {
         std::array<Value, 2> both{};
-        worker_.allgather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(both)));
+        worker_.allgather(weft::bytes_of(mine), weft::memory_of(both));
         return both[leads_ ? 1 : 0];
     }
 
