@@ -5,6 +5,7 @@
 #include "transport/transport.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -17,6 +18,11 @@ struct Card {
     Terms terms;
     std::uint64_t job = 0;  // random and no secret; a job goes by its first worker's
 };
+
+/// Both secrets are new with each runtime, so a frame of an earlier life or another job never has the right token.
+constexpr std::uint64_t token_between(const Card& from, const Card& to) noexcept {
+    return from.secret + std::rotl(to.secret, 32);
+}
 
 /// The cards of a job's workers, in memory that does not grow with their number: the secrets are all derived from the
 /// first worker's, and workers in a row with the same terms share an entry.

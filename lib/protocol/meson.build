@@ -25,6 +25,7 @@ lib_sources += files(
   'one_sided.cpp',
   'outbox.cpp',
   'outsiders.cpp',
+  'peer_state.cpp',
   'peer_table.cpp',
   'plan.cpp',
   'reasons.cpp',

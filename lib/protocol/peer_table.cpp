@@ -3,33 +3,9 @@
 #include "base/text.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 namespace weft::detail {
-namespace {
-
-// Both secrets are new with each runtime, so a frame of an earlier life or another job never has the right token.
-std::uint64_t token_between(const Card& from, const Card& to) noexcept {
-    return from.secret + std::rotl(to.secret, 32);
-}
-
-}  // namespace
-
-static_assert(sizeof(PeerState) + 4 * sizeof(void*) + FrameStore::block_footprint <= 1024,
-              "a peer may cost at most 1 KiB");
-
-PeerLife::PeerLife(PeerIndex peer_index, Peer peer, const Card& ours, const Card& theirs)
-    : id(peer),
-      index(peer_index),
-      body_limit(
-          static_cast<std::uint32_t>(wire::body_limit(std::min(ours.terms.frame_limit, theirs.terms.frame_limit)))),
-      token_out(token_between(ours, theirs)),
-      token_in(token_between(theirs, ours)),
-      send_credit(theirs.terms),
-      receive_credit(ours.terms),
-      tag_sends{.credit = TagSendCredit(theirs.terms.tag_window), .waiting = {}},
-      tag_receives(ours.terms.tag_window) {}
 
 PeerTable::PeerTable(PeerIndex self, std::uint16_t workers_per_rank, std::span<const Card> cards)
     : self_(self), workers_per_rank_(workers_per_rank), cards_(cards) {}
