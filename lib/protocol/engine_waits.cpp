@@ -3,6 +3,38 @@
 #include "protocol/engine.hpp"
 
 namespace weft::detail {
+namespace {
+
+/// What the state of its lanes and credit says of a peer.
+void explain_peer(const PeerState& peer, Reasons& reasons) {
+    const std::string name = name_of(peer.id);
+    if (peer.failed()) {
+        if (!Mover::is_idle(peer))
+            reasons.note("the provider still holds a transfer with ", name, ", which has failed");
+        return;
+    }
+
+    const auto& box = peer.outbox;
+    if (box.waiting_for_credit && !box.backlog.empty()) {
+        reasons.wait_on(peer, count_of(box.backlog_frames, "frame"), " waiting for credit from ", name);
+    } else if (!box.backlog.empty() || !peer.control.records.empty() || peer.link.awaited != 0) {
+        reasons.wait_on(peer, "frames are waiting for the provider to take them to ", name);
+    }
+    if (peer.send_credit.throttled()) reasons.wait_on(peer, "new sends are held back by the full backlog of ", name);
+    if (peer.send_credit.frames_received() < box.flush_target) {
+        reasons.wait_on(peer, "flush: ", count_of(box.flush_target - peer.send_credit.frames_received(), "frame"),
+                        " not confirmed by ", name);
+    }
+    if (peer.tag_sends.held_up || !peer.tag_sends.waiting.empty())
+        reasons.wait_on(peer, "the tagged budget is full for sends to ", name);
+    if (peer.tag_receives.shortfall() != 0)
+        reasons.note("the tagged budget is full here, and ", name, " waits for room in it");
+    if (!Mover::is_idle(peer)) reasons.wait_on(peer, "large data is on its way to or from ", name);
+    if (!peer.inbox.held.empty()) reasons.note("messages from ", name, " have come and wait for their handlers");
+    if (peer.farewell.awaited) reasons.wait_on(peer, "close: no goodbye from ", name);
+}
+
+}  // namespace
 
 std::size_t Engine::expire() {
     std::size_t count = 0;

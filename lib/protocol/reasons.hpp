@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/text.hpp"
-#include "protocol/peer_table.hpp"
+#include "protocol/peer_state.hpp"
 
 #include <cstddef>
 #include <set>
@@ -55,8 +55,5 @@ private:
 
 /// "1 frame", "3 frames".
 std::string count_of(std::size_t count, std::string_view noun);
-
-/// What the state of its lanes and credit says of a peer.
-void explain_peer(const PeerState& peer, Reasons& reasons);
 
 }  // namespace weft::detail
