@@ -143,9 +143,7 @@ std::optional<Claim> TagReceives::claim(const Roster& group, const Match& match)
 }
 
 void TagReceives::discard(const Roster& group, const Claim& claim) {
-    Held& held = claimed(group, claim);
-    drop(held.arrival, {});
-    forget(held);
+    drop_held(claimed(group, claim), {});
 }
 
 bool TagReceives::serve(PeerState& peer, const wire::Record& record) {
@@ -186,8 +184,7 @@ bool TagReceives::withdraw(const PeerState& peer, Bytes item) {
         const Arrival& arrival = held.arrival;
         if (arrival.peer != &peer || !arrival.offered || held.claimed || arrival.extent().transfer != wanted->transfer)
             return;
-        drop(arrival, Code::cancelled);
-        forget(held);
+        drop_held(held, Code::cancelled);
     });
     return true;
 }
@@ -252,6 +249,11 @@ void TagReceives::drop(const Arrival& arrival, const Status& to_sender) {
         kit_.finish(*arrival.peer, arrival.extent().transfer, to_sender, wire::Mark::counted | wire::Mark::awaited);
 }
 
+void TagReceives::drop_held(Held& held, const Status& to_sender) {
+    drop(held.arrival, to_sender);
+    forget(held);
+}
+
 void TagReceives::end(Posted& receive, const Status& status) {
     if (!receive.matched) matcher_.remove(receive);
     receive.region = {};
@@ -265,9 +267,7 @@ void TagReceives::remove_group(GroupId group) {
     });
     if (const Status status = describe_unmatched(group, 0); status.failed()) kit_.context.faults.report(status);
     held_.for_each([&](Held& held) {
-        if (held.pattern.group != group) return;
-        drop(held.arrival, Code::unmatched);
-        forget(held);
+        if (held.pattern.group == group) drop_held(held, Code::unmatched);
     });
 }
 
@@ -278,10 +278,7 @@ void TagReceives::cancel_within(const RegionState& region) {
 }
 
 void TagReceives::refuse_all() {
-    held_.for_each([&](Held& held) {
-        drop(held.arrival, Code::unmatched);
-        forget(held);
-    });
+    held_.for_each([&](Held& held) { drop_held(held, Code::unmatched); });
 }
 
 void TagReceives::refuse_offers(const PeerState& peer) {
@@ -289,8 +286,7 @@ void TagReceives::refuse_offers(const PeerState& peer) {
     held_.for_each([&](Held& held) {
         if (held.arrival.peer != &peer || !held.arrival.offered) return;
         ++dropped_;
-        drop(held.arrival, Code::unmatched);
-        forget(held);
+        drop_held(held, Code::unmatched);
     });
 }
 

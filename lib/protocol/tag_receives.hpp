@@ -101,6 +101,7 @@ private:
     void deliver(const Arrival& arrival, Posted& receive);
     void deliver_held(Held& held, Posted& receive);
     void drop(const Arrival& arrival, const Status& to_sender);
+    void drop_held(Held& held, const Status& to_sender);
     void forget(Held& held);
     void end(Posted& receive, const Status& status);
     Status describe_unmatched(std::optional<GroupId> group, std::size_t dropped);
