@@ -6,6 +6,7 @@
 #include "protocol/toolkit.hpp"
 #include "wire/items.hpp"
 
+#include <weft/one_sided.hpp>
 #include <weft/region.hpp>
 
 #include <cstddef>
@@ -20,6 +21,12 @@ struct Errand;
 struct Attachment {
     /// Whether new operations can go straight out.
     [[nodiscard]] bool usable() const noexcept { return granted && !revoked; }
+
+    /// For the records that use the region.
+    [[nodiscard]] std::uint32_t subject() const noexcept { return wire::Use{grant}.pack(); }
+    [[nodiscard]] std::uint32_t subject(const AtomicWord& change) const noexcept {
+        return wire::Use{grant, static_cast<std::uint8_t>(change.op), static_cast<std::uint8_t>(change.word)}.pack();
+    }
 
     std::uint64_t id = 0;
     Descriptor descriptor;
@@ -61,7 +68,7 @@ public:
     /// The detach follows every record and write that used the region, so the owner finds them done.
     void detach_if_drained(Attachment& attachment) {
         if (!attachment.granted || !attachment.revoked || attachment.errands != 0) return;
-        kit_.outbox.post(*attachment.peer, {wire::Kind::detach, wire::Use{attachment.grant}.pack()}, Origin::own);
+        kit_.outbox.post(*attachment.peer, {wire::Kind::detach, attachment.subject()}, Origin::own);
         forget(attachment);
     }
 

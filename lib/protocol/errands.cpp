@@ -15,11 +15,6 @@ std::string describe(const Errand& errand) {
     return concat(kinds[static_cast<std::size_t>(errand.kind)], " a region of ", name_of(errand.attachment->peer->id));
 }
 
-std::uint32_t subject_for(const Attachment& attachment, const AtomicWord& change) noexcept {
-    return wire::Use{attachment.grant, static_cast<std::uint8_t>(change.op), static_cast<std::uint8_t>(change.word)}
-        .pack();
-}
-
 }  // namespace
 
 std::size_t Errands::pack_limit(const PeerState& peer) noexcept {
@@ -28,14 +23,14 @@ std::size_t Errands::pack_limit(const PeerState& peer) noexcept {
 
 bool Errands::post_write(const Attachment& attachment, const PutSegment& segment, bool more, Origin origin) {
     const wire::WriteHead head{segment.offset};
-    Item item = Item::of(wire::Kind::write, wire::Use{attachment.grant}.pack(), head, {&segment.bytes, 1});
+    Item item = Item::of(wire::Kind::write, attachment.subject(), head, {&segment.bytes, 1});
     item.more = more;
     return kit_.outbox.post(*attachment.peer, item, origin);
 }
 
 bool Errands::post_change(const Attachment& attachment, std::size_t offset, const AtomicWord& change, Origin origin) {
     const wire::Exchange exchange{{offset, change.operand}, change.expected};
-    const std::uint32_t subject = subject_for(attachment, change);
+    const std::uint32_t subject = attachment.subject(change);
     return kit_.outbox.post(*attachment.peer,
                             change.op == AtomicOp::compare_swap
                                 ? Item::of(wire::Kind::exchange, subject, exchange)
@@ -175,7 +170,7 @@ void Errands::begin_atomic(Errand& errand) {
     }
     const wire::Exchange exchange{{errand.offset, errand.change.operand}, errand.change.expected, errand.id};
     errand.asked = true;
-    kit_.outbox.post(*attachment.peer, Item::of(wire::Kind::exchange, subject_for(attachment, errand.change), exchange),
+    kit_.outbox.post(*attachment.peer, Item::of(wire::Kind::exchange, attachment.subject(errand.change), exchange),
                      Origin::own);
 }
 
@@ -191,7 +186,7 @@ void Errands::settle(Errand& errand) {
     errand.local.end({}, kit_.callbacks);
     if (errand.remote.wanted()) {
         const wire::Fence fence{errand.id};
-        Item item = Item::of(wire::Kind::fence, wire::Use{errand.attachment->grant}.pack(), fence);
+        Item item = Item::of(wire::Kind::fence, errand.attachment->subject(), fence);
         item.more = errand.notice.has_value();
         errand.asked = true;
         kit_.outbox.post(peer, item, Origin::own);

@@ -36,10 +36,8 @@ public:
             !Regions::is_aligned(target, offset, size) || change.op > AtomicOp::swap) [[unlikely]] {
             return false;
         }
-        const wire::Use use{attachment->grant, static_cast<std::uint8_t>(change.op),
-                            static_cast<std::uint8_t>(change.word)};
         const wire::Change item{offset, change.operand};
-        return detail::append(kit_.outbox.cursors(), attachment->peer->id, changes_subject(use.pack()),
+        return detail::append(kit_.outbox.cursors(), attachment->peer->id, changes_subject(attachment->subject(change)),
                               wire::bytes_of(item));
     }
 
