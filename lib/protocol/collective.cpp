@@ -232,8 +232,9 @@ void Collective::explain(Reasons& reasons) {
 void Collective::abandon(const Status& status, std::optional<PeerIndex> failed) {
     if (broken_.failed()) return;
     broken_ = failure_ = status;
+    constexpr std::size_t longest_cause = 256;  // fits the smallest frame
+    const std::string_view cause = status.message().substr(0, longest_cause);
     // Each member passes it on, so it reaches all that are left in a logarithmic number of rounds.
-    const std::string_view cause = status.message().substr(0, alltoall_inline_limit);
     for (std::uint32_t distance = 1; distance < roster_->size; distance *= 2) {
         for (const std::uint32_t step : {distance, roster_->size - distance}) {
             kit_.control.post(peer_of((roster_->own + step) % roster_->size), wire::Kind::parcel,

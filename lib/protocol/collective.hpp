@@ -37,8 +37,7 @@ public:
     bool advance(const std::optional<Totals>& idle);
 
     /// Fails what is posted, once its buffers are free, and all that follows. The other members are told, with the
-    /// worker
-    /// to blame, so that they can look for themselves.
+    /// worker to blame, so that they can look for themselves.
     void abandon(const Status& status, std::optional<PeerIndex> failed = {});
     bool give_up(std::uint64_t id, Code why);
     void explain(Reasons& reasons);

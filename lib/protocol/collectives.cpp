@@ -37,6 +37,7 @@ Status Collectives::post(GroupId group, Assignment assignment, const Completion&
 bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered, bool lost) {
     const std::optional<wire::ParcelHead> head = wire::take<wire::ParcelHead>(item);
     if (!head || (offered && item.size() != sizeof(wire::Extent))) return false;
+    // Naming the worker that is blamed makes its state, and so this worker begins to mind it.
     std::optional<PeerIndex> failed;
     if (lost && head->label != 0 && head->label <= kit_.context.peers.size())
         failed = kit_.context.peers.at(head->label - 1).index;

@@ -140,8 +140,7 @@ struct Context {
     }
 
     /// A connection can end while its peer lives, and so can any peer fail by silence. Those get no RMA that would go
-    /// on
-    /// after the memory is the program's again.
+    /// on after the memory is the program's again.
     [[nodiscard]] bool has_rma_with(const PeerState& peer) const noexcept {
         const bool may_outlive_failure = peer.id.is_connection() || limits.silence_limit != Time();
         return transport.rma_limit(peer.index) != 0 &&

@@ -209,8 +209,8 @@ void Errands::on_answer(PeerState& peer, const wire::Answer& answer, bool lost) 
     }
 }
 
-void Errands::end(Errand& errand,
-                  Status status) {  // NOLINT(performance-unnecessary-value-param): it may be the errand's
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it may be the errand's
+void Errands::end(Errand& errand, Status status) {
     Attachment& attachment = *errand.attachment;
     Notifier local = std::move(errand.local);
     Notifier remote = std::move(errand.remote);

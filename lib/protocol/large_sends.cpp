@@ -92,7 +92,6 @@ Status LargeSends::post_bundle(PeerState& peer, const Item& payload, const SendO
     send.timer = kit_.follow(send.notifier, OperationKind::large_send, send.id);
     for (const Buffer& buffer : options.buffers) {
         Offered& offered = kit_.offer(peer, {&buffer.bytes, 1}, buffer.region);
-
         wire::store(&manifest[padded(payload.size) + send.buffer_offers.size() * sizeof(wire::Extent)],
                     offered.extent());
         send.size += offered.size;

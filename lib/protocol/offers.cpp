@@ -47,7 +47,6 @@ Offered& Offers::in_frames(PeerState& peer, Parts parts, RegionUse region) {
         if (!part.empty()) draft.parts.push_back({.bytes = part, .start = draft.size});
         draft.size += part.size();
     }
-
     return offers_.create(std::move(draft));
 }
 

@@ -44,8 +44,8 @@ struct Offered {
     RegionUse region = {};
     std::vector<Part> parts = {};  // after the copy, which they may have registered
     bool readable = false;         // by RMA. If not, the peer pulls chunks, which always works.
+    bool disowned = false;         // its operation was given up, and what is pulled comes as zeros
 
-    bool disowned = false;
     /// Called once the memory is free, unless the offer is withdrawn. The peer cannot end an offer that has none.
     std::function<void(const Status&)> ended = {};
 };

@@ -61,7 +61,7 @@ void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std:
     } else {
         // A stranger's frame of odd length has shifted the rest of this buffer. They are still good frames.
         const std::vector<std::byte> aligned(bytes.begin(), bytes.end());
-        listener.on_frame({aligned, cq_data, static_cast<std::uint32_t>(buffers_.size()), time});
+        listener.on_frame({aligned, cq_data, no_buffer, time});
     }
     buffer.completed += size;
     buffer.extent = std::max(buffer.extent, offset + size);
