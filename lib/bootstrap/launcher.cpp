@@ -5,14 +5,11 @@
 #include "bootstrap/session.hpp"
 
 #include <dlfcn.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdlib>
-#include <fstream>
 #include <mutex>
 
 namespace weft::detail {
@@ -117,24 +114,6 @@ std::string job_name() {
     const bool plain = !name.empty() && name.size() <= 32 &&
                        name.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
     return plain ? std::string(name) : "0";
-}
-
-std::string network_identity() {
-    std::string boot;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-    struct stat network{};
-    stat("/proc/self/ns/net", &network);
-    return concat(boot, ' ', network.st_ino);
-}
-
-std::string host_name() {
-    std::array<char, 256> host{};
-    gethostname(host.data(), host.size() - 1);
-    return host.data();
-}
-
-std::string host_identity() {
-    return concat(host_name(), ' ', network_identity());
 }
 
 }  // namespace weft::detail

@@ -14,12 +14,4 @@ Job find_job(LogLevel level = LogLevel::warn);
 /// weft-run's name for the job: letters and digits. "0" without one.
 std::string job_name();
 
-std::string host_name();
-
-/// The same for processes that share their network interfaces.
-std::string network_identity();
-
-/// The same for processes that can reach each other over loopback, and that go by one host name.
-std::string host_identity();
-
 }  // namespace weft::detail

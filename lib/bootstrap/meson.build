@@ -1,6 +1,7 @@
 lib_sources += files(
   'detection.cpp',
   'exchange.cpp',
+  'host.cpp',
   'inquiry.cpp',
   'launcher.cpp',
   'launcher_socket.cpp',

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
-#include "bootstrap/launcher.hpp"
+#include "bootstrap/host.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,15 +1,10 @@
 #include "runtime/clock_offset.hpp"
 
-#include "base/scramble.hpp"
-#include "bootstrap/launcher.hpp"
+#include "bootstrap/host.hpp"
 #include "trace/event.hpp"
-
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
-#include <fstream>
-#include <string>
 #include <vector>
 
 // No member leaves a barrier before every member has entered it. So each barrier puts a floor and a ceiling on the
@@ -82,17 +77,6 @@ std::vector<Value> share(Workers workers, Instant deadline, Purpose purpose, std
 }
 
 }  // namespace
-
-std::uint64_t clock_identity() {
-    std::string boot;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-    if (boot.empty()) boot = host_identity();
-    struct stat time_namespace{};
-    stat("/proc/self/ns/time", &time_namespace);
-    std::uint64_t identity = time_namespace.st_ino;
-    for (const char character : boot) identity = scramble(identity ^ static_cast<unsigned char>(character));
-    return identity;
-}
 
 ClockOffset measure_clock_offset(Workers workers, Timeout timeout) {
     const Instant deadline = deadline_after(timeout);

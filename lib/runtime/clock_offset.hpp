@@ -3,12 +3,7 @@
 #include "runtime/idler.hpp"
 #include "trace/alignment.hpp"
 
-#include <cstdint>
-
 namespace weft::detail {
-
-/// The same for processes whose monotonic clocks are one.
-std::uint64_t clock_identity();
 
 /// Collective over all the job's workers, which nothing else may be using. It runs no handler or callback. Throws if a
 /// rank fails, or the time runs out.

@@ -1,6 +1,6 @@
 #include "runtime/observation.hpp"
 
-#include "bootstrap/launcher.hpp"
+#include "bootstrap/host.hpp"
 #include "runtime/clock_offset.hpp"
 #include "trace/summary.hpp"
 #include "trace/trace_events.hpp"
