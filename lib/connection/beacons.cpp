@@ -1,6 +1,6 @@
 #include "connection/beacons.hpp"
 
-#include "connection/line.hpp"
+#include "connection/tcp.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -10,18 +10,6 @@
 namespace weft::detail {
 namespace {
 
-FileDescriptor socket_for(const IpAddress& host) {
-    return {socket(host.is_version_4() ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket"};
-}
-
-/// `call` is `bind` or `connect`. Returns the system's error, or 0.
-int with_address(decltype(&connect) call, int socket, const SocketAddress& address) {
-    const std::string bytes = address.encode();
-    return call(socket, reinterpret_cast<const sockaddr*>(bytes.data()), static_cast<socklen_t>(bytes.size())) == 0
-               ? 0
-               : errno;
-}
-
 // So that no port is left in TIME_WAIT.
 void reset_on_close(int socket) noexcept {
     const linger at_once{1, 0};
@@ -30,9 +18,8 @@ void reset_on_close(int socket) noexcept {
 
 }  // namespace
 
-Beacons::Beacons(const IpAddress& host) : listener_(socket_for(host)) {
-    int error = with_address(bind, listener_.get(), {host});
-    if (error == 0 && listen(listener_.get(), SOMAXCONN) != 0) error = errno;
+Beacons::Beacons(const IpAddress& host) : listener_(open_tcp_socket(host), "socket") {
+    const int error = bind_and_listen(listener_.get(), {host});
     if (error != 0) fail(Code::transport_error, "cannot listen at ", host.text(), ": ", describe_errno(error));
     own_ = SocketAddress::of_socket(listener_.get()).value_or(SocketAddress{host});
 }
@@ -58,11 +45,10 @@ void Beacons::put_out() const noexcept {
     if (getpid() == process_) shutdown(listener_.get(), SHUT_RDWR);
 }
 
-Sightline::Sightline(const SocketAddress& beacon) : socket_(socket_for(beacon.host)) {
+Sightline::Sightline(const SocketAddress& beacon) : socket_(open_tcp_socket(beacon.host), "socket") {
     keep_alive(socket_.get());
     reset_on_close(socket_.get());
-    const int error = with_address(connect, socket_.get(), beacon);
-    error_ = error == EINPROGRESS ? 0 : error;
+    error_ = begin_connecting(socket_.get(), beacon);
 }
 
 short Sightline::events() const noexcept {
@@ -70,14 +56,12 @@ short Sightline::events() const noexcept {
 }
 
 int Sightline::update() noexcept {
-    socklen_t size = sizeof(error_);
-    if (error_ == 0) getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error_, &size);
+    if (error_ == 0) error_ = take_socket_error(socket_.get());
     if (error_ != 0) return error_;
     const std::optional<SocketAddress> local = SocketAddress::of_socket(socket_.get());
     const std::optional<SocketAddress> remote = SocketAddress::of_peer(socket_.get());
     if (connected_ || !local || !remote) return ECONNRESET;
-    // With nobody listening, a socket that happens to get the beacon's port connects to itself.
-    if (local->host == remote->host && local->port == remote->port) return ECONNREFUSED;
+    if (is_self_connection(*local, *remote)) return ECONNREFUSED;
     connected_ = true;
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "connection/entrance.hpp"
 
 #include "base/host_port.hpp"
+#include "connection/tcp.hpp"
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -30,17 +31,12 @@ Entrance::Entrance(std::string_view address, std::uint16_t workers) : trays_(wor
 
 // Returns the system's error, or 0.
 int Entrance::listen_at(SocketAddress address) {
-    const int family = address.host.is_version_4() ? AF_INET : AF_INET6;
-    const int opened = ::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int opened = open_tcp_socket(address.host);
     if (opened < 0) return errno;
     FileDescriptor socket(opened, "socket");
     const int on = 1;  // so that a server can be started again at once
     setsockopt(opened, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-    const std::string bytes = address.encode();
-    if (bind(opened, reinterpret_cast<const sockaddr*>(bytes.data()), static_cast<socklen_t>(bytes.size())) != 0 ||
-        listen(opened, SOMAXCONN) != 0) {
-        return errno;
-    }
+    if (const int error = bind_and_listen(opened, address); error != 0) return error;
     port_ = SocketAddress::of_socket(opened).value_or(address).port;
     sockets_.push_back(std::move(socket));
     hosts_.push_back(address.host);

@@ -1,7 +1,7 @@
 #include "connection/line.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include "connection/tcp.hpp"
+
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -16,24 +16,13 @@ namespace {
     fail(Code::peer_failed, describe_errno(error));
 }
 
-FileDescriptor open_stream_socket(bool version_4) {
-    const int opened = socket(version_4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+FileDescriptor open_stream_socket(const IpAddress& host) {
+    const int opened = open_tcp_socket(host);
     if (opened < 0 && errno == EAFNOSUPPORT) lose(errno);  // the host's next address may do
     return {opened, "socket"};
 }
 
 }  // namespace
-
-void keep_alive(int socket) noexcept {
-    const auto set = [socket](int level, int name, int value) {
-        setsockopt(socket, level, name, &value, sizeof(value));
-    };
-    set(IPPROTO_TCP, TCP_NODELAY, 1);
-    set(SOL_SOCKET, SO_KEEPALIVE, 1);
-    set(IPPROTO_TCP, TCP_KEEPIDLE, 10);
-    set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
-    set(IPPROTO_TCP, TCP_KEEPCNT, 4);
-}
 
 void check_note_header(const wire::NoteHeader& header) {
     constexpr wire::NoteHeader ours;
@@ -58,13 +47,9 @@ Line::Line(int epoll, std::uint64_t token, FileDescriptor socket)
 }
 
 Line::Line(int epoll, std::uint64_t token, const SocketAddress& server)
-    : epoll_(epoll), token_(token), socket_(open_stream_socket(server.host.is_version_4())) {
+    : epoll_(epoll), token_(token), socket_(open_stream_socket(server.host)) {
     keep_alive(socket_.get());
-    const std::string address = server.encode();
-    const auto size = static_cast<socklen_t>(address.size());
-    if (connect(socket_.get(), reinterpret_cast<const sockaddr*>(address.data()), size) != 0 && errno != EINPROGRESS) {
-        lose(errno);
-    }
+    if (const int error = begin_connecting(socket_.get(), server); error != 0) lose(error);
     watch(EPOLL_CTL_ADD, EPOLLOUT);
 }
 
@@ -86,18 +71,14 @@ bool Line::learn_ends() {
     const std::optional<SocketAddress> local = SocketAddress::of_socket(socket_.get());
     const std::optional<SocketAddress> remote = SocketAddress::of_peer(socket_.get());
     if (!local || !remote) return false;
-    // With nobody listening, a socket that happens to get the server's port connects to itself.
-    if (local->host == remote->host && local->port == remote->port) lose(ECONNREFUSED);
+    if (is_self_connection(*local, *remote)) lose(ECONNREFUSED);
     route_ = {local->host, remote->host};
     remote_ = *remote;
     return true;
 }
 
 bool Line::has_connected() {
-    int error = 0;
-    socklen_t size = sizeof(error);
-    getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    if (error != 0) lose(error);
+    if (const int error = take_socket_error(socket_.get()); error != 0) lose(error);
     if (!learn_ends()) return false;
     watch(EPOLL_CTL_MOD, EPOLLIN);
     return true;

@@ -11,9 +11,6 @@
 
 namespace weft::detail {
 
-/// With this a host that has gone is noticed in half a minute. One whose process is only stopped still answers.
-void keep_alive(int socket) noexcept;
-
 /// Throws unless a note of this version, and within the limit, follows.
 void check_note_header(const wire::NoteHeader& header);
 

@@ -9,6 +9,7 @@ lib_sources += files(
   'line.cpp',
   'lookout.cpp',
   'switchboard.cpp',
+  'tcp.cpp',
 )
 
 openssl_dep = dependency('libcrypto', version: '>=1.1.1', required: get_option('openssl'), include_type: 'system')
