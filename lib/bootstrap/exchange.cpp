@@ -36,7 +36,7 @@ Fields decode(Bytes note) {
     Fields fields;
     while (!note.empty()) {
         const std::optional<std::uint64_t> size = wire::take<std::uint64_t>(note);
-        if (!size || *size > note.size()) fail(Code::launch_failed, "the job's allgather returned damaged data");
+        if (!size || *size > note.size()) refuse_damaged_exchange();
         fields.emplace_back(as_text(note.first(*size)));
         note = note.subspan(*size);
     }
@@ -51,6 +51,10 @@ std::vector<std::byte> allgather(const Job& job, Bytes mine) {
 }
 
 }  // namespace
+
+void refuse_damaged_exchange() {
+    fail(Code::launch_failed, "the job's allgather returned damaged data");
+}
 
 void check_job(const Job& job) {
     if (job.rank.value() >= job.size) {

@@ -17,4 +17,7 @@ void check_job(const Job& job);
 /// left waiting. Ranks of different wire versions are refused here too.
 std::vector<Fields> together(const Job& job, const std::function<Fields()>& step);
 
+/// For fields that no rank can have sent.
+[[noreturn]] void refuse_damaged_exchange();
+
 }  // namespace weft::detail

@@ -77,7 +77,7 @@ std::optional<NetworkInterface> agree_on_network(const Job& job,
     });
     std::vector<Site> sites;
     for (const Fields& fields : all) {
-        if (fields.size() % 3 != 2) fail(Code::launch_failed, "the job's allgather returned damaged data");
+        if (fields.size() % 3 != 2) refuse_damaged_exchange();
         Site& site = sites.emplace_back(Site{fields[0], fields[1], {}});
         for (std::size_t at = 2; at < fields.size(); at += 3) {
             site.interfaces.push_back({fields[at], fields[at + 1], fields[at + 2]});

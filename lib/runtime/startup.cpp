@@ -21,9 +21,14 @@ namespace {
 constexpr std::uint16_t most_workers = 1024;
 constexpr std::uint32_t most_connections = 1U << 20U;
 
+/// The places of the fields that the ranks exchange first.
+struct GreetingField {
+    enum : std::uint8_t { workers, wildcard, host, sharing, wish, rails, observation };
+};
+
 Card decode_card(const std::string& field) {
     const Card card = field.size() == sizeof(Card) ? wire::load<Card>(std::as_bytes(std::span(field)).data()) : Card{};
-    if (!card.terms.are_usable()) fail(Code::launch_failed, "the job's allgather returned damaged data");
+    if (!card.terms.are_usable()) refuse_damaged_exchange();
     return card;
 }
 
@@ -172,25 +177,27 @@ std::vector<Whereabouts> RuntimeCore::greet(const Options& options, bool provide
         for (const std::string& warning : unknown_variables(environment)) log_.warn(warning);
     }
     for (std::size_t rank = 0; rank < all.size(); ++rank) {
-        if (all[rank].at(0) != workers) {
-            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][0]), " workers and this rank ",
-                 workers, ", but Options::workers must be the same on all");
+        if (all[rank].at(GreetingField::workers) != workers) {
+            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][GreetingField::workers]),
+                 " workers and this rank ", workers, ", but Options::workers must be the same on all");
         }
-        if (all[rank].at(5) != all[0].at(5)) {
-            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][5]), " rails and rank 0 has ",
-                 printable(all[0][5]), ", but WEFT_RAILS must name as many on all");
+        if (all[rank].at(GreetingField::rails) != all[0].at(GreetingField::rails)) {
+            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][GreetingField::rails]),
+                 " rails and rank 0 has ", printable(all[0][GreetingField::rails]),
+                 ", but WEFT_RAILS must name as many on all");
         }
     }
     std::vector<Whereabouts> ranks;
     ranks.reserve(all.size());
     for (const Fields& fields : all) {
-        observation_->hear(fields.at(6));
-        ranks.push_back({fields.at(2), fields.at(3), static_cast<Whereabouts::Wish>(fields.at(4).at(0))});
+        observation_->hear(fields.at(GreetingField::observation));
+        ranks.push_back({fields.at(GreetingField::host), fields.at(GreetingField::sharing),
+                         static_cast<Whereabouts::Wish>(fields.at(GreetingField::wish).at(0))});
     }
     // In a job on several hosts, peers from outside must come by the network that the job uses.
     if (count_ranks_beside(job_.rank, ranks) == job_.size) {
-        choose_local_address(
-            std::any_of(all.begin(), all.end(), [](const Fields& fields) { return !fields.at(1).empty(); }));
+        choose_local_address(std::any_of(
+            all.begin(), all.end(), [](const Fields& fields) { return !fields.at(GreetingField::wildcard).empty(); }));
     }
     return ranks;
 }
