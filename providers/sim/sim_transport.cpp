@@ -182,9 +182,7 @@ void SimTransport::apply_write(const Queued& write) {
     } else {
         ++stray_writes_;
     }
-    if (write.sender == nullptr) return;
-    write.sender->events_.push_back({.operation = write.operation});
-    write.sender->ring_bell();
+    if (write.sender != nullptr) write.sender->add_event({.operation = write.operation});
 }
 
 // Virtual time has one thread, so what it calls back needs no lock.
@@ -251,12 +249,11 @@ void SimTransport::place_frames() {
         const std::optional<Time> arrived = stamp();
         if (frame.sender != nullptr) {
             const bool intact = std::equal(frame.source.begin(), frame.source.end(), frame.as_posted.begin());
-            frame.sender->events_.push_back(
+            frame.sender->add_event(
                 {.operation = frame.operation,
                  .status = intact ? Status() : failure(Code::transport_error, "a send's buffer changed under it"),
                  .time = frame.sender->stamp(),
                  .acknowledged = frame.acknowledged});
-            frame.sender->ring_bell();
         }
 
         const std::shared_ptr<Posted> posted = posted_.front();
@@ -374,8 +371,7 @@ void SimTransport::shut_down() noexcept {
     if (std::exchange(network_.endpoints_[slot_], nullptr) == nullptr) return;
     for (const Queued& frame : queue_) {
         if (frame.sender == nullptr || frame.sender == this) continue;
-        frame.sender->events_.push_back({.operation = frame.operation, .status = Code::transport_error});
-        frame.sender->ring_bell();
+        frame.sender->add_event({.operation = frame.operation, .status = Code::transport_error});
     }
     queue_.clear();
     if (network_.timeline_ != nullptr) network_.timeline_->note_closed(slot_);
