@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -96,8 +97,7 @@ PortAddress PortAddress::decode(const Address& bytes) {
 }
 
 Address PortAddress::encode() const {
-    Address bytes(reinterpret_cast<const char*>(&head), sizeof(head));
-    return bytes.append(reinterpret_cast<const char*>(gids.data()), gids.size() * sizeof(Gid));
+    return struct_as_text(head).append(as_text(std::as_bytes(std::span(gids))));
 }
 
 void keep_best(std::vector<Gid>& gids) {

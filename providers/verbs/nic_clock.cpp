@@ -1,6 +1,7 @@
 #include "verbs/nic_clock.hpp"
 
 #include "base/text.hpp"
+#include "verbs/handles.hpp"
 
 #if WEFT_HAVE_MLX5
 #include <infiniband/mlx5dv.h>
@@ -10,7 +11,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <memory>
 #include <thread>
 #include <utility>
 
@@ -31,7 +31,7 @@ int read_counter(ibv_context* context, std::uint64_t& ticks) noexcept {
 /// An mlx5 adapter in real-time mode still stamps with its free-running counter when asked for raw stamps. One that
 /// cannot says so only by refusing the queue pair.
 int try_stamped_queue_pair(ibv_context* context) {
-    const std::unique_ptr<ibv_pd, int (*)(ibv_pd*)> domain(ibv_alloc_pd(context), ibv_dealloc_pd);
+    const Handle<ibv_pd> domain(ibv_alloc_pd(context));
     if (!domain) return errno;
 
     ibv_cq_init_attr_ex stamped{};
@@ -39,14 +39,14 @@ int try_stamped_queue_pair(ibv_context* context) {
     stamped.wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
     ibv_cq_ex* const extended = ibv_create_cq_ex(context, &stamped);
     if (extended == nullptr) return errno;
-    const std::unique_ptr<ibv_cq, int (*)(ibv_cq*)> queue(ibv_cq_ex_to_cq(extended), ibv_destroy_cq);
+    const Handle<ibv_cq> queue(ibv_cq_ex_to_cq(extended));
 
     ibv_qp_init_attr smallest{};
     smallest.send_cq = queue.get();
     smallest.recv_cq = queue.get();
     smallest.cap = {.max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1, .max_inline_data = 0};
     smallest.qp_type = IBV_QPT_RC;
-    const std::unique_ptr<ibv_qp, int (*)(ibv_qp*)> pair(ibv_create_qp(domain.get(), &smallest), ibv_destroy_qp);
+    const Handle<ibv_qp> pair(ibv_create_qp(domain.get(), &smallest));
     return pair ? 0 : errno;
 }
 
