@@ -151,6 +151,7 @@ TEST_CASE("wrong use of weft-check ends with status 2 and says what to do") {
         Case{"weft-check nonsense 127.0.0.1", "there is no check \"nonsense\". --list names them"},
         Case{"weft-check 127.0.0.1 put", "there is no check \"127.0.0.1\""},
         Case{"weft-check 127.0.0.1:9228", "A port goes in -B or -P"},
+        Case{"weft-check '[put:1]'", "\"[put:1]\" is no check"},
         Case{"weft-run -n 2 weft-check nonsense", "there is no check \"nonsense\""},
         Case{"weft-run -n 1 weft-check -p shm", "two ranks or more"},
         Case{"weft-check --deadline 0", "from 1ms to 24h"}, Case{"weft-check --deadline soon", "--deadline"});

@@ -8,8 +8,11 @@
 #include "common/session.hpp"
 #include "common/start_options.hpp"
 
+#include <algorithm>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tool::check {
 namespace {
@@ -44,6 +47,13 @@ void declare_options(CLI::App& app, Options& options) {
         "  weft-check -p verbs                            (the server, on node1)\n"
         "  weft-check -p verbs node1                      (its client)\n"
         "  weft-check message-large --deadline 1min node1");
+}
+
+/// CLI11 reads a word in brackets as a list, and drops them. Here they say that the last word is a host.
+void restore_brackets(std::vector<std::string>& names, std::span<char* const> words) {
+    if (names.empty()) return;
+    const std::string bracketed = fmt::format("[{}]", names.back());
+    if (std::find(words.begin(), words.end(), bracketed) != words.end()) names.back() = bracketed;
 }
 
 /// The session's runtime is idle while a check runs: it must neither take a core nor fail a rank for its silence.
@@ -106,6 +116,7 @@ int run_program(int argc, char** argv, Checks (*catalogue)()) noexcept {
             if (is_first_rank()) print_list(chosen, options.json);
             return 0;
         }
+        restore_brackets(options.selection.names, {argv, argv + argc});
         take_host(all, options.selection.names, options.start);
         return run_checks(all, options);
     });
