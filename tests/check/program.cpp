@@ -66,7 +66,7 @@ TEST_CASE("every check passes in larger jobs, on weft's fallbacks, and with litt
 }
 
 TEST_CASE("the table names the path, gives the reason for a skip, and has a total") {
-    const std::string table = test::shell_ok("WEFT_RMA=off weft-run -n 3 weft-check -p shm rma peek").output;
+    const std::string table = test::shell_ok("WEFT_RMA=off weft-run -n 3 weft-check -v -p shm rma peek").output;
     CHECK(table.starts_with("3 ranks, over shm"));
     CHECK_CONTAINS(table, "\npeek  pass\nrma   skip  the data moved in frames: WEFT_RMA is off\n");
     CHECK_CONTAINS(table, "\n1 passed, 0 failed, 1 skipped in ");

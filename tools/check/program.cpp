@@ -23,6 +23,7 @@ struct Options {
     weft::Fabric fabric;
     bool list = false;
     bool json = false;
+    bool verify = false;  // ignored
 };
 
 void declare_options(CLI::App& app, Options& options) {
@@ -33,6 +34,7 @@ void declare_options(CLI::App& app, Options& options) {
     app.add_option("CHECK", options.selection.names, "The checks to run (default: all)")->type_name("");
     app.add_flag("--list", options.list, "Name the checks, and run none");
     app.add_flag("--json", options.json, "Print a JSON object for each check");
+    app.add_flag("-v,--verify", options.verify, "Changes nothing, since the data is always verified");
     app.add_option_function<std::string>(
            "--deadline", [&options](const std::string& text) { options.selection.deadline = read_deadline(text); },
            fmt::format("How long each check may take (default: {:g}s)", default_deadline.count()))
