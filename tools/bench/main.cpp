@@ -5,7 +5,7 @@
 #include "bench/report.hpp"
 #include "bench/tests.hpp"
 #include "common/command_line.hpp"
-#include "common/job.hpp"
+#include "common/launcher.hpp"
 #include "common/session.hpp"
 
 #include <algorithm>

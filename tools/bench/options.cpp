@@ -1,7 +1,7 @@
 #include "bench/options.hpp"
 
 #include "common/admission.hpp"
-#include "common/job.hpp"
+#include "common/fabric_options.hpp"
 #include "common/plan_options.hpp"
 #include "common/start_options.hpp"
 

@@ -4,7 +4,8 @@
 #include "check/runner.hpp"
 #include "check/selection.hpp"
 #include "common/command_line.hpp"
-#include "common/job.hpp"
+#include "common/fabric_options.hpp"
+#include "common/launcher.hpp"
 #include "common/session.hpp"
 #include "common/start_options.hpp"
 

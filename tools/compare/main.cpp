@@ -1,6 +1,8 @@
 #include "bench/bench.hpp"
 #include "common/command_line.hpp"
-#include "common/job.hpp"
+#include "common/fabric_options.hpp"
+#include "common/launcher.hpp"
+#include "common/output.hpp"
 #include "compare/comparisons.hpp"
 
 #include <algorithm>

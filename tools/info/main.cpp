@@ -1,5 +1,7 @@
 #include "common/command_line.hpp"
-#include "common/job.hpp"
+#include "common/fabric_options.hpp"
+#include "common/launcher.hpp"
+#include "common/output.hpp"
 
 #include <weft/info.hpp>
 #include <weft/runtime.hpp>

@@ -1,7 +1,8 @@
 #include "probe/options.hpp"
 
 #include "common/command_line.hpp"
-#include "common/job.hpp"
+#include "common/fabric_options.hpp"
+#include "common/launcher.hpp"
 #include "common/plan_options.hpp"
 #include "common/start_options.hpp"
 

@@ -1,13 +1,9 @@
 #pragma once
 
-#include "common/launcher.hpp"
-#include "common/output.hpp"
-
 #include <weft/options.hpp>
 
 #include <CLI/CLI.hpp>
 
-// For the tools that open a runtime.
 namespace tool {
 
 inline void add_fabric_options(CLI::App& app, weft::Fabric& fabric) {
