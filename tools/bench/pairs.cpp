@@ -29,8 +29,7 @@ public:
         weft::Request received;
         waiter().worker().post_receive({.source = peer(other), .tag = tag}, part_of(other), {.completion = received});
         waiter().worker().send(peer(other), tag, mine);
-        waiter().until([&] { return !received.status().pending(); });
-        received.status().throw_if_failed();
+        waiter().await(received);
     }
 
 private:

@@ -88,8 +88,7 @@ weft::Peer Session::reach(Waiter& from, std::uint16_t worker) const {
     if (way_ == Start::Way::job) return {weft::Rank(0), worker};
     weft::Request request;
     const weft::Peer peer = from.worker().connect(server_address_, {.worker = worker, .completion = request});
-    from.until([&] { return !request.status().pending(); });
-    request.status().throw_if_failed();
+    from.await(request);
     return peer;
 }
 

@@ -22,21 +22,16 @@ weft::Job Team::as_job() {
 }
 
 // The collectives are posted and then waited for, so that another thread can interrupt them.
-void JobTeam::await(const weft::Request& request) {
-    waiter().until([&] { return !request.status().pending(); });
-    request.status().throw_if_failed();
-}
-
 void JobTeam::barrier() {
     weft::Request request;
     waiter().worker().barrier({.completion = request});
-    await(request);
+    waiter().await(request);
 }
 
 void JobTeam::allgather(weft::Bytes mine, std::span<std::byte> all) {
     weft::Request request;
     waiter().worker().allgather(mine, all, {.completion = request});
-    await(request);
+    waiter().await(request);
 }
 
 StarTeam::StarTeam(Waiter& waiter, std::uint32_t role, std::uint32_t server, std::vector<weft::Peer> peers)

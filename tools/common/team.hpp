@@ -61,9 +61,6 @@ public:
     [[nodiscard]] weft::Peer peer(std::uint32_t role) const override { return waiter().worker().member(role); }
     void barrier() override;
     void allgather(weft::Bytes mine, std::span<std::byte> all) override;
-
-private:
-    void await(const weft::Request& request);
 };
 
 /// A server and its clients, by messages through the server. It takes the worker's `on_leave`: a member that leaves

@@ -15,6 +15,11 @@ void Waiter::use_own_epoll() {
     checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, worker_.descriptor(), &event), "epoll_ctl");
 }
 
+void Waiter::await(const weft::Request& request) {
+    until([&] { return !request.status().pending(); });
+    request.status().throw_if_failed();
+}
+
 void Waiter::sleep(Clock::time_point deadline) {
     const auto left = std::clamp<weft::Timeout>(time_until(deadline), {}, std::chrono::hours(1));
     const auto milliseconds = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());

@@ -36,6 +36,9 @@ public:
         return held;
     }
 
+    /// Waits for the operation to end, and throws if it failed.
+    void await(const weft::Request& request);
+
     /// Has the present or next wait throw `cause`, unless another cause came first. Any thread may call it.
     void interrupt(const std::exception_ptr& cause);
 
