@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -61,6 +62,20 @@ struct Pipe {
 
     Descriptor reader;
     Descriptor writer;
+};
+
+/// Between a process and its child.
+struct SocketPair {
+    explicit SocketPair(int type) {
+        std::array<int, 2> ends{};
+        checked(socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()),
+                "cannot make a socket pair (is ulimit -n too low?)");
+        own = Descriptor(ends[0]);
+        child = Descriptor(ends[1]);
+    }
+
+    Descriptor own;
+    Descriptor child;
 };
 
 }  // namespace tool

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace tool::run {
 namespace {
@@ -29,11 +30,9 @@ bool is_whole(const std::string& request) {
 }  // namespace
 
 Descriptor Exchange::add_rank() {
-    std::array<int, 2> ends{};
-    checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
-            "cannot make a socket pair (is ulimit -n too low?)");
-    connections_.push_back({Descriptor(ends[0])});
-    return Descriptor(ends[1]);
+    SocketPair ends(SOCK_STREAM);
+    connections_.push_back({std::move(ends.own)});
+    return std::move(ends.child);
 }
 
 pollfd Exchange::interest(std::size_t rank) const noexcept {

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <sstream>
+#include <utility>
 
 namespace tool::run {
 namespace {
@@ -41,11 +41,9 @@ std::optional<std::vector<std::string>> read_answers(int socket, std::set<std::u
 }  // namespace
 
 Descriptor Inquiry::add_rank() {
-    std::array<int, 2> ends{};
-    checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
-            "cannot make a socket pair (is ulimit -n too low?)");
-    sockets_.emplace_back(ends[0]);
-    return Descriptor(ends[1]);
+    SocketPair ends(SOCK_SEQPACKET);
+    sockets_.push_back(std::move(ends.own));
+    return std::move(ends.child);
 }
 
 void Inquiry::ask() const noexcept {
