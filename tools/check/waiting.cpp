@@ -51,7 +51,7 @@ void wait_on_two_workers(Trial& trial) {
     take_turns(trial, down);
 }
 
-// Neither end of the get calls weft until it has ended, so only their threads can have moved it.
+// A rank makes no progress of its own until its get has ended, so only its thread can have fetched the data.
 void progress_by_thread(Trial& trial) {
     constexpr std::size_t size = 300'000;
     Window& window = Window::open(trial, size);

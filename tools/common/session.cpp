@@ -92,7 +92,7 @@ weft::Peer Session::reach(Waiter& from, std::uint16_t worker) const {
     return peer;
 }
 
-// Only the connection tells when the other end dies, and only its worker turns further clients away.
+// A thread keeps the connection's worker going: it tells when the other end dies, and turns further clients away.
 void Session::become_job() {
     if (way_ == Start::Way::job) return;
     Opened& job =

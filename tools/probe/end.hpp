@@ -48,7 +48,7 @@ protected:
     Nanoseconds take_probe(std::uint64_t number);
     [[nodiscard]] bool has_probe() const noexcept { return arrival_.has_value(); }
 
-    /// Nothing tells a rank that another has died, or an end that the other's host has, so every wait has a limit.
+    /// weft does not fail a peer that is stopped or stuck, so every wait has a limit.
     template <class Predicate>
     void await(Predicate predicate, Clock::duration pause = {}) {
         if (!waiter().until(predicate, Clock::now() + pause + patience_)) throw_silent();
