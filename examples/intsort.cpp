@@ -3,6 +3,8 @@
 //
 //     weft-run -n 3 intsort --class A
 
+#include "program.hpp"
+
 #include <weft/runtime.hpp>
 
 #include <array>
@@ -214,12 +216,9 @@ Problem parse(const std::vector<std::string_view>& arguments) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-    if (!run(parse({argv + 1, argv + argc}))) throw std::runtime_error("some probes do not have the published ranks");
-} catch (const std::invalid_argument& error) {
-    std::fprintf(stderr, "intsort: %s\nusage: intsort [--class S|A] [--seed X]\n", error.what());
-    return 2;
-} catch (const std::exception& error) {
-    std::fprintf(stderr, "intsort: %s\n", error.what());
-    return 1;
+int main(int argc, char** argv) {
+    return example::run("intsort", "[--class S|A] [--seed X]", [&] {
+        const Problem problem = parse({argv + 1, argv + argc});
+        if (!run(problem)) throw std::runtime_error("some probes do not have the published ranks");
+    });
 }

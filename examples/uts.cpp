@@ -4,6 +4,8 @@
 //     weft-run -n 4 uts --geometric 4 10 --seed 19
 //     weft-run -n 4 uts --binomial 2000 0.124875 8 --seed 42
 
+#include "program.hpp"
+
 #include <weft/runtime.hpp>
 
 #include <openssl/evp.h>
@@ -205,12 +207,7 @@ Tree parse(const std::vector<std::string_view>& arguments) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-    run(parse({argv + 1, argv + argc}));
-} catch (const std::invalid_argument& error) {
-    std::fprintf(stderr, "uts: %s\nusage: uts (--geometric B DEPTH | --binomial B Q M) [--seed R]\n", error.what());
-    return 2;
-} catch (const std::exception& error) {
-    std::fprintf(stderr, "uts: %s\n", error.what());
-    return 1;
+int main(int argc, char** argv) {
+    return example::run("uts", "(--geometric B DEPTH | --binomial B Q M) [--seed R]",
+                        [&] { run(parse({argv + 1, argv + argc})); });
 }
