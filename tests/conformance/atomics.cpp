@@ -19,7 +19,7 @@ struct Words {
     Words(Member& me, std::vector<T> first)
         : values(std::move(first)),
           region(me.worker.register_memory(std::as_writable_bytes(std::span(values)))),
-          all(exchange(me, region.descriptor())),
+          all(me.worker.allgather(region.descriptor())),
           next(all[me.next.value()]) {}
 
     std::vector<T> values;
@@ -160,7 +160,7 @@ void alignment_is_that_of_the_address_and_not_of_the_offset(Member& me) {
         alignas(8) std::array<std::byte, 32> memory{};
         std::array<std::byte, 32> expected{};
         const weft::Region region = me.worker.register_memory(std::span(memory).subspan(start, 20));
-        const Descriptor remote = exchange(me, region.descriptor())[me.next.value()];
+        const Descriptor remote = me.worker.allgather(region.descriptor())[me.next.value()];
         const auto attempt = [&]<class T>(std::size_t offset, T one) {
             const bool allowed = (start + offset) % sizeof(T) == 0 && offset + sizeof(T) <= 20;
             EXPECT_ERROR(me.worker.atomic(remote, offset, Atomic<T>{AtomicOp::bit_or, one}),

@@ -246,7 +246,7 @@ void memory_that_is_registered_again_refuses_its_old_descriptor(Member& me) {
         EXPECT_EQ(outcome(me, closed), "done");
         window.region.close();
         window.region = me.worker.register_memory(window.memory);
-        window.next = exchange(me, window.region.descriptor())[me.next.value()];
+        window.next = me.worker.allgather(window.region.descriptor())[me.next.value()];
         for (const std::string& error : errors_of_use(me, old)) EXPECT_CONTAINS(error, "bad_region: ");
     }
     expect_unchanged_and_usable(me, window);
@@ -272,7 +272,7 @@ TEST_CASE("a region's destructor reports that it gave up on a peer, and a region
         std::array<Window, 2> windows{Window(me, 8), Window(me, 8)};
         Errors errors(me);
         for (const Window& window : windows) me.worker.atomic(window.next, 0, increment);
-        me.worker.atomic(exchange(me, survivors[me.rank].descriptor())[me.next.value()], 0, increment);
+        me.worker.atomic(me.worker.allgather(survivors[me.rank].descriptor())[me.next.value()], 0, increment);
         me.worker.quiesce();
         me.meet();
         if (me.rank == 0) {  // while the other makes no progress

@@ -125,7 +125,7 @@ void puts_and_gets(Member& me) {
 void atomics(Member& me) {
     std::array<std::uint64_t, 2> words{};
     const weft::Region region = me.worker.register_memory(std::as_writable_bytes(std::span(words)));
-    const auto all = exchange(me, region.descriptor());
+    const auto all = me.worker.allgather(region.descriptor());
     for (const Peer peer : partners(me)) {
         const weft::Descriptor& remote = all[peer.rank().value()];
         const std::size_t offset = sizeof(std::uint64_t) * me.rank;

@@ -41,7 +41,8 @@ bool can_run(const std::string& script) {
     return lack.empty();
 }
 
-Outcome run(const std::string& script) {
+/// A script that runs this one with the hosts and daemons that it names.
+std::string isolated(const std::string& script) {
     const std::string slurm = contains(script, "srun") ? " with-slurm" : "";
     const std::string hosts = contains(script, "on-host") ? " with-hosts" : "";
     // Both MPIs leak, from plug-ins that are unloaded by the time of the report, so no suppression can name them.
@@ -49,16 +50,16 @@ Outcome run(const std::string& script) {
     // A child of fork lacks libpmix's thread, which the leak checker warns of.
     const bool is_noisy = contains(script, "teams-") || contains(script, "mpi-probe") || contains(script, " fork ");
     const std::string setup = is_noisy ? "export ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no\n" : "";
-    return test::shell(setup + "cat >job <<'END'\n" + script + "\nEND\nisolated" + slurm + hosts + " bash -e job");
+    return setup + "cat >job <<'END'\n" + script + "\nEND\nisolated" + slurm + hosts + " bash -e job";
+}
+
+Outcome run(const std::string& script) {
+    return test::shell(isolated(script));
 }
 
 /// Requires that the launcher has no complaint.
 Outcome run_ok(const std::string& script) {
-    Outcome outcome = run(script);
-    CAPTURE(script, outcome.output, outcome.errors);
-    REQUIRE(outcome.status == 0);
-    REQUIRE(outcome.errors.empty());
-    return outcome;
+    return test::shell_ok(isolated(script));
 }
 
 /// Requires a failure that comes by itself, and not from the test's deadline.

@@ -1,4 +1,4 @@
-path_probe = executable('path-probe', 'probe.cpp', dependencies: weft_dep, override_options: ['optimization=0'])
+path_probe = executable('path-probe', 'probe.cpp', include_directories: '..', dependencies: weft_dep, override_options: ['optimization=0'])
 path_tests = executable(
   'path-tests',
   'rails.cpp',

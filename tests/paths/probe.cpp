@@ -1,6 +1,8 @@
 // path-probe without-copy COMMAND...   runs a command as a container would that forbids copies between processes
 // path-probe kill|stop MICROSECONDS    three ranks keep each other busy, and rank 2 meets that end after that long
 
+#include "support/stopped.hpp"
+
 #include <weft/runtime.hpp>
 
 #include <linux/filter.h>
@@ -15,7 +17,6 @@
 #include <csignal>
 #include <cstdio>
 #include <ctime>
-#include <fstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -91,12 +92,6 @@ private:
     std::vector<std::vector<std::byte>> payloads_;
 };
 
-bool is_stopped(pid_t process) {
-    std::string status;
-    std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), status);
-    return status.find(") T ") != std::string::npos;
-}
-
 // The survivors go on until they know of the end, then exchange 100 more messages, and then see all their sends end.
 void meet_an_end(int signal, long microseconds) {
     Traffic traffic;
@@ -126,7 +121,7 @@ void meet_an_end(int signal, long microseconds) {
     };
     until([&] {
         traffic.try_to_send(victim);
-        return signal == SIGKILL ? reported : victims_process != 0 && is_stopped(victims_process);
+        return signal == SIGKILL ? reported : victims_process != 0 && test::is_stopped(victims_process);
     });
     until([&] {
         if (traffic.sent[other.value()] < 100) traffic.try_to_send(other);

@@ -14,8 +14,7 @@ using test::shell;
 TEST_CASE("large transfers arrive whole over two links, each of which carries by its speed", "[long]") {
     if (!test::can_isolate()) return;
     if (shell("isolated with-rails 1mbit 1mbit true").status != 0) {
-        test::skip("it needs tc, and the kernel's tbf");
-        return;
+        SKIP_TEST("it needs tc, and the kernel's tbf");
     }
     const std::string test = GENERATE("bandwidth", "put");
     const int times_faster = GENERATE(1, 3);
@@ -72,10 +71,7 @@ TEST_CASE("weft-info names every rail") {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): these tests have one thread
 TEST_CASE("the nearest rail is the one on the worker's own package") {
-    if (WEFT_HWLOC == 0) {
-        test::skip("it needs a build with hwloc");
-        return;
-    }
+    if (WEFT_HWLOC == 0) SKIP_TEST("it needs a build with hwloc");
     setenv("HWLOC_XMLFILE", WEFT_SOURCE_DIR "/tests/paths/two_packages.xml", 1);
     const weft::detail::Locality locality(std::array<std::string, 4>{"unknown", "eth0", "mlx5_1", "mlx5_10-rdm"});
     unsetenv("HWLOC_XMLFILE");

@@ -1,6 +1,7 @@
 // The two-rank jobs that measure a process's own use of memory and CPU. Each prints one JSON object.
 
 #include "support/allocations.hpp"
+#include "support/stopped.hpp"
 
 #include <weft/runtime.hpp>
 
@@ -14,7 +15,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
-#include <fstream>
 #include <map>
 #include <string>
 #include <thread>
@@ -95,12 +95,6 @@ void idle(weft::Worker& worker, bool first, weft::Rank other) {
                 static_cast<double>(std::clock() - cpu) / CLOCKS_PER_SEC / seconds);
 }
 
-bool is_stopped(pid_t process) {
-    std::string status;
-    std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), status);
-    return status.at(status.rfind(')') + 2) == 'T';
-}
-
 void stop_receiver(weft::Worker& worker, bool first, weft::Rank other) {
     constexpr std::uint64_t count = 1'000'000;
     std::uint64_t in_order = 0;
@@ -112,7 +106,7 @@ void stop_receiver(weft::Worker& worker, bool first, weft::Rank other) {
     const long before = peak_bytes();
     bool flushed = false;
     if (first) {
-        while (!worker.wait_until([&] { return is_stopped(receiver); }, 1ms)) {
+        while (!worker.wait_until([&] { return test::is_stopped(receiver); }, 1ms)) {
         }
         std::uint64_t value = 0;
         for (const Clock::time_point end = Clock::now() + 5s; Clock::now() < end;) {

@@ -118,19 +118,12 @@ private:
     std::size_t taken_ = 0;
 };
 
-/// Gives every rank the descriptors of all, by rank.
-inline std::vector<weft::Descriptor> exchange(Member& me, const weft::Descriptor& mine) {
-    std::vector<weft::Descriptor> all(me.size);
-    me.worker.allgather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(all)));
-    return all;
-}
-
 /// A region on every rank, which starts as the pattern of that rank's number.
 struct Window {
     Window(Member& me, std::size_t size, weft::Rights rights = weft::Rights::read_write)
         : memory(pattern(size, me.rank)),
           region(me.worker.register_memory(memory, {.rights = rights})),
-          all(exchange(me, region.descriptor())),
+          all(me.worker.allgather(region.descriptor())),
           next(all[me.next.value()]) {}
 
     Memory memory;

@@ -135,8 +135,7 @@ TEST_CASE("a slow receiver shows as its sender's stalls for credit") {
 
 TEST_CASE("ranks with different clocks are aligned within the bound that the trace gives, even if only some trace") {
     if (shell("unshare --map-root-user --time --monotonic 5 --fork true").status != 0) {
-        test::skip("it needs the right to make time namespaces");
-        return;
+        SKIP_TEST("it needs the right to make time namespaces");
     }
     const std::string job = GENERATE("", "workers");
     const Trace trace(shell_ok(
