@@ -108,6 +108,19 @@ class BadLines(Case):
             with self.subTest(lines):
                 self.assertEqual(len(self.read(result() + lines, warning=f"/in:3: .*{cause}").results), 1)
 
+    def test_a_row_of_a_spreadsheets_errors_is_left_out_and_its_neighbours_kept(self) -> None:
+        rows = "size,test,mean_us\n8,put,1\n#N/A,#N/A,#N/A\n32,put,3\n"
+        self.assertEqual([each.size for each in self.read(rows, warning='in:3: .*size is "#N/A"').results], [8, 32])
+        rows = PROBE_HEADER + probe_row(0) + probe_row(1, "#N/A") + probe_row(2)
+        run, = self.read(rows, warning='in:3: .*rtt_ns is "#N/A"').runs
+        self.assertEqual(run.probes, 2)
+
+    def test_a_line_break_in_a_quoted_field_costs_at_most_its_own_row(self) -> None:
+        last = 'test,size,mean_us,note\nput,8,1,"two\nlines"\nput,16,2,\n'
+        self.assertEqual([each.size for each in self.read(last).results], [8, 16])
+        first = 'note,test,size,mean_us\n"two\nlines",put,8,1\n,put,16,2\n'
+        self.assertEqual([each.size for each in self.read(first, warning="in:3: .*line break").results], [16])
+
     def test_a_result_that_follows_a_cut_one_on_its_line_is_kept(self) -> None:
         only, = self.read(result()[:30] + result(size=16), warning="in:1: .*cut short").results
         self.assertEqual(only.size, 16)
