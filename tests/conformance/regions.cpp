@@ -165,7 +165,7 @@ void operations_may_name_a_region_that_holds_their_buffer(Member& me) {
     me.worker.send(me.next, large, source, {.region = &local});
     check_room();
     me.worker.send(me.next, Tag{1}, source, {.completion = ended, .region = &local});
-    me.worker.receive({me.next, Tag{1}}, room, &local);
+    me.worker.receive({me.next, Tag{1}}, room, {.region = &local});
     await_successes(me, ended, 2);
     check_room();
 
@@ -176,7 +176,7 @@ void operations_may_name_a_region_that_holds_their_buffer(Member& me) {
     EXPECT_ERROR(me.worker.send(me.next, large, outside, {.region = &local}), "invalid_argument: ");
     EXPECT_ERROR(me.worker.send(me.next, large, Bytes(), {.buffers = buffers}), "invalid_argument: ");
     EXPECT_ERROR(me.worker.send(me.next, Tag{1}, outside, {.region = &local}), "invalid_argument: ");
-    EXPECT_ERROR(me.worker.receive({me.next, Tag{1}}, outside, &local), "invalid_argument: ");
+    EXPECT_ERROR(me.worker.receive({me.next, Tag{1}}, outside, {.region = &local}), "invalid_argument: ");
 
     // Closing waits for this worker's own operations too.
     weft::Request received;
