@@ -190,8 +190,8 @@ public:
     bool wait(const Counter& counter, std::uint64_t ended, Timeout timeout = forever);
 
     /// Asks an operation of this worker's to end now, as `cancelled`, with the effects of a timeout. True if it has. If
-    /// not, it has ended already, or a provider holds its buffer, or it is a receive that has matched; it still ends
-    /// exactly once. Makes no progress.
+    /// not, it has ended already, or a provider holds its buffer, or it is a receive that has matched, a
+    /// disconnect or a region's close; it still ends exactly once. Makes no progress.
     bool cancel(const Request& request);
     using Group::cancel;
 

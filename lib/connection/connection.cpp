@@ -74,6 +74,10 @@ bool Connection::leave(Instant deadline, const Completion& completion) {
     return true;
 }
 
+void Connection::explain(Reasons& reasons) const {
+    if (line_ && leaving_) reasons.wait_on(peer_, "leaving: no goodbye from ", name_of(id()));
+}
+
 void Connection::begin_leaving(Openness openness) {
     if (!std::exchange(leaving_, true)) desk().engine.outsiders().restrict(peer_, openness);
 }

@@ -23,6 +23,7 @@ public:
     Next advance(Instant now) override;
     bool leave(Instant deadline, const Completion& completion) override;
     void cut(const Status& status) override;
+    void explain(Reasons& reasons) const override;
 
 private:
     void begin_leaving(Openness openness);

@@ -76,6 +76,8 @@ public:
     /// Tells whoever waits. The contact is destroyed next.
     virtual void cut(const Status& /*status*/) {}
 
+    virtual void explain(Reasons& /*reasons*/) const {}
+
 protected:
     [[nodiscard]] Desk& desk() const noexcept { return desk_; }
     [[nodiscard]] Peer id() const noexcept { return id_; }

@@ -30,7 +30,9 @@ Dial::Dial(Desk& desk, Peer id, ServerAddress server, const ConnectOptions& opti
              .has_key = desk.reception.key.empty() ? 0U : 1U},
       timeout_(options.timeout),
       deadline_(deadline),
-      notifier_(options.completion) {}
+      notifier_(options.completion) {
+    notifier_.name(desk.engine.name_dial(token()));
+}
 
 Contact::Next Dial::advance(Instant now) {
     if (phase_ == Phase::greeting && seat_->peer->outside.greeted) return succeed();
@@ -127,6 +129,10 @@ Contact::Next Dial::succeed() {
     auto connection = std::make_unique<Connection>(desk(), id(), std::move(line_), std::move(seat_));
     desk().engine.callbacks().end_in_turn(std::move(notifier_), {});
     return {Pace::soon, std::move(connection)};
+}
+
+void Dial::explain(Reasons& reasons) const {
+    reasons.note("connecting to ", server_.name, ": ", obstacle());
 }
 
 void Dial::cut(const Status& status) {

@@ -26,6 +26,7 @@ public:
 
     Next advance(Instant now) override;
     void cut(const Status& status) override;
+    void explain(Reasons& reasons) const override;
 
 private:
     enum class Phase : std::uint8_t { resting, connecting, awaiting_challenge, awaiting_introduction, greeting };

@@ -1,6 +1,5 @@
 #include "connection/lookout.hpp"
 
-#include <poll.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -30,13 +29,12 @@ void Lookout::watch(std::uint32_t rank) {
 
 std::vector<Lookout::Absence> Lookout::look(Instant now) {
     beacons_.tend();
-    std::vector<pollfd> states;
-    states.reserve(posts_.size());
-    for (const Post& post : posts_) states.push_back({post.line.descriptor(), post.line.events(), 0});
-    poll(states.data(), states.size(), 0);
+    states_.clear();
+    for (const Post& post : posts_) states_.push_back({post.line.descriptor(), post.line.events(), 0});
+    poll(states_.data(), states_.size(), 0);
 
     std::vector<Absence> absent;
-    auto state = states.begin();
+    auto state = states_.begin();
     posts_.remove_if([&](Post& post) {
         if ((state++)->revents == 0) {
             if (post.line.has_connected() || now - post.opened < patience_with_connecting) return false;

@@ -4,6 +4,8 @@
 #include "connection/beacons.hpp"
 #include "connection/contact.hpp"
 
+#include <poll.h>
+
 #include <cstdint>
 #include <deque>
 #include <list>
@@ -48,6 +50,7 @@ private:
     std::unordered_set<std::uint32_t> watched_;
     std::deque<std::uint32_t> waiting_;  // for a line
     std::list<Post> posts_;              // the oldest first
+    std::vector<pollfd> states_;         // kept, so that a look allocates nothing
     std::unordered_map<std::uint32_t, Instant> unreachable_since_;
     bool warned_ = false;
 };

@@ -69,6 +69,23 @@ void Switchboard::disconnect(Peer peer, Instant deadline, const Completion& comp
     Notifier::end_at_once(completion, desk_.engine.callbacks());
 }
 
+bool Switchboard::cancel(const Request& request) {
+    if (!request.status().pending()) return false;
+    const OperationId operation = Notifier::operation_of(request);
+    if (static_cast<OperationKind>(operation.kind) != OperationKind::dial) return false;
+    const auto peer = std::bit_cast<Peer>(operation.id);
+    advance(peer, std::chrono::steady_clock::now());  // it may have joined
+    const auto found = contacts_.find(peer);
+    if (found == contacts_.end() || dynamic_cast<Dial*>(found->second.get()) == nullptr) return false;
+    found->second->cut(given_up(Code::cancelled, name_of(peer)));
+    erase(peer);
+    return true;
+}
+
+void Switchboard::explain(Reasons& reasons) const {
+    for (const auto& contact : contacts_) contact.second->explain(reasons);
+}
+
 bool Switchboard::waits_for_engine() const noexcept {
     return !on_polls_.empty() || desk_.engine.outsiders().has_failed();
 }

@@ -3,6 +3,7 @@
 #include "connection/contact.hpp"
 #include "connection/dial.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -20,6 +21,10 @@ public:
     Peer connect(ServerAddress server, const ConnectOptions& options, Instant deadline);
     void disconnect(Peer peer, Instant deadline, const Completion& completion);
 
+    /// True if the request follows a `connect` of this worker's, which has now ended.
+    bool cancel(const Request& request);
+    void explain(Reasons& reasons) const;
+
     /// Whether `poll` can have anything to do.
     [[nodiscard]] bool is_active() const noexcept { return active_; }
 
@@ -29,6 +34,11 @@ public:
     /// Readable when `poll` has something to do, unless it `waits_for_engine`.
     [[nodiscard]] int descriptor() const noexcept { return desk_.epoll.get(); }
     [[nodiscard]] bool waits_for_engine() const noexcept;
+
+    /// When `poll` has something to do by the clock.
+    [[nodiscard]] Instant next_alarm() const noexcept {
+        return on_ticks_.empty() ? Instant::max() : std::max(next_tick_, next_poll_);
+    }
 
     /// Accepts no more clients, and asks every peer to leave.
     void close();

@@ -49,6 +49,7 @@ void keep_alive(int socket) noexcept {
     set(IPPROTO_TCP, TCP_KEEPIDLE, 10);
     set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
     set(IPPROTO_TCP, TCP_KEEPCNT, 4);
+    set(IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);  // while data is unacknowledged, the kernel sends no probes
 }
 
 }  // namespace weft::detail

@@ -204,7 +204,7 @@ std::string Collective::describe(const Posted& posted) {
 
 bool Collective::give_up(std::uint64_t id, Code why) {
     const auto posted = std::ranges::find(queue_, id, &Posted::id);
-    if (posted == queue_.end()) return false;
+    if (posted == queue_.end() || posted->given_up.failed()) return false;
     const Status status = given_up(why, describe(*posted), " at ", name_of(peer_of(roster_->own).id));
     if (posted != queue_.begin() || !plan_) {
         // Those before it go on. Planning would read its input.

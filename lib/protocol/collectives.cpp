@@ -15,11 +15,17 @@ Collectives::Collectives(const Toolkit& kit)
 }
 
 void Collectives::add_group(const std::shared_ptr<const Roster>& roster) {
+    ended_broken_.erase(roster->id);
     groups_.try_emplace(roster->id, kit_, roster, inline_limit_);
 }
 
 void Collectives::remove_group(GroupId group) {
-    if (!running_.contains(groups_.at(group))) groups_.erase(group);
+    if (!running_.contains(groups_.at(group))) forget(group);
+}
+
+void Collectives::forget(GroupId group) {
+    if (groups_.at(group).is_broken()) ended_broken_.insert(group);
+    groups_.erase(group);
 }
 
 Status Collectives::post(GroupId group, Assignment assignment, const Completion& completion, Origin origin) {
@@ -27,7 +33,7 @@ Status Collectives::post(GroupId group, Assignment assignment, const Completion&
     if (Status status = Notifier::check(completion); !status.done()) return status;
     Collective& collective = groups_.at(group);
     if (Status status = collective.post(std::move(assignment), completion); status.failed()) return status;
-    ++kit_.context.statistics.collectives;
+    if (origin != Origin::own) ++kit_.context.statistics.collectives;
     running_.add_once(collective);
     collective.advance(std::nullopt);
     kit_.control.push();
@@ -44,10 +50,12 @@ bool Collectives::on_parcel(PeerState& peer, Bytes item, bool offered, bool lost
 
     const auto found = groups_.find(head->group);
     if (found == groups_.end()) {
-        // A split that a failure interrupts may give some members a group, and not others.
-        if (lost || job_is_broken()) return true;
-        kit_.context.faults.report(failure(Code::invalid_argument, name_of(peer.id),
-                                           " has begun a collective in a group that this worker has destroyed"));
+        const Status stray = failure(Code::invalid_argument, name_of(peer.id),
+                                     " has begun a collective in a group that this worker has destroyed");
+        if (offered) kit_.finish(peer, wire::load<wire::Extent>(item.data()).transfer, stray, wire::Mark::counted);
+        // The others may not have heard yet that it failed. And a split that a failure interrupts may give some
+        // members a group, and not others.
+        if (!lost && !ended_broken_.contains(head->group) && !job_is_broken()) kit_.context.faults.report(stray);
     } else if (lost) {
         found->second.abandon({Code::peer_failed, printable(as_text(item))}, failed);
     } else {
@@ -64,7 +72,7 @@ std::size_t Collectives::advance(const std::optional<Totals>& idle) {
         if (collective.running()) {
             running_.push_back(collective);
         } else if (!kit_.context.groups.exists(group)) {
-            groups_.erase(group);
+            forget(group);
         }
     });
     return count;

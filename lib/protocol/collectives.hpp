@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace weft::detail {
 
@@ -44,9 +45,12 @@ public:
     }
 
 private:
+    void forget(GroupId group);
+
     Toolkit kit_;
     std::size_t inline_limit_;
     std::unordered_map<std::uint32_t, Collective> groups_;
+    std::unordered_set<std::uint32_t> ended_broken_;  // until their ids are used again
     List<Collective> running_;
 };
 

@@ -22,7 +22,8 @@ enum class OperationKind : std::uint8_t {
     tag_receive,
     timed_send,
     errand,
-    collective
+    collective,
+    dial,  // which the engine does not run
 };
 
 inline constexpr Time never = Time::max();

@@ -107,7 +107,7 @@ std::size_t Engine::push() {
     if (errands_.has_unsent() || tag_sends_.has_unsent()) outbox_.push();  // they wait for the backlog to shrink
     errands_.push();
     tag_sends_.push();
-    if (flush_waits_ && context_.ledger.flushed()) {
+    if (flush_can_go_on()) {
         flush_waits_ = false;
         errands_.fence_all();
         outbox_.begin_flush();

@@ -78,7 +78,7 @@ public:
     [[nodiscard]] Rest rest(bool may_call) const noexcept {
         const bool calls_wait = inbox_.has_ready() || large_receives_.has_deliveries() || !callbacks_.empty();
         if (link_.has_own_frames() || !context_.newly_failed.empty() || regions_.has_closes_to_end() ||
-            context_.relieved || (may_call && calls_wait)) {
+            context_.relieved || (may_call && calls_wait) || flush_can_go_on()) {
             return Rest::none;
         }
         return has_unsent() ? Rest::nap : Rest::sleep;
@@ -93,6 +93,9 @@ public:
     /// Ends the operations whose time has run out, and returns how many.
     std::size_t expire();
     bool cancel(const Request& request);
+    [[nodiscard]] OperationId name_dial(std::uint64_t id) const noexcept {
+        return {&context_, id, static_cast<std::uint8_t>(OperationKind::dial)};
+    }
 
     /// There is evidence that this worker of the job is no more.
     void on_departure(PeerIndex peer, std::string_view cause) override {
@@ -152,6 +155,8 @@ private:
         return !mover_.empty() || errands_.has_unfenced() || flush_waits_ || link_.has_withheld() ||
                handlers_.has_turn_to_end() || !timed_sends_.empty();
     }
+
+    [[nodiscard]] bool flush_can_go_on() const noexcept { return flush_waits_ && context_.ledger.flushed(); }
 
     void on_inbound(const Inbound& frame) override;
     void on_timed_frame(std::uint64_t timed_send, const SendTimestamps& stamps, const Status& status) override {

@@ -57,7 +57,8 @@ bool Engine::cancel(const Request& request) {
 bool Engine::give_up(const OperationId& operation, Code why) {
     const std::uint64_t id = operation.id;
     switch (static_cast<OperationKind>(operation.kind)) {
-        case OperationKind::none: return false;
+        case OperationKind::none:
+        case OperationKind::dial: return false;
         case OperationKind::large_send: return large_sends_.give_up(id, why);
         case OperationKind::call: return calls_.give_up(id, why);
         case OperationKind::tag_send: return tag_sends_.give_up(id, why);

@@ -359,7 +359,8 @@ void Outbox::abandon(PeerState& peer) {
         drop_backlog_front(peer);
     }
     set_stalled(peer, false);
-    if (!peer.send_credit.write_off() && !peer.outside.has_everything) loss_ = peer.failure;
+    const bool had_all = peer.send_credit.write_off() && peer.tag_sends.waiting.empty();
+    if (!had_all && !peer.outside.has_everything) loss_ = peer.failure;
 }
 
 }  // namespace weft::detail

@@ -21,7 +21,7 @@ std::string first_reasons(Workers workers) {
     std::vector<std::string> reasons;
     for (const Worker* const worker : workers) {
         const auto lock = WorkerCore::of(*worker).guard();
-        for (std::string& line : WorkerCore::of(*worker).engine().explain().lines()) {
+        for (std::string& line : WorkerCore::of(*worker).timekeeper().explain().lines()) {
             if (reasons.size() < most) reasons.push_back(std::move(line));
         }
     }

@@ -70,8 +70,14 @@ void Timekeeper::mind_newly_used() {
     for (const PeerIndex peer : engine_.peers().take_newly_used()) mind(peer);
 }
 
+Reasons Timekeeper::explain() {
+    Reasons reasons = engine_.explain();
+    switchboard_.explain(reasons);
+    return reasons;
+}
+
 void Timekeeper::answer_inquiry() {
-    const Reasons reasons = engine_.explain();
+    const Reasons reasons = explain();
     std::vector<std::string> lines = reasons.lines();
     if (engine_.peers().workers_per_rank() > 1) {
         for (std::string& line : lines) line = concat("worker ", engine_.peers().home().second.worker(), ": ", line);
@@ -81,7 +87,7 @@ void Timekeeper::answer_inquiry() {
 
 Instant Timekeeper::prepare_to_sleep() {
     const Instant deadline(engine_.deadlines().next());
-    if (world == nullptr) return deadline;
+    if (world == nullptr) return std::min(deadline, switchboard_.next_alarm());
     mind_newly_used();
     return engine_.has_silence_limit() ? std::min(deadline, next_tick_) : deadline;
 }

@@ -2,6 +2,7 @@
 
 #include "bootstrap/inquiry.hpp"
 #include "connection/lookout.hpp"
+#include "connection/switchboard.hpp"
 #include "protocol/engine.hpp"
 #include "runtime/clock.hpp"
 
@@ -14,7 +15,8 @@ namespace weft::detail {
 /// peers that have died or gone silent, and for a question from the launcher. It is used under the worker's lock.
 class Timekeeper {
 public:
-    Timekeeper(Engine& engine, Transport& transport) noexcept : engine_(engine), transport_(transport) {}
+    Timekeeper(Engine& engine, const Switchboard& switchboard, Transport& transport) noexcept
+        : engine_(engine), switchboard_(switchboard), transport_(transport) {}
 
     /// Either may be null, and must outlive this.
     void begin(Beacons* beacons, const Inquiry* inquiry, Log log);
@@ -30,6 +32,9 @@ public:
     /// When a sleep must end at the latest. Outside a simulation no sleep is long enough to miss a tick.
     Instant prepare_to_sleep();
 
+    /// What the worker waits for, in its job and its connections.
+    [[nodiscard]] Reasons explain();
+
 private:
     std::size_t act();
     void tick(Instant now);
@@ -39,6 +44,7 @@ private:
     void answer_inquiry();
 
     Engine& engine_;
+    const Switchboard& switchboard_;
     Transport& transport_;
     std::optional<Lookout> lookout_;
     const Inquiry* inquiry_ = nullptr;  // until it has been answered

@@ -76,6 +76,7 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
     }
     if (core.is_shut_down()) refuse_closed(alone);
 
+    const bool is_simulated_poll = world != nullptr && has_passed(deadline);
     Vigil vigil;
     bool time_has_passed = true;
     for (Idler idler(alone, Caller::program, core.patience());;) {
@@ -87,7 +88,10 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
         events += core.advance({true, ends_burst});
         const std::uint64_t generation = core.sleepers().generation();
         if (holds()) return true;
-        if (has_passed(deadline)) return false;
+        if (has_passed(deadline)) {
+            if (is_simulated_poll) core.pace_simulated_polling(events != 0);
+            return false;
+        }
         if (events != 0) idler.reset();
         time_has_passed = events != 0 || idler.idle(generation, deadline);
     }

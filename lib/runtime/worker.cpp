@@ -94,14 +94,15 @@ bool Worker::wait(const Counter& counter, std::uint64_t ended, Timeout timeout) 
 }
 
 bool Worker::cancel(const Request& request) {
-    return core_->use([&](detail::Engine& engine) { return engine.cancel(request); });
+    return core_->use(
+        [&](detail::Engine& engine) { return engine.cancel(request) || core_->switchboard().cancel(request); });
 }
 
 std::string Worker::explain() const {
     const auto lock = core_->guard();
     core_->engine().set_time(detail::Clock::roughly_now().time_since_epoch());
     std::string text;
-    for (const std::string& line : core_->engine().explain().lines()) text += line + '\n';
+    for (const std::string& line : core_->timekeeper().explain().lines()) text += line + '\n';
     return text;
 }
 

@@ -22,7 +22,7 @@ WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limit
       transport_(std::move(transport)),
       engine_(*transport_, limits, std::move(peers), reception.log),
       switchboard_(engine_, *transport_, reception, world == nullptr),
-      timekeeper_(engine_, *transport_),
+      timekeeper_(engine_, switchboard_, *transport_),
       log_(reception.log),
       patience_(patience),
       shared_(shared) {
@@ -245,7 +245,7 @@ void WorkerCore::explain_long_wait() {
     const std::string waiting = concat("still waiting after ", format_duration(patience_.before_explaining));
     const std::string who =
         engine_.peers().workers_per_rank() > 1 ? concat("worker ", worker_.self().worker(), " is ") : "";
-    const std::vector<std::string> lines = engine_.explain().lines();
+    const std::vector<std::string> lines = timekeeper_.explain().lines();
     for (const std::string& line : lines) log_.warn(who, waiting, ": ", line);
     // A server does this all day.
     if (lines.empty() && !std::exchange(has_explained_idleness_, true))

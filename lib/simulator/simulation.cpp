@@ -37,6 +37,7 @@ SimulationResult Simulation::run() {
         result_.report = report("an exception") + exception_;
     } else if (ended_ < options_.ranks) {
         result_.end = agenda_.empty() ? End::deadlock : End::time_limit;
+        if (result_.end == End::time_limit) result_.elapsed = options_.time_limit;
         result_.report = report(agenda_.empty() ? "a deadlock" : "the time limit") + describe_waits();
     }
     return result_;
@@ -124,7 +125,7 @@ void Simulation::record(const std::string& fault) {
 }
 
 std::string Simulation::report(std::string_view end) const {
-    return concat("seed ", options_.seed, " ends in ", end, " at ", in_seconds(agenda_.now()), '\n', faults_);
+    return concat("seed ", options_.seed, " ends in ", end, " at ", in_seconds(result_.elapsed), '\n', faults_);
 }
 
 std::string Simulation::describe_waits() const {

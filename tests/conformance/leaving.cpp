@@ -168,6 +168,10 @@ TEST_CASE("a connection that is still being made takes no message, and can be gi
         member.worker.connect(address, {.completion = unfinished});
         EXPECT_ERROR(member.worker.send(peer, ping), "has not joined yet");
         EXPECT_ERROR(member.worker.connect(address, {.timeout = 50ms}), "something listens there and does not answer");
+        EXPECT_CONTAINS(member.worker.explain(), "connecting to " + address + ": ");
+        weft::Request cancelled;
+        member.worker.connect(address, {.completion = cancelled});
+        EXPECT(member.worker.cancel(cancelled) && cancelled.status().code() == weft::Code::cancelled);
         member.worker.disconnect(peer);
         EXPECT(given_up.status().code() == weft::Code::cancelled && unfinished.status().pending());
         member.runtime.close();

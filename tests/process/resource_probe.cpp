@@ -68,9 +68,18 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
         worker.flush();
         meet();
     };
-    exercise(2);  // a peer's state is made on first use
+    // A worker looks after its peers about ten times a second.
+    const auto pass_ticks = [&] {
+        for (int tick = 0; tick < 4; ++tick) {
+            worker.wait_until([] { return false; }, 100ms);
+            meet();
+        }
+    };
+    exercise(2);  // a peer's state is made on first use, and the line to its beacon in the ticks after that
+    pass_ticks();
     const std::uint64_t before = test::allocations();
     exercise(400);
+    pass_ticks();
     const std::uint64_t made = test::allocations() - before;
     meet();
     const std::uint64_t total = worker.sum(made);

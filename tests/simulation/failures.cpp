@@ -220,3 +220,67 @@ TEST_CASE("a send that is not accepted in time has no effect, and the explainer 
         runtime.close();
     });
 }
+
+TEST_CASE("a member may destroy a group whose collective has failed, while others still offer it data") {
+    const auto program = [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        auto group = worker.split(0);
+        std::vector<std::byte> data(100'000);
+        // The timeouts fall on every stage of the collective.
+        for (auto timeout = 1us; timeout < 40us; timeout += 1us) {
+            weft::Request request;
+            const bool is_root = runtime.rank() == Rank(0);
+            group->broadcast(Rank(0), data, {.completion = request, .timeout = is_root ? weft::forever : timeout});
+            EXPECT(!worker.wait(request).pending());
+            group.reset();
+            worker.quiesce();
+            group = worker.split(0);
+        }
+        runtime.close();
+    };
+    check_seeds({.ranks = 3}, program);
+}
+
+TEST_CASE("a flush reports the tagged messages that still waited for the budget of a rank that died") {
+    check_seeds({}, [] {
+        weft::Runtime runtime({.settings = {.tag_budget = 8192, .log = weft::LogLevel::off}});
+        weft::Worker& worker = runtime.worker();
+        bool failed = false;
+        worker.on_error([&](const std::exception_ptr& /*error*/) { failed = true; });
+        worker.on(payload, [&](weft::Peer source, weft::Bytes /*bytes*/) {
+            for (int count = 0; count < 30; ++count) worker.send(source, weft::Tag{1}, {});
+        });
+        if (runtime.rank() == Rank(1)) {
+            worker.send(Rank(0), payload, {});
+            worker.wait_until([] { return false; }, 1s);
+            worker.send(Rank(0), weft::Tag{2}, {});  // which confirms all that has come
+            worker.flush();
+            return;
+        }
+        worker.wait_until([&] { return failed; });
+        EXPECT_ERROR(worker.flush(), "rank 1 has failed");
+    });
+}
+
+TEST_CASE("a flush goes on once a send with timestamps has left the backlog") {
+    check_seeds({}, [] {
+        weft::Runtime runtime({.settings = {.timestamps = weft::Timestamps::host}});
+        weft::Worker& worker = runtime.worker();
+        weft::SendTimestamps stamps;
+        weft::Request sent;
+        const std::vector<std::byte> bytes(1000);
+        worker.on(payload, [](weft::Peer /*source*/, weft::Bytes /*bytes*/) {});
+        worker.on(ping, [&](weft::Peer /*source*/) {
+            for (int count = 0; count < 40; ++count) worker.send(Rank(1), payload, bytes);
+            worker.send(Rank(1), payload, weft::Bytes(), {.completion = sent, .timestamps = &stamps});
+        });
+        if (runtime.rank() == Rank(0)) {
+            worker.call(worker.self(), ping);
+            EXPECT(worker.flush(5s));
+        } else {
+            worker.wait_until([] { return false; }, 10s);
+        }
+        runtime.close();
+    });
+}

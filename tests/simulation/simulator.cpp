@@ -79,6 +79,17 @@ TEST_CASE("a loop that polls for ever meets the time limit") {
     CHECK_CONTAINS(result.report, "rank 1: no operation is unfinished");
 }
 
+TEST_CASE("so does one of waits that take no time, and a wait that would end after the limit") {
+    const weft::Timeout timeout = GENERATE(weft::Timeout(), weft::Timeout(20min));
+    const auto result = weft::simulate({.time_limit = 1min}, [&] {
+        weft::Runtime runtime({.settings = {.log = weft::LogLevel::off}});
+        while (!runtime.worker().wait_until([] { return false; }, timeout)) {
+        }
+    });
+    CHECK(result.end == End::time_limit);
+    CHECK(result.elapsed == 1min);
+}
+
 TEST_CASE("an exception ends the simulation, and the other ranks are unwound") {
     const auto witness = std::make_shared<int>();
     const auto result = weft::simulate({.ranks = 4}, [&] {
