@@ -3,7 +3,7 @@
 #include "common/command_line.hpp"
 #include "common/output.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -41,10 +41,10 @@ void Report::introduce(std::span<const Link> links) {
         paths.insert(link.path.text());
         places.insert(link.is_local() ? "local (shared memory)" : link.path.text() + " on " + link.domain.text());
     }
-    paths_ = fmt::format("{}", fmt::join(paths, ", "));
+    paths_ = joined(paths, ", ");
     if (form_ != Form::table) return;
     show_status("");
-    fmt::print("{} ranks, over {}\n\n", links.size(), printable(fmt::format("{}", fmt::join(places, ", "))));
+    fmt::print("{} ranks, over {}\n\n", links.size(), printable(joined(places, ", ")));
 }
 
 void Report::add(const Check& check, const Outcome& outcome) {
@@ -77,7 +77,7 @@ void Report::print_total() const {
 
 std::string Report::complaint() const {
     if (failed_.empty()) return {};
-    return fmt::format("{} of {} checks failed: {}", failed_.size(), planned_, fmt::join(failed_, ", "));
+    return fmt::format("{} of {} checks failed: {}", failed_.size(), planned_, joined(failed_, ", "));
 }
 
 void print_list(const Checks& checks, bool json) {

@@ -7,7 +7,7 @@
 #include <weft/info.hpp>
 #include <weft/status.hpp>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
@@ -54,13 +54,13 @@ bool is_check(const Checks& all, const std::string& name) {
 std::string no_such_check(const Checks& all, const std::string& word) {
     const std::vector<std::string> like = names_like(all, word);
     return fmt::format("there is no check \"{}\". {}", word,
-                       like.empty() ? "--list names them." : fmt::format("Did you mean {}?", fmt::join(like, " or ")));
+                       like.empty() ? "--list names them." : fmt::format("Did you mean {}?", joined(like, " or ")));
 }
 
 }  // namespace
 
 std::string Selection::written() const {
-    return fmt::format("{:.6f} {}", deadline.count(), fmt::join(names, " "));
+    return fmt::format("{:.6f} {}", deadline.count(), joined(names, " "));
 }
 
 Selection Selection::read(std::string_view text) {

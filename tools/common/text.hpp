@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace tool {
 
@@ -13,6 +14,17 @@ inline std::string printable(std::string_view text) {
     for (const char character : text) {
         const auto byte = static_cast<unsigned char>(character);
         result += byte < 0x20 || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, character);
+    }
+    return result;
+}
+
+/// `fmt::join` draws a false warning from GCC 12.
+template <class Texts>
+std::string joined(const Texts& texts, std::string_view between) {
+    std::string result;
+    for (bool is_first = true; const auto& text : texts) {
+        if (!std::exchange(is_first, false)) result += between;
+        result += text;
     }
     return result;
 }
