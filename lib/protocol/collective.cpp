@@ -190,7 +190,8 @@ bool Collective::end_round() {
         return true;
     }
     previous_totals_.reset();
-    if (queue_.front().assignment.purpose == Purpose::close && !failure_.failed()) {
+    const Assignment& ended = queue_.front().assignment;
+    if (ended.purpose == Purpose::close && !ended.more_follow && !failure_.failed()) {
         broken_ = failure(Code::cancelled, "the runtime was closed before a collective had begun");
     }
     queue_.front().notifier.end(failure_, kit_.callbacks);

@@ -25,7 +25,7 @@ public:
     virtual void begin_receive(const Frame& frame) noexcept = 0;
     virtual void end_receive() = 0;
 
-    /// Between these, frames for the peer wait for its credit.
+    /// Between these, frames for the peer wait in the backlog.
     virtual void begin_stall(Peer peer) = 0;
     virtual void end_stall(Peer peer) = 0;
 

@@ -182,7 +182,7 @@ bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
 StoredFrame& Outbox::extend_backlog(PeerState& peer) {
     StoredFrame& frame = context_.store.create();
     peer.outbox.backlog.push_back(frame);
-    ++peer.outbox.backlog_frames;
+    if (peer.outbox.backlog_frames++ == 0 && context_.observer != nullptr) context_.observer->begin_stall(peer.id);
     peer.outbox.run_at = nullptr;
     ++frames_waiting_;
     return frame;
@@ -193,8 +193,10 @@ void Outbox::drop_backlog_front(PeerState& peer) noexcept {
     context_.give_back_backlog(peer, footprint(frame.size));
     if (frame.timed) timed_sends_.erase(&frame);
     context_.store.destroy(frame);
-    if (--peer.outbox.backlog_frames == 0) peer.outbox.run_at = nullptr;
     --frames_waiting_;
+    if (--peer.outbox.backlog_frames != 0) return;
+    peer.outbox.run_at = nullptr;
+    if (context_.observer != nullptr) context_.observer->end_stall(peer.id);
 }
 
 void Outbox::expose_cursor(PeerState& peer) noexcept {
@@ -280,14 +282,7 @@ void Outbox::forget_open(PeerState& peer) noexcept {
 }
 
 void Outbox::set_stalled(PeerState& peer, bool stalled) {
-    if (std::exchange(peer.outbox.waiting_for_credit, stalled) == stalled) return;
-    if (stalled) ++context_.statistics.credit_waits;
-    if (context_.observer == nullptr) return;
-    if (stalled) {
-        context_.observer->begin_stall(peer.id);
-    } else {
-        context_.observer->end_stall(peer.id);
-    }
+    if (!std::exchange(peer.outbox.waiting_for_credit, stalled) && stalled) ++context_.statistics.credit_waits;
 }
 
 void Outbox::send_backlog(PeerState& peer) {

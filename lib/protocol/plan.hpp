@@ -30,6 +30,7 @@ struct Assignment {
     std::vector<Bytes> to = {};  // for alltoall
     std::vector<std::span<std::byte>> from = {};
     std::shared_ptr<void> keep = {};  // memory that the spans may lie in
+    bool more_follow = false;         // of a close: weft has collectives of its own to run after it
 };
 
 /// What the members must agree on.

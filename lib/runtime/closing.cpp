@@ -149,7 +149,8 @@ Status RuntimeCore::quiesce_and_part(Workers workers) {
 
     std::vector<std::shared_ptr<WorkerCore::Resumable>> calls;
     try {
-        for (const auto& core : workers_) calls.push_back(core->begin_or_resume(0, {Purpose::close}));
+        const Assignment last{.purpose = Purpose::close, .more_follow = observation_ && observation_->aligns()};
+        for (const auto& core : workers_) calls.push_back(core->begin_or_resume(0, last));
     } catch (const Error& error) {
         return {error.code(), error.what()};
     }

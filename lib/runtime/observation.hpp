@@ -32,8 +32,9 @@ public:
     /// it must not fail a job that has done its work.
     void end(Workers workers) noexcept;
 
-private:
     [[nodiscard]] bool aligns() const noexcept { return any_rank_traces_ && clocks_differ_; }
+
+private:
     void write_trace(Workers workers);
     void print_summary(Worker& worker, bool has_siblings) const;
 

@@ -82,7 +82,7 @@ Lines describe_counts(const Statistics& counts, const TimeSpent& spent) {
                            counts.frames_held, " copied to be handled later"));
     if (!spent.stalled.empty()) {
         const auto [peer, time] = longest_of(spent.stalled);
-        lines.push_back(concat("stalls for credit: ", counts.credit_waits, ", the most time for ",
+        lines.push_back(concat("stalls: ", counts.credit_waits, " for credit, and the most time on ",
                                name_of_stalling(peer), ": ", rounded_time(time)));
     }
     return lines;
@@ -97,7 +97,8 @@ void advise_on_time(const Account& account, Lines& advice) {
                                 "% of the time. No other message is handled meanwhile, and its senders may stall."));
     }
     if (const auto [peer, time] = longest_of(spent.stalled); matters(spent, time)) {
-        advice.push_back(concat("Messages waited ", rounded_time(time), " for credit from ", name_of_stalling(peer),
+        advice.push_back(concat("Messages waited ", rounded_time(time), " for credit or room at ",
+                                name_of_stalling(peer),
                                 ". Either its handlers cannot keep up, or it makes progress too seldom, or the link is "
                                 "full. A larger WEFT_MEMORY there takes longer bursts."));
     }

@@ -151,7 +151,7 @@ private:
 
     // Stalls overlap each other and the threads' slices, so each is an asynchronous pair.
     void write_stall(const Event& event, Peer self, const JsonObject& arguments) {
-        const std::string name = "no credit from " + name_of(event.peer);
+        const std::string name = "stalled on " + name_of(event.peer);
         const std::string id = std::to_string(arrow_id(rank_.job, self, event.peer, ++stalls_));
         add_(begin("b", event, "stall", name, event.begin).text("id", id).raw("args", arguments.close()).close());
         add_(begin("e", event, "stall", name, event.end).text("id", id).close());

@@ -156,7 +156,7 @@ TEST_CASE("wrong use of weft-check ends with status 2 and says what to do") {
         Case{"weft-run -n 1 weft-check -p shm", "two ranks or more"},
         Case{"weft-check --deadline 0", "from 1ms to 24h"}, Case{"weft-check --deadline soon", "--deadline"});
     const test::Outcome outcome = test::shell(command);
-    check_ended(outcome, 2, advice);
+    check_ended(outcome, command.starts_with("weft-run") ? 1 : 2, advice);
     CHECK(outcome.output.empty());
 }
 

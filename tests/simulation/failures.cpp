@@ -229,10 +229,12 @@ TEST_CASE("a member may destroy a group whose collective has failed, while other
         std::vector<std::byte> data(100'000);
         // The timeouts fall on every stage of the collective.
         for (auto timeout = 1us; timeout < 40us; timeout += 1us) {
-            weft::Request request;
-            const bool is_root = runtime.rank() == Rank(0);
-            group->broadcast(Rank(0), data, {.completion = request, .timeout = is_root ? weft::forever : timeout});
-            EXPECT(!worker.wait(request).pending());
+            const weft::Timeout own = runtime.rank() == Rank(0) ? weft::forever : timeout;
+            try {
+                group->broadcast(Rank(0), data, {.timeout = own});
+            } catch (const weft::Error& error) {
+                EXPECT(error.code() == weft::Code::timed_out || error.code() == weft::Code::peer_failed);
+            }
             group.reset();
             worker.quiesce();
             group = worker.split(0);

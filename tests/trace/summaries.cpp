@@ -19,7 +19,7 @@ TEST_CASE("the summary's advice names a slow handler, and the rank that its send
     const auto outcome = shell("WEFT_STATS=on weft-run -n 2 trace-probe flood");
     CHECK_CONTAINS(outcome.errors, "weft[1]: advice: Handler 7 took ");
     CHECK_CONTAINS(outcome.errors, "weft[0]: advice: Messages waited ");
-    CHECK_CONTAINS(outcome.errors, "for credit from rank 1.");
+    CHECK_CONTAINS(outcome.errors, "for credit or room at rank 1.");
 }
 
 TEST_CASE("the summary's advice tells when small messages are not packed") {

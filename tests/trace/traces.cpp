@@ -122,15 +122,15 @@ TEST_CASE("a trace has every worker and progress thread, and every runtime of a 
     CHECK(threads.size() == (job == "workers" ? 2 : 1));
 }
 
-TEST_CASE("a slow receiver shows as its sender's stalls for credit") {
+TEST_CASE("a slow receiver shows as its sender's stalls") {
     const Trace trace(shell_ok("WEFT_TRACE=t weft-run -n 2 trace-probe flood; cat t"));
     std::int64_t stalled = 0;
-    for (const json& event : trace.named("no credit from rank 1", 0)) {
+    for (const json& event : trace.named("stalled on rank 1", 0)) {
         stalled += (event["ph"] == "e" ? 1 : -1) * nanoseconds(event["ts"]);
     }
     CHECK(stalled > 100'000'000);
     CHECK(!trace.named("room to send", 0).empty());
-    CHECK(trace.named("no credit from rank 0", 1).empty());
+    CHECK(trace.named("stalled on rank 0", 1).empty());
 }
 
 TEST_CASE("ranks with different clocks are aligned within the bound that the trace gives, even if only some trace") {
