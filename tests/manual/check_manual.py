@@ -60,11 +60,12 @@ def compile_with_mpi(fragments):
     found = subprocess.run(["pkg-config", "--cflags", "mpi-c"], capture_output=True, text=True, check=False)
     if found.returncode != 0:
         raise Skip("MPI is not installed")
-    compile_fragments([*AS_CPP, "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *found.stdout.split()], "context.hpp", fragments)
+    flags = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *found.stdout.split()]
+    compile_fragments(AS_CPP + flags, "context.hpp", fragments)
 
 
 def compile_fragments(language, context, fragments):
-    """Each becomes the body of a function, but for the functions that it defines. The context declares what they use."""
+    """Each becomes the body of a function, but for the functions that it defines. The context declares the rest."""
     text = f'#include "{context}"\n'
     for number, ((page, line), code) in enumerate(fragments):
         body = ""
