@@ -98,7 +98,7 @@ public:
     }
 
     /// There is evidence that this worker of the job is no more.
-    void on_departure(PeerIndex peer, std::string_view cause) override {
+    void note_departure(PeerIndex peer, std::string_view cause) {
         liveness_.note_departure(context_.peers.at(peer), cause);
     }
     void check_silence() { liveness_.check_silence(); }
@@ -159,6 +159,7 @@ private:
     [[nodiscard]] bool flush_can_go_on() const noexcept { return flush_waits_ && context_.ledger.flushed(); }
 
     void on_inbound(const Inbound& frame) override;
+    void on_departure(PeerIndex peer, std::string_view cause) override { note_departure(peer, cause); }
     void on_timed_frame(std::uint64_t timed_send, const SendTimestamps& stamps, const Status& status) override {
         timed_sends_.on_frame_end(timed_send, stamps, status);
     }

@@ -41,6 +41,7 @@ private:
     [[nodiscard]] std::vector<Worker*> public_workers() const;
     std::vector<Whereabouts> greet(const Options& options, bool provider_is_given);
     void join_simulation(const Options& options);
+    void announce_provider(const SameHost& same_host);
     [[nodiscard]] Patience patience(bool crowded) const noexcept;
     void open_reception(const Connections& connections);
     void choose_local_address(bool any_rank_needs_wildcard);

@@ -101,6 +101,14 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     for (const auto& worker : workers_)
         worker->timekeeper().begin(beacons_.get(), inquiry_ ? &*inquiry_ : nullptr, log_);
 
+    announce_provider(same_host);
+    observation_->begin(public_workers());
+    if (*settings_.progress == Progress::thread) {
+        for (const auto& worker : workers_) worker->start_thread({});
+    }
+}
+
+void RuntimeCore::announce_provider(const SameHost& same_host) {
     provider_ = workers_.front()->transport().info();
     provider_.local = same_host.is_on;
     provider_.local_note = same_host.note;
@@ -111,10 +119,6 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     if (job_.rank == Rank(0)) {
         for (const std::string& caution : ofi::cautions(provider_.provider, limits_->transport.peers))
             log_.warn(caution);
-    }
-    observation_->begin(public_workers());
-    if (*settings_.progress == Progress::thread) {
-        for (const auto& worker : workers_) worker->start_thread({});
     }
 }
 

@@ -56,7 +56,7 @@ bool Timekeeper::bury(const Lookout::Absence& absence) {
         const auto& link = engine_.peers().at(peer).link;
         if (link.heard_ever && engine_.time() - link.heard_at < tick_period / 2) return false;
     }
-    for (PeerIndex peer = first; peer < first + workers; ++peer) engine_.on_departure(peer, absence.cause);
+    for (PeerIndex peer = first; peer < first + workers; ++peer) engine_.note_departure(peer, absence.cause);
     return true;
 }
 

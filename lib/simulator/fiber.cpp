@@ -16,6 +16,7 @@
 
 namespace weft::detail {
 
+// NOLINTBEGIN(misc-use-internal-linkage): Fiber::State, which is not internal, has members of these types
 /// The exceptions that a thread is handling, as the Itanium ABI lays them out. A fiber may wait in a catch block, so
 /// each needs its own.
 struct HandledExceptions {
@@ -27,6 +28,7 @@ struct StackExtent {
     const void* bottom = nullptr;
     std::size_t size = 0;
 };
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

@@ -13,7 +13,7 @@ namespace weft::detail {
 class Simulation;
 
 /// One rank's program, and when it runs.
-class SimulatedRank final : private World {
+class SimulatedRank final : public World {
 public:
     SimulatedRank(Simulation& simulation, std::uint32_t rank);
     /// Unwinds it, if it has not returned.
@@ -21,7 +21,18 @@ public:
     SimulatedRank(const SimulatedRank&) = delete;
     SimulatedRank& operator=(const SimulatedRank&) = delete;
 
+    [[nodiscard]] Job job() const override;
+    Berth join(const Limits& limits, std::uint16_t workers) override;
+    void enrol(WorkerCore& core) override { cores_.push_back(&core); }
+    void strike_off(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
+    [[nodiscard]] bool is_over() const noexcept override { return is_over_; }
+    [[nodiscard]] Instant now() const noexcept override { return Instant(agenda_.now()); }
+    void take_turn() override;
+    void work(Instant::duration duration) override;
+    void sleep_until(Instant time) override;
+    void pace_polling(bool is_busy, Instant alarm) override;
     void wake() noexcept override;
+
     void pause_until(Time time) noexcept { paused_until_ = std::max(paused_until_, time); }
     void unwind();
 
@@ -35,17 +46,6 @@ public:
 private:
     /// No handler of the program's is meant to catch it.
     struct Unwinding {};
-
-    [[nodiscard]] Job job() const override;
-    Berth join(const Limits& limits, std::uint16_t workers) override;
-    void enrol(WorkerCore& core) override { cores_.push_back(&core); }
-    void strike_off(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
-    [[nodiscard]] bool is_over() const noexcept override { return is_over_; }
-    [[nodiscard]] Instant now() const noexcept override { return Instant(agenda_.now()); }
-    void take_turn() override;
-    void work(Instant::duration duration) override;
-    void sleep_until(Instant time) override;
-    void pace_polling(bool is_busy, Instant alarm) override;
 
     void run_program() noexcept;
     void resume_at(Time time);

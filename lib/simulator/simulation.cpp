@@ -13,6 +13,27 @@ std::string in_seconds(Time time) {
     return concat(std::fixed, std::setprecision(6), std::chrono::duration<double>(time).count(), " s");
 }
 
+std::string likeliest_first(const WaitGraph& graph, std::map<std::uint32_t, std::string> words) {
+    // The cause is most likely in a cycle, or with a rank that waits for no other.
+    const std::vector<std::uint32_t> cycle = find_cycle(graph);
+    std::vector<std::uint32_t> order = cycle;
+    for (const bool waits : {false, true}) {
+        for (const auto& [rank, own] : words) {
+            if (graph.contains(rank) == waits) order.push_back(rank);
+        }
+    }
+    constexpr std::size_t most_shown = 16;
+    std::string text = cycle.empty() ? "" : describe_cycle(cycle) + '\n';
+    std::size_t shown = 0;
+    for (auto rank = order.begin(); rank != order.end() && shown < most_shown; ++rank) {
+        if (const auto own = words.extract(*rank)) {
+            text += own.mapped();
+            ++shown;
+        }
+    }
+    return words.empty() ? text : concat(text, "and ", count_of(words.size(), "more rank"), '\n');
+}
+
 }  // namespace
 
 Simulation::Simulation(const SimulationOptions& options, const std::function<void()>& program)
@@ -141,25 +162,7 @@ std::string Simulation::describe_waits() const {
         if (ranks_[rank].is_joining()) own += concat("rank ", rank, ": waits for the others to construct a runtime\n");
         if (own.empty()) own = concat("rank ", rank, ": no operation is unfinished\n");
     }
-
-    // The cause is most likely in a cycle, or with a rank that waits for no other.
-    const std::vector<std::uint32_t> cycle = find_cycle(graph);
-    std::vector<std::uint32_t> order = cycle;
-    for (const bool waits : {false, true}) {
-        for (const auto& [rank, own] : words) {
-            if (graph.contains(rank) == waits) order.push_back(rank);
-        }
-    }
-    constexpr std::size_t most_shown = 16;
-    std::string text = cycle.empty() ? "" : describe_cycle(cycle) + '\n';
-    std::size_t shown = 0;
-    for (auto rank = order.begin(); rank != order.end() && shown < most_shown; ++rank) {
-        if (const auto own = words.extract(*rank)) {
-            text += own.mapped();
-            ++shown;
-        }
-    }
-    return words.empty() ? text : concat(text, "and ", count_of(words.size(), "more rank"), '\n');
+    return likeliest_first(graph, std::move(words));
 }
 
 }  // namespace weft::detail

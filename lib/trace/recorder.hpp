@@ -45,6 +45,13 @@ public:
     [[nodiscard]] Wait begin_wait(Awaited awaited) const noexcept { return {awaited, trace_time(), spent_.handling}; }
     void end_wait(const Wait& wait) noexcept;
 
+    void begin_send(const Frame& frame) noexcept override { begin_frame(sending_, Event::Kind::send, frame); }
+    void end_send() override;
+    void begin_receive(const Frame& frame) noexcept override { begin_frame(receiving_, Event::Kind::receive, frame); }
+    void end_receive() override { end_frame(receiving_, &ControlFrames::received); }
+    void begin_stall(Peer peer) override { stalls_.try_emplace(peer, trace_time()); }
+    void end_stall(Peer peer) override;
+
     /// Ends the stalls that last, and puts the events in the order in which they ended.
     void finish();
 
@@ -59,13 +66,6 @@ private:
         std::uint32_t sent = 0;
         std::uint32_t received = 0;
     };
-
-    void begin_send(const Frame& frame) noexcept override { begin_frame(sending_, Event::Kind::send, frame); }
-    void end_send() override;
-    void begin_receive(const Frame& frame) noexcept override { begin_frame(receiving_, Event::Kind::receive, frame); }
-    void end_receive() override { end_frame(receiving_, &ControlFrames::received); }
-    void begin_stall(Peer peer) override { stalls_.try_emplace(peer, trace_time()); }
-    void end_stall(Peer peer) override;
 
     void begin_frame(Event& event, Event::Kind kind, const Frame& frame) const noexcept;
     void end_frame(Event& event, std::uint32_t ControlFrames::* counter);

@@ -12,7 +12,7 @@
 
 namespace weft::wire {
 
-// NOLINTBEGIN(readability-enum-initial-value,performance-enum-size)
+// NOLINTBEGIN(readability-enum-initial-value,misc-use-internal-linkage): abidw describes only what is exported
 enum class Number : std::uint64_t {
     version = wire::version,
     block_size = wire::block_size,
@@ -40,7 +40,6 @@ enum class Number : std::uint64_t {
     a_cursor_key = detail::cursor_key(0x12345678, 24),
     a_padded_size = detail::padded(9),
 };
-// NOLINTEND(readability-enum-initial-value,performance-enum-size)
 
 struct Everything {
     Number number;
@@ -86,5 +85,7 @@ struct Everything {
 
 // NOLINTNEXTLINE(misc-use-internal-linkage): it is exported
 void describe(const Everything& /*everything*/) {}
+
+// NOLINTEND(readability-enum-initial-value,misc-use-internal-linkage)
 
 }  // namespace weft::wire

@@ -6,13 +6,14 @@
 
 #include <atomic>
 #include <cstddef>
+#include <utility>
 
 namespace {
 
 void flip_once(void* buffer, std::size_t room, ssize_t received) {
     constexpr std::size_t offset = 20'000;
     static std::atomic<bool> flipped = false;
-    if (room <= offset || received <= static_cast<ssize_t>(offset) || flipped.exchange(true)) return;
+    if (room <= offset || std::cmp_less_equal(received, offset) || flipped.exchange(true)) return;
     static_cast<std::byte*>(buffer)[offset] ^= std::byte{0x10};
 }
 

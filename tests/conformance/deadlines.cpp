@@ -34,7 +34,7 @@ TEST_CASE("every operation ends at its deadline while its peer sleeps, and the p
         std::size_t handled = 0;
         me.worker.on(payload, [&](weft::Peer /*source*/, Bytes /*bytes*/) { ++handled; });
         me.worker.on(measure, [](weft::Peer /*source*/, Bytes bytes) { return std::uint64_t{bytes.size()}; });
-        weft::Region region = me.worker.register_memory(exposed);
+        const weft::Region region = me.worker.register_memory(exposed);
         const weft::Descriptor theirs = share(me, region);
         const std::unique_ptr<weft::Group> team = me.worker.split(0);
         me.worker.quiesce();

@@ -4,7 +4,7 @@ using namespace test;
 
 namespace {
 
-const std::string on_hosts = R"(bash -c 'hosts=(ash birch cedar); exec ip netns exec ${hosts[WEFT_RANK]} "$@"' -)";
+constexpr const char* on_hosts = R"(bash -c 'hosts=(ash birch cedar); exec ip netns exec ${hosts[WEFT_RANK]} "$@"' -)";
 
 void check_found_in_time(const Outcome& job, std::size_t survivors) {
     CAPTURE(job.output, job.errors);
@@ -26,8 +26,8 @@ void check_limits(const std::string& flag, const std::string& values, const std:
         else echo "with $limit:" >&2; cat out >&2
         fi
     done)sh");
-    CAPTURE(provider);
-    CHECK(outcome.errors == "");
+    CAPTURE(provider, outcome.errors);
+    CHECK(outcome.errors.empty());
     CHECK(outcome.lines().front() == "named");
     CHECK(outcome.lines().back() == "works");
 }
@@ -49,7 +49,7 @@ TEST_CASE("with few descriptors to spare, the ranks that are watched take turns"
 TEST_CASE("a death on another host is found, and a firewall is not taken for one", "[long]") {
     if (!can_isolate()) return;
     if (shell("PATH=$PATH:/usr/sbin; command -v nft").status != 0) SKIP_TEST("it needs nftables");
-    const std::string job = "weft-run -n 3 --keep-going --timeout 100 " + on_hosts + " failure-probe ";
+    const std::string job = std::string("weft-run -n 3 --keep-going --timeout 100 ") + on_hosts + " failure-probe ";
     check_found_in_time(shell("FI_PROVIDER=tcp isolated with-hosts " + job + "unused"), 2);
 
     const Outcome walled = shell("cat >run <<'END'\n" + std::string(R"(

@@ -15,7 +15,11 @@ constexpr weft::Message<weft::Bytes> payload{1};
 constexpr weft::Call<void, void> ping{2};
 
 void check_seeds(weft::SimulationOptions options, const std::function<void()>& program, std::uint64_t seeds = 20) {
-    for (options.seed = 0; options.seed < seeds; ++options.seed) REQUIRE(weft::simulate(options, program).report == "");
+    for (options.seed = 0; options.seed < seeds; ++options.seed) {
+        const std::string report = weft::simulate(options, program).report;
+        CAPTURE(report);
+        REQUIRE(report.empty());
+    }
 }
 
 weft::Options quiet(std::chrono::nanoseconds silence_limit = {}) {
