@@ -66,9 +66,10 @@ public:
             store(round + "all", pmi::fold_runs(all, mine.size()));
         }
         barrier(reminder);
-        if (rank_ == 0) return;
         const std::size_t longest = all.size() + size_ * sizeof(std::uint32_t);
-        if (!pmi::unfold_runs(fetch(round + "all", longest), mine.size(), all)) damaged();
+        if (rank_ != 0 && !pmi::unfold_runs(fetch(round + "all", longest), mine.size(), all)) damaged();
+        // A rank may exit at what it has read. If another's get is open then, Hydra dies and loses what both printed.
+        barrier(reminder);
     }
 
     void finalize() override { ask("finalize", "finalize_ack"); }

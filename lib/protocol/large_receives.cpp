@@ -193,7 +193,7 @@ wire::Outcome LargeReceives::allocate(Draft& draft, std::size_t size) {
     if (memory == nullptr) {
         kit_.context.faults.report(failure(Code::rejected, "cannot allocate ", size, " bytes for a message from ",
                                            name_of(fetch.peer->id), '.', nearly_reached_limits()));
-        return wire::Outcome::failed;
+        return wire::Outcome::no_memory;
     }
     fetch.allocation = std::shared_ptr<void>(memory, [](void* allocated) { operator delete(allocated); });
     std::size_t used = 0;

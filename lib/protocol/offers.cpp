@@ -16,6 +16,7 @@ Status status_of(wire::Outcome outcome) {
                     "it is over that rank's WEFT_ALLOCATION_LIMIT, and the handler has no placement callback"};
         case wire::Outcome::unknown_handler: return {Code::unknown_handler, "no handler is registered for that id"};
         case wire::Outcome::wrong_size: return {Code::wrong_size, "that size does not fit the handler's payload type"};
+        case wire::Outcome::no_memory: return {Code::rejected, "that rank is at its limit on memory"};
         default: return {Code::rejected, "it could not be fetched"};
     }
 }

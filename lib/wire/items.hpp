@@ -102,7 +102,15 @@ constexpr std::size_t chunk_limit(std::size_t body_limit) noexcept {
     return body_limit - record_header_size - sizeof(ChunkHead);
 }
 
-enum class Outcome : std::uint64_t { arrived, declined, over_allocation_limit, unknown_handler, wrong_size, failed };
+enum class Outcome : std::uint64_t {
+    arrived,
+    declined,
+    over_allocation_limit,
+    unknown_handler,
+    wrong_size,
+    failed,
+    no_memory
+};
 
 /// The receiver is done with an offered buffer.
 struct Finished {

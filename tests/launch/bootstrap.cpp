@@ -177,7 +177,9 @@ TEST_CASE("a rank reminds its user of a long wait, and reads a thousand equal pi
     const std::array mine{std::byte{0x2a}};
     std::vector<std::byte> all(1000);
     const std::string barriers = "cmd=barrier_out\ncmd=barrier_out\n";
-    const auto others_come = [&] { launcher.say(barriers + "cmd=get_result rc=0 value=e80300002a\n"); };
+    const auto others_come = [&] {
+        launcher.say(barriers + "cmd=get_result rc=0 value=e80300002a\ncmd=barrier_out\n");
+    };
     session->allgather(mine, all, {1ms, others_come});
     CHECK(std::ranges::count(all, mine[0]) == 1000);
 
