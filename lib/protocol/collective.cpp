@@ -78,12 +78,7 @@ void Collective::send(const Step& step) {
     Offered& offered = queue_.front().timer ? kit_.offers.in_frames(peer, {&step.from, 1})
                                             : kit_.offers.in_place(peer, {&step.from, 1});
     offers_.push_back(offered.id);
-    offered.ended = [this, &peer](const Status& status) {
-        // The refusal may overtake the parcel that says why.
-        end_transfer(status.code() != Code::rejected
-                         ? status
-                         : failure(Code::peer_failed, describe(queue_.front()), " has failed at ", name_of(peer.id)));
-    };
+    offered.ended = [this, &peer](const Status& status) { end_transfer(peer, status); };
     ++outstanding_;
     kit_.control.post(peer, wire::Kind::parcel_offer, head, marks, wire::bytes_of(offered.extent()));
 }
@@ -133,25 +128,29 @@ void Collective::accept(const Step& step, Bytes data, bool offered) {
         if (offered) finish({});  // the mistake may be this member's, so only it fails
         failure_ = failure(Code::wrong_size, name_of(peer.id), " sent ", extent.size,
                            " bytes in a collective, and this member's buffer for them has ", step.into.size());
-        end_transfer({});
+        end_transfer(peer, {});
     } else if (offered) {
         kit_.mover.read(
             peer, FarMemory::in(extent).under(queue_.front().timer), step.into, {},
-            [this, finish](const Status& status) {
+            [this, &peer, finish](const Status& status) {
                 finish(status);
-                end_transfer(status);
+                end_transfer(peer, status);
             },
             this);
     } else {
         std::copy_n(data.begin(), std::min(data.size(), step.into.size()), step.into.begin());
-        end_transfer({});
+        end_transfer(peer, {});
     }
 }
 
 // What did not arrive must not be passed on, and the members that wait for it must hear so.
-void Collective::end_transfer(const Status& status) {
+void Collective::end_transfer(const PeerState& peer, const Status& status) {
     --outstanding_;
-    if (status.failed()) abandon(status);
+    if (!status.failed()) return;
+    // A member's refusal or withdrawal may overtake the parcel that says why.
+    const bool has_given_up = status.code() == Code::rejected || status.code() == Code::cancelled;
+    abandon(has_given_up ? failure(Code::peer_failed, describe(queue_.front()), " has failed at ", name_of(peer.id))
+                         : status);
 }
 
 void Collective::combine(std::uint32_t member, Bytes theirs, std::span<std::byte> ours) const noexcept {

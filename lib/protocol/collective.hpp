@@ -79,7 +79,7 @@ private:
     void merge(const Step& step);
     void judge(const Step& step);
     void combine(std::uint32_t member, Bytes theirs, std::span<std::byte> ours) const noexcept;
-    void end_transfer(const Status& status);
+    void end_transfer(const PeerState& peer, const Status& status);
     bool end_round();
     PeerState& peer_of(std::uint32_t member) { return kit_.context.peers.at(roster_->member(member)); }
     static std::string describe(const Posted& posted);
