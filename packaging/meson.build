@@ -24,10 +24,13 @@ foreach dep : have_static ? lib_deps : []
   if dep.found() and dep.type_name() == 'pkgconfig'
     name = dep.name()
     private_flags += ['-L' + dep.get_variable('libdir'), '-l' + (name.startswith('lib') ? name.substring(3) : name)]
-  elif dep.found() and (dep.type_name() == 'library' or dep.name() == 'dl')
-    private_flags += '-l' + dep.name()
+  elif dep.found() and dep.type_name() != 'library' and dep.name() == 'dl'
+    private_flags += '-ldl'
   endif
 endforeach
+if have_static and context_dep.found()
+  private_flags += '-lboost_context'  # what find_library returns has no name
+endif
 if have_static
   private_flags += [cpp.get_define('_LIBCPP_VERSION', prefix: '#include <cstddef>') == '' ? '-lstdc++' : '-lc++', '-lm']
 endif

@@ -59,7 +59,9 @@ Outcome run(const std::string& script) {
 
 /// Requires that the launcher has no complaint.
 Outcome run_ok(const std::string& script) {
-    return test::shell_ok(isolated(script));
+    // mpirun races with its own child to set that one's process group, and warns if the child was quicker.
+    return test::shell_ok(isolated(script) +
+                          R"( 2>errors; status=$?; grep -v 'plm:rsh: Warning: setpgid' errors >&2; exit $status)");
 }
 
 /// Requires a failure that comes by itself, and not from the test's deadline.

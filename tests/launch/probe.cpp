@@ -70,7 +70,8 @@ int next_version() {
     const std::array<std::uint32_t, 4> preamble{weft::wire::version + 1};
     std::vector<std::byte> all(sizeof(preamble) * job.size);
     job.allgather(std::as_bytes(std::span(preamble)), all);
-    return 0;
+    // Hydra drops the other rank's error if it ends the job while this one is finalizing.
+    while (true) pause();
 }
 
 /// Rank 1 ends while the others wait for it for ever.
