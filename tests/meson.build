@@ -83,7 +83,8 @@ unit = executable(
 )
 
 # Suites: `quick` runs in every configuration, `standard` and `packaging` with it in the main one, and `exhaustive` on
-# request. The longest tests start first and those that run alone come last, so that no core waits.
+# request. `threads` is the part of `quick` whose ranks are threads. The longest tests start first and those that run
+# alone come last, so that no core waits.
 common = {'protocol': 'tap', 'timeout': 1800}
 base_env = {
   'IPATH_NO_BACKTRACE': '1',
@@ -118,7 +119,7 @@ foreach short, provider : providers
     test(
       'conformance-' + name,
       conformance,
-      suite: [name in quick ? 'quick' : 'standard', short],
+      suite: (name in quick ? ['quick', 'threads'] : ['standard']) + [short],
       env: base_env + (short in ['tcp', 'rxm'] ? keep_memory : {}) + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
       priority: {'shm': 0, 'sim': 1}.get(short, 2),
       kwargs: common,
@@ -141,7 +142,7 @@ foreach run : path_runs
   test(
     'conformance-@0@-@1@-@2@'.format(run[0], run[1], run[2]),
     conformance,
-    suite: [run[3], run[0]],
+    suite: [run[3], run[0]] + (run[3] == 'quick' ? ['threads'] : []),
     env: base_env + keep_memory + {'TEST_PATH': run[0], 'TEST_PROVIDER': run[1], 'TEST_MODE': run[2]},
     priority: 2,
     kwargs: common,

@@ -36,15 +36,16 @@ need_guest() {
 }
 
 build_tests() {
-    configure "$1" -Dtests=enabled && ninja -C "$(build_folder "$1")" --quiet
+    configure "$1" -Dtests=enabled && ninja -C "$(build_folder "$1")" --quiet "${@:2}"
 }
 
 # Runs the suites in a configuration, and counts each test case.
 test_suites() {
-    local name=$1 folder log status=0 suite suites=() skips failures
+    local name=$1 folder log status=0 suite suites=() targets=() skips failures
     folder=$(build_folder "$name")
     log="$folder/meson-logs/$name.txt"
     for suite in "${@:2}"; do suites+=(--suite "$suite"); done
+    [[ ${*:2} != threads ]] || targets=(tests/conformance-tests)
     need_packages "${test_packages[@]}"
     if [[ $name != libfabric2 ]] && ! pkg-config --atleast-version=1.18 libfabric; then suites+=(--no-suite rxm); fi
     printf '\n== tests (%s) in the %s configuration\n' "${*:2}" "$name"
@@ -52,7 +53,7 @@ test_suites() {
     # The tests choose their own providers and settings.
     (
         unset "${!WEFT_@}" FI_PROVIDER
-        build_tests "$name" &&
+        build_tests "$name" "${targets[@]}" &&
             in_configuration "$name" meson test -C "$folder" --no-rebuild --print-errorlogs --logbase "$name" "${suites[@]}"
     ) || status=$?
 
@@ -123,7 +124,13 @@ tidy_sources() {
     tidy_runs | xargs -L 1 -P "$(nproc)" "clang-tidy-$llvm" --quiet 2> >(grep -v ' warnings\? generated\.$' >&2)
 }
 
-lint() {
+tidy() {
+    need_packages "${lint_packages[@]}"
+    configure default -Dtests=enabled
+    check clang-tidy tidy_sources
+}
+
+lint_quickly() {
     need_packages "${lint_packages[@]}"
     configure default -Dtests=enabled
     check clang-format format_sources --dry-run --Werror
@@ -134,5 +141,16 @@ lint() {
     # Some warnings come only from the optimiser, so this is a real build.
     check "compiler warnings" build_tests strict
     check_abi
-    check clang-tidy tidy_sources
+}
+
+run_lint_command() {
+    case $* in
+        '')
+            lint_quickly
+            tidy
+            ;;
+        --quick) lint_quickly ;;
+        --tidy) tidy ;;
+        *) wrong_use "lint does not take $*" ;;
+    esac
 }
