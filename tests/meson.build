@@ -83,8 +83,8 @@ unit = executable(
 )
 
 # Suites: `quick` runs in every configuration, `standard` and `packaging` with it in the main one, and `exhaustive` on
-# request. `threads` is the part of `quick` whose ranks are threads. The longest tests start first and those that run
-# alone come last, so that no core waits.
+# request. `core` is the part of `quick` that CI runs under sanitizers. The longest tests start first and those that
+# run alone come last, so that no core waits.
 common = {'protocol': 'tap', 'timeout': 1800}
 base_env = {
   'IPATH_NO_BACKTRACE': '1',
@@ -119,7 +119,7 @@ foreach short, provider : providers
     test(
       'conformance-' + name,
       conformance,
-      suite: (name in quick ? ['quick', 'threads'] : ['standard']) + [short],
+      suite: (name in quick ? ['quick', 'core'] : ['standard']) + [short],
       env: base_env + (short in ['tcp', 'rxm'] ? keep_memory : {}) + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
       priority: {'shm': 0, 'sim': 1}.get(short, 2),
       kwargs: common,
@@ -142,19 +142,21 @@ foreach run : path_runs
   test(
     'conformance-@0@-@1@-@2@'.format(run[0], run[1], run[2]),
     conformance,
-    suite: [run[3], run[0]] + (run[3] == 'quick' ? ['threads'] : []),
+    suite: [run[3], run[0]] + (run[3] == 'quick' ? ['core'] : []),
     env: base_env + keep_memory + {'TEST_PATH': run[0], 'TEST_PROVIDER': run[1], 'TEST_MODE': run[2]},
     priority: 2,
     kwargs: common,
   )
 endforeach
 
+core_tests = [conformance]
 subdir('abi')
 subdir('efa')
 subdir('verbs')
 subdir('fuzz')
 subdir('simulation')
 subdir('torture')
+alias_target('core-tests', core_tests)
 
 if not have_tools or not examples.has_key('uts')
   warning('The tests of whole jobs are not built. They need the tools and the examples.')

@@ -14,5 +14,6 @@ foreach name : seeks_races ? [] : ['descriptors', 'frames', 'handshake', 'pmi', 
     link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
     override_options: ['optimization=' + (with_libfuzzer ? '1' : '0'), 'unity=off'],
   )
-  test('fuzz-' + name, fuzzer, suite: 'quick', env: base_env, kwargs: common)
+  test('fuzz-' + name, fuzzer, suite: ['quick', 'core'], env: base_env, kwargs: common)
+  core_tests += fuzzer
 endforeach

@@ -16,9 +16,8 @@ unset DESTDIR CMAKE_PREFIX_PATH "${!GIT_@}"
 LD_LIBRARY_PATH=$(tr : '\n' <<<"${LD_LIBRARY_PATH-}" | grep -vF "$build_dir/" | paste -sd :)
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 FI_PROVIDER=shm LC_ALL=C
 
-unoptimised=(-Dbuildtype=plain -Doptimization=0)
 # shellcheck disable=SC2034  # for the scripts that read this one
-quickly=("${unoptimised[@]}" -Dunity=on -Dunity_size=40)
+quickly=(-Dbuildtype=plain -Doptimization=0 -Dunity=on -Dunity_size=40)
 warnings=(-Wall -Wextra -Wpedantic -Werror)
 count=0
 skipped_status=77

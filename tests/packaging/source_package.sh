@@ -15,11 +15,10 @@ makes_a_package() {
     diff -r --exclude=.git origin "$release"
 }
 
-# The one build in CI that compiles each file on its own, as a user's does.
 installs() {
     needs git
     meson setup "$release/build" "$release" --prefix="$scratch/first" -Ddefault_library=both \
-        "${unoptimised[@]}" "${library_alone[@]}"
+        "${quickly[@]}" "${library_alone[@]}"
     meson install -C "$release/build"
     cp "$release/examples/gups.cpp" .
     rm -r "$release"

@@ -45,7 +45,7 @@ test_suites() {
     folder=$(build_folder "$name")
     log="$folder/meson-logs/$name.txt"
     for suite in "${@:2}"; do suites+=(--suite "$suite"); done
-    [[ ${*:2} != threads ]] || targets=(tests/conformance-tests)
+    [[ ${*:2} != core ]] || targets=(core-tests)
     need_packages "${test_packages[@]}"
     if [[ $name != libfabric2 ]] && ! pkg-config --atleast-version=1.18 libfabric; then suites+=(--no-suite rxm); fi
     printf '\n== tests (%s) in the %s configuration\n' "${*:2}" "$name"
