@@ -28,14 +28,14 @@ plant_bugs() {
     local copy=build/planted name file good bad text
     need_packages "${test_packages[@]}"
     mkdir -p $copy
-    cp -a meson.build meson_options.txt examples include lib packaging providers tests tools $copy
+    cp -a meson.build meson_options.txt docs examples include lib packaging providers tests tools $copy
     cd $copy || return
-    configure default -Dtests=enabled
+    configure default -Dtests=enabled -Dbuildtype=plain -Doptimization=1 || return
     while IFS=$'\t' read -r name file good bad; do
         text=$(<"../../$file")
         [[ $text == *"$good"* ]] || { echo "tools/dev: $file no longer has: $good" >&2 && return 1; }
         printf '%s\n' "${text/"$good"/"$bad"}" >"$file"
-        ninja -C build --quiet tests/torture/torture-simulated
+        ninja -C build --quiet tests/torture/torture-simulated || return
         check "a planted bug is caught: $name" finds_a_bug
         cp "../../$file" "$file"
     done <tests/torture/planted-bugs.tsv
@@ -43,8 +43,9 @@ plant_bugs() {
 
 finds_a_bug() {
     local output
-    output=$(timeout 300 build/tests/torture/torture-simulated 0 5000 2>&1) && return 1
+    output=$(timeout 300 build/tests/torture/torture-simulated 0 5000 2>&1) || true
     awk '/^seed/ && seen++ { exit } NR <= 4' <<<"$output"
+    grep -q '^seed' <<<"$output"
 }
 
 fuzz() {
