@@ -108,7 +108,18 @@ endif
 
 # On libfabric 1.17 tcp means tcp;ofi_rxm, so the tests in the suite `rxm` only repeat others there.
 providers = {'sim': 'sim', 'tcp': 'tcp', 'rxm': 'tcp;ofi_rxm', 'shm': 'shm'}
-quick = ['sim-manual', 'sim-handlers', 'tcp-epoll', 'tcp-thread', 'rxm-manual', 'shm-manual']
+suites = {
+  'sim-manual': ['quick'],
+  'sim-handlers': ['quick'],
+  'sim-epoll': ['standard'],
+  'tcp-manual': ['standard'],
+  'tcp-thread': ['quick', 'core'],
+  'tcp-handlers': ['standard'],
+  'tcp-epoll': ['quick'],
+  'rxm-manual': ['quick'],
+  'shm-manual': ['quick'],
+  'shm-thread': ['standard'],
+}
 # rxm fills 70 MiB for each worker. If malloc keeps it for the next test, page faults no longer take most of the time.
 keep_memory = {'GLIBC_TUNABLES': 'glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000:glibc.malloc.arena_max=1'}
 seed = 0
@@ -119,7 +130,7 @@ foreach short, provider : providers
     test(
       'conformance-' + name,
       conformance,
-      suite: (name in quick ? ['quick', 'core'] : ['standard']) + [short],
+      suite: suites.get(name, ['exhaustive']) + [short],
       env: base_env + (short in ['tcp', 'rxm'] ? keep_memory : {}) + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
       priority: {'shm': 0, 'sim': 1}.get(short, 2),
       kwargs: common,
@@ -129,9 +140,9 @@ endforeach
 
 # The same-host path, alone and beside a provider, and two rails.
 path_runs = [
-  ['local', 'tcp', 'manual', 'quick'],
+  ['local', 'tcp', 'manual', ['quick', 'core']],
   ['local', 'tcp', 'thread', 'standard'],
-  ['local', 'tcp', 'handlers', 'standard'],
+  ['local', 'tcp', 'handlers', 'exhaustive'],
   ['local', 'tcp', 'epoll', 'exhaustive'],
   ['mixed', 'tcp', 'epoll', 'standard'],
   ['mixed', 'tcp', 'handlers', 'exhaustive'],
@@ -142,7 +153,7 @@ foreach run : path_runs
   test(
     'conformance-@0@-@1@-@2@'.format(run[0], run[1], run[2]),
     conformance,
-    suite: [run[3], run[0]] + (run[3] == 'quick' ? ['core'] : []),
+    suite: [run[3], run[0]],
     env: base_env + keep_memory + {'TEST_PATH': run[0], 'TEST_PROVIDER': run[1], 'TEST_MODE': run[2]},
     priority: 2,
     kwargs: common,
@@ -196,7 +207,7 @@ foreach short : ['local', 'tcp', 'rxm', 'shm']
   provider = short == 'local' ? {} : {'FI_PROVIDER': providers[short]}
   runs += [
     ['workloads-' + short, '[workloads]~[long]', ['quick', short], provider],
-    ['long-workloads-' + short, '[long]', ['standard', short], provider],
+    ['long-workloads-' + short, '[long]', [short == 'tcp' ? 'standard' : 'exhaustive', short], provider],
     ['all-sizes-' + short, '[exhaustive]', ['exhaustive', short], provider],
   ]
 endforeach

@@ -96,43 +96,52 @@ check_scripts() {
     scripts | xargs -d '\n' shellcheck -x
 }
 
+# units_of FOLDER: what that build gives to the compiler. In a unity build, one unit includes many sources.
+units_of() {
+    sed -nE 's/^ *"file": "(.*\.c(pp)?)",?$/\1/p' "$1/compile_commands.json" | (cd "$1" && xargs realpath) |
+        grep -v '/meson_pch-' | sed "s|^$(pwd -P)/||" | sort -u
+}
+
 # Prints the arguments of a run of clang-tidy on each line.
 tidy_runs() {
-    local file
-    while read -r file; do
-        case $file in
-            # Programs outside the build, which see only the public headers.
-            tests/packaging/*.c) echo "$file -- -std=c99 -Iinclude" ;;
-            tests/packaging/*.cpp) echo "$file -- -std=c++20 -Iinclude" ;;
-            *.c | *.cpp) if is_built "$file"; then echo "-p build $file"; fi ;;
-        esac
-    done < <(sources)
+    units_of "$1" | sed "s|^|-p $1 |"
+    # Programs outside the build, which see only the public headers.
+    sources | sed -nE -e 's|^tests/packaging/.*\.c$|& -- -std=c99 -Iinclude|p' \
+        -e 's|^tests/packaging/.*\.cpp$|& -- -std=c++20 -Iinclude|p'
 }
 
-is_built() {
-    grep -qF "\"../$1\"" build/compile_commands.json
-}
 
+# tidy_sources FOLDER [FLAG...]
 tidy_sources() {
-    local file
+    local file built
+    built=$(units_of "$1" && units_of "$1" | grep "^$1/" | xargs -r cat)
     for file in $(sources | grep -E '\.c(pp)?$' | grep -v '^tests/packaging/'); do
-        if ! is_built "$file"; then
+        if [[ $built != *"$file"* ]]; then
             echo "skipped: $file is not built here, so its flags are not known"
             skipped=$((skipped + 1))
         fi
     done
-    tidy_runs | xargs -L 1 -P "$(nproc)" "clang-tidy-$llvm" --quiet 2> >(grep -v ' warnings\? generated\.$' >&2)
+    tidy_runs "$1" | xargs -L 1 -P "$(nproc)" "clang-tidy-$llvm" --quiet "${@:2}" \
+        2> >(grep -v ' warnings\? generated\.$' >&2)
 }
 
-tidy() {
+tidy_each_file() {
     need_packages "${lint_packages[@]}"
     configure default -Dtests=enabled
-    check clang-tidy tidy_sources
+    check clang-tidy tidy_sources build
+}
+
+# Most of clang-tidy's time goes to the headers, which a unity build parses far less often. The static analyser does not
+# look into included sources, and the tests' units lie outside the folder that has their settings.
+tidy_in_batches() {
+    need_packages "${lint_packages[@]}"
+    configure strict -Dtests=enabled
+    check "clang-tidy, in batches" tidy_sources build-strict --extra-arg=-Wno-error \
+        '--checks=-clang-analyzer-*,-bugprone-suspicious-include,-bugprone-chained-comparison'
 }
 
 lint_quickly() {
     need_packages "${lint_packages[@]}"
-    configure default -Dtests=enabled
     check clang-format format_sources --dry-run --Werror
     check shellcheck check_scripts
     check flake8 flake8 --max-line-length 120 tools tests
@@ -147,10 +156,10 @@ run_lint_command() {
     case $* in
         '')
             lint_quickly
-            tidy
+            tidy_each_file
             ;;
         --quick) lint_quickly ;;
-        --tidy) tidy ;;
+        --tidy) tidy_in_batches ;;
         *) wrong_use "lint does not take $*" ;;
     esac
 }
