@@ -132,12 +132,12 @@ tidy_each_file() {
 }
 
 # Most of clang-tidy's time goes to the headers, which a unity build parses far less often. The static analyser does not
-# look into included sources, and the tests' units lie outside the folder that has their settings.
+# look into included sources, and the units lie outside the folders whose .clang-tidy turns these checks off.
 tidy_in_batches() {
+    local off=('clang-analyzer-*' bugprone-{suspicious-include,chained-comparison,invalid-enum-default-initialization})
     need_packages "${lint_packages[@]}"
     configure strict -Dtests=enabled
-    check "clang-tidy, in batches" tidy_sources build-strict --extra-arg=-Wno-error \
-        '--checks=-clang-analyzer-*,-bugprone-suspicious-include,-bugprone-chained-comparison'
+    check "clang-tidy, in batches" tidy_sources build-strict --extra-arg=-Wno-error --checks="$(printf -- -%s, "${off[@]}")"
 }
 
 lint_quickly() {
