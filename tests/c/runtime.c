@@ -196,9 +196,9 @@ void check_progress(void) {
     OK(weft_send(job.group, 0, 1, NULL, 0, NULL));
     await(job.worker, &witness.count, 3);
     CHECK(pthread_equal(witness.thread, pthread_self()));
+    end_job(&job);
 
     // The second worker makes no progress at first, so it cannot acknowledge.
-    end_job(&job);
     const Job pair = start_job(&(weft_runtime_options){.struct_size = sizeof(weft_runtime_options), .workers = 2});
     weft_worker* idle = NULL;
     weft_group* group = NULL;

@@ -136,7 +136,7 @@ TEST_CASE("the buffers cycle 1,000 times with one handler call for each send") {
 TEST_CASE("frames of exactly a configured limit cross many buffer ends") {
     const std::size_t limit = GENERATE(512U, 3000U, 12'000U, 16'384U);
     const std::size_t slack = GENERATE(0U, 8U, 504U);
-    // Without CQ data, and with an immediate, the largest eager message makes a frame of the limit to the byte.
+    // Only without CQ data does a frame have its longest header, and so reach the limit to the byte.
     run_job({.settings = {.frame_limit = limit,
                           .receive_buffers = 3,
                           .receive_buffer_size = 3 * limit + slack,

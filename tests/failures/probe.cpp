@@ -1,7 +1,7 @@
 // failure-probe cycle         each rank waits for the next, and the last of three or more sleeps outside weft
 // failure-probe late          rank 0 waits for a message that rank 1 sends once the file `go` exists
-// failure-probe unused        the last rank is killed before any use; the others print how long it took to learn of
-// that failure-probe traffic       every rank sends to every other, and prints "done"
+// failure-probe unused        the last rank is killed before any use; the others print when they learnt of it
+// failure-probe traffic       every rank sends to every other, and prints "done"
 
 #include <weft/runtime.hpp>
 

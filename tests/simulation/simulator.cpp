@@ -79,7 +79,7 @@ TEST_CASE("a loop that polls for ever meets the time limit") {
     CHECK_CONTAINS(result.report, "rank 1: no operation is unfinished");
 }
 
-TEST_CASE("so does one of waits that take no time, and a wait that would end after the limit") {
+TEST_CASE("a loop of waits that take no time meets the time limit, as does a wait that would end after it") {
     const weft::Timeout timeout = GENERATE(weft::Timeout(), weft::Timeout(20min));
     const auto result = weft::simulate({.time_limit = 1min}, [&] {
         weft::Runtime runtime({.settings = {.log = weft::LogLevel::off}});

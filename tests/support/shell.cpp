@@ -14,8 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Waits for a condition, such as a file that a rank makes, and gives up after half a minute. On a busy machine a
-// wait may be long, and its explanation would be taken for a complaint.
+// On a busy machine a rank's wait may be long, and its explanation would be taken for a complaint.
+// `eventually` waits for a condition, such as a file that a rank makes, and gives up after half a minute.
 constexpr const char* prelude = R"(
 export WEFT_EXPLAIN_AFTER=10min
 eventually() { for _ in $(seq 3000); do eval "$1" && return; sleep 0.01; done; echo "never: $1" >&2; exit 99; }
