@@ -1,6 +1,5 @@
 #include "support/streams.hpp"
 
-#include <array>
 #include <stdexcept>
 
 using namespace test;

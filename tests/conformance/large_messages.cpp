@@ -1,6 +1,5 @@
 #include "support/streams.hpp"
 
-#include <array>
 #include <deque>
 #include <thread>
 

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <limits>
 #include <string>
-#include <vector>
 
 // A libfabric provider named efa, which libfabric loads from FI_PROVIDER_PATH. Its endpoints reach only those of their
 // own process. It behaves as the efa of the libfabric that loaded it, and where that would abort, hang or corrupt

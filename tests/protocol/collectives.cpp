@@ -2,7 +2,6 @@
 #include "support/pattern.hpp"
 
 #include <bit>
-#include <numeric>
 
 using namespace weft::detail;
 

@@ -73,8 +73,8 @@ void check_nesting(const Trace& trace) {
     CHECK(std::ranges::count_if(trace.events, lies_outside) == 0);
 }
 
-/// Every arrival has its departure, no more than `slack` later. Returns the ranks that the arrows join.
-std::set<std::pair<int, int>> check_arrows(const Trace& trace, std::int64_t slack = 0) {
+/// Every arrival has a departure that is no later than it. Returns the ranks that the arrows join.
+std::set<std::pair<int, int>> check_arrows(const Trace& trace) {
     std::map<std::uint64_t, json> starts;
     for (const json& event : trace.events) {
         if (event["ph"] == "s") REQUIRE(starts.emplace(event["id"], event).second);
@@ -84,7 +84,7 @@ std::set<std::pair<int, int>> check_arrows(const Trace& trace, std::int64_t slac
         if (event["ph"] != "f") continue;
         REQUIRE(starts.contains(event["id"]));
         const json& start = starts[event["id"]];
-        REQUIRE(nanoseconds(start["ts"]) <= nanoseconds(event["ts"]) + slack);
+        REQUIRE(nanoseconds(start["ts"]) <= nanoseconds(event["ts"]));
         joined.emplace(start["pid"], event["pid"]);
     }
     return joined;

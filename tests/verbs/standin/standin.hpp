@@ -90,7 +90,6 @@ struct Tally {
     std::size_t writes = 0;
     std::size_t datagrams = 0;
     std::size_t not_ready = 0;  // times that a send found no receive
-    std::size_t lost = 0;       // for want of a path
 };
 
 Tally tally();

@@ -117,10 +117,9 @@ ibv_wc_status send_datagram(const QueuePair& from, const Request& request) {
         QueuePair* const to = receiver(from, request.address, request.fields.wr.ud.remote_qpn);
         if (to == nullptr || to->set.qkey != request.fields.wr.ud.remote_qkey ||
             request.bytes.size() > bytes_of(port_of(*to).mtu)) {
-            ++world().tally.lost;
-        } else if (!receives_of(*to).empty()) {
-            deliver(from, request, packet, *to);
+            continue;
         }
+        if (!receives_of(*to).empty()) deliver(from, request, packet, *to);
     }
     return IBV_WC_SUCCESS;
 }
@@ -157,7 +156,6 @@ std::optional<ibv_wc_status> send_connected(const QueuePair& from, const Request
     // Ends that disagree on the MTU pass only what fits into one packet of the smaller.
     if (to == nullptr ||
         (to->set.path_mtu != from.set.path_mtu && size > bytes_of(std::min(to->set.path_mtu, from.set.path_mtu)))) {
-        ++world().tally.lost;
         return IBV_WC_RETRY_EXC_ERR;
     }
     if (!std::exchange(to->has_heard, true) && to->state() == IBV_QPS_RTR) post_event(*to, IBV_EVENT_COMM_EST);
