@@ -206,10 +206,6 @@ Kind& create(std::size_t fid_class, Hold parent) {
     return *object;
 }
 
-inline bool since(unsigned major, unsigned minor) {
-    return fi_version() >= FI_VERSION(major, minor);
-}
-
 int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** opened, void* context);
 int open_completions(fid_domain* domain, fi_cq_attr* attributes, fid_cq** opened, void* context);
 void install_transfers(Endpoint& endpoint);

@@ -6,7 +6,6 @@
 #include "support/job.hpp"
 #include "support/sink.hpp"
 
-#include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -70,7 +69,7 @@ TEST_CASE("efa is chosen when nothing is named, with its own fabric and no wait 
 TEST_CASE("frames take the place of reads that efa would only emulate, and no connection gets its RMA") {
     CHECK(!End().transport->deregistering_stops_rma());
     const Trial trial({.device_reads = false});
-    const bool can_be_asked = fi_version() >= FI_VERSION(1, 18);
+    const bool can_be_asked = test::efa::since(1, 18);
     CHECK(End().transport->info().rma == !can_be_asked);
 }
 

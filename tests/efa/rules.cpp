@@ -14,14 +14,11 @@
 #include <map>
 #include <vector>
 
+using test::efa::since;
 using weft::detail::ofi::Handle;
 using weft::detail::ofi::Info;
 
 namespace {
-
-bool since(unsigned major, unsigned minor) {
-    return fi_version() >= FI_VERSION(major, minor);
-}
 
 Info entries(std::uint64_t transmit_order, std::uint64_t receive_order) {
     const Info hints(fi_allocinfo());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rdma/fabric.h>
+
 #include <cstddef>
 #include <limits>
 #include <string>
@@ -10,6 +12,11 @@
 namespace test::efa {
 
 inline constexpr const char* domain_name = "standin0-rdm";
+
+/// Whether the libfabric that is loaded is at least this version.
+inline bool since(unsigned major, unsigned minor) {
+    return fi_version() >= FI_VERSION(major, minor);
+}
 
 struct Host {
     std::size_t receive_queue = 8192;  // messages that an endpoint takes while it is not polling

@@ -1,5 +1,6 @@
 // Whole jobs under the real launchers. The scripts in bin/ give them hosts that reach nothing else.
 
+#include "paths/namespaces.hpp"
 #include "support/catch.hpp"
 #include "support/shell.hpp"
 
@@ -28,7 +29,7 @@ bool installed(const std::string& program) {
 
 /// Whether all that `script` names is here. If not, the test counts as skipped.
 bool can_run(const std::string& script) {
-    static const bool isolates = test::shell("isolated true").status == 0;
+    if (!test::can_isolate()) return false;
     std::string lack;
     for (const char* const program : {mpirun, hydra, "srun", "teams-openmpi", "teams-mpich"}) {
         if (contains(script, program) && !installed(program)) lack = program;
@@ -36,7 +37,6 @@ bool can_run(const std::string& script) {
     if (contains(script, "srun") && !(installed("slurmd") && installed("slurmctld"))) lack = "Slurm's daemons";
     if (contains(script, "srun") && test::shell("((EUID == 0))").status != 0) lack = "root, for slurmd";
     if (WEFT_TEST_PMIX == 0 && (contains(script, mpirun) || contains(script, "pmix"))) lack = "a build with PMIx";
-    if (!isolates) lack = "iproute2, and the right to make namespaces";
     if (!lack.empty()) test::skip("it needs " + lack);
     return lack.empty();
 }
