@@ -136,6 +136,7 @@ TEST_CASE("a rank that leaves a barrier with data still on its way holds up nobo
         me.worker.barrier();
         me.meet();
         me.runtime.close();
+        EXPECT(request.status().done());
     });
 }
 

@@ -170,6 +170,7 @@ TEST_CASE("a send that has to wait carries the value it was given, whatever hand
             me.worker.send(me.next, request, variable);
         }
         me.runtime.close();
+        EXPECT_EQ(expected, 50'000);
     });
 }
 
