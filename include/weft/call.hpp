@@ -63,6 +63,9 @@ WEFT_API void reply(const Batch& batch, Bytes result);
 
 template <class Argument, class Result, class Function>
 class CallHandler final : public Handler {
+    static_assert(!Narrows<Function, Argument>,
+                  "the handler's parameter cannot hold every value of the argument's type");
+
 public:
     explicit CallHandler(Function function) : function_(std::move(function)) {}
 

@@ -45,6 +45,7 @@ public:
 
     [[nodiscard]] Worker& worker() const noexcept;
     [[nodiscard]] std::uint32_t size() const noexcept;
+    /// This member's place, from 0 to `size() - 1`.
     [[nodiscard]] std::uint32_t index() const noexcept;
     [[nodiscard]] Peer member(std::uint32_t index) const;
     [[nodiscard]] std::optional<std::uint32_t> index_of(Peer peer) const noexcept;
@@ -53,6 +54,7 @@ public:
     /// their index here. With no colour the result is null. The new group's messages are not handled before this
     /// worker's next progress, wait or `start()`, so register its handlers first. On a shared worker only the thread
     /// that split counts for that. Several splits in a row may come before that, if no member sends between them.
+    /// The timeout acts as `CollectiveOptions::timeout` does: once it has run out, this group's collectives fail.
     [[nodiscard]] std::unique_ptr<Group> split(std::optional<std::uint32_t> colour, std::int64_t order = 0,
                                                Timeout timeout = forever);
 
@@ -98,6 +100,7 @@ public:
     // `try_send` never blocks and runs no handler. It answers done, pending, retry or a failure. It copies a large
     // payload that has no completion.
 
+    /// Makes progress until the message is accepted, so handlers may run in it. The peer may be this worker.
     template <class T>
     void send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
         const Bytes bytes = detail::Payload<T>::bytes(payload);
@@ -119,6 +122,7 @@ public:
     /// Gathers. The list itself is needed only during the call.
     void send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options = {});
 
+    /// Never blocks. On `retry` nothing was sent: make progress, and call again.
     template <class T>
     Status try_send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
         if (detail::append(*cursors_, peer, prefix_ | message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
@@ -152,13 +156,19 @@ public:
 
     /// Waits for the result.
     template <class Argument, class Result>
-    Result call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument = {}) {
+    Result call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument) {
         std::array<std::byte, detail::result_size<Result>()> result{};
         call_bytes(peer, {which.id, detail::argument_bytes<Argument>(argument), result.data(), result.size()}, {});
         if constexpr (!std::is_void_v<Result>) return std::bit_cast<Result>(result);
     }
 
-    /// With a completion it waits only until the call is accepted, and a handler may use it.
+    template <class Result>
+    Result call(Peer peer, Call<void, Result> which) {
+        return call(peer, which, {});
+    }
+
+    /// With no completion it waits for the result. With one it waits only until the call is accepted, and a handler may
+    /// use it. For a call that has no argument, pass `{}`.
     template <class Argument, class Result>
     void call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument,
               const CallOptions<std::type_identity_t<Result>>& options) {

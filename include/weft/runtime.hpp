@@ -1,5 +1,9 @@
 #pragma once
 
+/// \mainpage
+/// A weft::Runtime is a process's part in a job. Its weft::Worker makes progress, waits, and does one-sided operations.
+/// A worker is also the weft::Group of the whole job, which has the messages, calls and collectives. weft.h is for C.
+
 #include <weft/detail/export.hpp>
 #include <weft/info.hpp>
 #include <weft/options.hpp>

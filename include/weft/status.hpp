@@ -62,6 +62,7 @@ public:
     [[nodiscard]] bool done() const noexcept { return code_ == Code::done; }
     [[nodiscard]] bool pending() const noexcept { return code_ == Code::pending; }
     [[nodiscard]] bool retry() const noexcept { return code_ == Code::retry; }
+    /// The operation has ended well, or is on its way.
     [[nodiscard]] bool accepted() const noexcept { return done() || pending(); }
     [[nodiscard]] bool failed() const noexcept { return code_ > Code::retry; }
 

@@ -18,6 +18,15 @@ std::uint64_t doubled(Peer /*source*/, std::uint64_t value) {
     return 2 * value;
 }
 
+template <class Argument>
+concept CallableWithNothing = requires(weft::Group& group) { group.call(Peer(), Call<Argument, int>{}); };
+static_assert(CallableWithNothing<void> && !CallableWithNothing<int>, "a forgotten argument must not be sent as zero");
+
+using weft::detail::Narrows;
+static_assert(Narrows<decltype([](Peer, const std::uint32_t&) {}), std::uint64_t>);
+static_assert(Narrows<decltype(&doubled), double> && !Narrows<decltype(&doubled), std::uint32_t>);
+static_assert(!Narrows<decltype([](Peer, auto) {}), std::uint64_t> && !Narrows<decltype([](Peer) {}), void>);
+
 void arguments_and_results_have_any_payload_type_or_none(Member& me) {
     struct alignas(64) Wide {
         Peer caller;

@@ -53,7 +53,7 @@ extern std::vector<std::chrono::nanoseconds> arrivals, departures;
 extern std::deque<Job> ready;
 extern std::vector<std::exception_ptr> errors;
 extern std::atomic<bool> running, stopping, wanted;
-extern int loop, capacity;
+extern int loop, capacity, level;
 extern epoll_event* events;
 
 void handle_block(weft::Peer source, weft::Bytes data);

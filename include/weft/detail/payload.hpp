@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
+#include <functional>
 #include <optional>
 #include <span>
 #include <type_traits>
@@ -72,6 +73,18 @@ struct Payload<void> {
     }
 };
 
+template <class Result, class Source, class Parameter>
+std::remove_cvref_t<Parameter> payload_parameter(const std::function<Result(Source, Parameter)>&);
+
+/// What a handler takes its payload as. A generic or overloaded one has no such type.
+template <class Function>
+using PayloadParameter = decltype(payload_parameter(std::function(std::declval<Function>())));
+
+/// A compiler converts numbers without a word, so a handler that takes a narrower one would get wrong values.
+template <class Function, class T>
+concept Narrows = std::is_arithmetic_v<T> && std::is_arithmetic_v<PayloadParameter<Function>> &&
+                  !requires(T value) { PayloadParameter<Function>{value}; };
+
 class Handler {
 public:
     virtual ~Handler() = default;
@@ -81,6 +94,8 @@ public:
 /// The loop is compiled with the user's function, so a batch costs one indirect call however many messages it has.
 template <class T, class Function>
 class TypedHandler final : public Handler {
+    static_assert(!Narrows<Function, T>, "the handler's parameter cannot hold every value of the payload's type");
+
 public:
     explicit TypedHandler(Function function) : function_(std::move(function)) {}
 
