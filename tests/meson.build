@@ -31,29 +31,32 @@ main_lib = static_library('test-main', 'support/main.cpp', dependencies: interna
 support_lib = static_library('test-support', 'support/job.cpp', dependencies: internal_dep, override_options: light)
 test_dep = declare_dependency(link_with: [main_lib, support_lib], dependencies: internal_dep)
 
-conformance_sources = files(
+# These reach most of what threads share.
+threaded_sources = files(
+  'conformance/connections.cpp',
+  'conformance/large_messages.cpp',
+  'conformance/leaving.cpp',
+  'conformance/messages.cpp',
+  'conformance/one_sided.cpp',
+  'conformance/progress.cpp',
+  'conformance/threads.cpp',
+)
+conformance_sources = threaded_sources + files(
   'conformance/atomics.cpp',
   'conformance/buffers.cpp',
   'conformance/calls.cpp',
   'conformance/collectives.cpp',
-  'conformance/connections.cpp',
   'conformance/coroutines.cpp',
   'conformance/data_collectives.cpp',
   'conformance/deadlines.cpp',
   'conformance/errors.cpp',
   'conformance/flow_control.cpp',
   'conformance/groups.cpp',
-  'conformance/large_messages.cpp',
-  'conformance/leaving.cpp',
-  'conformance/messages.cpp',
   'conformance/mixed_model.cpp',
   'conformance/multi_buffer.cpp',
-  'conformance/one_sided.cpp',
-  'conformance/progress.cpp',
   'conformance/regions.cpp',
   'conformance/tag_budget.cpp',
   'conformance/tagged.cpp',
-  'conformance/threads.cpp',
   'conformance/thresholds.cpp',
   'conformance/timestamps.cpp',
   'conformance/transport.cpp',
@@ -83,7 +86,7 @@ unit = executable(
 )
 
 # Suites: `quick` runs in every configuration, `standard` and `packaging` with it in the main one, and `exhaustive` on
-# request. `core` is the part of `quick` that CI runs under sanitizers. The longest tests start first and those that
+# request. `core` is the little that CI runs under sanitizers. The longest tests start first and those that
 # run alone come last, so that no core waits.
 common = {'protocol': 'tap', 'timeout': 1800}
 base_env = {
@@ -109,16 +112,16 @@ endif
 # On libfabric 1.17 tcp means tcp;ofi_rxm, so the tests in the suite `rxm` only repeat others there.
 providers = {'sim': 'sim', 'tcp': 'tcp', 'rxm': 'tcp;ofi_rxm', 'shm': 'shm'}
 suites = {
-  'sim-manual': ['quick'],
-  'sim-handlers': ['quick'],
-  'sim-epoll': ['standard'],
-  'tcp-manual': ['standard'],
-  'tcp-thread': ['quick', 'core'],
-  'tcp-handlers': ['standard'],
-  'tcp-epoll': ['quick'],
-  'rxm-manual': ['quick'],
-  'shm-manual': ['quick'],
-  'shm-thread': ['standard'],
+  'sim-manual': 'quick',
+  'sim-handlers': 'quick',
+  'sim-epoll': 'standard',
+  'tcp-manual': 'standard',
+  'tcp-thread': 'quick',
+  'tcp-handlers': 'standard',
+  'tcp-epoll': 'quick',
+  'rxm-manual': 'quick',
+  'shm-manual': 'quick',
+  'shm-thread': 'standard',
 }
 # rxm fills 70 MiB for each worker. If malloc keeps it for the next test, page faults no longer take most of the time.
 keep_memory = {'GLIBC_TUNABLES': 'glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000:glibc.malloc.arena_max=1'}
@@ -130,7 +133,7 @@ foreach short, provider : providers
     test(
       'conformance-' + name,
       conformance,
-      suite: suites.get(name, ['exhaustive']) + [short],
+      suite: [suites.get(name, 'exhaustive'), short],
       env: base_env + (short in ['tcp', 'rxm'] ? keep_memory : {}) + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
       priority: {'shm': 0, 'sim': 1}.get(short, 2),
       kwargs: common,
@@ -140,7 +143,7 @@ endforeach
 
 # The same-host path, alone and beside a provider, and two rails.
 path_runs = [
-  ['local', 'tcp', 'manual', ['quick', 'core']],
+  ['local', 'tcp', 'manual', 'quick'],
   ['local', 'tcp', 'thread', 'standard'],
   ['local', 'tcp', 'handlers', 'exhaustive'],
   ['local', 'tcp', 'epoll', 'exhaustive'],
@@ -160,7 +163,18 @@ foreach run : path_runs
   )
 endforeach
 
-core_tests = [conformance]
+# All of the suite would take ThreadSanitizer too long for CI.
+core = conformance
+if seeks_races
+  core = executable('threaded-tests', objects: conformance.extract_objects(threaded_sources), dependencies: test_dep)
+endif
+foreach path, mode : {'provider': 'thread', 'local': 'manual'}
+  env = base_env + keep_memory + {'TEST_PATH': path, 'TEST_PROVIDER': 'tcp', 'TEST_MODE': mode}
+  test('core-' + path, core, suite: 'core', env: env, priority: 2, kwargs: common)
+endforeach
+
+core_tests = [core]
+
 subdir('abi')
 subdir('efa')
 subdir('verbs')
