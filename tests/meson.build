@@ -151,6 +151,7 @@ path_runs = [
   ['mixed', 'tcp', 'handlers', 'exhaustive'],
   ['rails', 'sim', 'manual', 'quick'],
   ['rails', 'tcp', 'epoll', 'standard'],
+  ['rails', 'tcp', 'thread', 'exhaustive'],
 ]
 foreach run : path_runs
   test(

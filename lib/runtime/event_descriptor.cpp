@@ -15,8 +15,7 @@ EventDescriptor::EventDescriptor(WorkerCore& core)
     for (const int descriptor : {timer_.get(), bell_.descriptor(), core.switchboard().descriptor()}) {
         if (descriptor >= 0) watch_descriptor(epoll_.get(), descriptor, EPOLLIN);
     }
-    const WaitSet transport = core.transport().wait_set();
-    for (const int descriptor : transport.descriptors()) watch_descriptor(epoll_.get(), descriptor, EPOLLIN);
+    for (const int descriptor : core.wait_descriptors()) watch_descriptor(epoll_.get(), descriptor, EPOLLIN);
 }
 
 bool EventDescriptor::arm() {

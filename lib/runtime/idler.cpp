@@ -95,8 +95,7 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
         descriptors.push_back({enlistment.enlist_next(), POLLIN, 0});
         if (!core.polls(caller_)) continue;
         left = std::clamp(core.next_alarm() - Clock::now(), Clock::duration(), left);
-        const WaitSet transport = core.transport().wait_set();
-        for (const int descriptor : transport.descriptors()) descriptors.push_back({descriptor, POLLIN, 0});
+        for (const int descriptor : core.wait_descriptors()) descriptors.push_back({descriptor, POLLIN, 0});
         descriptors.push_back({core.switchboard().descriptor(), POLLIN, 0});
     }
     if (generation_of(workers_) != generation) return;
@@ -105,9 +104,9 @@ void Idler::sleep(std::uint64_t generation, Clock::duration idle, Clock::duratio
     // A peer's RMA wakes the transport and brings no event. Sleeping again at once would cost the peer a wake-up for
     // every few packets.
     const auto transport_woke = [&](const Worker* worker) {
-        const WaitSet transport = WorkerCore::of(*worker).transport().wait_set();
+        const std::span<const int> transport = WorkerCore::of(*worker).wait_descriptors();
         return std::any_of(descriptors.begin(), descriptors.end(), [&](const pollfd& each) {
-            return each.revents != 0 && std::ranges::count(transport.descriptors(), each.fd) != 0;
+            return each.revents != 0 && std::ranges::count(transport, each.fd) != 0;
         });
     };
     if (std::any_of(workers_.begin(), workers_.end(), transport_woke)) reset();

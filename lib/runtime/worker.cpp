@@ -37,6 +37,7 @@ std::size_t Worker::eager_limit(Peer peer) const {
 }
 
 std::string Worker::provider_to(Peer peer) const {
+    const auto lock = core_->guard();
     const std::optional<detail::PeerIndex> index = core_->engine().peers().index_of(peer);
     const detail::Transport& transport = core_->transport();
     return index && transport.is_local(*index) ? std::string(detail::local::provider_name) : transport.info().provider;

@@ -17,6 +17,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <unordered_map>
 #include <unordered_set>
@@ -191,6 +192,8 @@ public:
     }
 
     [[nodiscard]] const Transport& transport() const noexcept { return *transport_; }
+    /// A sleeper reads these without the lock, so it must not ask the transport.
+    [[nodiscard]] std::span<const int> wait_descriptors() const noexcept { return first_wait_set_.descriptors(); }
     [[nodiscard]] Sleepers& sleepers() noexcept { return sleepers_; }
     [[nodiscard]] const Patience& patience() const noexcept { return patience_; }
     [[nodiscard]] std::uint64_t events() const noexcept { return events_; }
@@ -232,6 +235,7 @@ private:
     Worker worker_;
     std::unique_ptr<Recorder> recorder_;
     std::unique_ptr<Transport> transport_;
+    const WaitSet first_wait_set_ = transport_->wait_set();
     Engine engine_;
     Switchboard switchboard_;
     Timekeeper timekeeper_;
