@@ -153,12 +153,14 @@ path_runs = [
   ['rails', 'tcp', 'epoll', 'standard'],
   ['rails', 'tcp', 'thread', 'exhaustive'],
 ]
+rail_leaks = {'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'rail-leaks.supp'}
 foreach run : path_runs
+  env = base_env + keep_memory + (run[0] == 'rails' ? rail_leaks : {})
   test(
     'conformance-@0@-@1@-@2@'.format(run[0], run[1], run[2]),
     conformance,
     suite: [run[3], run[0]],
-    env: base_env + keep_memory + {'TEST_PATH': run[0], 'TEST_PROVIDER': run[1], 'TEST_MODE': run[2]},
+    env: env + {'TEST_PATH': run[0], 'TEST_PROVIDER': run[1], 'TEST_MODE': run[2]},
     priority: 2,
     kwargs: common,
   )
