@@ -23,6 +23,7 @@ update_package_lists() {
     as_root apt-get update -qq || echo "Going on with the package lists that are here."
 }
 
+# Reports on stderr, since the output of a command may be its results.
 need_packages() {
     if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
         printf "This is not Debian, so nothing is installed. weft needs this system's equivalents of: %s\n" "$*"
@@ -36,14 +37,14 @@ need_packages() {
 
     printf 'Installing: %s\n' "${missing[*]}"
     if ((EUID != 0)) && ! command -v sudo >/dev/null; then
-        printf 'tools/dev: there is no sudo. As root, run: apt-get install %s\n' "${missing[*]}" >&2
+        printf 'tools/dev: there is no sudo. As root, run: apt-get install %s\n' "${missing[*]}"
         exit 1
     fi
     update_package_lists
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
     # What is optional may be found now.
     rm -f build*/configured-with
-}
+} >&2
 
 # Installs NAME=VERSION from conda-forge into a folder of its own under build/, and prints that folder.
 conda_prefix() {
