@@ -215,7 +215,7 @@ subdir('probe')
 subdir('check')
 subdir('plot')
 
-programs = [weft_run, weft_info, weft_bench, weft_check, weft_probe, weft_compare, resource_probe] + weft_plot
+programs = tool_programs + resource_probe
 foreach name, example : examples
   programs += example
 endforeach

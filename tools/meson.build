@@ -144,3 +144,6 @@ if open_mpi.found()
     rivals += executable(name, source, cpp_args: tool_args + ['-DOMPI_SKIP_MPICXX'], dependencies: open_mpi)
   endforeach
 endif
+
+# What the tests of whole jobs run.
+tool_programs = [weft_run, weft_info, weft_bench, weft_check, weft_probe, weft_compare] + weft_plot
