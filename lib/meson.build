@@ -33,7 +33,7 @@ weft_internal = static_library(
   install: have_static,
 )
 
-soversion = 0  # rises when programs that were linked with an earlier release must be built again
+soversion = 1  # Raise it when programs that were linked with an earlier release must be rebuilt.
 exports = meson.project_source_root() / 'packaging' / 'exports.map'
 weft_lib = weft_internal
 if have_shared

@@ -15,18 +15,18 @@ if not have_tools
 endif
 
 tool_args = strict_warnings + [version_define]
-# Most of an executable's build time is CLI11's, and under a sanitizer nothing is measured.
-unhurried = get_option('b_sanitize') != 'none' ? ['optimization=0'] : []
-installed = {'override_options': unhurried, 'install': true, 'install_rpath': installed_rpath}
+# Each executable holds only a tool's command line and reports. CLI11 and nlohmann-json take several times as long to
+# compile with optimisation, and none of that code is timed. Whatever is timed goes in a library, which is optimised.
+unoptimised = ['optimization=0']
+installed = {'override_options': unoptimised, 'install': true, 'install_rpath': installed_rpath}
 
 cores_lib = static_library('cores', 'common/cores.cpp', cpp_args: tool_args, dependencies: hwloc_dep)
 
-weft_run = executable(
-  'weft-run',
+supervisor_lib = static_library(
+  'supervisor',
   'run/exchange.cpp',
   'run/guardian.cpp',
   'run/inquiry.cpp',
-  'run/main.cpp',
   'run/output.cpp',
   'run/process.cpp',
   'run/supervisor.cpp',
@@ -34,7 +34,16 @@ weft_run = executable(
   dependencies: tool_deps,
   include_directories: public_includes,
   link_with: cores_lib,
-  override_options: unhurried,
+)
+
+weft_run = executable(
+  'weft-run',
+  'run/main.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps,
+  include_directories: public_includes,
+  link_with: supervisor_lib,
+  override_options: unoptimised,
   install: true,
 )
 
@@ -60,27 +69,27 @@ traffic_lib = static_library(
   'bench/bench.cpp',
   'bench/channel.cpp',
   'bench/collectives.cpp',
+  'bench/echo.cpp',
   'bench/echo_ends.cpp',
   'bench/one_sided.cpp',
+  'bench/pairs.cpp',
   'bench/tagged.cpp',
   'bench/target.cpp',
+  'bench/tests.cpp',
   'bench/traffic.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
-  link_with: session_lib,
+  link_with: [session_lib, cores_lib],
 )
 
 weft_bench = executable(
   'weft-bench',
-  'bench/echo.cpp',
   'bench/main.cpp',
   'bench/options.cpp',
-  'bench/pairs.cpp',
   'bench/report.cpp',
-  'bench/tests.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
-  link_with: [traffic_lib, cores_lib],
+  link_with: traffic_lib,
   kwargs: installed,
 )
 
@@ -98,15 +107,22 @@ analysis_lib = static_library(
   dependencies: tool_deps,
 )
 
-weft_probe = executable(
-  'weft-probe',
+probing_lib = static_library(
+  'probing',
   'probe/end.cpp',
-  'probe/main.cpp',
-  'probe/options.cpp',
   'probe/run.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
   link_with: [analysis_lib, session_lib],
+)
+
+weft_probe = executable(
+  'weft-probe',
+  'probe/main.cpp',
+  'probe/options.cpp',
+  cpp_args: tool_args,
+  dependencies: tool_deps + [weft_dep],
+  link_with: probing_lib,
   kwargs: installed,
 )
 
@@ -131,7 +147,6 @@ weft_compare = executable(
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep, libfabric_dep],
   link_with: [traffic_lib, bare_lib],
-  override_options: unhurried,
 )
 
 # For `tools/dev race`.

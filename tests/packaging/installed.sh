@@ -18,7 +18,7 @@ find_library() {
 
 has_soname() {
     find_library
-    [[ $(readelf -d "$library") == *'Library soname: [libweft.so.0]'* && -e $library.0 ]]
+    [[ $(readelf -d "$library") == *'Library soname: [libweft.so.1]'* && -e $library.1 ]]
 }
 
 exported() {
@@ -71,7 +71,7 @@ tools_run() {
     info=$(installed weft-info)
     if [[ $(needed_by "$info") == *libweft* ]]; then
         [[ $(readelf -d "$info") == *\$ORIGIN* ]] || skip "the tools name the library's folder by its absolute path"
-        [[ $(ldd "$info") == *"libweft.so.0 => $(pwd -P)/stage/"* ]]
+        [[ $(ldd "$info") == *"libweft.so.1 => $(pwd -P)/stage/"* ]]
     fi
     for tool in weft-run weft-info weft-bench weft-check weft-probe weft-plot; do
         [[ $("$(installed "$tool")" --version) == "$tool "[0-9]* ]]

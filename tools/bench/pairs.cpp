@@ -1,6 +1,6 @@
 #include "bench/pairs.hpp"
 
-#include "common/output.hpp"
+#include "common/text.hpp"
 
 #include <unistd.h>
 

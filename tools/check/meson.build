@@ -17,7 +17,7 @@ checks_lib = static_library(
   dependencies: tool_deps + [weft_dep],
   include_directories: '..',
   link_with: session_lib,
-  override_options: unhurried,
+  override_options: ['optimization=' + (get_option('b_sanitize') == 'none' ? '1' : '0')],
 )
 
 check_program_lib = static_library(
@@ -32,5 +32,5 @@ check_program_lib = static_library(
   dependencies: tool_deps + [weft_dep, threads_dep],
   include_directories: '..',
   link_with: checks_lib,
-  override_options: unhurried,
+  override_options: unoptimised,
 )

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <cstdio>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -27,6 +29,11 @@ std::string joined(const Texts& texts, std::string_view between) {
         result += text;
     }
     return result;
+}
+
+/// Replaces the line of progress, if standard error is a terminal.
+inline void show_status(const std::string& text) noexcept {
+    if (isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "\r\033[K%s", text.c_str());
 }
 
 }  // namespace tool

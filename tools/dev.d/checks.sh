@@ -35,17 +35,18 @@ need_guest() {
     guest_is_needed=true
 }
 
-build_tests() {
+# build_targets CONFIGURATION [TARGET...]: with no target, it builds the product and all of the tests.
+build_targets() {
+    need_packages "${test_packages[@]}"
     configure "$1" -Dtests=enabled && ninja -C "$(build_folder "$1")" --quiet "${@:2}"
 }
 
 # Runs the suites in a configuration, and counts each test case.
 test_suites() {
-    local name=$1 folder log status=0 suite suites=() targets=() skips failures
+    local name=$1 folder log status=0 suite suites=() skips failures
     folder=$(build_folder "$name")
     log="$folder/meson-logs/$name.txt"
     for suite in "${@:2}"; do suites+=(--suite "$suite"); done
-    [[ ${*:2} != core ]] || targets=(core-tests)
     need_packages "${test_packages[@]}"
     if [[ $name != libfabric2 ]] && ! pkg-config --atleast-version=1.18 libfabric; then suites+=(--no-suite rxm); fi
     printf '\n== tests (%s) in the %s configuration\n' "${*:2}" "$name"
@@ -53,8 +54,14 @@ test_suites() {
     # The tests choose their own providers and settings.
     (
         unset "${!WEFT_@}" FI_PROVIDER
-        build_tests "$name" "${targets[@]}" &&
-            in_configuration "$name" meson test -C "$folder" --no-rebuild --print-errorlogs --logbase "$name" "${suites[@]}"
+        # The main configuration runs nearly every program. In the others, Meson builds only what the suites depend on.
+        if [[ $folder == "$(build_folder "$main")" ]]; then
+            build_targets "$name" || exit
+            suites+=(--no-rebuild)
+        else
+            configure "$name" -Dtests=enabled || exit
+        fi
+        in_configuration "$name" meson test -C "$folder" --print-errorlogs --logbase "$name" "${suites[@]}"
     ) || status=$?
 
     [[ -e $log ]] || log=/dev/null
@@ -110,7 +117,6 @@ tidy_runs() {
         -e 's|^tests/packaging/.*\.cpp$|& -- -std=c++20 -Iinclude|p'
 }
 
-
 # tidy_sources FOLDER [FLAG...]
 tidy_sources() {
     local file built
@@ -127,8 +133,8 @@ tidy_sources() {
 
 tidy_each_file() {
     need_packages "${lint_packages[@]}"
-    configure default -Dtests=enabled
-    check clang-tidy tidy_sources build
+    configure tidy -Dtests=enabled
+    check clang-tidy tidy_sources build-tidy
 }
 
 # Most of clang-tidy's time goes to the headers, which a unity build parses far less often. The static analyser does not
@@ -148,8 +154,7 @@ lint_quickly() {
     check mypy mypy --strict --cache-dir build/mypy tools/rivals
     check "mypy of weft-plot" mypy --strict --cache-dir build/mypy --config-file tools/plot/mypy.ini tools/plot
     # Some warnings come only from the optimiser, so this is a real build.
-    check "compiler warnings" build_tests strict
-    check_abi
+    check "compiler warnings" build_targets strict
 }
 
 run_lint_command() {

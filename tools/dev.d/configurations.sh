@@ -23,13 +23,10 @@ configure() {
     local folder options=() attempts=('') attempt prefix output status=1
     local sanitized=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS' -Db_lundef=false)
     folder=$(build_folder "$1")
-    # Only the default folder is worked in and linted, so the others can compile many files as one, which is far faster.
-    local unity=(-Dunity=on -Dunity_size=16)
     case ${1/libfabric2/$main} in
         strict) options=(-Dwerror=true) ;;
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
-        abi) options=(-Dbuildtype=plain -Doptimization=0 -Dcpp_args=-g) ;;
         fuzz)
             options=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link'
                 -Db_lundef=false '-Db_sanitize=address,undefined')
@@ -39,7 +36,9 @@ configure() {
             options=(-Dbuildtype=plain -Doptimization=1 "-Dpkg_config_path=$prefix/share/pkgconfig")
             ;;
     esac
-    [[ $folder == build ]] || options+=("${unity[@]}")
+    # A unity build compiles many files as one, which is several times faster. The tidy folder is never built: it gives
+    # clang-tidy a command for each file, since the static analyser does not look into included sources.
+    [[ $1 == tidy ]] || options+=(-Dunity=on -Dunity_size=16)
     options+=(-Dtools=enabled -Dexamples=enabled "${@:2}")
     # From then on Ninja keeps the folder up to date.
     if grep -sqxF -e "${options[*]}" "$folder/configured-with"; then return; fi

@@ -7,12 +7,6 @@ share_seeds() {
     seq 0 "$share" $(($1 - 1)) | xargs -P "$(nproc)" -I FIRST "${@:2}" FIRST "$share"
 }
 
-build_targets() {
-    need_packages "${test_packages[@]}"
-    configure "$1" -Dtests=enabled
-    ninja -C "$(build_folder "$1")" --quiet "${@:2}"
-}
-
 torture() {
     build_targets default tests/torture/torture-simulated
     share_seeds "${1-1000000}" build/tests/torture/torture-simulated

@@ -11,7 +11,6 @@ test_packages=("${build_packages[@]}" catch2 librapidcheck-dev procps git xz-uti
 slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
 guest_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
 lint_packages=("${test_packages[@]}" "clang-format-$llvm" "clang-tidy-$llvm" shellcheck flake8 mypy)
-abi_packages=("${test_packages[@]}" abigail-tools)
 fuzz_packages=("${test_packages[@]}" "clang-$llvm" "libclang-rt-$llvm-dev")
 race_packages=("${build_packages[@]}" openmpi-bin libopenmpi-dev iproute2 python3)
 

@@ -1,6 +1,6 @@
 #include "probe/run.hpp"
 
-#include "common/output.hpp"
+#include "common/text.hpp"
 
 #include <algorithm>
 #include <atomic>
