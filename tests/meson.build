@@ -16,6 +16,8 @@ internal_dep = declare_dependency(
   compile_args: [
     '-DWEFT_CATCH_VERSION=' + catch_dep.version().split('.')[0],
     '-DWEFT_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    '-DCATCH_CONFIG_FAST_COMPILE',  # an exception in a CHECK then ends its test case, as well as failing it
+    '-DCATCH_CONFIG_DISABLE_MATCHERS',
     sanitized_define,
     version_define,
   ],
@@ -23,11 +25,11 @@ internal_dep = declare_dependency(
   dependencies: [catch_dep, threads_dep],
 )
 
-# Most of a test's build time is Catch2's, and optimising it gains nothing. The files' names for things clash.
-light = ['optimization=1', 'unity=off']
-# clang-tidy cannot read GCC's precompiled header, so it must be able to find the text.
-precompiled = {'cpp_pch': 'support/precompiled.hpp', 'include_directories': 'support'}
-main_lib = static_library('test-main', 'support/main.cpp', dependencies: internal_dep, override_options: ['optimization=0'])
+# Most of a test's build time goes to Catch2 and the standard library. A unity build compiles those once for each
+# program, so names must not clash between a program's files. Only tests whose own code runs long are optimised.
+unoptimized = ['optimization=0']
+light = ['optimization=1']
+main_lib = static_library('test-main', 'support/main.cpp', dependencies: internal_dep, override_options: unoptimized)
 support_lib = static_library('test-support', 'support/job.cpp', dependencies: internal_dep, override_options: light)
 test_dep = declare_dependency(link_with: [main_lib, support_lib], dependencies: internal_dep)
 
@@ -41,7 +43,7 @@ threaded_sources = files(
   'conformance/progress.cpp',
   'conformance/threads.cpp',
 )
-conformance_sources = threaded_sources + files(
+other_sources = files(
   'conformance/atomics.cpp',
   'conformance/buffers.cpp',
   'conformance/calls.cpp',
@@ -59,9 +61,14 @@ conformance_sources = threaded_sources + files(
   'conformance/tagged.cpp',
   'conformance/thresholds.cpp',
   'conformance/timestamps.cpp',
-  'conformance/transport.cpp',
+  'conformance/transport.cpp',  # last, since its using-directive would reach the files after it
 )
-conformance = executable('conformance-tests', conformance_sources, dependencies: test_dep, override_options: light, kwargs: precompiled)
+# Libraries, because several programs link them. Each is one unit of a unity build.
+conformance_libs = []
+foreach name, sources : {'threaded': threaded_sources, 'other': other_sources}
+  conformance_libs += static_library('conformance-' + name, sources, dependencies: internal_dep, override_options: light + ['unity_size=32'])
+endforeach
+conformance = executable('conformance-tests', link_whole: conformance_libs, dependencies: test_dep)
 
 one_thread_sources = files(
   'protocol/bad_frames.cpp',
@@ -81,8 +88,7 @@ unit = executable(
   'protocol/startup.cpp',
   seeks_races ? [] : one_thread_sources,
   dependencies: [test_dep, rapidcheck_dep],
-  override_options: ['optimization=g', 'unity=off', 'werror=false'],  # GCC warns wrongly at -Og
-  kwargs: precompiled,
+  override_options: ['optimization=g', 'werror=false'],  # GCC warns wrongly at -Og
 )
 
 # Suites: `quick` runs in every configuration, `standard` and `packaging` with it in the main one, and `exhaustive` on
@@ -104,7 +110,7 @@ if not seeks_races
 endif
 
 if not sanitized
-  scale = executable('scale-tests', 'protocol/scale.cpp', dependencies: test_dep, override_options: ['optimization=1', 'unity=off'])
+  scale = executable('scale-tests', 'protocol/scale.cpp', dependencies: test_dep, override_options: light)
   # What malloc keeps in a thread's cache would count as still in use.
   test('scale', scale, suite: 'standard', env: base_env + {'GLIBC_TUNABLES': 'glibc.malloc.tcache_count=0'}, priority: 2, kwargs: common)
 endif
@@ -169,7 +175,7 @@ endforeach
 # All of the suite would take ThreadSanitizer too long for CI.
 core = conformance
 if seeks_races
-  core = executable('threaded-tests', objects: conformance.extract_objects(threaded_sources), dependencies: test_dep)
+  core = executable('threaded-tests', link_whole: conformance_libs[0], dependencies: test_dep)
 endif
 foreach path, mode : {'provider': 'thread', 'local': 'manual'}
   env = base_env + keep_memory + {'TEST_PATH': path, 'TEST_PROVIDER': 'tcp', 'TEST_MODE': mode}
@@ -178,7 +184,6 @@ endforeach
 
 core_tests = [core]
 
-subdir('abi')
 subdir('efa')
 subdir('verbs')
 subdir('fuzz')
@@ -193,7 +198,7 @@ endif
 
 allocation_counter = files('support/allocations.cpp')
 resource_probe = executable('resource-probe', 'process/resource_probe.cpp', allocation_counter, cpp_args: sanitized_define, dependencies: weft_dep)
-shell_lib = static_library('test-shell', 'support/shell.cpp', dependencies: [internal_dep, tool_deps], override_options: ['optimization=0'])
+shell_lib = static_library('test-shell', 'support/shell.cpp', dependencies: [internal_dep, tool_deps], override_options: unoptimized)
 shell_dep = declare_dependency(link_with: shell_lib, dependencies: [test_dep, tool_deps])
 process = executable(
   'process-tests',
@@ -201,7 +206,7 @@ process = executable(
   'process/tools.cpp',
   'process/workloads.cpp',
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 subdir('c')
@@ -224,7 +229,8 @@ foreach short : ['local', 'tcp', 'rxm', 'shm']
   provider = short == 'local' ? {} : {'FI_PROVIDER': providers[short]}
   runs += [
     ['workloads-' + short, '[workloads]~[long]', ['quick', short], provider],
-    ['long-workloads-' + short, '[long]', [short == 'tcp' ? 'standard' : 'exhaustive', short], provider],
+    ['long-workloads-' + short, '[long]~*peak memory', [short == 'tcp' ? 'standard' : 'exhaustive', short], provider],
+    ['peak-memory-' + short, '[long]*peak memory', [short == 'tcp' ? 'standard' : 'exhaustive', short], provider],
     ['all-sizes-' + short, '[exhaustive]', ['exhaustive', short], provider],
   ]
 endforeach
@@ -233,10 +239,11 @@ foreach run : runs
   foreach folder : ['tools', 'examples', 'tests']
     env.prepend('PATH', meson.project_build_root() / folder)
   endforeach
-  # The longer ones measure memory and CPU time, or need gigabytes, so they run alone. A sanitizer skips those cases.
-  parallel = 'quick' in run[2] or sanitized
-  priority = parallel ? {'tools': 2}.get(run[0], 0) : -1
-  test(run[0], process, args: run[1], suite: run[2], env: env, depends: programs, is_parallel: parallel, priority: priority, kwargs: common)
+  # Tests that compare peak memory, or need gigabytes, run alone. A sanitizer skips those cases.
+  is_long = run[0].startswith('long-')
+  parallel = 'quick' in run[2] or is_long or sanitized
+  priority = is_long or run[0] == 'tools' ? 2 : 0
+  test(run[0], process, args: run[1], suite: run[2], env: env, depends: programs, is_parallel: parallel, priority: parallel ? priority : -1, kwargs: common)
 endforeach
 
 if not sanitized

@@ -26,7 +26,7 @@ c_tests = executable(
   allocation_counter,
   cpp_args: '-DWEFT_HAVE_FORTRAN=@0@'.format(c_examples.has_key('squares').to_int()),
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 c_programs = [weft_run, c_checks]

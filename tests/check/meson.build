@@ -4,11 +4,11 @@ faulty_check = executable(
   include_directories: '../../tools',
   link_with: check_program_lib,
   dependencies: [weft_dep, threads_dep],
-  override_options: ['optimization=0'],
+  override_options: unoptimized,
 )
 bit_flip = shared_module('bit-flip', 'bit_flip.cpp', dependencies: dependency('dl'), override_options: ['b_sanitize=none'])
 
-check_tests = executable('check-tests', 'program.cpp', dependencies: shell_dep, override_options: ['optimization=0', 'unity=off'])
+check_tests = executable('check-tests', 'program.cpp', dependencies: shell_dep, override_options: unoptimized)
 
 env = environment(base_env + keep_memory + {'TEST_BIT_FLIP': bit_flip.full_path()})
 env.prepend('PATH', meson.project_build_root() / 'tools', meson.current_build_dir())

@@ -4,7 +4,8 @@
 #include <array>
 #include <limits>
 
-using namespace test;
+namespace test::atomics {
+
 using weft::Atomic;
 using weft::AtomicOp;
 using weft::Descriptor;
@@ -199,3 +200,5 @@ TEST_CASE("atomics of every kind and width are exact, ordered, and refused where
                a_completion_or_flush_means_that_the_change_has_been_made, a_fetch_that_cannot_wait_needs_a_completion,
                alignment_is_that_of_the_address_and_not_of_the_offset, atomics_with_no_options_share_frames});
 }
+
+}  // namespace test::atomics

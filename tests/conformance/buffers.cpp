@@ -3,7 +3,8 @@
 #include <array>
 #include <vector>
 
-using namespace test;
+namespace test::buffers {
+
 using weft::Delivery;
 using weft::Lease;
 using weft::Rank;
@@ -208,3 +209,5 @@ TEST_CASE("leases on large messages are refused past the allocation limit, and m
         EXPECT(streams.total() == 10 && leases.size() == 4);
     });
 }
+
+}  // namespace test::buffers

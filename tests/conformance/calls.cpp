@@ -4,7 +4,8 @@
 #include <numeric>
 #include <thread>
 
-using namespace test;
+namespace test::calls {
+
 using weft::Bytes;
 using weft::Call;
 using weft::Peer;
@@ -213,3 +214,5 @@ TEST_CASE("a reply reaches a caller that runs no handler and gives no credit, an
         EXPECT(request.status().done() && matches(page, 6) && handled != 0);
     });
 }
+
+}  // namespace test::calls

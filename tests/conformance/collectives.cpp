@@ -4,7 +4,8 @@
 #include <bit>
 #include <cmath>
 
-using namespace test;
+namespace test::collectives {
+
 using weft::Peer;
 using weft::Rank;
 
@@ -153,3 +154,5 @@ TEST_CASE("a barrier does not wait for a rank that has left it to answer somethi
         EXPECT_EQ(streams.total(), me.rank == 3 ? 1 : 0);
     });
 }
+
+}  // namespace test::collectives

@@ -5,10 +5,11 @@
 #include <map>
 #include <vector>
 
+namespace test::connections {
+
 namespace {
 
 using namespace std::chrono_literals;
-using test::Member;
 using weft::Peer;
 
 constexpr weft::Message<weft::Bytes> data{1};
@@ -290,3 +291,5 @@ TEST_CASE("a server holds back a client's requests while its large replies pile 
         EXPECT_EQ(replies, requests);
     });
 }
+
+}  // namespace test::connections

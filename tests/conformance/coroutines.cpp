@@ -5,7 +5,8 @@
 #include <array>
 #include <thread>
 
-using namespace test;
+namespace test::coroutines {
+
 using weft::Match;
 using weft::Peer;
 using weft::Request;
@@ -155,3 +156,5 @@ TEST_CASE("a coroutine can await any request, and is resumed as a callback or wh
         EXPECT(task.done() && text.starts_with("cancelled"));
     });
 }
+
+}  // namespace test::coroutines

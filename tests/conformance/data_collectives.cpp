@@ -5,7 +5,8 @@
 #include <deque>
 #include <tuple>
 
-using namespace test;
+namespace test::data_collectives {
+
 using weft::Rank;
 using weft::Reduce;
 
@@ -203,3 +204,5 @@ TEST_CASE("collectives combine every type, run in turn, and fail on all ranks th
          any_number_may_be_posted_and_none_ends_before_all_have_begun, members_that_disagree_all_fail_and_can_go_on,
          wrong_arguments_are_refused_in_the_call, only_barrier_and_sum_throw_errors_of_the_worker_and_then_resume});
 }
+
+}  // namespace test::data_collectives

@@ -1,6 +1,7 @@
 #include "support/steps.hpp"
 
-using namespace test;
+namespace test::deadlines {
+
 using weft::Bytes;
 using weft::Code;
 using weft::Rank;
@@ -171,3 +172,5 @@ TEST_CASE("a receive from a rank that ends without a word fails, and the others 
         EXPECT_CONTAINS(errors[0], "rank 2 has failed");
     });
 }
+
+}  // namespace test::deadlines

@@ -2,7 +2,8 @@
 
 #include <stdexcept>
 
-using namespace test;
+namespace test::errors {
+
 using weft::Bytes;
 using weft::Peer;
 using weft::Rank;
@@ -165,3 +166,5 @@ TEST_CASE("a handler id is taken until it is removed") {
         EXPECT_EQ(seen, 9);
     });
 }
+
+}  // namespace test::errors

@@ -2,7 +2,8 @@
 
 #include <thread>
 
-using namespace test;
+namespace test::flow_control {
+
 using weft::Peer;
 using weft::Rank;
 
@@ -193,3 +194,5 @@ TEST_CASE("copies for a peer that has stopped leave room for sends to the others
         me.runtime.close();
     });
 }
+
+}  // namespace test::flow_control

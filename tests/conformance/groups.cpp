@@ -3,7 +3,8 @@
 #include <array>
 #include <thread>
 
-using namespace test;
+namespace test::groups {
+
 using weft::Bytes;
 using weft::Group;
 using weft::Match;
@@ -199,3 +200,5 @@ TEST_CASE("the workers of one process are members of their own, and a group may 
         EXPECT(heard[0] == 11 && heard[1] == 10);
     });
 }
+
+}  // namespace test::groups

@@ -3,7 +3,8 @@
 #include <deque>
 #include <thread>
 
-using namespace test;
+namespace test::large_messages {
+
 using weft::Bytes;
 using weft::Code;
 using weft::Delivery;
@@ -203,3 +204,5 @@ TEST_CASE("a callback never runs inside the call that posted its send, and may s
         EXPECT_EQ(handled, 100);
     });
 }
+
+}  // namespace test::large_messages

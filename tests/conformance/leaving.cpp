@@ -5,10 +5,11 @@
 #include <set>
 #include <vector>
 
+namespace test::leaving {
+
 namespace {
 
 using namespace std::chrono_literals;
-using test::Member;
 using weft::Peer;
 
 constexpr weft::Message<std::uint64_t> count_down{1};
@@ -281,3 +282,5 @@ TEST_CASE("the buffer of a send to a peer that was cut off can be freed, though 
         member.runtime.close();
     });
 }
+
+}  // namespace test::leaving

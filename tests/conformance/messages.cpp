@@ -4,7 +4,8 @@
 #include <numeric>
 #include <string>
 
-using namespace test;
+namespace test::messages {
+
 using weft::Bytes;
 using weft::Delivery;
 using weft::Peer;
@@ -203,3 +204,5 @@ TEST_CASE("handlers never nest, even when they send to their own worker") {
         EXPECT_EQ(calls, 200);
     });
 }
+
+}  // namespace test::messages

@@ -3,7 +3,8 @@
 
 #include <deque>
 
-using namespace test;
+namespace test::mixed_model {
+
 using weft::Bytes;
 using weft::Code;
 using weft::Delivery;
@@ -319,3 +320,5 @@ TEST_CASE("a random mixture of all operations comes out as a simple model says")
         run_steps(ranks, {variant}, {[seed](Member& me) { play(me, seed); }});
     }
 }
+
+}  // namespace test::mixed_model

@@ -3,7 +3,8 @@
 #include <array>
 #include <deque>
 
-using namespace test;
+namespace test::multi_buffer {
+
 using weft::Bytes;
 using weft::Delivery;
 using weft::Offer;
@@ -209,3 +210,5 @@ TEST_CASE("buffers that weft allocates count together against the allocation lim
         EXPECT(handled == 10 && sent.successes() == 10);
     });
 }
+
+}  // namespace test::multi_buffer

@@ -2,7 +2,8 @@
 
 #include <array>
 
-using namespace test;
+namespace test::one_sided {
+
 using weft::Bytes;
 using weft::Delivery;
 using weft::Peer;
@@ -251,3 +252,5 @@ TEST_CASE("puts and gets move their data, and each completion and notification c
          quiesce_waits_for_puts_that_notifications_cause, notifications_that_are_not_handled_stop_their_sender,
          a_notification_with_no_handler_is_an_error_at_the_target});
 }
+
+}  // namespace test::one_sided

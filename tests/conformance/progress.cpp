@@ -9,7 +9,8 @@
 #include <fstream>
 #include <thread>
 
-using namespace test;
+namespace test::progress {
+
 using weft::Peer;
 using weft::Rank;
 using Clock = std::chrono::steady_clock;
@@ -246,3 +247,5 @@ TEST_CASE("no wake-up of a sleeping progress thread is lost") {
         me.runtime.close();
     });
 }
+
+}  // namespace test::progress

@@ -3,7 +3,8 @@
 #include <array>
 #include <bit>
 
-using namespace test;
+namespace test::regions {
+
 using weft::Bytes;
 using weft::Descriptor;
 using weft::Match;
@@ -291,3 +292,5 @@ TEST_CASE("a region's destructor reports that it gave up on a peer, and a region
     CHECK(memories[0][0] == std::byte{1});
     survivors[0].close();
 }
+
+}  // namespace test::regions

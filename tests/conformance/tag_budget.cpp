@@ -1,6 +1,7 @@
 #include "support/steps.hpp"
 
-using namespace test;
+namespace test::tag_budget {
+
 using weft::Bytes;
 using weft::Match;
 using weft::Peer;
@@ -159,3 +160,5 @@ TEST_CASE("a close that times out names the message that its sender still waits 
         me.meet();
     });
 }
+
+}  // namespace test::tag_budget

@@ -4,7 +4,8 @@
 #include <array>
 #include <deque>
 
-using namespace test;
+namespace test::tagged {
+
 using weft::Bytes;
 using weft::Envelope;
 using weft::Match;
@@ -261,3 +262,5 @@ TEST_CASE("an exact tag matches as fast with 100,000 receives posted, and each o
         me.runtime.close();
     });
 }
+
+}  // namespace test::tagged

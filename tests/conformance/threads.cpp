@@ -5,10 +5,11 @@
 #include <future>
 #include <vector>
 
+namespace test::threads {
+
 namespace {
 
 using namespace std::chrono_literals;
-using test::Member;
 using weft::Peer;
 
 constexpr std::uint16_t threads = 3;
@@ -139,3 +140,5 @@ TEST_CASE("a handler of a shared worker is refused another worker, which could d
         member.runtime.close();
     });
 }
+
+}  // namespace test::threads

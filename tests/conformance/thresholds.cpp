@@ -6,7 +6,8 @@
 #include <array>
 #include <deque>
 
-using namespace test;
+namespace test::thresholds {
+
 using weft::Bytes;
 using weft::Delivery;
 using weft::Peer;
@@ -220,3 +221,5 @@ TEST_CASE("each operation works on both sides of its thresholds, natively and wi
         {tagged_messages, puts_and_gets, atomics, call_arguments, call_result<1>, call_result<900>, call_result<1025>,
          call_result<16'200>, call_result<16'385>, call_result<70'001>, buffers_of_messages, collectives});
 }
+
+}  // namespace test::thresholds

@@ -5,7 +5,8 @@
 #include <array>
 #include <vector>
 
-using namespace test;
+namespace test::timestamps {
+
 using weft::Bytes;
 using weft::Delivery;
 using weft::Moment;
@@ -239,3 +240,5 @@ TEST_CASE("the host's timestamps are those of steady_clock, and the adapter's ca
         CHECK(contains(error, "the adapter's timestamps are required") != has_nic);
     }
 }
+
+}  // namespace test::timestamps

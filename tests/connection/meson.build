@@ -1,11 +1,11 @@
-visitor = executable('visitor', 'visitor.cpp', dependencies: weft_dep, override_options: ['optimization=0'])
+visitor = executable('visitor', 'visitor.cpp', dependencies: weft_dep, override_options: unoptimized)
 connection_tests = executable(
   'connection-tests',
   'admission.cpp',
   'servers.cpp',
   cpp_args: '-DWEFT_OPENSSL=@0@'.format(openssl_dep.found().to_int()),
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 env = environment(base_env)

@@ -13,7 +13,7 @@ efa_standin = shared_library(
   include_directories: '..',
   dependencies: [libfabric_dep, threads_dep],
   link_args: '-Wl,-z,nodelete',
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 efa_tests = executable(
   'efa-tests',
@@ -21,7 +21,7 @@ efa_tests = executable(
   'rules.cpp',
   link_with: efa_standin,
   dependencies: [test_dep, libfabric_dep],
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 env = base_env + {'FI_PROVIDER_PATH': meson.current_build_dir(), 'TEST_PROVIDER': 'efa'}

@@ -1,10 +1,10 @@
-failure_probe = executable('failure-probe', 'probe.cpp', dependencies: weft_dep, override_options: ['optimization=0'])
+failure_probe = executable('failure-probe', 'probe.cpp', dependencies: weft_dep, override_options: unoptimized)
 failure_tests = executable(
   'failure-tests',
   'processes.cpp',
   cpp_args: '-DWEFT_HAVE_SIMULATOR=@0@'.format((context_dep.found() and not seeks_races).to_int()),
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 env = environment(base_env)

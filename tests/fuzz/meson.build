@@ -12,7 +12,7 @@ foreach name : seeks_races ? [] : ['descriptors', 'frames', 'handshake', 'pmi', 
     dependencies: internal_dep,
     link_whole: drivers[with_libfuzzer ? 'libfuzzer' : 'mutate'],
     link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
-    override_options: ['optimization=' + (with_libfuzzer ? '1' : '0'), 'unity=off'],
+    override_options: ['optimization=' + (with_libfuzzer ? '1' : '0')],
   )
   test('fuzz-' + name, fuzzer, suite: ['quick', 'core'], env: base_env, kwargs: common)
   core_tests += fuzzer

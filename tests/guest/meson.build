@@ -5,7 +5,7 @@ guest_tests = executable(
   'programs.cpp',
   'two_ports.cpp',
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 guest_env = base_env + keep_memory + {

@@ -2,13 +2,13 @@ launch_programs = [
   weft_run,
   weft_info,
   weft_bench,
-  executable('launch-probe', 'probe.cpp', dependencies: internal_dep, override_options: ['optimization=0']),
+  executable('launch-probe', 'probe.cpp', dependencies: internal_dep, override_options: unoptimized),
 ]
 foreach name, example : examples
   launch_programs += example
 endforeach
 foreach name, mpi_dep : mpi_deps
-  launch_programs += executable('mpi-probe-' + name, 'mpi_probe.cpp', dependencies: [weft_dep, mpi_dep], override_options: ['optimization=0'])
+  launch_programs += executable('mpi-probe-' + name, 'mpi_probe.cpp', dependencies: [weft_dep, mpi_dep], override_options: unoptimized)
 endforeach
 
 launch_tests = executable(
@@ -17,7 +17,7 @@ launch_tests = executable(
   'launchers.cpp',
   cpp_args: '-DWEFT_TEST_PMIX=@0@'.format(pmix_dep.found().to_int()),
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 launch_env = environment(base_env)

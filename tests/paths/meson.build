@@ -1,4 +1,4 @@
-path_probe = executable('path-probe', 'probe.cpp', include_directories: '..', dependencies: weft_dep, override_options: ['optimization=0'])
+path_probe = executable('path-probe', 'probe.cpp', include_directories: '..', dependencies: weft_dep, override_options: unoptimized)
 path_tests = executable(
   'path-tests',
   'rails.cpp',
@@ -6,7 +6,7 @@ path_tests = executable(
   'shared_memory.cpp',
   cpp_args: '-DWEFT_HWLOC=@0@'.format(locality_dep.found().to_int()),
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 env = environment(base_env)

@@ -5,7 +5,7 @@ probe_tests = executable(
   include_directories: '../../tools',
   link_with: analysis_lib,
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 env = environment(base_env + {'FI_PROVIDER': 'tcp'})

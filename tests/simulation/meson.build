@@ -5,7 +5,7 @@ if context_dep.found() and not seeks_races
     'failures.cpp',
     'simulator.cpp',
     dependencies: test_dep,
-    override_options: ['optimization=0', 'unity=off'],
+    override_options: unoptimized,
   )
   test('simulation', simulation_tests, suite: 'quick', env: base_env, kwargs: common)
 endif

@@ -14,8 +14,9 @@ if have_tools
   torture_rank = executable('torture-rank', 'rank.cpp', dependencies: torture_dep, override_options: ['optimization=1'])
   env = environment(base_env)
   env.prepend('PATH', meson.current_build_dir(), meson.project_build_root() / 'tools', meson.current_source_dir() / '../launch/bin')
-  # Alone, since a rank that is starved of CPU is silent too.
+  # No other test runs beside it, since a rank that is starved of CPU is silent too. Its own jobs mostly wait for timers,
+  # so four run at once.
   if not sanitized
-    test('chaos', find_program('chaos.py'), args: ['0', '24'], suite: 'standard', env: env, depends: [torture_rank, weft_run], is_parallel: false, priority: -1, kwargs: common)
+    test('chaos', find_program('chaos.py'), args: ['0', '24', '4'], suite: 'standard', env: env, depends: [torture_rank, weft_run], is_parallel: false, priority: -1, kwargs: common)
   endif
 endif

@@ -1,10 +1,10 @@
-trace_probe = executable('trace-probe', 'probe.cpp', dependencies: weft_dep, override_options: ['optimization=0'])
+trace_probe = executable('trace-probe', 'probe.cpp', dependencies: weft_dep, override_options: unoptimized)
 trace_tests = executable(
   'trace-tests',
   'summaries.cpp',
   'traces.cpp',
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 
 env = environment(base_env)

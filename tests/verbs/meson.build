@@ -28,16 +28,16 @@ verbs_tests = executable(
   'timestamps.cpp',
   'traffic.cpp',
   dependencies: standin_dep,
-  override_options: ['optimization=0'],
+  override_options: unoptimized,
 )
 test('verbs-standin', verbs_tests, suite: ['quick', 'verbs'], env: base_env, kwargs: common)
 
 standin_conformance = executable(
   'standin-conformance-tests',
   'conformance.cpp',
-  objects: conformance.extract_all_objects(recursive: false),
+  link_whole: conformance_libs,
   dependencies: standin_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 foreach run : [['epoll', 'nic', 'quick'], ['manual', 'nic', 'standard'], ['handlers', 'off', 'standard']]
   seed += 1
