@@ -11,10 +11,11 @@ subdir('transport')
 subdir('protocol')
 subdir('bootstrap')
 subdir('connection')
+subdir('health')
 subdir('trace')
-subdir('runtime')
+subdir('progress')
+subdir('api')
 subdir('simulator')
-subdir('c')
 
 have_shared = get_option('default_library') != 'static'
 have_static = get_option('default_library') != 'shared'

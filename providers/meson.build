@@ -14,7 +14,7 @@ local_sources = files(
   'local/keys.cpp',
   'local/layout.cpp',
   'local/local_transport.cpp',
-  'local/neighbourhood.cpp',
+  'local/node.cpp',
   'local/neighbours.cpp',
   'local/post.cpp',
   'local/segment.cpp',

@@ -16,7 +16,7 @@ using Parts = std::span<const Bytes>;
 
 namespace detail {
 
-/// Its bytes mean the same to another process.
+/// A type whose bytes mean the same in another process.
 template <class T>
 concept Portable = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !std::ranges::enable_borrowed_range<T>;
 
@@ -40,7 +40,7 @@ template <detail::HasBytes T>
     return std::as_bytes(detail::elements_of(value));
 }
 
-/// The same, for weft to fill or register.
+/// The writable memory of such a value, for weft to fill or register. The value must outlive the operation.
 template <detail::HasBytes T>
     requires std::is_lvalue_reference_v<T> || std::ranges::borrowed_range<T>
 [[nodiscard]] std::span<std::byte> memory_of(T&& value) noexcept {

@@ -13,8 +13,8 @@
 
 namespace weft {
 
-/// A message that is answered. The argument is any payload that a `Message` can have, and the result a trivially
-/// copyable type or `void`. Calls and messages share one space of ids.
+/// A remote procedure call: an active message with a reply. The argument is any payload that a `Message` can have, and
+/// the result is a trivially copyable type or `void`. Calls and messages share one space of handler ids.
 template <class Argument, class Result>
 struct Call {
     HandlerId id;
@@ -50,7 +50,7 @@ constexpr std::size_t result_size() noexcept {
     return Payload<Result>::shape.element;
 }
 
-/// A call of any type.
+/// A call with its types erased.
 struct CallBytes {
     HandlerId id = 0;
     Bytes argument;

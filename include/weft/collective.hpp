@@ -25,9 +25,9 @@ concept ReducibleRange = std::ranges::contiguous_range<Range> && std::ranges::si
 struct CollectiveOptions {
     /// With a completion the call returns at once, and its buffers are weft's until it ends.
     Completion completion = {};
-    /// The members cannot go on without this one, so if the time runs out, or it is cancelled, this and every later
-    /// collective of the group fails on all that have not finished it. On the job's group, `quiesce` and `close` are
-    /// among those.
+    /// The other members cannot finish without this one. So if the timeout expires, or the collective is cancelled,
+    /// this and every later collective of the group fails on all members that have not finished it. On the job's group
+    /// that includes `quiesce` and `close`.
     Timeout timeout = forever;
     detail::Spare<2> spare = {};
 };

@@ -18,7 +18,7 @@ namespace detail {
 class Notifier;
 class RequestAwaiter;
 
-/// Resumed as a callback once its request has ended.
+/// A suspended coroutine. It is resumed like a callback once its request has ended.
 class Waiter {
 public:
     virtual void resume() = 0;
@@ -48,9 +48,9 @@ struct CounterState {
 
 }  // namespace detail
 
-/// Of a wait, or of an operation from the call that posts it. An operation whose time runs out ends as `timed_out`,
-/// whatever its peer does, and its buffers are free. It may still take effect there: a message whole or not at all, and
-/// a put or get in part. Its data moves in frames, not by RMA, since what a provider holds cannot be taken back.
+/// The time limit of a wait, or of an operation counted from the call that posts it. An operation whose timeout expires
+/// ends as `timed_out` whatever its peer does, and its buffers may be reused. It may still take effect at the peer: a
+/// message whole or not at all, and a put or get in part. It uses RMA only where weft can take the memory back in time.
 using Timeout = std::chrono::nanoseconds;
 inline constexpr Timeout forever = Timeout::max();
 
@@ -84,8 +84,8 @@ private:
 /// Runs where handlers run and under their rules, never inside the call that posted its operation.
 using Callback = std::function<void(const Status&)>;
 
-/// Whom to tell when an operation ends: a request, a counter or a callback. It is told exactly once for each accepted
-/// operation, even one that ends at once, and never for one that was not accepted.
+/// How the end of an operation is reported: to a request, a counter or a callback. It is reported exactly once for each
+/// accepted operation, even one that ends at once, and never for one that was not accepted.
 class Completion {
 public:
     Completion() noexcept = default;

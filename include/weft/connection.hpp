@@ -12,8 +12,8 @@
 
 namespace weft {
 
-/// How a runtime meets processes outside its job. An address is "host:port", where the host is a name, an IPv4 address
-/// or an IPv6 address in brackets.
+/// How a runtime connects to processes outside its job. An address is "host:port", where the host is a name, an IPv4
+/// address or an IPv6 address in brackets.
 struct Connections {
     /// Accept clients at this address. With no host, as in ":9228", on every interface. Port 0 takes any that is free.
     std::string listen = {};
@@ -25,7 +25,7 @@ struct Connections {
 };
 
 struct ConnectOptions {
-    /// Which of the server's workers to connect to. With none, they take turns.
+    /// Which of the server's workers to connect to. If it is empty, the server picks one round-robin.
     std::optional<std::uint16_t> worker = 0;
     /// How long to keep trying, so that the client may start first.
     Timeout timeout = std::chrono::minutes(1);
@@ -40,12 +40,12 @@ struct Join {
     operator Peer() const noexcept { return peer; }  // NOLINT(google-explicit-constructor)
 
     Peer peer;
-    /// The other end's, as "10.0.0.7:41562". Valid until the callback returns.
+    /// The other end's address, such as "10.0.0.7:41562". Valid until the callback returns.
     std::string_view address;
 };
 
 struct DisconnectOptions {
-    /// After this long the connection is cut. Without it, the `close_timeout` setting.
+    /// After this long the connection is aborted. The default is the `close_timeout` setting.
     std::optional<Timeout> timeout = {};
     Completion completion = {};
     detail::Spare<2> spare = {};

@@ -31,21 +31,22 @@ class WorkerCore;
 struct Roster;
 }  // namespace detail
 
-/// Workers that share handler ids, tags and collectives, as one of them sees it. A `Worker` is the group of the whole
-/// job, and `split` makes others. Members keep their `Peer`; their index orders the buffers of collectives. Using or
-/// destroying a group is a use of its worker. After the runtime is gone it may only be destroyed.
+/// Workers that share handler ids, tags and collectives, like an MPI communicator. A `Worker` is the group of the whole
+/// job, and `split` makes others. Messages name members by their `Peer`; a member's index orders the buffers of
+/// collectives. Using or destroying a group counts as using its worker, so the worker's rules for threads apply. After
+/// the runtime is gone a group may only be destroyed.
 class WEFT_API Group {
 public:
     Group(const Group&) = delete;
     Group& operator=(const Group&) = delete;
 
-    /// Waits for nobody. It removes the handlers and cancels the posted receives; collectives that were posted go on.
-    /// Messages that were not received, or that come later, are errors of the worker.
+    /// It is not collective. It removes the handlers and cancels the posted receives; posted collectives go on.
+    /// Messages that were never received, or that arrive later, are reported as `Worker::on_error` describes.
     ~Group();
 
     [[nodiscard]] Worker& worker() const noexcept;
     [[nodiscard]] std::uint32_t size() const noexcept;
-    /// This member's place, from 0 to `size() - 1`.
+    /// This member's index, from 0 to `size() - 1`.
     [[nodiscard]] std::uint32_t index() const noexcept;
     [[nodiscard]] Peer member(std::uint32_t index) const;
     [[nodiscard]] std::optional<std::uint32_t> index_of(Peer peer) const noexcept;
@@ -119,7 +120,7 @@ public:
         send(peer, Message<>{message.id}, Parts(), options);
     }
 
-    /// Gathers. The list itself is needed only during the call.
+    /// A gather send: the parts arrive as one payload. The list itself is needed only during the call.
     void send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options = {});
 
     /// Never blocks. On `retry` nothing was sent: make progress, and call again.
@@ -177,7 +178,7 @@ public:
                    options.completion);
     }
 
-    /// It needs a completion.
+    /// Never blocks, and so needs a completion. On `retry` nothing was sent.
     template <class Argument, class Result>
     Status try_call(Peer peer, Call<Argument, Result> which, const detail::CallArgument<Argument>& argument,
                     const CallOptions<std::type_identity_t<Result>>& options) {
@@ -188,32 +189,33 @@ public:
 
     // Tagged messages ------------------------------------------------------------------------------------------------
     //
-    // Messages from one worker match in the order sent, each the earliest receive that takes it. One that comes first
-    // is held, within the `tag_budget` setting; when that is full its sender waits. A receive that is too small gets
-    // what fits and fails with `truncated`.
+    // Messages from one worker match in the order sent, each with the earliest posted receive that fits it. A message
+    // that arrives before its receive is unexpected, and is stored within the `tag_budget` setting; when that is full
+    // its sender waits. A receive whose buffer is too small gets what fits and fails with `truncated`.
 
     /// A payload of up to 64 KiB is copied, so its send does not wait for a receive. A larger one is treated as a large
     /// active message is, and its send ends only once it has been received or discarded.
     void send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
     Status try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
 
-    /// Waits for a message, and so takes no completion and no envelope. If it throws an error that belongs to no call,
-    /// it has taken none.
+    /// A blocking receive, so the options may have no completion and no envelope. If it throws an error that belongs to
+    /// no call, it has received no message.
     Envelope receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options = {});
     Envelope receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options = {});
 
-    /// Never waits, and needs a completion.
+    /// A non-blocking receive, which needs a completion. The buffer must stay valid until the receive ends.
     Ticket post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options);
     void post_receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options);
 
-    /// True if no message had matched yet. The receive then ends as `cancelled`.
+    /// Cancels a posted receive, which then ends as `cancelled`. Returns false if a message had already matched it.
     bool cancel(Ticket ticket);
 
-    /// The held message that a receive would take. These make no progress, so a predicate or handler may use them.
+    /// Finds the unexpected message that a receive would match, like `MPI_Iprobe`; `claim` also removes it from
+    /// matching, like `MPI_Improbe`. Neither makes progress, so a predicate or handler may call them.
     [[nodiscard]] std::optional<Envelope> peek(const Match& match) const;
     [[nodiscard]] std::optional<Claim> claim(const Match& match);
 
-    /// Drops the message. Its send ends well.
+    /// Drops a claimed message. Its send succeeds.
     void discard(const Claim& claim);
 
     // Collectives ----------------------------------------------------------------------------------------------------
@@ -229,7 +231,7 @@ public:
     void barrier(const CollectiveOptions& options = {});
     void broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options = {});
 
-    /// Combines element by element. `result` may be the same memory as `values`. Only the root's is used.
+    /// Combines element by element. `result` may be the same memory as `values`, and is written only at the root.
     template <ReducibleRange Range>
     void reduce(Peer root, Reduce op, std::span<const std::ranges::range_value_t<Range>> values, Range&& result,
                 const CollectiveOptions& options = {}) {
@@ -245,7 +247,7 @@ public:
                      std::as_writable_bytes(std::span(result)), options);
     }
 
-    /// Of one value from each member.
+    /// A blocking allreduce of one value from each member.
     template <Reducible T>
     [[nodiscard]] T allreduce(Reduce op, T value) {
         reduce_value(op, detail::Number::of<T>(), memory_of(value));

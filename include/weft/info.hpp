@@ -18,7 +18,7 @@ WEFT_API std::string_view version() noexcept;
 /// The version of the libfabric that is loaded, such as "1.17".
 WEFT_API std::string libfabric_version();
 
-/// The provider that a runtime uses, and which of its features. weft makes up for those that are off.
+/// The provider that a runtime uses, and which of its features are on. weft emulates those that are off.
 struct ProviderInfo {
     std::string provider;
     std::string fabric;
@@ -40,8 +40,8 @@ struct ProviderVerdict {
     std::string reason;  ///< Why it cannot be used or would not be chosen. Empty for a candidate.
 };
 
-/// Every provider that libfabric shows, and those that weft looked for in vain. The candidates for a job on this host
-/// come first, in the order in which a runtime would try them.
+/// Every provider that libfabric lists, and those that weft looked for and did not find. The candidates for a job on
+/// this host come first, in the order in which a runtime would try them.
 WEFT_API std::vector<ProviderVerdict> survey_providers(const Options& options = {});
 
 struct SettingInfo {

@@ -29,12 +29,13 @@ struct Message {
     HandlerId id;
 };
 
-/// Memory that travels with a message, and is read in place whatever its size.
+/// One entry of a message's buffer list (iovec). It is read in place whatever its size, so it must stay unchanged until
+/// it is free.
 struct Buffer {
     Bytes bytes;
     /// Ends when this buffer is free. Without it, the buffer is free when the send ends.
     Completion completion = {};
-    /// Holds all of the buffer.
+    /// If not null, a region that contains the whole buffer. It saves a registration.
     const Region* region = nullptr;
     detail::Spare<1> spare = {};
 };
@@ -43,13 +44,14 @@ struct SendOptions {
     /// Given to the handler as `Delivery::immediate()`, or to a receive in its `Envelope`.
     std::optional<std::uint32_t> immediate = {};
     /// With a completion, a payload over the eager limit is read in place, and must stay unchanged until the send has
-    /// ended. Without one, the payload is the caller's again when the call returns.
+    /// ended. Without one, the payload may be reused when the call returns.
     Completion completion = {};
-    /// Holds all of the payload.
+    /// If not null, a region that contains the whole payload. It saves a registration.
     const Region* region = nullptr;
-    /// Up to 2^20, for an active message whose payload is within the eager limit. The receiver places and fetches each,
-    /// and then runs the handler once. If any has no completion, its own or the send's, `send` waits for all, and
-    /// `try_send` or a handler's `send` fails. The list itself is needed only during the call.
+    /// A list of up to 2^20 further buffers, for an active message whose payload is within the eager limit. The
+    /// receiver places and fetches each buffer, and then runs the handler once. If any buffer has no completion, its
+    /// own or the send's, `send` waits for all of them, and `try_send` or a handler's `send` fails. The list itself is
+    /// needed only during the call.
     std::span<const Buffer> buffers = {};
     /// Filled in if the send ends well, and must stay valid until it ends. It needs the `timestamps` setting. The
     /// message is never packed with others. With no completion `send` waits, and `try_send` or a handler's `send`
@@ -111,8 +113,8 @@ public:
     /// The sender's `SendOptions::immediate`.
     [[nodiscard]] std::optional<std::uint32_t> immediate() const noexcept { return batch_->immediate; }
 
-    /// When the message came, however long it then waited for its handler. For a large one, when its offer came. Empty
-    /// unless the `timestamps` setting is on.
+    /// The time at which the message arrived, or for a rendezvous its RTS, however long it then waited for its handler.
+    /// Empty unless the `timestamps` setting is on.
     [[nodiscard]] std::optional<Timestamp> timestamp() const noexcept { return detail::timestamp(*batch_); }
 
     /// Whether the payload lies in memory that the placement callback named.
@@ -122,7 +124,8 @@ public:
     /// handler returns.
     [[nodiscard]] std::span<const std::span<std::byte>> buffers() const noexcept { return batch_->buffers; }
 
-    /// Keeps the payload. Empty when leases already hold all the memory that they may: copy the payload instead.
+    /// Keeps the payload alive after the handler returns. Empty if leases have reached their memory limit, and the
+    /// handler must then copy the payload instead.
     [[nodiscard]] std::optional<Lease> lease() const { return detail::lease(*batch_, {payload_, batch_->size}); }
 
 private:
@@ -136,22 +139,24 @@ private:
     const std::byte* payload_;
 };
 
-/// Data that is still with its sender: a payload over the eager limit, or one of a message's buffers.
+/// A rendezvous request (RTS). It announces data that is still at its sender: a payload over the eager limit, or one
+/// entry of a buffer list.
 struct Offer {
     Peer source;
     std::size_t size = 0;
     std::optional<std::uint32_t> immediate;
-    /// For a buffer: which, of how many, and the message's payload. `buffer_count` is 0 otherwise.
+    /// For an entry of a buffer list: its index, the list's length, and the message's payload. Otherwise the count is
+    /// 0.
     std::size_t buffer_index = 0;
     std::size_t buffer_count = 0;
     Bytes payload = {};
 };
 
-/// Where an offer goes: at least `Offer::size` bytes, and for a payload aligned for its type. The memory is weft's
-/// until the message's handler runs, or its failure is reported.
+/// Where the data of an `Offer` is received: at least `Offer::size` bytes, aligned for the payload's type. The memory
+/// must stay valid until the message's handler runs, or its failure is reported.
 struct Placement {
     std::span<std::byte> memory;
-    /// Holds all of the memory.
+    /// If not null, a region that contains all of the memory. It saves a registration.
     const Region* region = nullptr;
 };
 

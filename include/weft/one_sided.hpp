@@ -37,12 +37,12 @@ struct Notification {
 };
 
 struct PutOptions {
-    /// Ends when the source may be changed.
+    /// Local completion: ends when the source may be changed.
     Completion completion = {};
-    /// Ends when the data is visible at the target.
+    /// Remote completion: ends when the data is visible at the target.
     Completion remote_completion = {};
     std::optional<Notification> notify = {};
-    /// Holds all of the source.
+    /// If not null, a region that contains the whole source. It saves a registration.
     const Region* region = nullptr;
     Timeout timeout = forever;
     detail::Spare<2> spare = {};
@@ -50,7 +50,7 @@ struct PutOptions {
 
 struct GetOptions {
     Completion completion = {};
-    /// Holds all of the destination.
+    /// If not null, a region that contains the whole destination. It saves a registration.
     const Region* region = nullptr;
     Timeout timeout = forever;
     detail::Spare<2> spare = {};
@@ -84,7 +84,7 @@ namespace detail {
 
 enum class Word : std::uint8_t { u32, i32, u64, i64, f64 };
 
-/// An `Atomic` of any type.
+/// An `Atomic` with its type erased.
 struct AtomicWord {
     template <AtomicValue T>
     static AtomicWord from(const Atomic<T>& atomic) noexcept {

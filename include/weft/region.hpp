@@ -26,11 +26,11 @@ struct RegionOptions {
     detail::Spare<4> spare = {};  ///< For later versions, such as to name device memory.
 };
 
-/// Names a region to any worker of the job, or that is connected to its owner. It is plain bytes, so it can be a
-/// payload. It holds a secret: whoever has it may use the region.
+/// Names a region to any worker of the job, or to one that is connected to the region's owner. It is plain bytes, so it
+/// can be a payload. Like an rkey it is a secret: whoever has it may use the region.
 class Descriptor {
 public:
-    /// As its own job knows it.
+    /// The worker that registered the region, numbered as in its own job.
     [[nodiscard]] Peer owner() const noexcept { return owner_; }
     [[nodiscard]] std::size_t size() const noexcept { return size_; }
     [[nodiscard]] Rights rights() const noexcept { return static_cast<Rights>(rights_); }

@@ -44,10 +44,10 @@ public:
     [[nodiscard]] Worker& worker(std::uint16_t index = 0);
 
     /// Ends the job in order, together with the other ranks: refuses sends from outside handlers, disconnects,
-    /// quiesces, and exchanges goodbyes. It drives every worker of this process, so no other thread may be using one.
-    /// If that takes longer than the `close_timeout` setting, it shuts down all the same and throws. If a handler's
-    /// exception or an error in what arrived is thrown, calling it again resumes it. Tagged messages that were never
-    /// received are an error, `unmatched`, once all is closed.
+    /// quiesces, and runs the shutdown handshake. It drives every worker of this process, so no other thread may be
+    /// using one. If that takes longer than the `close_timeout` setting, it shuts down all the same and throws. If it
+    /// throws a handler's exception or an error in what arrived, calling it again resumes it. Tagged messages that were
+    /// never received are reported as `unmatched` once everything is closed.
     void close();
 
 private:

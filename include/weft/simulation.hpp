@@ -15,14 +15,14 @@ namespace weft {
 
 /// What goes wrong in a simulation. The seed chooses to whom, and when.
 struct SimulatedFaults {
-    /// Ranks that die.
+    /// The number of ranks that die.
     std::uint32_t crashes = 0;
-    /// Pairs of ranks between which nothing passes any more.
+    /// The number of pairs of ranks whose link is cut for good.
     std::uint32_t cuts = 0;
     /// Times that a rank is stopped, for up to `longest_pause`.
     std::uint32_t pauses = 0;
     std::chrono::nanoseconds longest_pause = std::chrono::seconds(1);
-    /// They all begin within this time after the first runtime has started.
+    /// All faults begin within this time after the first runtime has started.
     std::chrono::nanoseconds within = std::chrono::milliseconds(1);
     detail::Spare<8> spare = {};
 };
@@ -32,12 +32,13 @@ struct SimulationOptions {
     std::uint32_t ranks = 2;
     /// With the same program, options, settings and version of weft, the same seed gives the same run.
     std::uint64_t seed = 0;
-    /// Of most frames. Some take a hundred times as long, and now and then a rank loses its CPU for as long.
+    /// The latency of most frames. Some take a hundred times as long, and now and then a rank loses its CPU for as
+    /// long.
     std::chrono::nanoseconds latency = std::chrono::microseconds(2);
     SimulatedFaults faults = {};
-    /// In virtual time.
+    /// The simulation ends after this much virtual time.
     std::chrono::nanoseconds time_limit = std::chrono::minutes(10);
-    /// For each rank, and at least 64 KiB.
+    /// Bytes of stack for each rank, at least 64 KiB.
     std::size_t stack_size = std::size_t{256} << 10U;
     detail::Spare<8> spare = {};
 };
@@ -45,7 +46,7 @@ struct SimulationOptions {
 struct SimulationResult {
     enum class End : std::uint8_t {
         finished,    ///< Every rank that did not crash has returned.
-        exception,   ///< One has left a rank's program.
+        exception,   ///< An exception escaped from a rank's program.
         deadlock,    ///< Every rank that is left waits, and nothing more can happen.
         time_limit,  ///< Also the end of a deadlock in which ranks poll, or have a limit on silence.
     };

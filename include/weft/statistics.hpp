@@ -16,7 +16,7 @@ struct Statistics {
     std::uint64_t large_handled = 0;
     std::uint64_t tagged_sent = 0;
     std::uint64_t tagged_received = 0;     ///< Matched with a receive.
-    std::uint64_t tagged_held = 0;         ///< Waiting for a receive now.
+    std::uint64_t tagged_held = 0;         ///< Unexpected messages that wait for a receive now.
     std::uint64_t tagged_held_bytes = 0;   ///< What those take from the `tag_budget` setting.
     std::uint64_t tagged_waits = 0;        ///< Times that tagged sends began to wait for room in a budget.
     std::uint64_t tagged_budget_full = 0;  ///< Times that a peer asked for room in this worker's, and there was none.

@@ -10,9 +10,9 @@
 
 namespace weft {
 
-/// How a call or an operation came out. Every code after `retry` is a failure.
+/// The result of a call or an operation. Every code after `retry` is a failure.
 enum class Code : std::uint8_t {
-    done,              ///< The operation has ended well, and its buffer is the caller's again.
+    done,              ///< The operation has succeeded, and its buffer may be reused.
     pending,           ///< Accepted, and not ended yet.
     retry,             ///< Not accepted. Make progress and try again.
     timed_out,         ///< A deadline passed.
@@ -62,7 +62,7 @@ public:
     [[nodiscard]] bool done() const noexcept { return code_ == Code::done; }
     [[nodiscard]] bool pending() const noexcept { return code_ == Code::pending; }
     [[nodiscard]] bool retry() const noexcept { return code_ == Code::retry; }
-    /// The operation has ended well, or is on its way.
+    /// Whether the operation has succeeded or is in progress.
     [[nodiscard]] bool accepted() const noexcept { return done() || pending(); }
     [[nodiscard]] bool failed() const noexcept { return code_ > Code::retry; }
 

@@ -42,7 +42,8 @@ struct Envelope {
     detail::Spare<1> spare = {};
 };
 
-/// A message that no receive will match any more. Pass it once to `receive`, `post_receive` or `discard`.
+/// A message that has been removed from matching, like an `MPI_Message`. Pass it once to `receive`, `post_receive` or
+/// `discard`.
 class Claim {
 public:
     Envelope envelope;
@@ -61,7 +62,7 @@ struct ReceiveOptions {
     /// Filled in when a message matches, and must stay valid until the receive ends.
     Envelope* envelope = nullptr;
     Completion completion = {};
-    /// Holds all of the buffer.
+    /// If not null, a region that contains the whole buffer. It saves a registration.
     const Region* region = nullptr;
     /// If the time runs out while a large message is being fetched, that message is lost.
     Timeout timeout = forever;

@@ -39,9 +39,9 @@ struct ThreadOptions {
     detail::Spare<4> spare = {};
 };
 
-/// An endpoint with its own buffers, and its view of the `Group` of all the job's workers. One thread at a time may use
-/// it, besides its own progress thread. With `Options::shared_workers` any number may, except that `start` and `stop`
-/// need the worker to themselves, and one thread at a time may arm it, split, or call a group's collectives.
+/// An endpoint with its own buffers, like a UCX worker, and the `Group` of all the job's workers. One thread at a time
+/// may use it, besides its own progress thread. With `Options::shared_workers` any number may, except that `start` and
+/// `stop` need the worker to themselves, and one thread at a time may arm it, split, or call a group's collectives.
 ///
 /// Handlers and callbacks run one at a time, inside the calls that make progress. They may send, but a call that
 /// waits or makes progress throws there. Their exceptions, and errors in what arrives, go to the `on_error` callback;
@@ -53,17 +53,18 @@ public:
 
     [[nodiscard]] Peer self() const noexcept;
 
-    /// Payloads up to this size are copied into frames. Larger ones are fetched by the receiver.
+    /// Payloads up to this size are sent eagerly, copied into frames. Larger ones use a rendezvous.
     [[nodiscard]] std::size_t eager_limit(Peer peer) const;
 
     /// What carries the traffic to a peer: "local" for shared memory, or else `ProviderInfo::provider`.
     [[nodiscard]] std::string provider_to(Peer peer) const;
 
-    /// `done`, unless the peer has failed or left, or does not exist. Makes no progress. A worker that has been asked
-    /// about a peer watches it as one that it has used.
+    /// `done`, unless the peer has failed or left, or does not exist. Makes no progress. From then on the worker
+    /// monitors that peer, as it does each peer that it has sent to.
     Status status(Peer peer) const;
 
-    /// Takes the errors that belong to no call. It runs where handlers run, under their rules.
+    /// Sets the callback for errors that belong to no call. It runs where handlers run, under their rules. Without one,
+    /// the next calls that make progress or wait throw those errors, one each.
     void on_error(std::function<void(std::exception_ptr)> callback);
 
     // Clients and servers --------------------------------------------------------------------------------------------
@@ -73,8 +74,8 @@ public:
     // `quiesce`. Once it is leaving, operations fail with `peer_failed`, except those of its own messages' handlers
     // and, at the end that asked, of any handler or callback.
 
-    /// Connects to a runtime that listens, and has checked that the fabric reaches it when it ends. It fails with
-    /// `refused` or `timed_out`. With no completion it waits; with one, the peer can be used once that has ended well.
+    /// Connects to a runtime that listens, and checks that the fabric reaches it. It fails with `refused` or
+    /// `timed_out`. With no completion it waits; with one, the peer can be used once the completion reports success.
     /// Looking up a host name blocks either way.
     Peer connect(std::string_view address, const ConnectOptions& options = {});
 
@@ -99,12 +100,13 @@ public:
     // `bad_region` if it is wrong or the region has closed. Otherwise the operation is accepted and ends with that
     // error; with no completion, that goes to `on_error`. Lists of segments are needed only during the call.
 
-    /// Any memory will do: where the provider cannot register it, its data travels in frames.
+    /// Registers any memory, which must stay valid until the region is closed. If the provider cannot register it, its
+    /// data travels in frames instead of by RMA.
     [[nodiscard]] Region register_memory(std::span<std::byte> memory, const RegionOptions& options = {});
 
-    /// With either completion the source must stay unchanged until that ends. With neither it is the caller's again
-    /// when the call returns: `put` waits for that, and `try_put` or a handler's `put` copies it to the backlog, and
-    /// fails with `backlog_full` if it could never fit.
+    /// With either completion the source must stay unchanged until that ends. With neither it may be reused when the
+    /// call returns: `put` waits for that, while `try_put` or a handler's `put` copies it to the backlog, and fails
+    /// with `backlog_full` if it could never fit.
     void put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
     Status try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
 
@@ -115,7 +117,8 @@ public:
         return try_put(target, std::array{PutSegment{offset, bytes}}, options);
     }
 
-    /// With no completion `get` waits for the data. `try_get` needs one.
+    /// With no completion `get` waits for the data; `try_get` needs one. The destination must stay valid until the get
+    /// ends.
     void get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options = {});
     Status try_get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options);
 
@@ -162,36 +165,39 @@ public:
     void push();
 
     /// Waits until every message sent so far has reached its peer, handled or not, and every one-sided operation has
-    /// taken effect. Call it before blocking outside weft. The peers must be making progress, so where all are about to
-    /// block, `quiesce()` instead. It does not wait for a tagged payload that stays here until it is received: one over
-    /// the eager limit, or over half of this worker's share of the receiver's `tag_budget`. False if the time ran out.
+    /// taken effect. Call it before blocking outside weft. The peers must be making progress, so if all ranks are about
+    /// to block, use `quiesce()` instead. It does not wait for a tagged payload that stays here until it is received:
+    /// one over the eager limit, or over half of this worker's share of the receiver's `tag_budget`. Always returns
+    /// true.
     bool flush(Timeout timeout = forever);
 
     // Progress and waiting -------------------------------------------------------------------------------------------
 
-    /// One turn: takes what has arrived, runs its handlers, and pushes. Returns 0 if nothing happened.
+    /// One turn of progress: receives what has arrived, runs its handlers, and sends the open frames. Returns 0 if
+    /// nothing happened.
     std::size_t progress();
 
-    /// Makes progress until `predicate()` holds. False if the time ran out. No handler runs while the predicate does,
-    /// even on a progress thread, so it may read what handlers write.
+    /// Makes progress until `predicate()` holds, and returns true. No handler runs while the predicate does, even on a
+    /// progress thread, so the predicate may read what handlers write.
     template <std::predicate Predicate>
     bool wait_until(Predicate predicate, Timeout timeout = forever) {
         Worker* const worker = this;
         return detail::wait_until({&worker, 1}, detail::Condition(&predicate), timeout);
     }
 
-    /// How the operation ended, or `pending` after one turn of progress.
+    /// Makes one turn of progress, and returns the operation's status, which may be `pending`.
     Status test(const Request& request);
 
-    /// How the operation ended, or `pending` if the time ran out. The operation then goes on.
+    /// Waits for the operation and returns its status. If the timeout expires that is `pending`, and the operation goes
+    /// on.
     Status wait(const Request& request, Timeout timeout = forever);
 
-    /// Waits until successes and errors add up to `ended`. False if the time ran out.
+    /// Waits until the counter's successes and errors add up to `ended`, and returns true.
     bool wait(const Counter& counter, std::uint64_t ended, Timeout timeout = forever);
 
-    /// Asks an operation of this worker's to end now, as `cancelled`, with the effects of a timeout. True if it has. If
-    /// not, it has ended already, or a provider holds its buffer, or it is a receive that has matched, a
-    /// disconnect or a region's close; it still ends exactly once. Makes no progress.
+    /// Asks an operation of this worker to end now, as `cancelled`, with the effects of a timeout. Returns false if it
+    /// has ended already, or a provider holds its buffer, or it is a matched receive, a disconnect or a region's close;
+    /// it then still ends exactly once. Makes no progress.
     bool cancel(const Request& request);
     using Group::cancel;
 
@@ -202,24 +208,23 @@ public:
     /// Makes a sleeping wait look at its predicate again, and the armed descriptor readable. Any thread may call it.
     void wake() noexcept;
 
-    /// For the caller's `epoll` or `poll`, on any provider. It belongs to the worker.
+    /// A file descriptor for the caller's `epoll` or `poll`, on any provider. The worker owns it. See `arm`.
     [[nodiscard]] int descriptor();
 
     /// Pushes, and says whether the caller may now sleep until the descriptor is readable. If not, or once it wakes,
     /// it calls `progress()` and arms again. The descriptor may wake with nothing to do.
     [[nodiscard]] bool arm();
 
-    /// Starts a progress thread in place of any that runs, and returns once it serves.
+    /// Starts a progress thread in place of any that runs, and returns once the new thread is running.
     void start(const ThreadOptions& options = {});
 
-    /// Returns once the progress thread, if there is one, has left.
+    /// Stops the progress thread, if there is one, and returns once it has exited.
     void stop();
 
-    /// A collective call of the whole job that waits. It returns when every active message, call and one-sided
-    /// operation has been handled and every tagged message has arrived, with all that they caused. The next messages
-    /// of a worker that has already returned may be handled first. If it is left by an error that belongs to no call,
-    /// or answers false because the time ran out, calling it again as the job's next collective resumes it, and need
-    /// not cover what was sent in between.
+    /// Termination detection: a blocking collective of the whole job. It returns true when every active message, call
+    /// and one-sided operation has been handled and every tagged message has arrived, with all that they caused. The
+    /// next messages of a worker that has already returned may be handled first. If it throws an error that belongs to
+    /// no call, calling it again as the job's next collective resumes it, and need not cover what was sent in between.
     bool quiesce(Timeout timeout = forever);
 
     [[nodiscard]] Statistics statistics() const;
@@ -236,8 +241,8 @@ private:
                            void* previous, const Completion& completion, Timeout timeout);
 };
 
-/// Makes progress on several workers until `predicate()` holds, and sleeps on all of them at once. False if the time
-/// ran out. Handlers on progress threads may run while the predicate does.
+/// Makes progress on several workers until `predicate()` holds, sleeping on all of them at once, and returns true. The
+/// calling thread must be allowed to use each of them. Handlers on progress threads may run while the predicate does.
 template <std::predicate Predicate>
 bool wait_until(std::span<Worker* const> workers, Predicate predicate, Timeout timeout = forever) {
     return detail::wait_until(workers, detail::Condition(&predicate), timeout);

@@ -9,6 +9,7 @@ lib_sources += files(
   'secrets.cpp',
   'settings.cpp',
   'status.cpp',
+  'tcp.cpp',
   'text.cpp',
 )
 

@@ -63,7 +63,7 @@ void check_job(const Job& job) {
     if (job.size > 1 && !job.allgather) fail(Code::invalid_argument, "a job of several ranks needs Job::allgather");
 }
 
-std::vector<Fields> together(const Job& job, const std::function<Fields()>& step) {
+std::vector<Fields> run_on_all_ranks(const Job& job, const std::function<Fields()>& step) {
     Preamble own;
     std::vector<std::byte> note;
     std::exception_ptr own_error;

@@ -15,7 +15,7 @@ void check_job(const Job& job);
 
 /// Runs `step` here and gathers every rank's result. If it throws on any rank, this throws on all, so that none is
 /// left waiting. Ranks of different wire versions are refused here too.
-std::vector<Fields> together(const Job& job, const std::function<Fields()>& step);
+std::vector<Fields> run_on_all_ranks(const Job& job, const std::function<Fields()>& step);
 
 /// For fields that no rank can have sent.
 [[noreturn]] void refuse_damaged_exchange();

@@ -2,7 +2,6 @@ lib_sources += files(
   'detection.cpp',
   'exchange.cpp',
   'host.cpp',
-  'inquiry.cpp',
   'launcher.cpp',
   'launcher_socket.cpp',
   'network_choice.cpp',

@@ -69,7 +69,7 @@ std::vector<std::optional<NetworkInterface>> choose_interfaces(const std::vector
 
 std::optional<NetworkInterface> agree_on_network(const Job& job,
                                                  const std::function<std::vector<NetworkInterface>()>& interfaces) {
-    const std::vector<Fields> all = together(job, [&] {
+    const std::vector<Fields> all = run_on_all_ranks(job, [&] {
         Fields fields{host_identity(), network_identity()};
         for (const NetworkInterface& each : interfaces())
             fields.insert(fields.end(), {each.name, each.subnet, each.address});

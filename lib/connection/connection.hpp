@@ -1,7 +1,7 @@
 #pragma once
 
-#include "connection/contact.hpp"
-#include "connection/line.hpp"
+#include "connection/control_socket.hpp"
+#include "connection/stage.hpp"
 
 #include <memory>
 #include <optional>
@@ -10,43 +10,48 @@
 
 namespace weft::detail {
 
-/// A peer that has joined, until the program has been told that it has left. The end of its line is its failure.
+/// An established connection, from `on_join` until `on_leave`. Losing its control socket means that the peer failed.
+///
+/// The shutdown handshake: each end sends its frame counts whenever it has no work left for the other. An end that sees
+/// both counts agree accepts no more operations and sends `shutdown`. Once both ends have, no frame that matters is in
+/// flight, so either may close its endpoint at once.
 ///
 /// To leave in order, each end sends its tally whenever it has nothing left to do for the other. One that sees the
 /// tallies agree accepts nothing more and says bye. Once both have, no frame that matters is on its way, so either may
 /// close its endpoint at once.
-class Connection final : public Contact {
+class Connection final : public ConnectionStage {
 public:
-    /// Tells the program.
-    Connection(Desk& desk, Peer id, std::unique_ptr<Line> line, std::unique_ptr<Seat> seat);
+    /// Queues the `on_join` callback.
+    Connection(ConnectionContext& context, Peer id, std::unique_ptr<ControlSocket> control,
+               std::unique_ptr<PeerSlot> slot);
 
     Next advance(Instant now) override;
     bool leave(Instant deadline, const Completion& completion) override;
-    void cut(const Status& status) override;
+    void abort(const Status& status) override;
     void explain(Reasons& reasons) const override;
 
 private:
     void begin_leaving(Openness openness);
     void listen();
-    void compare_tallies();
+    void compare_frame_counts();
     void end(const Status& outcome);
     void fail_waiting();
-    void tell_program();
+    void report_leave();
 
-    std::unique_ptr<Line> line_;  // null once it has ended
-    std::unique_ptr<Seat> seat_;
+    std::unique_ptr<ControlSocket> control_;  // null once the connection has ended
+    std::unique_ptr<PeerSlot> slot_;
     PeerState& peer_;
     std::string address_;
 
     bool leaving_ = false;
-    bool said_bye_ = false;
-    bool heard_bye_ = false;
-    std::optional<wire::Tally> ours_;
-    std::optional<wire::Tally> theirs_;
+    bool shutdown_sent_ = false;
+    bool shutdown_received_ = false;
+    std::optional<wire::FrameCounts> ours_;
+    std::optional<wire::FrameCounts> theirs_;
     Instant deadline_ = Instant::max();
     std::vector<Notifier> waiting_;
     Status outcome_;
-    bool outcome_is_known_ = false;  // to the program, in another way than by `on_leave`
+    bool outcome_is_known_ = false;  // the program has learned it other than by `on_leave`
 };
 
 }  // namespace weft::detail

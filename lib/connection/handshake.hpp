@@ -1,7 +1,7 @@
 #pragma once
 
-#include "connection/contact.hpp"
-#include "connection/line.hpp"
+#include "connection/control_socket.hpp"
+#include "connection/stage.hpp"
 
 #include <cstdint>
 #include <string>
@@ -11,18 +11,19 @@ namespace weft::detail {
 
 enum class Role : std::uint8_t { client, server };
 
-/// The body of an introduction is this head, the provider's name, the fabric address, and a signature of all that.
-struct Introduction {
+/// What each end tells the other about its endpoint. On the wire it is the head, the provider's name, the fabric
+/// address, and a signature of all three.
+struct EndpointInfo {
     struct Head {
         std::uint64_t job = 0;
         Peer at_home;
         Terms terms;
-        PeerIndex seat = 0;  // the receiver's, at the sender
+        PeerIndex slot = 0;  // the slot that the sender has given the receiver
         std::uint32_t provider_size = 0;
     };
 
-    /// Without the signature. Throws if the bytes are not one.
-    static Introduction decode(Bytes bytes);
+    /// `bytes` excludes the signature. Throws if they are malformed.
+    static EndpointInfo decode(Bytes bytes);
     [[nodiscard]] std::vector<std::byte> encode() const;
 
     Head head;
@@ -30,32 +31,32 @@ struct Introduction {
     Address address;
 };
 
-/// The exchange of introductions, after a hello and a challenge. Each signature covers both nonces and its role, so it
-/// is of no use in another handshake or the other direction. The client goes first: a stranger gets nothing from a
-/// server to guess the key by.
+/// The authenticated exchange of `EndpointInfo`, after a hello and a challenge. Each signature covers both nonces and
+/// the signer's role, so it cannot be replayed in another handshake or in the other direction. The client signs first,
+/// so that a server gives a stranger no signature from which to guess the key.
 class Handshake {
 public:
-    Handshake(Desk& desk, Role role, const wire::Hello& hello, const wire::Nonce& challenge) noexcept
-        : desk_(desk), role_(role), hello_(hello), challenge_(challenge) {}
+    Handshake(ConnectionContext& context, Role role, const wire::Hello& hello, const wire::Nonce& challenge) noexcept
+        : context_(context), role_(role), hello_(hello), challenge_(challenge) {}
 
-    static wire::Nonce make_nonce(Desk& desk);
+    static wire::Nonce make_nonce(ConnectionContext& context);
 
-    void introduce(Line& line, const Seat& seat) const;
+    void send_endpoint_info(ControlSocket& control, const PeerSlot& slot) const;
 
-    /// Throws, naming the cause, unless the other end has the key and the provider.
-    [[nodiscard]] Introduction check(const Note& note) const;
+    /// Throws, naming the cause, unless the other end has the same key and provider as this one.
+    [[nodiscard]] EndpointInfo check(const ControlMessage& message) const;
 
-    /// Gives the seat its peer. Throws if the fabric cannot reach that.
-    void admit(const Introduction& theirs, const Line& line, Peer id, Seat& seat) const;
+    /// Creates the dynamic peer in its slot. Throws if the fabric cannot reach it.
+    void admit(const EndpointInfo& theirs, const ControlSocket& control, Peer id, PeerSlot& slot) const;
 
 private:
-    enum class Purpose : std::uint8_t { introduction, token };
+    enum class Purpose : std::uint8_t { endpoint_info, token };
 
     [[nodiscard]] Role other_role() const noexcept { return role_ == Role::client ? Role::server : Role::client; }
     [[nodiscard]] std::vector<std::byte> text_to_sign(Purpose purpose, Role role, Bytes body = {}) const;
     [[nodiscard]] std::uint64_t secret_of(Role role) const;
 
-    Desk& desk_;
+    ConnectionContext& context_;
     Role role_;
     wire::Hello hello_;
     wire::Nonce challenge_;

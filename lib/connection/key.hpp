@@ -10,10 +10,10 @@ namespace weft::detail {
 
 using Digest = std::array<std::byte, 32>;
 
-/// The `key` setting.
+/// The shared secret of WEFT_KEY, with which clients and servers authenticate.
 class Key {
 public:
-    /// Throws if there is a key and this build cannot use it.
+    /// Throws if the secret is not empty and weft was built without OpenSSL.
     explicit Key(std::string secret);
 
     [[nodiscard]] bool empty() const noexcept { return secret_.empty(); }
@@ -21,7 +21,7 @@ public:
     /// HMAC-SHA256. All zero if there is no key.
     [[nodiscard]] Digest sign(Bytes text) const;
 
-    /// Takes the same time wherever the signature is wrong.
+    /// Compares in constant time, so that the timing reveals nothing about the right signature.
     [[nodiscard]] bool has_signed(Bytes text, const Digest& signature) const;
 
 private:

@@ -1,15 +1,12 @@
 lib_sources += files(
-  'applicant.cpp',
-  'beacons.cpp',
   'connection.cpp',
-  'dial.cpp',
-  'entrance.cpp',
+  'connection_manager.cpp',
+  'connector.cpp',
+  'control_socket.cpp',
   'handshake.cpp',
   'key.cpp',
-  'line.cpp',
-  'lookout.cpp',
-  'switchboard.cpp',
-  'tcp.cpp',
+  'listener.cpp',
+  'pending_accept.cpp',
 )
 
 openssl_dep = dependency('libcrypto', version: '>=1.1.1', required: get_option('openssl'), include_type: 'system')

@@ -57,7 +57,7 @@ void Links::carry(std::size_t from, std::size_t to, std::function<void(bool)> en
     });
 }
 
-void Links::mind(std::size_t watcher, std::size_t peer) {
+void Links::monitor(std::size_t watcher, std::size_t peer) {
     if (watchers_[peer].insert(watcher).second) tell_if_gone(watcher, peer);
 }
 

@@ -32,7 +32,7 @@ private:
     [[nodiscard]] Time now() const noexcept override { return agenda_.now(); }
     void carry(std::size_t from, std::size_t to, std::function<void(bool)> end) override;
     void wake(std::size_t slot) override { wake_rank_(rank_of(slot)); }
-    void mind(std::size_t watcher, std::size_t peer) override;
+    void monitor(std::size_t watcher, std::size_t peer) override;
     void note_closed(std::size_t slot) override;
 
     [[nodiscard]] std::uint32_t rank_of(std::size_t slot) const noexcept {

@@ -1,5 +1,5 @@
 #include "base/quantity.hpp"
-#include "runtime/clock.hpp"
+#include "progress/clock.hpp"
 
 #if WEFT_HAVE_SIMULATOR
 #include "simulator/simulation.hpp"
@@ -50,7 +50,7 @@ std::chrono::nanoseconds simulated_time() noexcept {
 
 // It may be called in a handler, which is then as slow.
 void simulate_work(std::chrono::nanoseconds duration) {
-    if (detail::world != nullptr) detail::world->work(duration);
+    if (detail::simulator != nullptr) detail::simulator->work(duration);
 }
 
 }  // namespace weft

@@ -1,6 +1,6 @@
 #include "simulator/simulated_rank.hpp"
 
-#include "runtime/worker_core.hpp"
+#include "progress/worker_core.hpp"
 #include "simulator/simulation.hpp"
 
 namespace weft::detail {
@@ -42,14 +42,14 @@ void SimulatedRank::resume_at(Time time) {
 void SimulatedRank::resume() {
     const auto swap_with_thread = [this] {
         callback_depth_ = CallbackScope::exchange_depth(callback_depth_);
-        std::swap(served_worker_, served_worker);
+        std::swap(active_worker_, active_worker);
     };
     is_asleep_ = false;
-    world = this;
+    simulator = this;
     swap_with_thread();
     fiber_.resume();
     swap_with_thread();
-    world = nullptr;
+    simulator = nullptr;
 }
 
 void SimulatedRank::unwind_if_over() const {
@@ -111,9 +111,9 @@ Job SimulatedRank::job() const {
     return {Rank(rank_), simulation_.options().ranks};
 }
 
-World::Berth SimulatedRank::join(const Limits& limits, std::uint16_t workers) {
+SimulationHooks::Endpoints SimulatedRank::join(const Limits& limits, std::uint16_t workers) {
     Links& links = simulation_.links_of_job(jobs_, workers);
-    Berth berth{links.open(rank_, limits), links.cards()};
+    Endpoints endpoints{links.open(rank_, limits), links.cards()};
     ++jobs_;
     if (links.is_complete()) simulation_.note_start();
     for (is_joining_ = true; !links.is_complete(); sleep_until(Instant::max())) {
@@ -124,7 +124,7 @@ World::Berth SimulatedRank::join(const Limits& limits, std::uint16_t workers) {
     }
     is_joining_ = false;
     busy_at_ = agenda_.now();
-    return berth;
+    return endpoints;
 }
 
 std::vector<Reasons> SimulatedRank::explain() const {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "progress/simulation_hooks.hpp"
 #include "protocol/reasons.hpp"
-#include "runtime/world.hpp"
 #include "simulator/agenda.hpp"
 #include "simulator/fiber.hpp"
 
@@ -13,7 +13,7 @@ namespace weft::detail {
 class Simulation;
 
 /// One rank's program, and when it runs.
-class SimulatedRank final : public World {
+class SimulatedRank final : public SimulationHooks {
 public:
     SimulatedRank(Simulation& simulation, std::uint32_t rank);
     /// Unwinds it, if it has not returned.
@@ -22,9 +22,9 @@ public:
     SimulatedRank& operator=(const SimulatedRank&) = delete;
 
     [[nodiscard]] Job job() const override;
-    Berth join(const Limits& limits, std::uint16_t workers) override;
-    void enrol(WorkerCore& core) override { cores_.push_back(&core); }
-    void strike_off(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
+    Endpoints join(const Limits& limits, std::uint16_t workers) override;
+    void register_worker(WorkerCore& core) override { cores_.push_back(&core); }
+    void unregister_worker(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
     [[nodiscard]] bool is_over() const noexcept override { return is_over_; }
     [[nodiscard]] Instant now() const noexcept override { return Instant(agenda_.now()); }
     void take_turn() override;
@@ -67,7 +67,7 @@ private:
     bool has_ended_ = false;
     // The thread's, while another runs.
     unsigned callback_depth_ = 0;
-    const WorkerCore* served_worker_ = nullptr;
+    const WorkerCore* active_worker_ = nullptr;
     Fiber fiber_;
 };
 

@@ -172,7 +172,7 @@ public:
     virtual void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) = 0;
 
     /// True if it will tell the listener when this worker of the job has gone, even if nothing is ever sent to it.
-    virtual bool mind(PeerIndex /*peer*/) { return false; }
+    virtual bool monitor(PeerIndex /*peer*/) { return false; }
     /// Called about ten times a second while it is polled, however seldom that is.
     virtual void tick() noexcept {}
     /// The peer has been given up. A transport that can ends its operations, in a later poll.

@@ -83,7 +83,7 @@ bool Keys::is_same_process(Neighbour& neighbour) const noexcept {
 
 Status Keys::copy(Neighbour& neighbour, Direction direction, std::span<std::byte> here, RemoteMemory there) const {
     if (neighbour.gone || !is_same_process(neighbour)) return Neighbours::departure(neighbour);
-    const pid_t process = neighbours_.all().process_at(neighbour.place).segment.invitation().process;
+    const pid_t process = neighbours_.all().process_at(neighbour.place).segment.handle().process;
     Lane& lane = neighbour.out;
     while (!here.empty()) {
         const iovec near{here.data(), here.size()};

@@ -17,10 +17,10 @@ constexpr Pacer::Clock::duration time_to_call_all = 2s;
 
 }  // namespace
 
-LocalTransport::LocalTransport(std::unique_ptr<Transport> network, std::shared_ptr<const Neighbourhood> neighbourhood,
+LocalTransport::LocalTransport(std::unique_ptr<Transport> network, std::shared_ptr<const Node> node,
                                std::uint32_t worker, const TransportOptions& options)
     : network_(std::move(network)),
-      neighbours_(std::move(neighbourhood), worker),
+      neighbours_(std::move(node), worker),
       post_(neighbours_, *this),
       keys_(neighbours_),
       copier_(neighbours_, post_, keys_),
@@ -40,7 +40,7 @@ void LocalTransport::add_peer(PeerIndex peer, const Address& address, const Rout
     stirred_network().add_peer(peer, address, route, pairing);
 }
 
-bool LocalTransport::mind(PeerIndex peer) {
+bool LocalTransport::monitor(PeerIndex peer) {
     Neighbour* const neighbour = neighbours_.find(peer);
     if (neighbour != nullptr) neighbour->minded = true;
     return neighbour != nullptr;
@@ -52,7 +52,7 @@ void LocalTransport::abandon_peer(PeerIndex peer) noexcept {
 
 std::size_t LocalTransport::rma_limit(PeerIndex peer) const noexcept {
     if (!is_local(peer)) return network_->rma_limit(peer);
-    const Neighbourhood& all = neighbours_.all();
+    const Node& all = neighbours_.all();
     return rma_ && all.process_at(all.place_of(peer)).copy_error == 0 ? Copier::largest : 0;
 }
 

@@ -17,8 +17,8 @@ inline constexpr std::string_view provider_name = "local";
 /// Reaches the workers of a neighbourhood through shared memory, and all others through the network's transport.
 class LocalTransport final : public Transport, private Post::Helper {
 public:
-    LocalTransport(std::unique_ptr<Transport> network, std::shared_ptr<const Neighbourhood> neighbourhood,
-                   std::uint32_t worker, const TransportOptions& options);
+    LocalTransport(std::unique_ptr<Transport> network, std::shared_ptr<const Node> node, std::uint32_t worker,
+                   const TransportOptions& options);
     ~LocalTransport() override { LocalTransport::shut_down(); }
     LocalTransport(const LocalTransport&) = delete;
     LocalTransport& operator=(const LocalTransport&) = delete;
@@ -27,13 +27,13 @@ public:
     [[nodiscard]] Address address() const override { return network_->address(); }
     void set_peers(std::span<const Address> addresses) override { network_->set_peers(addresses); }
     void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
-    bool mind(PeerIndex peer) override;
+    bool monitor(PeerIndex peer) override;
     void tick() noexcept override { polls_until_housekeeping_ = 1; }
     void abandon_peer(PeerIndex peer) noexcept override;
     void remove_peer(PeerIndex peer) noexcept override { network_->remove_peer(peer); }
 
     [[nodiscard]] bool is_local(PeerIndex peer) const noexcept override {
-        return neighbours_.all().place_of(peer) != Neighbourhood::nowhere;
+        return neighbours_.all().place_of(peer) != Node::nowhere;
     }
     [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override;
     [[nodiscard]] std::span<std::byte> frame_memory() const noexcept override { return neighbours_.own().frames(); }

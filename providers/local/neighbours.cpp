@@ -9,7 +9,7 @@
 
 namespace weft::detail::local {
 
-Neighbour::Neighbour(const Neighbourhood& all, Place own, Place theirs) noexcept
+Neighbour::Neighbour(const Node& all, Place own, Place theirs) noexcept
     : place(theirs),
       peer(all.peer_at(theirs)),
       area(all.area_at(theirs)),
@@ -19,7 +19,7 @@ Neighbour::Neighbour(const Neighbourhood& all, Place own, Place theirs) noexcept
       out_mask(area.layout().slots - 1),
       frame_limit(area.layout().frame_limit) {}
 
-Neighbours::Neighbours(std::shared_ptr<const Neighbourhood> all, std::uint32_t worker)
+Neighbours::Neighbours(std::shared_ptr<const Node> all, std::uint32_t worker)
     : all_(std::move(all)), place_(all_->own_place(worker)), own_(all_->area_at(place_)), states_(all_->size()) {}
 
 Neighbour& Neighbours::create(Place place) {
@@ -90,7 +90,7 @@ void Neighbours::rouse() const noexcept {
 
 // A child of fork keeps the bell of a dead process open, and a zombie keeps its id.
 bool Neighbours::has_left(const Neighbour& neighbour) const noexcept {
-    const pid_t process = all_->process_at(neighbour.place).segment.invitation().process;
+    const pid_t process = all_->process_at(neighbour.place).segment.handle().process;
     return neighbour.area.door().closed.load() || (kill(process, 0) != 0 && errno == ESRCH) ||
            Bell::is_gone(all_->bell_at(neighbour.place));
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/list.hpp"
-#include "local/neighbourhood.hpp"
+#include "local/node.hpp"
 
 #include <atomic>
 #include <cstdint>
@@ -20,7 +20,7 @@ struct Loan {
 
 /// What a worker knows of another on its host.
 struct Neighbour {
-    Neighbour(const Neighbourhood& all, Place own, Place theirs) noexcept;
+    Neighbour(const Node& all, Place own, Place theirs) noexcept;
 
     [[nodiscard]] Slot& next_in() const noexcept { return Area::slots_of(in)[received & in_mask]; }
     [[nodiscard]] bool has_arrival() const noexcept {
@@ -58,9 +58,9 @@ struct Neighbour {
 /// and then reads `watched`, and a receiver clears `watched` and then looks again. The door's state works the same way.
 class Neighbours {
 public:
-    Neighbours(std::shared_ptr<const Neighbourhood> all, std::uint32_t worker);
+    Neighbours(std::shared_ptr<const Node> all, std::uint32_t worker);
 
-    [[nodiscard]] const Neighbourhood& all() const noexcept { return *all_; }
+    [[nodiscard]] const Node& all() const noexcept { return *all_; }
     [[nodiscard]] const Area& own() const noexcept { return own_; }
     [[nodiscard]] const Bell& bell() const noexcept { return all_->own_bell(place_); }
 
@@ -68,7 +68,7 @@ public:
     Neighbour* find(PeerIndex peer) {
         if (last_found_ != nullptr && last_found_->peer == peer) return last_found_;
         const Place place = all_->place_of(peer);
-        return place == Neighbourhood::nowhere ? nullptr : last_found_ = &at(place);
+        return place == Node::nowhere ? nullptr : last_found_ = &at(place);
     }
 
     /// Those that have been used, in the order of their first use.
@@ -110,7 +110,7 @@ private:
     void answer_door();
     static bool unwatch(Neighbour& neighbour) noexcept;
 
-    std::shared_ptr<const Neighbourhood> all_;
+    std::shared_ptr<const Node> all_;
     Place place_;
     Area own_;
     std::vector<std::unique_ptr<Neighbour>> states_;

@@ -54,7 +54,7 @@ std::string sharing_identity() {
     return concat(geteuid(), ' ', inode("/proc/self/ns/pid"), ' ', inode("/proc/self/ns/user"));
 }
 
-Segment::Segment(const Layout& layout) : invitation_{.layout = layout} {
+Segment::Segment(const Layout& layout) : handle_{.layout = layout} {
     const std::size_t size = layout.segment_size();
     check_file_size_limit(size);
     const int descriptor = file_.emplace(memfd_create("weft", MFD_CLOEXEC), "memfd_create").get();
@@ -71,30 +71,30 @@ Segment::Segment(const Layout& layout) : invitation_{.layout = layout} {
             if (errno != EINTR) fail_with_errno("allocate shared memory of " + format_size(frames.size()));
         }
     }
-    invitation_.nonce = Secrets().next();
-    invitation_.address = reinterpret_cast<std::uintptr_t>(memory_.get());
-    invitation_.device = status.st_dev;
-    invitation_.inode = status.st_ino;
-    invitation_.process = getpid();
-    invitation_.process_in_proc = own_id_in_proc();
-    invitation_.descriptor = descriptor;
-    std::memcpy(memory_.get(), &invitation_.nonce, sizeof(invitation_.nonce));
+    handle_.nonce = Secrets().next();
+    handle_.address = reinterpret_cast<std::uintptr_t>(memory_.get());
+    handle_.device = status.st_dev;
+    handle_.inode = status.st_ino;
+    handle_.process = getpid();
+    handle_.process_in_proc = own_id_in_proc();
+    handle_.descriptor = descriptor;
+    std::memcpy(memory_.get(), &handle_.nonce, sizeof(handle_.nonce));
 }
 
-Segment::Segment(const Invitation& invitation) : invitation_(invitation) {
-    const std::string path = concat("/proc/", invitation.process_in_proc, "/fd/", invitation.descriptor);
+Segment::Segment(const SegmentHandle& handle) : handle_(handle) {
+    const std::string path = concat("/proc/", handle.process_in_proc, "/fd/", handle.descriptor);
     // Opening some other file could block or have effects, so this looks first.
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) fail_with_errno("reach " + path);
-    if (status.st_dev != invitation.device || status.st_ino != invitation.inode || !invitation.layout.is_usable() ||
-        std::cmp_not_equal(status.st_size, invitation.layout.segment_size())) {
+    if (status.st_dev != handle.device || status.st_ino != handle.inode || !handle.layout.is_usable() ||
+        std::cmp_not_equal(status.st_size, handle.layout.segment_size())) {
         fail(Code::transport_error, path, " is not the shared memory of a neighbour");
     }
     map(FileDescriptor(open(path.c_str(), O_RDWR | O_CLOEXEC), "opening " + path).get());
 }
 
 void Segment::map(int descriptor) {
-    const std::size_t size = invitation_.layout.segment_size();
+    const std::size_t size = handle_.layout.segment_size();
     void* const memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (memory == MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr)
         fail_with_errno("map shared memory of " + format_size(size));
@@ -112,14 +112,14 @@ int Segment::probe_owner() const noexcept {
     std::uint64_t nonce = 0;
     const iovec here{&nonce, sizeof(nonce)};
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const iovec there{reinterpret_cast<void*>(invitation_.address), sizeof(nonce)};
-    if (process_vm_readv(invitation_.process, &here, 1, &there, 1, 0) < 0) return errno;
-    return nonce == invitation_.nonce ? 0 : ESRCH;
+    const iovec there{reinterpret_cast<void*>(handle_.address), sizeof(nonce)};
+    if (process_vm_readv(handle_.process, &here, 1, &there, 1, 0) < 0) return errno;
+    return nonce == handle_.nonce ? 0 : ESRCH;
 }
 
 bool Segment::owner_is_busy() const noexcept {
     std::error_code error;
-    std::filesystem::directory_iterator thread(concat("/proc/", invitation_.process_in_proc, "/task"), error);
+    std::filesystem::directory_iterator thread(concat("/proc/", handle_.process_in_proc, "/task"), error);
     for (; !error && thread != std::filesystem::directory_iterator(); thread.increment(error)) {
         std::string text;
         std::getline(std::ifstream(thread->path() / "stat"), text, '\0');

@@ -17,7 +17,7 @@ namespace weft::detail::local {
 std::string sharing_identity();
 
 /// What a process tells its neighbours at start-up.
-struct Invitation {
+struct SegmentHandle {
     Layout layout;
     std::uint64_t nonce = 0;    // random, and no secret
     std::uint64_t address = 0;  // of the segment, in its owner
@@ -34,10 +34,10 @@ class Segment {
 public:
     /// Both throw, naming the cause.
     explicit Segment(const Layout& layout);
-    explicit Segment(const Invitation& invitation);
+    explicit Segment(const SegmentHandle& handle);
 
-    [[nodiscard]] const Invitation& invitation() const noexcept { return invitation_; }
-    [[nodiscard]] Area area(std::uint32_t worker) const noexcept { return {memory_.get(), invitation_.layout, worker}; }
+    [[nodiscard]] const SegmentHandle& handle() const noexcept { return handle_; }
+    [[nodiscard]] Area area(std::uint32_t worker) const noexcept { return {memory_.get(), handle_.layout, worker}; }
 
     /// Once the neighbours have it, nobody else needs a way in.
     void seal() noexcept { file_.reset(); }
@@ -57,7 +57,7 @@ private:
 
     void map(int descriptor);
 
-    Invitation invitation_;
+    SegmentHandle handle_;
     std::optional<FileDescriptor> file_;
     std::unique_ptr<std::byte, Unmap> memory_;
 };

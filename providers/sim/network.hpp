@@ -64,7 +64,7 @@ public:
     /// An endpoint that was armed has an event.
     virtual void wake(std::size_t slot) = 0;
     /// Asks for `Network::report_gone`, a while after the peer has closed or been cut off.
-    virtual void mind(std::size_t watcher, std::size_t peer) = 0;
+    virtual void monitor(std::size_t watcher, std::size_t peer) = 0;
     virtual void note_closed(std::size_t slot) = 0;
 
 protected:

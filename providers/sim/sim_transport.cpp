@@ -80,8 +80,8 @@ void SimTransport::add_peer(PeerIndex peer, const Address& address, const Route&
     peers_[peer] = std::stoul(address);
 }
 
-bool SimTransport::mind(PeerIndex peer) {
-    if (network_.timeline_ != nullptr) network_.timeline_->mind(slot_, peer);
+bool SimTransport::monitor(PeerIndex peer) {
+    if (network_.timeline_ != nullptr) network_.timeline_->monitor(slot_, peer);
     return network_.timeline_ != nullptr;
 }
 

@@ -34,7 +34,7 @@ public:
     void set_peers(std::span<const Address> addresses) override;
     void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
     void remove_peer(PeerIndex peer) noexcept override { peers_[peer] = no_slot; }
-    bool mind(PeerIndex peer) override;
+    bool monitor(PeerIndex peer) override;
 
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return true; }

@@ -1,5 +1,5 @@
+#include "api/backends.hpp"
 #include "base/settings.hpp"
-#include "runtime/backends.hpp"
 #include "support/job.hpp"
 #include "support/pattern.hpp"
 #include "support/sink.hpp"

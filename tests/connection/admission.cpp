@@ -18,7 +18,7 @@ using namespace weft::detail;
 namespace wire = weft::wire;
 
 constexpr weft::Call<int, int> negate{1};
-constexpr auto patience = 60s;
+constexpr auto wait_settings = 60s;
 
 weft::Options with_key(const std::string& key) {
     return {.settings = {.key = key, .log = weft::LogLevel::off}};
@@ -67,8 +67,8 @@ public:
     }
 
     void say(weft::Bytes bytes) { send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL); }
-    void say(wire::NoteKind kind, weft::Bytes body) {
-        say(wire::bytes_of(wire::NoteHeader{.kind = kind, .size = static_cast<std::uint32_t>(body.size())}));
+    void say(wire::ControlMessageKind kind, weft::Bytes body) {
+        say(wire::bytes_of(wire::ControlMessageHeader{.kind = kind, .size = static_cast<std::uint32_t>(body.size())}));
         say(body);
     }
 
@@ -77,7 +77,7 @@ public:
         std::string heard;
         for (char byte = 0;; heard += byte) {
             pollfd readable{socket_.get(), POLLIN, 0};
-            REQUIRE(poll(&readable, 1, std::chrono::milliseconds(patience).count()) == 1);
+            REQUIRE(poll(&readable, 1, std::chrono::milliseconds(wait_settings).count()) == 1);
             if (recv(socket_.get(), &byte, 1, 0) != 1) return heard;
         }
     }
@@ -156,8 +156,8 @@ TEST_CASE("stray, slow and silent connections hold nobody up, and the oldest giv
     const Server server;
     std::list<Stranger> strangers;
     while (strangers.size() < 300) {
-        const std::size_t bytes = strangers.size() % sizeof(wire::NoteHeader);
-        strangers.emplace_back(server).say(wire::bytes_of(wire::NoteHeader()).first(bytes));
+        const std::size_t bytes = strangers.size() % sizeof(wire::ControlMessageHeader);
+        strangers.emplace_back(server).say(wire::bytes_of(wire::ControlMessageHeader()).first(bytes));
     }
     CHECK(visit(server.address()) == "served");
     CHECK(strangers.front().hear_out().empty());
@@ -172,27 +172,28 @@ TEST_CASE("a server hangs up on what is not its protocol, and tells another vers
         return stranger.hear_out();
     };
     CHECK(answer_to(std::as_bytes(std::span("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"))).empty());
-    CHECK(answer_to(wire::bytes_of(wire::NoteHeader{.size = ~0U})).empty());
-    CHECK(answer_to(wire::bytes_of(wire::NoteHeader{.kind = wire::NoteKind::bye})).empty());
-    CHECK_CONTAINS(answer_to(wire::bytes_of(wire::NoteHeader{.version = 99})), "speaks wire version 99");
+    CHECK(answer_to(wire::bytes_of(wire::ControlMessageHeader{.size = ~0U})).empty());
+    CHECK(answer_to(wire::bytes_of(wire::ControlMessageHeader{.kind = wire::ControlMessageKind::shutdown})).empty());
+    CHECK_CONTAINS(answer_to(wire::bytes_of(wire::ControlMessageHeader{.version = 99})), "speaks wire version 99");
 
     const Terms usable{.frame_limit = 1024, .window = 1, .frame_window = 1, .tag_window = 1024};
     const std::string provider = weft::Runtime().provider().provider;
     const auto size = static_cast<std::uint32_t>(provider.size());
-    const std::vector<std::pair<Introduction, std::string>> cases{
+    const std::vector<std::pair<EndpointInfo, std::string>> cases{
         {{{1, {}, {}, 0, size}, provider, "no terms"}, ""},
         {{{1, {}, usable, 0, ~0U}, provider, "a name beyond the end"}, ""},
         {{{1, {}, usable, 0, size}, provider, std::string(longest_address + 1, 'a')}, ""},
         {{{1, {}, usable, 0, size}, provider, "no socket's address"}, "is neither IPv4 nor IPv6"},
         {{{1, {}, usable, 0, 3}, "a\nb", "address"}, "the client \"a\\"},
     };
-    for (const auto& [introduction, words] : cases) {
+    for (const auto& [endpoint_info, words] : cases) {
         Stranger stranger(server);
-        stranger.say(wire::NoteKind::hello, wire::bytes_of(wire::Hello()));
-        std::vector<std::byte> body = introduction.encode();
+        stranger.say(wire::ControlMessageKind::hello, wire::bytes_of(wire::Hello()));
+        std::vector<std::byte> body = endpoint_info.encode();
         body.resize(body.size() + sizeof(Digest));
-        stranger.say(wire::NoteKind::introduction, body);
-        const std::string after_challenge = stranger.hear_out().substr(sizeof(wire::NoteHeader) + sizeof(wire::Nonce));
+        stranger.say(wire::ControlMessageKind::endpoint_info, body);
+        const std::string after_challenge =
+            stranger.hear_out().substr(sizeof(wire::ControlMessageHeader) + sizeof(wire::Nonce));
         CHECK(after_challenge.empty() == words.empty());
         CHECK_CONTAINS(after_challenge, words);
     }
@@ -217,7 +218,7 @@ TEST_CASE("nothing that was on its way to a server reaches the next at its addre
         weft::Request connected;
         const weft::Peer peer = worker.connect(address, {.completion = connected});
         REQUIRE(weft::wait_until(
-            both, [&] { return connected.status().done() && !unanswered.status().pending(); }, patience));
+            both, [&] { return connected.status().done() && !unanswered.status().pending(); }, wait_settings));
         worker.send(peer, number, life);
         if (life == 1) {
             // The server makes no more progress.
@@ -225,7 +226,7 @@ TEST_CASE("nothing that was on its way to a server reaches the next at its addre
             worker.push();
             continue;
         }
-        REQUIRE(weft::wait_until(both, [&] { return !handled.empty(); }, patience));
+        REQUIRE(weft::wait_until(both, [&] { return !handled.empty(); }, wait_settings));
         CHECK(handled == std::vector{2});
         CHECK(unanswered.status().code() == weft::Code::peer_failed);
     }
@@ -245,10 +246,10 @@ TEST_CASE("a client may start first, and a server that is started again on its p
         CHECK(worker.wait(connected, 200ms).pending());
         {
             const Server server({.connections = {.listen = address}});
-            REQUIRE(worker.wait(connected, patience).done());
+            REQUIRE(worker.wait(connected, wait_settings).done());
             CHECK(worker.call(peer, negate, 1) == -1);
         }
-        REQUIRE(worker.wait_until([&] { return lost.size() > life; }, patience));
+        REQUIRE(worker.wait_until([&] { return lost.size() > life; }, wait_settings));
         CHECK(lost.back() == peer);
         CHECK_CONTAINS(test::error_of([&] { worker.call(peer, negate, 1); }), "peer_failed");
     }

@@ -9,18 +9,18 @@ namespace {
 using namespace weft::detail;
 namespace wire = weft::wire;
 
-std::string note_of(wire::NoteKind kind, std::string_view body) {
-    return struct_as_text(wire::NoteHeader{.kind = kind, .size = static_cast<std::uint32_t>(body.size())}) +
+std::string control_message_of(wire::ControlMessageKind kind, std::string_view body) {
+    return struct_as_text(wire::ControlMessageHeader{.kind = kind, .size = static_cast<std::uint32_t>(body.size())}) +
            std::string(body);
 }
 
-void seat_and_use(const Introduction& theirs) {
+void seat_and_use(const EndpointInfo& theirs) {
     static_cast<void>(SocketAddress::decode(std::as_bytes(std::span(theirs.address))));
     Victim victim;
     Engine& server = victim.cluster[1];
     const weft::Peer id = PeerTable::connection(1);
     const Acquaintance acquaintance{
-        id, {1, theirs.head.terms, theirs.head.job}, 2, theirs.head.at_home, theirs.head.seat};
+        id, {1, theirs.head.terms, theirs.head.job}, 2, theirs.head.at_home, theirs.head.slot};
     server.outsiders().on_greeting(
         server.outsiders().admit(server.outsiders().take_seat(1).value(), acquaintance, "0", {}));
     for (const std::size_t size : {0UL, 400UL, 3000UL}) {
@@ -31,36 +31,39 @@ void seat_and_use(const Introduction& theirs) {
     victim.run(3);
 }
 
-void read(const Note& note) {
-    switch (note.kind) {
-        case wire::NoteKind::hello: static_cast<void>(note.as<wire::Hello>(note.kind)); break;
-        case wire::NoteKind::challenge: static_cast<void>(note.as<wire::Nonce>(note.kind)); break;
-        case wire::NoteKind::tally: static_cast<void>(note.as<wire::Tally>(note.kind)); break;
-        case wire::NoteKind::refusal: fail(weft::Code::refused, printable(as_text(note.body)));
-        case wire::NoteKind::introduction: {
-            const Introduction theirs = Introduction::decode(note.body);
-            require(theirs.encode() == note.body, "an introduction is read whole");
+void read(const ControlMessage& message) {
+    switch (message.kind) {
+        case wire::ControlMessageKind::hello: static_cast<void>(message.as<wire::Hello>(message.kind)); break;
+        case wire::ControlMessageKind::challenge: static_cast<void>(message.as<wire::Nonce>(message.kind)); break;
+        case wire::ControlMessageKind::frame_counts:
+            static_cast<void>(message.as<wire::FrameCounts>(message.kind));
+            break;
+        case wire::ControlMessageKind::refusal: fail(weft::Code::refused, printable(as_text(message.body)));
+        case wire::ControlMessageKind::endpoint_info: {
+            const EndpointInfo theirs = EndpointInfo::decode(message.body);
+            require(theirs.encode() == message.body, "an introduction is read whole");
             seat_and_use(theirs);
             break;
         }
-        default: note.refuse();
+        default: message.refuse();
     }
 }
 
 }  // namespace
 
 std::vector<std::string> seeds() {
-    const Introduction introduction{
+    const EndpointInfo endpoint_info{
         {7, weft::Rank(0), {1024, 16, 4, 8, 4096}, 1, 3}, "tcp", SocketAddress{IpAddress::version_4(1), 9}.encode()};
-    return {note_of(wire::NoteKind::hello, struct_as_text(wire::Hello{})) +
-                note_of(wire::NoteKind::introduction, as_text(introduction.encode())),
-            note_of(wire::NoteKind::tally, struct_as_text(wire::Tally{})) + note_of(wire::NoteKind::refusal, "no")};
+    return {control_message_of(wire::ControlMessageKind::hello, struct_as_text(wire::Hello{})) +
+                control_message_of(wire::ControlMessageKind::endpoint_info, as_text(endpoint_info.encode())),
+            control_message_of(wire::ControlMessageKind::frame_counts, struct_as_text(wire::FrameCounts{})) +
+                control_message_of(wire::ControlMessageKind::refusal, "no")};
 }
 
 void run(weft::Bytes input) {
     allow_errors([&] {
-        while (const std::optional<wire::NoteHeader> header = wire::take<wire::NoteHeader>(input)) {
-            check_note_header(*header);
+        while (const std::optional<wire::ControlMessageHeader> header = wire::take<wire::ControlMessageHeader>(input)) {
+            check_control_header(*header);
             const weft::Bytes body = take_bytes(input, header->size);
             read({header->kind, {body.begin(), body.end()}});
         }

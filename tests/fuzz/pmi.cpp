@@ -35,7 +35,7 @@ void run(weft::Bytes input) {
     const auto allgather = [&](weft::Bytes mine, std::span<std::byte> both) {
         std::ranges::copy(take_bytes(input, mine.size()), std::ranges::copy(mine, both.begin()).out);
     };
-    allow_errors([&] { together({weft::Rank(0), 2, allgather}, [] { return Fields{"a"}; }); });
+    allow_errors([&] { run_on_all_ranks({weft::Rank(0), 2, allgather}, [] { return Fields{"a"}; }); });
 }
 
 }  // namespace fuzz

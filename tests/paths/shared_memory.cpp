@@ -28,10 +28,9 @@ constexpr std::size_t frame_limit = 1024;
 constexpr std::array<std::byte, 8> word{};
 
 /// The first of two ranks.
-std::shared_ptr<Neighbourhood> neighbourhood_of(std::uint32_t workers) {
-    auto all =
-        std::make_shared<Neighbourhood>(Neighbourhood::Plan{{0}, 0, 2, workers, frame_limit, 4 * frame_limit, 0});
-    all->join(std::array{all->invitation()});
+std::shared_ptr<Node> neighbourhood_of(std::uint32_t workers) {
+    auto all = std::make_shared<Node>(Node::Config{{0}, 0, 2, workers, frame_limit, 4 * frame_limit, 0});
+    all->join(std::array{all->handle()});
     return all;
 }
 
@@ -69,7 +68,7 @@ struct Trio {
     }
 
     sim::Network network{0, {}};
-    std::shared_ptr<Neighbourhood> all = neighbourhood_of(2);
+    std::shared_ptr<Node> all = neighbourhood_of(2);
     std::array<test::Sink, 3> sinks;
     std::array<std::unique_ptr<Transport>, 3> ends;
 };
@@ -229,9 +228,9 @@ TEST_CASE("neighbours that do not poll leave frames for one that does, and for o
     const std::uint32_t neighbours = busy + 2;
     const weft::Settings settings{.memory = frame_limit * 128 * 6, .frame_limit = frame_limit};
     const Limits limits(resolve_settings(settings, {}), neighbours + 1);
-    const auto all = std::make_shared<Neighbourhood>(
-        Neighbourhood::Plan{{0}, 0, 2, neighbours, frame_limit, limits.send_bytes(), std::size_t{1} << 20U});
-    all->join(std::array{all->invitation()});
+    const auto all = std::make_shared<Node>(
+        Node::Config{{0}, 0, 2, neighbours, frame_limit, limits.send_bytes(), std::size_t{1} << 20U});
+    all->join(std::array{all->handle()});
     sim::Network network(0, {.wait_descriptor = false});
     test::Cluster cluster(network, neighbours + 1, settings, [&](std::unique_ptr<Transport>& end, std::uint32_t index) {
         if (index < neighbours) end = std::make_unique<LocalTransport>(std::move(end), all, index, limits.transport);
@@ -260,9 +259,9 @@ TEST_CASE("a process is busy unless it is stopped or dead") {
         alarm(60);
         while (true) sched_yield();
     }
-    Invitation invitation = own.invitation();
-    REQUIRE(read(ends[0], &invitation.process_in_proc, sizeof(pid_t)) == sizeof(pid_t));
-    const Segment theirs(invitation);
+    SegmentHandle handle = own.handle();
+    REQUIRE(read(ends[0], &handle.process_in_proc, sizeof(pid_t)) == sizeof(pid_t));
+    const Segment theirs(handle);
     CHECK(theirs.owner_is_busy());
     for (const int signal : {SIGSTOP, SIGKILL}) {
         kill(child, signal);

@@ -1,6 +1,6 @@
 #include "support/job.hpp"
 
-#include "runtime/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 
 #include <poll.h>
 

@@ -32,13 +32,14 @@ TEST_CASE("includes point one way") {
         {"lib/transport", {"base", "transport"}},
         {"lib/protocol", {"base", "wire", "transport", "protocol"}},
         {"lib/bootstrap", {"base", "wire", "bootstrap"}},
-        {"lib/runtime",
-         {"base", "wire", "transport", "protocol", "bootstrap", "connection", "trace", "runtime", "local", "ofi",
-          "verbs"}},
         {"lib/connection", {"base", "wire", "transport", "protocol", "connection"}},
         {"lib/trace", {"base", "wire", "transport", "protocol", "trace"}},
-        {"lib/simulator", {"base", "transport", "protocol", "runtime", "sim", "simulator"}},
-        {"lib/c", {"base", "c"}},
+        {"lib/health", {"base", "transport", "bootstrap", "health"}},
+        {"lib/progress", {"base", "transport", "protocol", "connection", "health", "trace", "progress"}},
+        {"lib/api",
+         {"base", "wire", "transport", "protocol", "bootstrap", "connection", "health", "trace", "progress", "api",
+          "local", "ofi", "verbs"}},
+        {"lib/simulator", {"base", "transport", "protocol", "progress", "sim", "simulator"}},
         {"providers/local", {"base", "transport", "local"}},
         {"providers/ofi", {"base", "transport", "ofi"}},
         {"providers/verbs", {"base", "transport", "verbs"}},
@@ -55,6 +56,13 @@ TEST_CASE("includes point one way") {
             if (header.starts_with("<infiniband/")) CHECK(layer.first == "providers/verbs");
         });
     }
+}
+
+TEST_CASE("the C API is built on the public C++ classes alone") {
+    for_each_include("lib/api/c", [](const std::string& file, const std::string& header) {
+        CAPTURE(file, header);
+        if (header.starts_with('"')) CHECK((header.starts_with("\"base/") || header.starts_with("\"api/c/")));
+    });
 }
 
 TEST_CASE("public headers need only the standard library, and the protocol has no thread, clock or system call") {

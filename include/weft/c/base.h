@@ -22,7 +22,7 @@ extern "C" {
 
 typedef struct weft_runtime weft_runtime;  ///< This process's part in a job.
 typedef struct weft_worker weft_worker;    ///< An endpoint with its own buffers.
-typedef struct weft_group weft_group;      ///< Workers that share handler ids, tags and collectives, as one sees it.
+typedef struct weft_group weft_group;      ///< Workers that share handler ids, tags and collectives.
 typedef struct weft_region weft_region;    ///< Memory that is registered with a worker.
 typedef struct weft_request weft_request;  ///< Follows one operation at a time.
 
@@ -31,7 +31,7 @@ WEFT_C_API const char* weft_version(void);
 
 // Statuses ------------------------------------------------------------------------------------------------------------
 
-/// The numbers never change. Every one above `WEFT_RETRY` is a failure, also those that a later version adds.
+/// The result of a call or an operation. Every value above `WEFT_RETRY` is a failure.
 typedef int32_t weft_status;
 enum {
     WEFT_DONE = 0,                ///< The call succeeded, or the operation has ended well.
@@ -61,7 +61,7 @@ enum {
     WEFT_UNKNOWN_EXCEPTION = 257  ///< C++ code, such as a callback, threw something that is not weft's.
 };
 
-/// Such as "timed_out", or "unknown". The text is static.
+/// The name of a status, such as "timed_out", or "unknown". The text is static.
 WEFT_C_API const char* weft_status_name(weft_status status);
 
 /// The cause of the last failure that a call returned on this thread, or "". Valid until the next such failure.
@@ -82,7 +82,7 @@ WEFT_C_API bool weft_peer_is_connection(weft_peer peer);
 
 // Data ----------------------------------------------------------------------------------------------------------------
 
-/// Here and in every call, the pointer may be null if the size is 0.
+/// A pointer and a size in bytes. Here and in every call, the pointer may be null if the size is 0.
 typedef struct weft_bytes {
     const void* data;
     size_t size;
@@ -93,7 +93,7 @@ typedef struct weft_memory {
     size_t size;
 } weft_memory;
 
-/// What reductions and atomics work on.
+/// The element type of a reduction or an atomic.
 typedef int32_t weft_type;
 enum {
     WEFT_INT8 = 1,
@@ -108,7 +108,7 @@ enum {
     WEFT_DOUBLE = 10
 };
 
-/// Integers wrap around. The bitwise operations take only integers.
+/// The operation of a reduction or an atomic. Integers wrap around. The bitwise operations take only integers.
 typedef int32_t weft_op;
 enum {
     WEFT_SUM = 1,
@@ -124,22 +124,23 @@ enum {
 
 // Completion ----------------------------------------------------------------------------------------------------------
 
-/// `cause` says in words what `status` does, and is valid until the callback returns.
+/// `cause` describes `status` in words, and is valid until the callback returns.
 typedef void (*weft_callback)(void* user, weft_status status, const char* cause);
 
-/// Whom to tell when an operation ends: a callback, a request or nobody. It is told exactly once for each accepted
-/// operation, even one that ends at once, and never for one that was not accepted. Until then the operation's buffers
-/// are weft's. The callback never runs inside the call that posted, but may run on another thread before that returns.
+/// How the end of an operation is reported: by a callback, by a request, or not at all. It is reported exactly once for
+/// each accepted operation, even one that ends at once, and never for one that was not accepted. The operation's
+/// buffers must stay valid until then. The callback never runs inside the call that posted the operation, but it may
+/// run on another thread before that call returns.
 typedef struct weft_completion {
     weft_callback callback;
     void* user;
     weft_request* request;
 } weft_completion;
 
-/// A request serves any worker, one thread at a time, and can be used again once its operation has ended.
+/// A request works with any worker, on one thread at a time, and can be reused once its operation has ended.
 WEFT_C_API weft_status weft_request_create(weft_request** request);
 
-/// Refuses a request that is pending. Destroying the runtime ends all of its operations.
+/// Fails for a request that is still pending. Destroying the runtime ends all pending operations.
 WEFT_C_API weft_status weft_request_destroy(weft_request* request);
 
 /// `WEFT_PENDING`, or how the operation ended. Makes no progress. A request that was never used is done.

@@ -1,6 +1,6 @@
-// Clients and servers. A connection joins a worker to one outside its job. Its peer means something only to this
-// worker, is never used again, and takes every point-to-point operation, through the worker's own group. A runtime
-// accepts clients if its options say where to listen.
+// Clients and servers. A connection joins a worker to a worker outside its job. The connection's `weft_peer` is valid
+// only at this worker and is never reused. It works with every point-to-point operation, through the worker's own
+// group. A runtime accepts clients if its options say where to listen.
 
 #ifndef WEFT_C_CONNECTIONS_H
 #define WEFT_C_CONNECTIONS_H
@@ -14,11 +14,11 @@ extern "C" {
 
 typedef struct weft_connect_options {
     size_t struct_size;
-    /// With a completion the call does not wait, and the peer can be used once that has ended well.
+    /// With a completion the call does not wait, and the peer can be used once the completion reports success.
     weft_completion completion;
-    /// How many nanoseconds to keep trying, so that the client may start first. The default is a minute.
+    /// How many nanoseconds to keep trying, so that the client may start first. If it is not set, one minute.
     int64_t timeout;
-    /// Which of the server's workers to connect to. If `any_worker` is not 0, they take turns instead.
+    /// Which of the server's workers to connect to. If `any_worker` is not 0, the server picks one round-robin instead.
     uint32_t worker;
     uint32_t any_worker;
 } weft_connect_options;
@@ -32,11 +32,12 @@ typedef struct weft_disconnect_options {
     size_t struct_size;
     /// Without a completion the call waits.
     weft_completion completion;
-    /// After this many nanoseconds the connection is cut. The default is `WEFT_CLOSE_TIMEOUT`.
+    /// After this many nanoseconds the connection is aborted. If it is not set, the setting `WEFT_CLOSE_TIMEOUT`.
     int64_t timeout;
 } weft_disconnect_options;
 
-/// Ends a connection in order: all that either end had accepted is handled first. A peer that has left is no error.
+/// Ends a connection in order: every operation that either end had accepted is handled first. It is not an error if the
+/// peer has already left.
 WEFT_C_API weft_status weft_disconnect(weft_worker* worker, weft_peer peer, const weft_disconnect_options* options);
 
 /// The strings are valid until the callback returns.
@@ -46,8 +47,8 @@ typedef void (*weft_leave_callback)(void* user, weft_peer peer, weft_status stat
 /// Runs at both ends of each new connection, before the handlers of its messages. Null removes the callback.
 WEFT_C_API weft_status weft_on_join(weft_worker* worker, weft_join_callback callback, void* user);
 
-/// Runs once for each peer that joined, after the handlers of its messages, with `WEFT_DONE` if it left in order. With
-/// a null callback, as at the start, any other end is an error of the worker.
+/// Runs once for each peer that joined, after the handlers of its messages, with `WEFT_DONE` if it left in order.
+/// Without a callback, which is the default, a failed connection is reported as `weft_on_error` describes.
 WEFT_C_API weft_status weft_on_leave(weft_worker* worker, weft_leave_callback callback, void* user);
 
 #ifdef __cplusplus

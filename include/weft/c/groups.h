@@ -13,7 +13,7 @@ extern "C" {
 
 WEFT_C_API weft_status weft_group_size(const weft_group* group, uint32_t* size);
 
-/// Members keep their `weft_peer`. Their index orders the buffers of collectives.
+/// The caller's index in the group. Indices order the buffers of collectives; messages still name a `weft_peer`.
 WEFT_C_API weft_status weft_group_index(const weft_group* group, uint32_t* index);
 WEFT_C_API weft_status weft_group_member(const weft_group* group, uint32_t index, weft_peer* peer);
 
@@ -27,20 +27,22 @@ enum { WEFT_NO_COLOUR = -1 };
 /// before the worker next makes progress.
 WEFT_C_API weft_status weft_group_split(weft_group* group, int64_t colour, int64_t order, weft_group** part);
 
-/// Frees a group that a split made, also after the runtime is gone, and waits for nobody. It removes the handlers and
-/// cancels the posted receives. Messages that were not received, or that come later, are errors of the worker.
+/// Frees a group that a split made. It is not collective, and may follow the runtime's end. It removes the group's
+/// handlers and cancels its posted receives. Messages that were never received, or that arrive later, are reported as
+/// `weft_on_error` describes.
 WEFT_C_API weft_status weft_group_destroy(weft_group* group);
 
 typedef struct weft_collective_options {
     size_t struct_size;
-    /// With a completion the call returns at once. Without one it waits.
+    /// With a completion the call returns at once, and its buffers must stay valid until the completion is reported.
+    /// Without one the call waits.
     weft_completion completion;
     /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
     int64_t timeout;
 } weft_collective_options;
 
-/// It says nothing of messages that are on their way. If it waits and returns an error that belongs to no call, calling
-/// it again resumes it.
+/// Waits until all members have entered the barrier. Messages may still be in flight afterwards. If a blocking barrier
+/// returns an error that belongs to no call, calling it again resumes it.
 WEFT_C_API weft_status weft_barrier(weft_group* group, const weft_collective_options* options);
 
 WEFT_C_API weft_status weft_broadcast(weft_group* group, weft_peer root, void* data, size_t size,

@@ -22,13 +22,14 @@ typedef struct weft_region_options {
     uint32_t reserved;  ///< Must be 0.
 } weft_region_options;
 
-/// Names a region to any worker of the job, or that is connected to its owner. Copy it or send it as plain bytes: it
-/// needs no alignment, and its size never changes. It holds a secret: whoever has it may use the region.
+/// Names a region to any worker of the job, or to one that is connected to the region's owner. Copy it or send it as
+/// plain bytes, which need no alignment. Like an rkey it is a secret: whoever has it may use the region.
 typedef struct weft_descriptor {
     unsigned char bytes[64];
 } weft_descriptor;
 
-/// Any memory will do. The worker's own operations may name the region, which saves them from registering buffers.
+/// Registers any memory, which must stay valid until the region is closed. The worker's own operations may name the
+/// region, which saves them from registering their buffers.
 WEFT_C_API weft_status weft_region_create(weft_worker* worker, void* memory, size_t size,
                                           const weft_region_options* options, weft_region** region);
 
@@ -54,20 +55,20 @@ typedef struct weft_notification {
 
 typedef struct weft_put_options {
     size_t struct_size;
-    /// Ends when the source may be changed.
+    /// Local completion: ends when the source may be changed.
     weft_completion completion;
-    /// Ends when the data is visible at the target.
+    /// Remote completion: ends when the data is visible at the target.
     weft_completion remote_completion;
-    /// Holds all of the source.
+    /// If not null, a region that contains the whole source. It saves a registration.
     const weft_region* region;
     weft_notification notify;
     /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
     int64_t timeout;
 } weft_put_options;
 
-/// With neither completion the source is the caller's again when the call returns: a plain call waits for that, and a
-/// `try_` call or a handler's makes a copy. The owner checks a descriptor at its first use. A plain call outside
-/// handlers waits for that. Otherwise a wrong one fails the operation later, with `WEFT_BAD_REGION`.
+/// With neither completion, the source may be reused when the call returns: a plain call waits for that, and a `try_`
+/// call or a handler's call makes a copy. The region's owner validates a descriptor at its first use, and a plain call
+/// outside handlers waits for that. Otherwise a wrong descriptor fails the operation later, with `WEFT_BAD_REGION`.
 WEFT_C_API weft_status weft_put(weft_worker* worker, const weft_descriptor* target, size_t offset, const void* data,
                                 size_t size, const weft_put_options* options);
 WEFT_C_API weft_status weft_try_put(weft_worker* worker, const weft_descriptor* target, size_t offset, const void* data,
@@ -76,13 +77,14 @@ WEFT_C_API weft_status weft_try_put(weft_worker* worker, const weft_descriptor* 
 typedef struct weft_get_options {
     size_t struct_size;
     weft_completion completion;
-    /// Holds all of the buffer.
+    /// If not null, a region that contains the whole buffer. It saves a registration.
     const weft_region* region;
     /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
     int64_t timeout;
 } weft_get_options;
 
-/// With no completion `weft_get` waits for the data. `weft_try_get` needs one.
+/// With no completion `weft_get` waits for the data; `weft_try_get` needs one. The buffer must stay valid until the get
+/// ends.
 WEFT_C_API weft_status weft_get(weft_worker* worker, const weft_descriptor* source, size_t offset, void* buffer,
                                 size_t size, const weft_get_options* options);
 WEFT_C_API weft_status weft_try_get(weft_worker* worker, const weft_descriptor* source, size_t offset, void* buffer,

@@ -1,4 +1,5 @@
-// Progress and waiting. Timeouts are in nanoseconds, and a wait whose time runs out answers `WEFT_PENDING`.
+// Progress and waiting. A wait whose timeout expires answers `WEFT_PENDING`. Its timeout must be set, so not 0: pass
+// nanoseconds, `WEFT_FOREVER` or `WEFT_NO_WAIT`.
 
 #ifndef WEFT_C_PROGRESS_H
 #define WEFT_C_PROGRESS_H
@@ -12,11 +13,12 @@
 extern "C" {
 #endif
 
-/// One turn: takes what has arrived, runs its handlers, and pushes. `events` may be null, and is 0 if nothing happened.
+/// One turn of progress: receives what has arrived, runs its handlers, and sends the open frames. `events` may be null,
+/// and is set to 0 if nothing happened.
 WEFT_C_API weft_status weft_progress(weft_worker* worker, size_t* events);
 
-/// Makes progress until the request's operation has ended, and answers how. A timeout of 0 takes at most one turn.
-/// Without `weft_on_error` it may return an error that belongs to no call instead, and the request is then unchanged.
+/// Makes progress until the request's operation has ended, and returns its status. Without `weft_on_error` it may
+/// return an error that belongs to no call instead, and the request is then unchanged.
 WEFT_C_API weft_status weft_wait(weft_worker* worker, weft_request* request, int64_t timeout);
 
 typedef bool (*weft_predicate)(void* user);
@@ -28,8 +30,8 @@ WEFT_C_API weft_status weft_wait_until(weft_worker* worker, weft_predicate predi
 WEFT_C_API weft_status weft_wait_until_on(weft_worker* const* workers, size_t count, weft_predicate predicate,
                                           void* user, int64_t timeout);
 
-/// Asks an operation to end now, as `WEFT_CANCELLED`. If it has not, it still ends exactly once. `cancelled` may be
-/// null.
+/// Asks an operation to end now, as `WEFT_CANCELLED`, and stores in `cancelled`, which may be null, whether it did. An
+/// operation that could not be cancelled still ends exactly once.
 WEFT_C_API weft_status weft_cancel(weft_worker* worker, weft_request* request, bool* cancelled);
 
 /// Writes what the worker is waiting for and why, a line each, cut short to fit `size` with its final 0.
@@ -66,10 +68,10 @@ typedef struct weft_thread_options {
     size_t cpu;
 } weft_thread_options;
 
-/// Starts a progress thread in place of any that runs, and returns once it serves.
+/// Starts a progress thread in place of any that runs, and returns once the new thread is running.
 WEFT_C_API weft_status weft_start_thread(weft_worker* worker, const weft_thread_options* options);
 
-/// Returns once the progress thread, if there is one, has left.
+/// Stops the progress thread, if there is one, and returns once it has exited.
 WEFT_C_API weft_status weft_stop_thread(weft_worker* worker);
 
 #ifdef __cplusplus

@@ -31,7 +31,8 @@ typedef struct weft_envelope {
     weft_timestamp timestamp;  ///< As `weft_message_timestamp` gives it.
 } weft_envelope;
 
-/// A message that no receive will match any more. Pass it once to `weft_tag_receive_claimed` or `weft_tag_discard`.
+/// A message that has been removed from matching, like an `MPI_Message`. Pass it once to `weft_tag_receive_claimed` or
+/// `weft_tag_discard`.
 typedef struct weft_claim {
     uint64_t internal[16];
 } weft_claim;
@@ -45,9 +46,9 @@ WEFT_C_API weft_status weft_tag_try_send(weft_group* group, weft_peer peer, uint
 
 typedef struct weft_receive_options {
     size_t struct_size;
-    /// With a completion the receive is posted, and the call never waits.
+    /// With a completion the receive is only posted, and its buffer and envelope must stay valid until it ends.
     weft_completion completion;
-    /// Holds all of the buffer.
+    /// If not null, a region that contains the whole buffer. It saves a registration.
     const weft_region* region;
     /// If `weft_tag_receive` posts, it stores here what names the receive for `weft_tag_cancel`. It must outlive the
     /// call, even if the callback runs first on another thread.
@@ -68,13 +69,14 @@ WEFT_C_API weft_status weft_tag_receive_claimed(weft_group* group, const weft_cl
 /// ended. `cancelled` may be null.
 WEFT_C_API weft_status weft_tag_cancel(weft_group* group, uint64_t ticket, bool* cancelled);
 
-/// The held message that a receive would take. These make no progress, so a predicate or handler may use them.
+/// Finds the unexpected message that a receive would match, like `MPI_Iprobe`; `weft_tag_claim` also removes it from
+/// matching, like `MPI_Improbe`. Neither makes progress, so a predicate or handler may call them.
 WEFT_C_API weft_status weft_tag_peek(const weft_group* group, const weft_match* match, bool* found,
                                      weft_envelope* envelope);
 WEFT_C_API weft_status weft_tag_claim(weft_group* group, const weft_match* match, bool* found, weft_envelope* envelope,
                                       weft_claim* claim);
 
-/// Drops the message. Its send ends well.
+/// Drops a claimed message. Its send succeeds.
 WEFT_C_API weft_status weft_tag_discard(weft_group* group, const weft_claim* claim);
 
 #ifdef __cplusplus

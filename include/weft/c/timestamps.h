@@ -1,4 +1,4 @@
-// When messages left and came. They need the setting WEFT_TIMESTAMPS.
+// The times at which messages were sent and received. They need the setting WEFT_TIMESTAMPS.
 
 #ifndef WEFT_C_TIMESTAMPS_H
 #define WEFT_C_TIMESTAMPS_H
@@ -25,7 +25,7 @@ enum {
     WEFT_MOMENT_NOTICED = 5        ///< weft found that the message had come.
 };
 
-/// All zero where there is none.
+/// All fields are zero if there is no timestamp.
 typedef struct weft_timestamp {
     int64_t nanoseconds;
     weft_time_source source;

@@ -80,7 +80,7 @@ std::remove_cvref_t<Parameter> payload_parameter(const std::function<Result(Sour
 template <class Function>
 using PayloadParameter = decltype(payload_parameter(std::function(std::declval<Function>())));
 
-/// A compiler converts numbers without a word, so a handler that takes a narrower one would get wrong values.
+/// C++ converts numbers silently, so a handler that takes a narrower type than the payload would get wrong values.
 template <class Function, class T>
 concept Narrows = std::is_arithmetic_v<T> && std::is_arithmetic_v<PayloadParameter<Function>> &&
                   !requires(T value) { PayloadParameter<Function>{value}; };

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-// Here because both the simulator and weft-run need it, and the latter does not link the library.
+// This header is installed because both the simulator and weft-run need it, and weft-run does not link the library.
 namespace weft::detail {
 
 /// The ranks that each rank waits for.

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "api/c/boundary.hpp"
+
+#include <weft/runtime.hpp>
+
+#include <memory>
+#include <vector>
+
+// What the C API's handles point to.
+// NOLINTBEGIN(readability-identifier-naming): the names are C's
+
+struct weft_group {
+    weft::Group* group = nullptr;
+    std::unique_ptr<weft::Group> owned = {};  // null for a worker's own group
+};
+
+struct weft_worker {
+    weft::Worker* worker = nullptr;
+    weft_group job;
+};
+
+struct weft_runtime {
+    explicit weft_runtime(const weft::Options& options);
+
+    weft::Runtime runtime;
+    std::vector<weft_worker> workers;
+};
+
+struct weft_region {
+    weft::Region region;
+};
+
+struct weft_request {
+    weft::Request request;
+    // A posted receive writes to `matched`, which is why a pending request must not be freed.
+    weft::Envelope matched;
+    weft::detail::c::Output<weft_envelope> envelope;
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+namespace weft::detail::c {
+
+inline Group& group_of(const weft_group* handle) {
+    return *need(handle, "the group").group;
+}
+
+inline Worker& worker_of(const weft_worker* handle) {
+    return *need(handle, "the worker").worker;
+}
+
+/// The region that an options struct names, or null.
+inline const Region* region_of(const weft_region* handle) noexcept {
+    return handle != nullptr ? &handle->region : nullptr;
+}
+
+inline bool is_wanted(const weft_completion& completion) noexcept {
+    return completion.callback != nullptr || completion.request != nullptr;
+}
+
+Completion completion_of(const weft_completion& completion);
+SendOptions send_options_of(const weft_send_options* given);
+weft_envelope to_c(const Envelope& envelope) noexcept;
+
+/// Copies the envelope of a finished receive to the caller's struct, if a message matched.
+void deliver(const Envelope& matched, const Status& status, Output<weft_envelope> envelope) noexcept;
+
+/// Returns the request's status. If it is a receive that has ended, this also delivers its envelope.
+Status observe(weft_request& request) noexcept;
+
+}  // namespace weft::detail::c

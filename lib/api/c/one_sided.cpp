@@ -1,0 +1,174 @@
+#include "api/c/handles.hpp"
+
+#include <array>
+
+namespace weft::detail::c {
+namespace {
+
+/// What a `weft_descriptor` holds.
+struct RoomyDescriptor {
+    Descriptor descriptor;
+    std::array<std::uint64_t, (sizeof(weft_descriptor) - sizeof(Descriptor)) / sizeof(std::uint64_t)> spare{};
+};
+
+Descriptor descriptor_of(const weft_descriptor* given) {
+    const auto roomy = std::bit_cast<RoomyDescriptor>(need(given, "the descriptor"));
+    if (roomy.spare != RoomyDescriptor().spare) {
+        fail(Code::bad_region, "the descriptor is damaged, or comes from a newer version of weft");
+    }
+    return roomy.descriptor;
+}
+
+RegionOptions region_options_of(const weft_region_options* given) {
+    const weft_region_options options = read_options(given);
+    if (options.reserved != 0) fail(Code::invalid_argument, "the reserved field of a region's options must be 0");
+    switch (options.rights) {
+        case WEFT_READ_WRITE: return {Rights::read_write};
+        case WEFT_READ_ONLY: return {Rights::read};
+        case WEFT_WRITE_ONLY: return {Rights::write};
+        case WEFT_LOCAL_ONLY: return {Rights::none};
+        default: fail(Code::invalid_argument, options.rights, " is not a weft_rights");
+    }
+}
+
+std::optional<Notification> notification_of(const weft_notification& given) {
+    if (given.group == nullptr && given.id == 0 && given.immediate == 0) return std::nullopt;
+    return Notification{{handler_id(given.id)}, given.immediate, need(given.group, "the notification's group").group};
+}
+
+PutOptions put_options_of(const weft_put_options* given) {
+    const weft_put_options options = read_options(given);
+    return {completion_of(options.completion), completion_of(options.remote_completion),
+            notification_of(options.notify), region_of(options.region), timeout_of(options.timeout)};
+}
+
+GetOptions get_options_of(const weft_get_options* given) {
+    const weft_get_options options = read_options(given);
+    return {completion_of(options.completion), region_of(options.region), timeout_of(options.timeout)};
+}
+
+AtomicOp atomic_op_of(weft_op op) {
+    switch (op) {
+        case WEFT_SUM: return AtomicOp::add;
+        case WEFT_MIN: return AtomicOp::min;
+        case WEFT_MAX: return AtomicOp::max;
+        case WEFT_BIT_AND: return AtomicOp::bit_and;
+        case WEFT_BIT_OR: return AtomicOp::bit_or;
+        case WEFT_BIT_XOR: return AtomicOp::bit_xor;
+        case WEFT_SWAP: return AtomicOp::swap;
+        case WEFT_COMPARE_SWAP: return AtomicOp::compare_swap;
+        default: fail(Code::invalid_argument, op, " is not a weft_op that atomics have");
+    }
+}
+
+template <class T>
+T value_at(const void* pointer, const char* what) {
+    T value{};
+    std::memcpy(&value, &need(static_cast<const std::byte*>(pointer), what), sizeof(T));
+    return value;
+}
+
+/// With null options it calls `post(change)`, the overload that packs the atomic. Otherwise `post(change, options)`.
+template <class Post>
+Status post_atomic(weft_op op, weft_type type, const void* operand, const weft_atomic_options* given, Post post) {
+    const weft_atomic_options options = read_options(given);
+    return with_type(type, [&]<class T>(T /*zero*/) -> Status {
+        if constexpr (AtomicValue<T>) {
+            const Atomic<T> change{atomic_op_of(op), value_at<T>(operand, "the operand"),
+                                   op == WEFT_COMPARE_SWAP ? value_at<T>(options.expected, "the expected value") : T{}};
+            if (given == nullptr) return post(change);
+            return post(change, AtomicOptions<T>{static_cast<T*>(options.previous), completion_of(options.completion),
+                                                 timeout_of(options.timeout)});
+        } else {
+            return failure(Code::invalid_argument, "an atomic takes a 32- or 64-bit integer, or a double");
+        }
+    });
+}
+
+}  // namespace
+}  // namespace weft::detail::c
+
+using namespace weft::detail::c;
+
+weft_status weft_region_create(weft_worker* worker, void* memory, size_t size, const weft_region_options* options,
+                               weft_region** region) {
+    return guarded([&] {
+        need(region, "the place for the region") = nullptr;
+        *region =
+            new weft_region{worker_of(worker).register_memory(memory_of(memory, size), region_options_of(options))};
+    });
+}
+
+weft_status weft_region_close(weft_region* region, const weft_completion* completion) {
+    return guarded([&] {
+        need(region, "the region")
+            .region.close(completion != nullptr ? completion_of(*completion) : weft::Completion());
+    });
+}
+
+weft_status weft_region_destroy(weft_region* region) {
+    delete region;
+    return WEFT_DONE;
+}
+
+weft_status weft_region_descriptor(const weft_region* region, weft_descriptor* descriptor) {
+    return guarded([&] {
+        const RoomyDescriptor roomy{need(region, "the region").region.descriptor()};
+        need(descriptor, "the place for the descriptor") = std::bit_cast<weft_descriptor>(roomy);
+    });
+}
+
+weft_status weft_descriptor_inspect(const weft_descriptor* descriptor, weft_peer* owner, size_t* size) {
+    return guarded([&] {
+        const weft::Descriptor known = descriptor_of(descriptor);
+        if (owner != nullptr) *owner = to_c(known.owner());
+        if (size != nullptr) *size = known.size();
+    });
+}
+
+weft_status weft_put(weft_worker* worker, const weft_descriptor* target, size_t offset, const void* data, size_t size,
+                     const weft_put_options* options) {
+    return guarded(
+        [&] { worker_of(worker).put(descriptor_of(target), offset, bytes_of(data, size), put_options_of(options)); });
+}
+
+weft_status weft_try_put(weft_worker* worker, const weft_descriptor* target, size_t offset, const void* data,
+                         size_t size, const weft_put_options* options) {
+    return guarded([&] {
+        return worker_of(worker).try_put(descriptor_of(target), offset, bytes_of(data, size), put_options_of(options));
+    });
+}
+
+weft_status weft_get(weft_worker* worker, const weft_descriptor* source, size_t offset, void* buffer, size_t size,
+                     const weft_get_options* options) {
+    return guarded([&] {
+        worker_of(worker).get(descriptor_of(source), offset, memory_of(buffer, size), get_options_of(options));
+    });
+}
+
+weft_status weft_try_get(weft_worker* worker, const weft_descriptor* source, size_t offset, void* buffer, size_t size,
+                         const weft_get_options* options) {
+    return guarded([&] {
+        return worker_of(worker).try_get(descriptor_of(source), offset, memory_of(buffer, size),
+                                         get_options_of(options));
+    });
+}
+
+weft_status weft_atomic(weft_worker* worker, const weft_descriptor* target, size_t offset, weft_op op, weft_type type,
+                        const void* operand, const weft_atomic_options* options) {
+    return guarded([&] {
+        return post_atomic(op, type, operand, options, [&](const auto&... change) {
+            worker_of(worker).atomic(descriptor_of(target), offset, change...);
+            return weft::Status();
+        });
+    });
+}
+
+weft_status weft_try_atomic(weft_worker* worker, const weft_descriptor* target, size_t offset, weft_op op,
+                            weft_type type, const void* operand, const weft_atomic_options* options) {
+    return guarded([&] {
+        return post_atomic(op, type, operand, options, [&](const auto&... change) {
+            return worker_of(worker).try_atomic(descriptor_of(target), offset, change...);
+        });
+    });
+}

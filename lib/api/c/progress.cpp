@@ -1,0 +1,104 @@
+#include "api/c/handles.hpp"
+
+namespace weft::detail::c {
+namespace {
+
+Status waited(bool in_time) noexcept {
+    return in_time ? Code::done : Code::pending;
+}
+
+auto condition_of(weft_predicate predicate, void* user) {
+    return [&test = need(predicate, "the predicate"), user] { return test(user); };
+}
+
+}  // namespace
+}  // namespace weft::detail::c
+
+using namespace weft::detail::c;
+
+static_assert(weft::Timeout(WEFT_FOREVER) == weft::forever);
+
+weft_status weft_progress(weft_worker* worker, size_t* events) {
+    return guarded([&] {
+        const std::size_t count = worker_of(worker).progress();
+        if (events != nullptr) *events = count;
+    });
+}
+
+weft_status weft_wait(weft_worker* worker, weft_request* request, int64_t timeout) {
+    return guarded([&] {
+        static_cast<void>(worker_of(worker).wait(need(request, "the request").request, weft::Timeout(timeout)));
+        return observe(*request);
+    });
+}
+
+weft_status weft_wait_until(weft_worker* worker, weft_predicate predicate, void* user, int64_t timeout) {
+    return guarded(
+        [&] { return waited(worker_of(worker).wait_until(condition_of(predicate, user), weft::Timeout(timeout))); });
+}
+
+weft_status weft_wait_until_on(weft_worker* const* workers, size_t count, weft_predicate predicate, void* user,
+                               int64_t timeout) {
+    return guarded([&] {
+        std::vector<weft::Worker*> all;
+        for (const weft_worker* const handle : array_of(workers, count, "the list of workers")) {
+            all.push_back(&worker_of(handle));
+        }
+        return waited(weft::wait_until(all, condition_of(predicate, user), weft::Timeout(timeout)));
+    });
+}
+
+weft_status weft_cancel(weft_worker* worker, weft_request* request, bool* cancelled) {
+    return guarded([&] {
+        const bool has_ended = worker_of(worker).cancel(need(request, "the request").request);
+        if (cancelled != nullptr) *cancelled = has_ended;
+    });
+}
+
+weft_status weft_explain(const weft_worker* worker, char* text, size_t size) {
+    return guarded([&] {
+        const std::span<char> room = array_of(text, size, "the place for the text");
+        const std::string words = worker_of(worker).explain();
+        if (!room.empty()) room[words.copy(room.data(), room.size() - 1)] = 0;
+    });
+}
+
+weft_status weft_wake(weft_worker* worker) {
+    return guarded([&] { worker_of(worker).wake(); });
+}
+
+weft_status weft_push(weft_worker* worker) {
+    return guarded([&] { worker_of(worker).push(); });
+}
+
+weft_status weft_flush(weft_worker* worker, int64_t timeout) {
+    return guarded([&] { return waited(worker_of(worker).flush(weft::Timeout(timeout))); });
+}
+
+weft_status weft_quiesce(weft_worker* worker, int64_t timeout) {
+    return guarded([&] { return waited(worker_of(worker).quiesce(weft::Timeout(timeout))); });
+}
+
+weft_status weft_worker_fd(weft_worker* worker, int* fd) {
+    return guarded([&] { need(fd, "the place for the descriptor") = worker_of(worker).descriptor(); });
+}
+
+weft_status weft_arm(weft_worker* worker, bool* may_sleep) {
+    return guarded([&] {
+        need(may_sleep, "the place for the answer") = false;
+        *may_sleep = worker_of(worker).arm();
+    });
+}
+
+weft_status weft_start_thread(weft_worker* worker, const weft_thread_options* options) {
+    return guarded([&] {
+        const weft_thread_options given = read_options(options);
+        weft::ThreadOptions chosen{.run_handlers = given.run_handlers != 0};
+        if (given.pin != 0) chosen.cpu = narrow<unsigned>(given.cpu, "the CPU");
+        worker_of(worker).start(chosen);
+    });
+}
+
+weft_status weft_stop_thread(weft_worker* worker) {
+    return guarded([&] { worker_of(worker).stop(); });
+}

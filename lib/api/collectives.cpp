@@ -1,0 +1,115 @@
+#include <weft/worker.hpp>
+
+#include "api/posting.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+// The public collectives of `Group`, and `Worker::quiesce`.
+namespace weft {
+
+using detail::Assignment;
+using detail::Awaited;
+using detail::CallbackScope;
+using detail::fail;
+using detail::Purpose;
+using detail::WorkerCore;
+
+namespace {
+
+void run(WorkerCore& core, const detail::Roster& group, Assignment assignment, const CollectiveOptions& options) {
+    detail::post_or_finish(core, "a collective with no completion", Awaited::collective, options.completion,
+                           [&](const Completion& chosen) {
+                               core.use([&](detail::Engine& engine) {
+                                   if (CallbackScope::origin() == detail::Origin::outside) core.end_resumable(group.id);
+                                   const auto scope = core.deadline_scope(detail::deadline_after(options.timeout));
+                                   engine.collectives()
+                                       .post(group.id, std::move(assignment), chosen, CallbackScope::origin())
+                                       .throw_if_failed();
+                               });
+                           });
+}
+
+/// Runs a blocking collective that another message's error may interrupt, and that the same call then resumes. This is
+/// safe only for collectives that hold no memory of the caller's. Returns false if the timeout expired.
+bool run_resumably(WorkerCore& core, const detail::Roster& group, Assignment assignment,
+                   std::span<std::byte> value = {}, Timeout timeout = forever) {
+    CallbackScope::forbid("a collective with no completion");
+    assignment.input = value;
+    const Awaited awaited = assignment.purpose == Purpose::quiesce ? Awaited::quiescence : Awaited::collective;
+    const std::shared_ptr<WorkerCore::Resumable> call = core.begin_or_resume(group.id, std::move(assignment));
+    const auto ended = [&] { return !call->request.status().pending(); };
+    if (!detail::wait_on_worker(core, ended, detail::WaitKind::interruptible, awaited, detail::deadline_after(timeout)))
+        return false;
+    core.end_resumable(group.id);
+    call->request.status().throw_if_failed();
+    std::copy_n(call->value.begin(), value.size(), value.begin());
+    return true;
+}
+
+detail::Reduction reduction_of(Reduce op, detail::Number number) {
+    const detail::Reduction reduction{op, number};
+    if (!reduction.is_defined()) fail(Code::invalid_argument, "there is no ", reduction.describe());
+    return reduction;
+}
+
+std::uint32_t root_index(const Group& group, Peer root) {
+    const std::optional<std::uint32_t> index = group.index_of(root);
+    if (!index) fail(Code::invalid_argument, "the root, ", detail::name_of(root), ", is not a member of this group");
+    return *index;
+}
+
+}  // namespace
+
+void Group::barrier(const CollectiveOptions& options) {
+    if (detail::Notifier::wanted(options.completion) || options.timeout != forever) {
+        run(*core_, *roster_, {Purpose::barrier}, options);
+    } else {
+        run_resumably(*core_, *roster_, {Purpose::barrier});
+    }
+}
+
+void Group::broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options) {
+    run(*core_, *roster_,
+        {.purpose = Purpose::broadcast, .root = root_index(*this, root), .input = data, .output = data}, options);
+}
+
+void Group::reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,
+                         std::span<std::byte> result, const CollectiveOptions& options) {
+    const Assignment assignment{root ? Purpose::reduce : Purpose::allreduce, root ? root_index(*this, *root) : 0,
+                                reduction_of(op, number), values, result};
+    if ((!root || assignment.root == index()) && result.size() != values.size()) {
+        fail(Code::invalid_argument, "a reduction has ", values.size() / number.size, " values, and room for ",
+             result.size() / number.size, " results");
+    }
+    run(*core_, *roster_, assignment, options);
+}
+
+void Group::reduce_value(Reduce op, detail::Number number, std::span<std::byte> value) {
+    run_resumably(*core_, *roster_, {.purpose = Purpose::allreduce, .reduction = reduction_of(op, number)}, value);
+}
+
+void Group::allgather(Bytes mine, std::span<std::byte> all, const CollectiveOptions& options) {
+    if (all.size() % size() != 0 || all.size() / size() != mine.size()) {
+        fail(Code::invalid_argument, "an allgather of ", mine.size(), " bytes from each of ", size(),
+             " members has room for ", all.size());
+    }
+    run(*core_, *roster_, {.purpose = Purpose::allgather, .input = mine, .output = all}, options);
+}
+
+void Group::alltoall(std::span<const Bytes> to, std::span<const std::span<std::byte>> from,
+                     const CollectiveOptions& options) {
+    if (to.size() != size() || from.size() != size()) {
+        fail(Code::invalid_argument, "an alltoall has lists of ", to.size(), " and ", from.size(),
+             " buffers, and the group has ", size(), " members");
+    }
+    run(*core_, *roster_,
+        {.purpose = Purpose::alltoall, .to = {to.begin(), to.end()}, .from = {from.begin(), from.end()}}, options);
+}
+
+bool Worker::quiesce(Timeout timeout) {
+    return run_resumably(*core_, *roster_, {Purpose::quiesce}, {}, timeout);
+}
+
+}  // namespace weft

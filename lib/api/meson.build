@@ -1,0 +1,18 @@
+lib_sources += files(
+  'backends.cpp',
+  'clock_offset.cpp',
+  'closing.cpp',
+  'collectives.cpp',
+  'connections.cpp',
+  'group.cpp',
+  'instrumentation.cpp',
+  'messages.cpp',
+  'network.cpp',
+  'one_sided.cpp',
+  'runtime.cpp',
+  'same_host.cpp',
+  'startup.cpp',
+  'worker.cpp',
+)
+
+subdir('c')

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "api/instrumentation.hpp"
+#include "api/same_host.hpp"
+#include "base/log.hpp"
+#include "progress/worker_core.hpp"
+#include "transport/transport.hpp"
+
+#include <weft/options.hpp>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+/// Starts and closes this process's workers, in step with the other ranks.
+class RuntimeCore {
+public:
+    explicit RuntimeCore(const Options& options) : RuntimeCore(options, nullptr) {}
+    /// Uses this backend, whichever one the options name. Tests use it to supply their own fabric.
+    RuntimeCore(const Options& options, Backend& backend) : RuntimeCore(options, &backend) {}
+
+    ~RuntimeCore();
+    RuntimeCore(const RuntimeCore&) = delete;
+    RuntimeCore& operator=(const RuntimeCore&) = delete;
+
+    void close();
+
+    [[nodiscard]] const Job& job() const noexcept { return job_; }
+    [[nodiscard]] const ProviderInfo& provider() const noexcept { return provider_; }
+    [[nodiscard]] std::uint16_t port() const noexcept {
+        return connection_state_->listener ? connection_state_->listener->port() : 0;
+    }
+    [[nodiscard]] const std::vector<std::unique_ptr<WorkerCore>>& workers() const noexcept { return workers_; }
+
+private:
+    RuntimeCore(const Options& options, Backend* given);
+
+    [[nodiscard]] std::vector<Worker*> public_workers() const;
+    std::vector<RankLocation> exchange_locations(const Options& options, bool provider_is_given);
+    void join_simulation(const Options& options);
+    void announce_provider(const SameHost& same_host);
+    [[nodiscard]] WaitSettings wait_settings(bool oversubscribed) const noexcept;
+    void set_up_connections(const Connections& connections);
+    void choose_local_address(bool any_rank_needs_wildcard);
+    [[nodiscard]] std::vector<Card> exchange_cards() const;
+    void start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const Card> cards,
+                       const SameHost& same_host, WaitSettings wait_settings);
+    WorkerCore& add_worker(std::unique_ptr<Transport> transport, std::span<const Card> cards,
+                           WaitSettings wait_settings);
+
+    Status disconnect(std::span<Worker* const> workers);
+    Status quiesce_and_shut_down(std::span<Worker* const> workers);
+
+    Job job_;
+    std::uint16_t worker_count_;
+    bool shared_workers_;
+    Settings settings_;
+    std::optional<Limits> limits_;
+    Log log_;
+    std::optional<Instrumentation> instrumentation_;  // empty in a simulation
+    ProviderInfo provider_;
+    std::unique_ptr<SharedConnectionState> connection_state_;
+    std::unique_ptr<MonitorPorts> monitor_ports_;
+    std::optional<StatusQuery> status_query_;
+    std::vector<std::unique_ptr<WorkerCore>> workers_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,258 @@
+#include "api/backends.hpp"
+#include "api/network.hpp"
+#include "api/runtime_core.hpp"
+#include "base/secrets.hpp"
+#include "base/settings.hpp"
+#include "bootstrap/exchange.hpp"
+#include "bootstrap/launcher.hpp"
+#include "health/monitor_setup.hpp"
+#include "local/local_transport.hpp"
+#include "ofi/backend.hpp"
+#include "wire/codec.hpp"
+#include "wire/frame.hpp"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+constexpr std::uint16_t most_workers = 1024;
+constexpr std::uint32_t most_connections = 1U << 20U;
+
+/// The positions of the fields in the ranks' first exchange.
+struct StartupField {
+    enum : std::uint8_t { workers, wildcard, host, sharing, local_mode, rails, instrumentation };
+};
+
+Card decode_card(const std::string& field) {
+    const Card card = field.size() == sizeof(Card) ? wire::load<Card>(std::as_bytes(std::span(field)).data()) : Card{};
+    if (!card.terms.are_usable()) refuse_damaged_exchange();
+    return card;
+}
+
+/// Whether peers from outside the job may come through more than one of this host's addresses.
+bool needs_wildcard(const Connections& connections, const std::optional<TcpListener>& listener) {
+    if (connections.remote) return true;
+    return listener && !listener->is_on_loopback() &&
+           (listener->hosts().size() > 1 || listener->hosts()[0].is_wildcard());
+}
+
+void check_workers(std::uint16_t workers, std::size_t in_job) {
+    if (workers == 0 || workers > most_workers || in_job > wire::Envelope::max_sources) {
+        fail(Code::invalid_argument, "Options::workers is ", workers, ", but must be 1 to ", most_workers,
+             ", and at most ", wire::Envelope::max_sources, " in the whole job");
+    }
+}
+
+/// The log level for finding the launcher. A bad setting is ignored here, and reported once the other ranks can be
+/// told.
+LogLevel early_log_level(const Settings& settings) {
+    try {
+        return *resolve_settings(settings, read_environment()).log;
+    } catch (const Error&) {
+        return LogLevel::warn;
+    }
+}
+
+Job job_for(const Options& options) {
+    if (options.job) {
+        refuse_in_simulation("Options::job");
+        return *options.job;
+    }
+    return simulator != nullptr ? simulator->job() : find_job(early_log_level(options.settings));
+}
+
+}  // namespace
+
+RuntimeCore::RuntimeCore(const Options& options, Backend* given)
+    : job_(job_for(options)), worker_count_(options.workers), shared_workers_(options.shared_workers) {
+    if (simulator != nullptr) {
+        join_simulation(options);
+        return;
+    }
+    check_job(job_);
+    const std::vector<RankLocation> ranks = exchange_locations(options, given != nullptr);
+    const std::size_t ranks_here = count_ranks_on_host(job_.rank, ranks);
+    const bool oversubscribed = ranks_here * worker_count_ > std::thread::hardware_concurrency();
+
+    const Network network(job_, options.fabric, settings_, log_, given);
+    const bool one_host = ranks_here == job_.size;
+    const SameHost same_host = set_up_shared_memory(job_, ranks, *limits_, worker_count_);
+    const std::vector<std::string> providers = network.agree_on_providers(limits_->transport.peers, one_host);
+    const std::vector<Card> cards = exchange_cards();
+    for (const std::string& provider : providers) {
+        try {
+            start_workers(network.open(provider, worker_count_, limits_->transport, one_host), cards, same_host,
+                          wait_settings(oversubscribed));
+            break;
+        } catch (const Error& error) {
+            workers_.clear();
+            if (&provider == &providers.back() || error.code() == Code::launch_failed) throw;
+            if (job_.rank == Rank(0)) log_.warn(error.what(), " Trying ", *(&provider + 1), " instead.");
+        }
+    }
+    // Ranks that share memory detect each other's death through it, and need no monitor ports.
+    if (job_.size > 1 && !(same_host.node && same_host.node->is_whole_job())) {
+        monitor_ports_ = open_monitor_ports(job_, ranks, workers_.front()->transport().address(), log_);
+    }
+    job_.allgather = nullptr;
+    if (std::optional<StatusQuery> status_query = StatusQuery::inherit(job_.rank, job_.size))
+        status_query_.emplace(std::move(*status_query));
+    for (const auto& worker : workers_)
+        worker->timers().begin(monitor_ports_.get(), status_query_ ? &*status_query_ : nullptr, log_);
+
+    announce_provider(same_host);
+    instrumentation_->begin(public_workers());
+    if (*settings_.progress == Progress::thread) {
+        for (const auto& worker : workers_) worker->start_thread({});
+    }
+}
+
+void RuntimeCore::announce_provider(const SameHost& same_host) {
+    provider_ = workers_.front()->transport().info();
+    provider_.local = same_host.is_on;
+    provider_.local_note = same_host.note;
+    log_.info("using ", provider_.provider, " on ", provider_.domain, same_host.is_on ? " and shared memory" : "",
+              ", with ", job_.size, " ranks", same_host.note.empty() ? "" : ". Within this host: ", same_host.note);
+    if (same_host.warns)
+        log_.warn("ranks on this host use ", provider_.provider, ", not shared memory: ", same_host.note);
+    if (job_.rank == Rank(0)) {
+        for (const std::string& caution : ofi::cautions(provider_.provider, limits_->transport.peers))
+            log_.warn(caution);
+    }
+}
+
+WaitSettings RuntimeCore::wait_settings(bool oversubscribed) const noexcept {
+    const Timeout explain_after = *settings_.explain_after;
+    return {*settings_.wait, oversubscribed, *settings_.close_timeout,
+            explain_after == Timeout() ? forever : explain_after};
+}
+
+// Simulated ranks skip the exchanges: they have nothing to agree on, and the cost would grow with the ranks squared.
+void RuntimeCore::join_simulation(const Options& options) {
+    if (!options.connections.listen.empty()) refuse_in_simulation("connections");
+    const std::size_t peers = std::size_t{job_.size} * worker_count_;
+    check_workers(worker_count_, peers);
+    Environment environment = read_environment();
+    environment.emplace("WEFT_MEMORY", "256 KiB");  // thousands of ranks share one process
+    settings_ = resolve_settings(options.settings, environment);
+    settings_.wait = Wait::sleep;
+    limits_.emplace(settings_, peers);
+    log_ = Log(*settings_.log, job_.rank);
+    connection_state_ = std::make_unique<SharedConnectionState>(Key(""), 0, log_);
+
+    SimulationHooks::Endpoints endpoints = simulator->join(*limits_, worker_count_);
+    for (std::unique_ptr<Transport>& transport : endpoints.transports) {
+        add_worker(std::move(transport), endpoints.cards, wait_settings(false)).timers().begin(nullptr, nullptr, log_);
+    }
+    provider_ = workers_.front()->transport().info();
+}
+
+WorkerCore& RuntimeCore::add_worker(std::unique_ptr<Transport> transport, std::span<const Card> cards,
+                                    WaitSettings wait_settings) {
+    const auto self = static_cast<PeerIndex>(std::size_t{job_.rank.value()} * worker_count_ + workers_.size());
+    return *workers_.emplace_back(std::make_unique<WorkerCore>(std::move(transport), *limits_,
+                                                               PeerTable(self, worker_count_, cards),
+                                                               *connection_state_, wait_settings, shared_workers_));
+}
+
+std::vector<RankLocation> RuntimeCore::exchange_locations(const Options& options, bool provider_is_given) {
+    const Environment environment = read_environment();
+    const std::string workers = std::to_string(worker_count_);
+    const std::vector<Fields> all = run_on_all_ranks(job_, [&] {
+        const std::size_t peers = std::size_t{job_.size} * worker_count_;
+        check_workers(worker_count_, peers);
+        settings_ = resolve_settings(options.settings, environment);
+        limits_.emplace(settings_, peers);
+        log_ = Log(*settings_.log, job_.rank);
+        instrumentation_.emplace(settings_, job_.rank, log_);
+        set_up_connections(options.connections);
+        const bool wildcard = needs_wildcard(options.connections, connection_state_->listener);
+        const RankLocation own =
+            own_location(settings_, provider_is_given || names_provider(options.fabric, settings_));
+        return Fields{workers,
+                      wildcard ? "wildcard" : "",
+                      own.host,
+                      own.sharing,
+                      std::string(1, static_cast<char>(own.local_mode)),
+                      std::to_string(count_rails(options.fabric, settings_)),
+                      instrumentation_->announcement()};
+    });
+    if (job_.rank == Rank(0)) {
+        for (const std::string& warning : unknown_variables(environment)) log_.warn(warning);
+    }
+    for (std::size_t rank = 0; rank < all.size(); ++rank) {
+        if (all[rank].at(StartupField::workers) != workers) {
+            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][StartupField::workers]),
+                 " workers and this rank ", workers, ", but Options::workers must be the same on all");
+        }
+        if (all[rank].at(StartupField::rails) != all[0].at(StartupField::rails)) {
+            fail(Code::launch_failed, "rank ", rank, " has ", printable(all[rank][StartupField::rails]),
+                 " rails and rank 0 has ", printable(all[0][StartupField::rails]),
+                 ", but WEFT_RAILS must name as many on all");
+        }
+    }
+    std::vector<RankLocation> ranks;
+    ranks.reserve(all.size());
+    for (const Fields& fields : all) {
+        instrumentation_->add_announcement(fields.at(StartupField::instrumentation));
+        ranks.push_back({fields.at(StartupField::host), fields.at(StartupField::sharing),
+                         static_cast<RankLocation::LocalMode>(fields.at(StartupField::local_mode).at(0))});
+    }
+    // In a job on several hosts the address is not ours to choose: clients must use the network that the job uses.
+    if (count_ranks_on_host(job_.rank, ranks) == job_.size) {
+        choose_local_address(std::any_of(
+            all.begin(), all.end(), [](const Fields& fields) { return !fields.at(StartupField::wildcard).empty(); }));
+    }
+    return ranks;
+}
+
+void RuntimeCore::set_up_connections(const Connections& connections) {
+    if (connections.limit > most_connections) {
+        fail(Code::invalid_argument, "Connections::limit is ", connections.limit, ", but must be at most ",
+             most_connections);
+    }
+    connection_state_ = std::make_unique<SharedConnectionState>(Key(*settings_.key), connections.limit, log_);
+    if (connections.listen.empty()) return;
+    const TcpListener& listener = connection_state_->listener.emplace(connections.listen, worker_count_);
+    if (!listener.is_on_loopback() && connection_state_->key.empty()) {
+        log_.warn("listening at ", connections.listen, " with no WEFT_KEY, so anyone who can reach port ",
+                  listener.port(), " is admitted");
+    }
+}
+
+void RuntimeCore::choose_local_address(bool any_rank_needs_wildcard) {
+    if (any_rank_needs_wildcard) {
+        limits_->transport.local_address = IpAddress::everywhere();
+    } else if (connection_state_->listener && !connection_state_->listener->is_on_loopback()) {
+        limits_->transport.local_address = connection_state_->listener->hosts()[0];
+    }
+}
+
+std::vector<Card> RuntimeCore::exchange_cards() const {
+    const std::vector<Fields> all = run_on_all_ranks(job_, [&] {
+        Secrets secrets;
+        return Fields{struct_as_text(Card{secrets.next(), limits_->terms, secrets.next()})};
+    });
+    std::vector<Card> cards;
+    for (const Fields& fields : all) cards.insert(cards.end(), worker_count_, decode_card(fields.at(0)));
+    return cards;
+}
+
+void RuntimeCore::start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const Card> cards,
+                                const SameHost& same_host, WaitSettings wait_settings) {
+    run_on_all_ranks(job_, [&] {
+        for (std::unique_ptr<Transport>& transport : transports) {
+            if (same_host.node) {
+                transport = std::make_unique<local::LocalTransport>(std::move(transport), same_host.node,
+                                                                    workers_.size(), limits_->transport);
+            }
+            add_worker(std::move(transport), cards, wait_settings);
+        }
+        return Fields{};
+    });
+}
+
+}  // namespace weft::detail

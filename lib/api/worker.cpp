@@ -1,0 +1,141 @@
+#include <weft/worker.hpp>
+
+#include "api/posting.hpp"
+#include "local/local_transport.hpp"
+#include "progress/callback_scope.hpp"
+#include "progress/event_descriptor.hpp"
+#include "progress/worker_core.hpp"
+
+namespace weft {
+
+using detail::Awaited;
+using detail::CallbackScope;
+
+namespace {
+
+template <std::predicate Predicate>
+bool wait_interruptibly(detail::WorkerCore& core, Awaited awaited, Timeout timeout, Predicate predicate) {
+    return detail::wait_on_worker(core, predicate, detail::WaitKind::interruptible, awaited,
+                                  detail::deadline_after(timeout));
+}
+
+}  // namespace
+
+Peer Worker::self() const noexcept {
+    const detail::PeerTable& peers = core_->engine().peers();
+    return peers.peer_at(peers.self());
+}
+
+std::size_t Worker::eager_limit(Peer peer) const {
+    const auto lock = core_->guard();
+    detail::PeerTable& peers = core_->engine().peers();
+    const detail::PeerState* const state = peers.find(peer);
+    if (state == nullptr) {
+        const Status absent = peers.no_such(peer);
+        detail::fail(absent.code(), absent.message());
+    }
+    return wire::eager_limit(state->body_limit);
+}
+
+std::string Worker::provider_to(Peer peer) const {
+    const auto lock = core_->guard();
+    const std::optional<detail::PeerIndex> index = core_->engine().peers().index_of(peer);
+    const detail::Transport& transport = core_->transport();
+    return index && transport.is_local(*index) ? std::string(detail::local::provider_name) : transport.info().provider;
+}
+
+Status Worker::status(Peer peer) const {
+    const auto lock = core_->guard();
+    detail::PeerTable& peers = core_->engine().peers();
+    const detail::PeerState* const state = peers.find(peer);
+    return state != nullptr ? state->failure : peers.no_such(peer);
+}
+
+void Worker::on_error(std::function<void(std::exception_ptr)> callback) {
+    core_->set_error_callback(std::move(callback));
+}
+
+void Worker::push() {
+    core_->push();
+}
+
+bool Worker::flush(Timeout timeout) {
+    CallbackScope::forbid("flush()");
+    const std::uint64_t flush = core_->use([](detail::Engine& engine) { return engine.begin_flush(); });
+    Status status;
+    wait_interruptibly(*core_, Awaited::flush, timeout,
+                       [&] { return !(status = core_->engine().flush_status(flush)).pending(); });
+    status.throw_if_failed();
+    return status.done();
+}
+
+std::size_t Worker::progress() {
+    CallbackScope::forbid("progress()");
+    core_->wake_groups();
+    const std::size_t events = core_->turn(detail::Caller::program, true);
+    if (detail::simulator != nullptr) [[unlikely]] {
+        core_->pace_simulated_polling(events != 0);
+    }
+    core_->throw_fault();
+    return events;
+}
+
+Status Worker::test(const Request& request) {
+    progress();
+    return request.status();
+}
+
+Status Worker::wait(const Request& request, Timeout timeout) {
+    wait_interruptibly(*core_, Awaited::operation, timeout, [&] { return !request.status().pending(); });
+    return request.status();
+}
+
+bool Worker::wait(const Counter& counter, std::uint64_t ended, Timeout timeout) {
+    return wait_interruptibly(*core_, Awaited::operation, timeout,
+                              [&] { return counter.successes() + counter.errors() >= ended; });
+}
+
+bool Worker::cancel(const Request& request) {
+    return core_->use(
+        [&](detail::Engine& engine) { return engine.cancel(request) || core_->connection_manager().cancel(request); });
+}
+
+std::string Worker::explain() const {
+    const auto lock = core_->guard();
+    core_->engine().set_time(detail::Clock::roughly_now().time_since_epoch());
+    std::string text;
+    for (const std::string& line : core_->timers().explain().lines()) text += line + '\n';
+    return text;
+}
+
+void Worker::wake() noexcept {
+    core_->sleepers().wake();
+}
+
+int Worker::descriptor() {
+    return core_->event_descriptor().get();
+}
+
+bool Worker::arm() {
+    CallbackScope::forbid("arm()");
+    core_->wake_groups();
+    return core_->event_descriptor().arm();
+}
+
+void Worker::start(const ThreadOptions& options) {
+    CallbackScope::forbid("start()");
+    core_->wake_groups();
+    core_->start_thread(options);
+}
+
+void Worker::stop() {
+    CallbackScope::forbid("stop()");
+    core_->stop_thread();
+}
+
+Statistics Worker::statistics() const {
+    const auto lock = core_->guard();
+    return core_->engine().statistics();
+}
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/ip_address.hpp"
+
+// System calls for non-blocking TCP sockets.
+namespace weft::detail {
+
+/// Opens a socket of the same IP version as `host`. Returns -1 and sets `errno` on failure.
+int open_tcp_socket(const IpAddress& host) noexcept;
+
+// These three return an errno, or 0.
+int bind_and_listen(int socket, const SocketAddress& address);
+int begin_connecting(int socket, const SocketAddress& address);
+int take_socket_error(int socket) noexcept;
+
+/// If nobody listens on a local port, a connecting socket may be given that very port and connect to itself.
+inline bool is_self_connection(const SocketAddress& local, const SocketAddress& remote) noexcept {
+    return local.host == remote.host && local.port == remote.port;
+}
+
+/// Turns on TCP keepalive, which detects a dead host in half a minute. A host whose process is merely stopped answers.
+void keep_alive(int socket) noexcept;
+
+}  // namespace weft::detail

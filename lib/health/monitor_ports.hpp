@@ -1,0 +1,62 @@
+#pragma once
+
+#include "base/file_descriptor.hpp"
+#include "base/ip_address.hpp"
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace weft::detail {
+
+/// This rank's monitor port, and the addresses of the other ranks' ports.
+///
+/// Each rank listens on a TCP port for as long as its runtime lives, and sends nothing on it. The kernel completes a
+/// connection even for a process that is busy or stopped, and refuses it for one that has ended. Connections are left
+/// in the accept queue, so they cost the monitored rank no file descriptor. Any thread may use this after
+/// `set_addresses`.
+class MonitorPorts {
+public:
+    /// Listens on a free port of `host`. Throws if that fails.
+    explicit MonitorPorts(const IpAddress& host);
+    ~MonitorPorts() { stop_listening(); }
+    MonitorPorts(const MonitorPorts&) = delete;
+    MonitorPorts& operator=(const MonitorPorts&) = delete;
+
+    [[nodiscard]] const SocketAddress& own() const noexcept { return own_; }
+    /// One address for each rank. A port of 0 means that the rank cannot be monitored.
+    void set_addresses(std::vector<SocketAddress> addresses) noexcept { addresses_ = std::move(addresses); }
+    [[nodiscard]] const SocketAddress& of(std::uint32_t rank) const noexcept { return addresses_[rank]; }
+
+    /// Drops the oldest connections once the accept queue is half full. Ranks that still monitor this one reconnect.
+    void trim_accept_queue() const noexcept;
+    /// Stops listening, which tells the other ranks that this runtime has ended.
+    void stop_listening() const noexcept;
+
+private:
+    FileDescriptor listener_;
+    pid_t process_ = getpid();
+    SocketAddress own_;
+    std::vector<SocketAddress> addresses_;
+};
+
+/// A non-blocking connection to another rank's monitor port.
+class MonitorSocket {
+public:
+    /// Starts connecting. Throws if no file descriptor is available.
+    explicit MonitorSocket(const SocketAddress& port);
+
+    [[nodiscard]] int descriptor() const noexcept { return socket_.get(); }
+    /// The `poll` events to wait for.
+    [[nodiscard]] short events() const noexcept;
+    /// Call when `poll` reports the socket. Returns 0 if it has just connected, or else the errno that ended it.
+    [[nodiscard]] int update() noexcept;
+    [[nodiscard]] bool has_connected() const noexcept { return connected_; }
+
+private:
+    FileDescriptor socket_;
+    int error_ = 0;
+    bool connected_ = false;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,169 @@
+#include "progress/waiting.hpp"
+
+#include "progress/callback_scope.hpp"
+
+#include <algorithm>
+
+namespace weft::detail {
+namespace {
+
+bool holds(Workers workers, Condition condition, WaitKind kind) {
+    const auto lock = workers.size() == 1 ? WorkerCore::of(*workers[0]).guard() : std::unique_lock<WorkerLock>();
+    if (kind == WaitKind::interruptible) {
+        for (const Worker* const worker : workers) WorkerCore::of(*worker).throw_fault();
+    }
+    const CallbackScope scope;
+    const ActiveWorkerScope active =
+        lock ? WorkerCore::of(*workers[0]).mark_active() : ActiveWorkerScope(active_worker);
+    return condition();
+}
+
+WaitSettings wait_settings_for(Workers workers) {
+    WaitSettings wait_settings = WorkerCore::of(*workers[0]).wait_settings();
+    // If progress threads do all the polling, spinning would only take the lock, and perhaps the CPU, away from them.
+    const auto polls = [](const Worker* worker) { return WorkerCore::of(*worker).polls(Caller::program); };
+    if (wait_settings.mode == Wait::adaptive && std::none_of(workers.begin(), workers.end(), polls)) {
+        wait_settings.mode = Wait::sleep;
+    }
+    return wait_settings;
+}
+
+void refuse_closed(Workers workers) {
+    const auto open = [](const Worker* worker) { return !WorkerCore::of(*worker).is_shut_down(); };
+    if (std::none_of(workers.begin(), workers.end(), open)) fail(Code::closed, "cannot wait: the runtime is closed");
+}
+
+void push_all(Workers workers) {
+    for (const Worker* const worker : workers) WorkerCore::of(*worker).push();
+}
+
+bool has_passed(Clock::time_point deadline) noexcept {
+    return deadline != Clock::time_point::max() && Clock::now() >= deadline;
+}
+
+/// Logs, once, what a wait is waiting for after it has lasted WEFT_EXPLAIN_AFTER.
+class LongWaitReporter {
+public:
+    void note(Workers workers, Time now) {
+        if (since_ == never) since_ = now;
+        if (now - since_ >= WorkerCore::of(*workers[0]).wait_settings().explain_after) [[unlikely]] {
+            explain(workers);
+        }
+    }
+
+private:
+    void explain(Workers workers) {
+        if (std::exchange(has_explained_, true)) return;
+        for (const Worker* const worker : workers) WorkerCore::of(*worker).explain_long_wait();
+    }
+
+    Time since_ = never;
+    bool has_explained_ = false;
+};
+
+// The fast path: one worker with no lock. Most waits take it, and latency within a host is only a few rounds of its
+// loop.
+bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadline, WaitKind kind) {
+    WorkerCore& core = WorkerCore::of(*alone[0]);
+    core.wake_groups();
+    const CallbackScope scope;
+    const auto holds = [&] {
+        if (core.has_fault() && kind == WaitKind::interruptible) core.throw_fault();
+        return condition();
+    };
+    const bool ends_burst = kind != WaitKind::mid_burst;
+    if (ends_burst && holds()) {
+        core.push();
+        return true;
+    }
+    if (core.is_shut_down()) refuse_closed(alone);
+
+    const bool is_simulated_poll = simulator != nullptr && has_passed(deadline);
+    LongWaitReporter reporter;
+    bool time_has_passed = true;
+    for (WaitPolicy policy(alone, Caller::program, core.wait_settings());;) {
+        std::size_t events = 0;
+        if (time_has_passed) {
+            events = core.timers().run();
+            reporter.note(alone, core.engine().time());
+        }
+        events += core.advance({true, ends_burst});
+        const std::uint64_t generation = core.sleepers().generation();
+        if (holds()) return true;
+        if (has_passed(deadline)) {
+            if (is_simulated_poll) core.pace_simulated_polling(events != 0);
+            return false;
+        }
+        if (events != 0) policy.reset();
+        time_has_passed = events != 0 || policy.idle(generation, deadline);
+    }
+}
+
+[[gnu::noinline]] bool wait_on_any(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind) {
+    for (const Worker* const worker : workers) WorkerCore::of(*worker).wake_groups();
+    const bool ends_burst = kind != WaitKind::mid_burst;
+    if (ends_burst && holds(workers, condition, kind)) {
+        push_all(workers);
+        return true;
+    }
+    refuse_closed(workers);
+
+    WaitPolicy policy(workers, Caller::program, wait_settings_for(workers));
+    for (LongWaitReporter reporter;;) {
+        reporter.note(workers, Clock::roughly_now().time_since_epoch());
+        std::size_t events = 0;
+        for (const Worker* const worker : workers) events += WorkerCore::of(*worker).turn(Caller::program, ends_burst);
+        const std::uint64_t generation = generation_of(workers);
+        const bool held = holds(workers, condition, kind);
+        if (held || has_passed(deadline)) {
+            if (workers.size() > 1) push_all(workers);  // one's handlers may have sent through another
+            return held;
+        }
+        if (events != 0) {
+            policy.reset();
+        } else {
+            policy.idle(generation, deadline);
+        }
+    }
+}
+
+// The trace attributes a wait on several workers to the first of them.
+[[gnu::noinline]] bool wait_recorded(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind,
+                                     Awaited awaited) {
+    struct Scope {
+        ~Scope() {
+            const auto lock = core.guard();
+            core.recorder()->end_wait(wait);
+        }
+        WorkerCore& core;
+        Recorder::Wait wait;
+    };
+    WorkerCore& core = WorkerCore::of(*workers[0]);
+    const auto begin = [&] {
+        const auto lock = core.guard();
+        return core.recorder()->begin_wait(awaited);
+    };
+    const Scope scope{core, begin()};
+    return wait_on_any(workers, condition, deadline, kind);
+}
+
+}  // namespace
+
+bool wait_on(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind, Awaited awaited) {
+    CallbackScope::forbid("waiting");
+    const WorkerCore& first = WorkerCore::of(*workers[0]);
+    if (first.recorder() != nullptr) [[unlikely]] {
+        return wait_recorded(workers, condition, deadline, kind, awaited);
+    }
+    return workers.size() == 1 && first.is_private() ? wait_on_private(workers, condition, deadline, kind)
+                                                     : wait_on_any(workers, condition, deadline, kind);
+}
+
+bool wait_until(Workers workers, Condition condition, Timeout timeout) {
+    if (workers.empty() || std::find(workers.begin(), workers.end(), nullptr) != workers.end()) {
+        fail(Code::invalid_argument, "a wait needs at least one worker, and none may be null");
+    }
+    return wait_on(workers, condition, deadline_after(timeout), WaitKind::interruptible, Awaited::condition);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,313 @@
+#include "progress/worker_core.hpp"
+
+#include "base/quantity.hpp"
+#include "progress/event_descriptor.hpp"
+#include "progress/progress_thread.hpp"
+#include "progress/waiting.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+// The inline send takes no lock. So a worker that needs its lock exposes these cursors instead, which are always full
+// and send every message down the locked path.
+constinit CursorTable no_cursors{};
+
+}  // namespace
+
+WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers,
+                       SharedConnectionState& connection_state, WaitSettings wait_settings, bool shared)
+    : worker_(*this),
+      transport_(std::move(transport)),
+      engine_(*transport_, limits, std::move(peers), connection_state.log),
+      connection_manager_(engine_, *transport_, connection_state, simulator == nullptr),
+      timers_(engine_, connection_manager_, *transport_),
+      log_(connection_state.log),
+      wait_settings_(wait_settings),
+      shared_(shared) {
+    worker_.roster_ = engine_.groups().job();
+    set_threaded(false, false);
+    if (simulator != nullptr) simulator->register_worker(*this);
+}
+
+WorkerCore::~WorkerCore() {
+    if (simulator != nullptr) simulator->unregister_worker(*this);
+    if (simulator != nullptr && simulator->is_over()) log_ = Log();
+    stop_thread();
+    if (!engine_.is_shut_down() && engine_.has_undelivered()) {
+        log_.warn("the runtime was destroyed without close(), and messages that had not left are lost");
+    }
+    shut_down(false);
+    for (Group* const group : groups_) group->core_ = nullptr;
+    while (!engine_.faults().empty()) log_.warn("an error was never reported: ", message_of(engine_.faults().take()));
+}
+
+Status WorkerCore::refuse_foreign() {
+    return failure(Code::invalid_argument,
+                   "a handler on a progress thread, or of a shared worker, may use only its own worker");
+}
+
+void WorkerCore::throw_foreign() {
+    refuse_foreign().throw_if_failed();
+}
+
+Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
+                            Instant deadline, Origin origin) {
+    if (is_private() && deadline == Instant::max()) return engine_.send(group, peer, handler, parts, options, origin);
+    const bool plain = parts.size() == 1 && !options.immediate && !Notifier::wanted(options.completion) &&
+                       options.region == nullptr && options.buffers.empty() && options.timestamps == nullptr;
+    return post_with_deadline(deadline, [&](Engine& engine) {
+        if (plain && append(engine.cursors(), peer, subject_of(group.id, handler), parts[0])) return Status();
+        return engine.send(group, peer, handler, parts, options, origin);
+    });
+}
+
+void WorkerCore::wake_other_threads() noexcept {
+    // The call may have ended an operation that another thread waits for. A call from a predicate wakes nobody, because
+    // it would keep its own thread from ever sleeping.
+    if (shared_ && CallbackScope::origin() == Origin::outside) sleepers_.wake();
+    if (!threaded_) return;
+    const bool rests = engine_.rest(handlers_on_thread_) == Rest::sleep;
+    note_activity(rests ? sent : sent | left_unsent);
+}
+
+// A sleeping thread chose its wake-up time before this deadline existed, so wake it if the deadline is now the
+// earliest.
+void WorkerCore::wake_before(Instant deadline) noexcept {
+    const bool is_first = deadline.time_since_epoch() == engine_.deadlines().next();
+    if (locked_ && is_first && deadline - Clock::now() < longest_sleep(Rest::sleep, {})) sleepers_.wake();
+}
+
+std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const Roster> roster) {
+    std::unique_ptr<Group> group(new Group(*this));
+    engine_.add_group(roster);
+    group->cursors_ = worker_.cursors_;
+    group->prefix_ = subject_of(roster->id, 0);
+    group->roster_ = std::move(roster);
+    groups_.insert(group.get());
+    return group;
+}
+
+void WorkerCore::hand_over_groups(std::vector<GroupId> groups) {
+    use([&](Engine& engine) { engine.groups().hand_over(std::move(groups)); });
+    splitter_ = std::this_thread::get_id();
+}
+
+void WorkerCore::remove_group(Group& group) noexcept {
+    Handlers::Table handlers;  // destroyed after unlocking, because a handler's captures may wait in their destructors
+    const std::scoped_lock lock(lock_);
+    const WakeOnExit wake_on_exit{this};
+    groups_.erase(&group);
+    resumables_.erase(group.roster_->id);
+    engine_.remove_group(group.roster_->id);
+    handlers = engine_.handlers().take_group(group.roster_->id);
+    if (in_turn_) engine_.handlers().keep_for_turn(std::exchange(handlers, {}));
+}
+
+const Roster* WorkerCore::group_to_notify(const PutOptions& options) const noexcept {
+    const Group& group = options.notify && options.notify->group != nullptr ? *options.notify->group : worker_;
+    return group.core_ == this ? group.roster_.get() : nullptr;
+}
+
+void WorkerCore::close_from_destructor(RegionState& region) noexcept {
+    {
+        const std::scoped_lock lock(lock_);
+        const WakeOnExit wake_on_exit{this};
+        if (region.closing || engine_.regions().close(region, {}).done()) return;
+    }
+    if (CallbackScope::origin() == Origin::outside && std::uncaught_exceptions() == 0) {
+        Worker* const self = &worker_;
+        try {
+            const auto closed = [&] { return region.closed.load(); };
+            if (wait_for({&self, 1}, closed, deadline_after(wait_settings_.close_timeout), WaitKind::uninterruptible,
+                         Awaited::region))
+                return;
+        } catch (const std::exception& error) {
+            log_.warn("cannot wait for a region to close: ", error.what());
+        } catch (...) {  // NOLINT(bugprone-empty-catch): a simulated rank has crashed, and its next wait throws again
+        }
+    }
+    const std::scoped_lock lock(lock_);
+    engine_.tag_receives().cancel_within(region);
+    engine_.regions().drop(region);
+}
+
+bool WorkerCore::push() {
+    const auto lock = guard();
+    if (engine_.is_shut_down()) return false;
+    const std::size_t sent = engine_.push();
+    events_ += sent;
+    engine_.end_burst();
+    if (sent != 0 && shared_ && !in_turn_) sleepers_.wake();  // another thread's timed send may have ended
+    if (!locked_ || in_turn_ || engine_.rest(handlers_on_thread_ || shared_) == Rest::sleep) return false;
+    sleepers_.wake();
+    return true;
+}
+
+void WorkerCore::note_activity(unsigned activity) noexcept {
+    const unsigned news = activity & ~activity_.load(std::memory_order_relaxed);
+    if (news == 0) return;
+    activity_ |= news;
+    if ((news & left_unsent) != 0) sleepers_.wake();
+}
+
+unsigned WorkerCore::take_activity() noexcept {
+    return activity_.load() != 0 ? activity_.exchange(0) : 0;
+}
+
+std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
+    const auto lock = guard();
+    if (engine_.is_shut_down()) return 0;
+    if (!polls(caller)) {
+        push();
+        return 0;
+    }
+    const CallbackScope scope;
+    const ActiveWorkerScope active = mark_active();
+    std::size_t events = timers_.run();
+    events += advance({calls_program(caller), ends_burst});
+
+    if (threaded_ && caller == Caller::program) {
+        note_activity(made_progress | (events != 0 ? found_events : 0U) | (engine_.has_unsent() ? left_unsent : 0U));
+    }
+    if (events != 0 && (shared_ || caller == Caller::progress_thread)) sleepers_.wake();
+    return events;
+}
+
+std::size_t WorkerCore::pass_faults_to_callback() {
+    std::size_t count = 0;
+    for (; !engine_.faults().empty() && error_callback_ && !error_of_callback_; ++count) {
+        const auto callback = error_callback_;  // a copy, because the callback may replace itself
+        try {
+            (*callback)(engine_.faults().take());
+        } catch (...) {
+            error_of_callback_ = std::current_exception();
+        }
+    }
+    if (count != 0) engine_.push();
+    return count;
+}
+
+void WorkerCore::throw_fault() {
+    const auto lock = guard();
+    if (!has_fault()) [[likely]] {
+        return;
+    }
+    if (!error_of_callback_) std::rethrow_exception(engine_.faults().take());
+    sleepers_.wake();  // the errors queued behind this one can go to the callback now
+    std::rethrow_exception(std::exchange(error_of_callback_, nullptr));
+}
+
+void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> callback) {
+    const auto lock = guard();
+    error_callback_ = callback ? std::make_shared<decltype(callback)>(std::move(callback)) : nullptr;
+}
+
+std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group, Assignment assignment) {
+    const auto lock = guard();
+    std::shared_ptr<Resumable>& last = resumables_[group];
+    if (last && last->signature == Signature::of(assignment)) return last;
+
+    const auto call = std::make_shared<Resumable>(Resumable{Signature::of(assignment), {}});
+    std::copy(assignment.input.begin(), assignment.input.end(), call->value.begin());
+    assignment.input = assignment.output = std::span(call->value).first(assignment.input.size());
+    assignment.keep = call;
+    const Origin origin = assignment.purpose == Purpose::close ? Origin::own : Origin::outside;
+    engine_.collectives().post(group, std::move(assignment), call->request, origin).throw_if_failed();
+    if (locked_) sleepers_.wake();
+    return last = call;
+}
+
+void WorkerCore::end_resumable(GroupId group) {
+    const auto lock = guard();
+    resumables_[group].reset();
+}
+
+Rest WorkerCore::prepare_to_sleep(Caller caller) {
+    const auto lock = guard();
+    if (engine_.is_shut_down() || !polls(caller)) return Rest::sleep;
+    const bool may_call = calls_program(caller);
+    if (may_call && error_callback_ && !error_of_callback_ && !engine_.faults().empty()) return Rest::none;
+    const Rest rest = engine_.rest(may_call);
+    if (rest == Rest::none || !transport_->arm()) return Rest::none;
+    return !transport_->wait_set().complete || connection_manager_.waits_for_engine() ? Rest::nap : rest;
+}
+
+Instant WorkerCore::next_alarm() {
+    const auto lock = guard();
+    return timers_.prepare_to_sleep();
+}
+
+void WorkerCore::pace_simulated_polling(bool found_events) {
+    simulator->pace_polling(found_events || prepare_to_sleep(Caller::program) == Rest::none, next_alarm());
+}
+
+void WorkerCore::explain_long_wait() {
+    const auto lock = guard();
+    const std::string waiting = concat("still waiting after ", format_duration(wait_settings_.explain_after));
+    const std::string who =
+        engine_.peers().workers_per_rank() > 1 ? concat("worker ", worker_.self().worker(), " is ") : "";
+    const std::vector<std::string> lines = timers_.explain().lines();
+    for (const std::string& line : lines) log_.warn(who, waiting, ": ", line);
+    // An idle server waits like this all day, so say it only once.
+    if (lines.empty() && !std::exchange(has_explained_idleness_, true))
+        log_.warn(who, waiting, ", with no operation unfinished, so for a message or for the program itself");
+}
+
+EventDescriptor& WorkerCore::event_descriptor() {
+    refuse_in_simulation("a descriptor");
+    const auto lock = guard();
+    if (!event_descriptor_) event_descriptor_ = std::make_unique<EventDescriptor>(*this);
+    return *event_descriptor_;
+}
+
+void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
+    threaded_ = threaded;
+    handlers_on_thread_ = handlers_on_thread;
+    locked_ = threaded || shared_;
+    worker_.cursors_ = locked_ ? &no_cursors : &engine_.cursors();
+    for (Group* const group : groups_) group->cursors_ = worker_.cursors_;
+}
+
+void WorkerCore::start_thread(const ThreadOptions& options) {
+    refuse_in_simulation("a progress thread");
+    if (engine_.is_shut_down()) fail(Code::closed, "cannot start a progress thread: the runtime is closed");
+    stop_thread();
+    set_threaded(true, options.run_handlers);
+    try {
+        thread_ = std::make_unique<ProgressThread>(*this, options);
+    } catch (...) {
+        set_threaded(false, false);
+        throw;
+    }
+}
+
+void WorkerCore::stop_thread() {
+    if (!thread_) return;
+    thread_.reset();
+    set_threaded(false, false);
+}
+
+void WorkerCore::report_unmatched() {
+    const Status status = engine_.tag_receives().unmatched();
+    if (!status.failed()) return;
+    if (!error_callback_) status.throw_if_failed();
+    const CallbackScope scope;
+    const auto callback = error_callback_;
+    (*callback)(std::make_exception_ptr(Error(status.code(), std::string(status.message()))));
+}
+
+void WorkerCore::shut_down(bool run_callbacks) {
+    stop_thread();
+    if (engine_.is_shut_down()) return;
+    connection_manager_.abort_all(failure(Code::cancelled, "the runtime was shut down"));
+    engine_.shut_down();
+    timers_.end();
+    const CallbackScope scope;
+    // Two rounds: the callbacks of connections end further operations, whose callbacks run in the second.
+    for (int round = 0; run_callbacks && round < 2; ++round) engine_.callbacks().run();
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,274 @@
+#pragma once
+
+#include "connection/connection_manager.hpp"
+#include "progress/callback_scope.hpp"
+#include "progress/sleepers.hpp"
+#include "progress/worker_lock.hpp"
+#include "progress/worker_timers.hpp"
+#include "protocol/engine.hpp"
+#include "trace/recorder.hpp"
+#include "transport/transport.hpp"
+
+#include <weft/worker.hpp>
+
+#include <array>
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace weft::detail {
+
+class EventDescriptor;
+class ProgressThread;
+
+enum class Caller : std::uint8_t { program, progress_thread };
+
+/// The settings that govern how a worker waits.
+struct WaitSettings {
+    Wait mode = Wait::adaptive;
+    bool oversubscribed = false;  // the host has more workers than CPUs, so spinning would delay the peer
+    Timeout close_timeout = forever;
+    Timeout explain_after = forever;
+};
+
+/// The state behind a public `Worker`: its transport, engine and connections, and the locking that lets the program's
+/// threads and a progress thread share them.
+class WorkerCore {
+public:
+    /// Flags for what the program has done since the progress thread last called `take_activity`.
+    enum Activity : unsigned { made_progress = 1, found_events = 2, sent = 4, left_unsent = 8 };
+
+    /// A blocking collective that an error or a timeout may interrupt. It owns its value, so it can outlive the call.
+    struct Resumable {
+        Signature signature;
+        Request request;
+        std::array<std::byte, sizeof(std::uint64_t)> value{};
+    };
+
+    WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers,
+               SharedConnectionState& connection_state, WaitSettings wait_settings, bool shared);
+    ~WorkerCore();
+    WorkerCore(const WorkerCore&) = delete;
+    WorkerCore& operator=(const WorkerCore&) = delete;
+
+    static WorkerCore& of(const Worker& worker) noexcept { return *worker.core_; }
+    [[nodiscard]] Worker& worker() noexcept { return worker_; }
+
+    /// Takes the lock if the worker is shared or has a progress thread. Hold the result around any use of `engine()` or
+    /// `connection_manager()`.
+    [[nodiscard]] std::unique_lock<WorkerLock> guard() {
+        if (is_foreign()) throw_foreign();
+        return locked_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
+    }
+    [[nodiscard]] Engine& engine() noexcept { return engine_; }
+    [[nodiscard]] ConnectionManager& connection_manager() noexcept { return connection_manager_; }
+
+    [[nodiscard]] WorkerTimers& timers() noexcept { return timers_; }
+
+    /// Starts recording, before the program can use the worker. `memory` is the number of bytes for trace events.
+    void record(std::size_t memory) {
+        recorder_ = std::make_unique<Recorder>(memory);
+        engine_.observe(*recorder_);
+    }
+    /// Null unless WEFT_TRACE or WEFT_STATS is set.
+    [[nodiscard]] Recorder* recorder() const noexcept { return recorder_.get(); }
+
+    /// Hold the result, inside the lock, while the program's code runs.
+    [[nodiscard]] ActiveWorkerScope mark_active() const noexcept {
+        return ActiveWorkerScope(shared_ ? this : active_worker);
+    }
+
+    /// Whether the engine may be used with no lock.
+    [[nodiscard]] bool is_private() const noexcept { return !locked_ && !is_foreign(); }
+
+    /// Calls `action(engine)` under the lock, and then wakes any other thread for which the action has left work.
+    template <class Action>
+    decltype(auto) use(Action action) {
+        const auto lock = guard();
+        const WakeOnExit wake_on_exit{this};
+        return action(engine_);
+    }
+
+    /// Like `use`, for the `try_` calls: misuse from another worker's handler is returned as a status, not thrown.
+    template <class Action>
+    Status post(Action action) {
+        return is_foreign() ? refuse_foreign() : use(action);
+    }
+
+    /// Gives a deadline to the operations that are posted in its scope. Hold it inside the lock.
+    class DeadlineScope {
+    public:
+        DeadlineScope(WorkerCore& core, Instant deadline) noexcept
+            : core_(core),
+              deadline_(deadline),
+              scope_(core.engine_.deadlines(), deadline.time_since_epoch()),
+              timers_before_(core.engine_.deadlines().started()) {}
+        ~DeadlineScope() {
+            if (core_.engine_.deadlines().started() != timers_before_) [[unlikely]] {
+                core_.wake_before(deadline_);
+            }
+        }
+        DeadlineScope(const DeadlineScope&) = delete;
+        DeadlineScope& operator=(const DeadlineScope&) = delete;
+
+    private:
+        WorkerCore& core_;
+        Instant deadline_;
+        Deadlines::Scope scope_;
+        std::uint64_t timers_before_;
+    };
+    [[nodiscard]] DeadlineScope deadline_scope(Instant deadline) noexcept { return {*this, deadline}; }
+    template <class Action>
+    Status post_with_deadline(Instant deadline, Action action) {
+        return post([&](Engine& engine) {
+            const auto scope = deadline_scope(deadline);
+            return action(engine);
+        });
+    }
+
+    Status try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
+                    Instant deadline, Origin origin);
+
+    std::unique_ptr<Group> add_group(std::shared_ptr<const Roster> roster);
+    void remove_group(Group& group) noexcept;
+
+    void hand_over_groups(std::vector<GroupId> groups);
+
+    /// Activates the groups of recent splits; call it wherever the program makes progress. On a shared worker only the
+    /// thread that split does so, because only that thread has had the chance to register their handlers.
+    void wake_groups() {
+        const std::thread::id splitter = splitter_.load(std::memory_order_relaxed);
+        if (splitter != std::thread::id() && (!shared_ || splitter == std::this_thread::get_id())) [[unlikely]] {
+            splitter_ = std::thread::id();
+            use([](Engine& engine) { engine.wake_groups(); });
+        }
+    }
+
+    /// The group of a put's notification. Null if that group belongs to another worker.
+    [[nodiscard]] const Roster* group_to_notify(const PutOptions& options) const noexcept;
+
+    /// Closes a region from its destructor, and waits for that unless it is in a handler or the stack is unwinding.
+    void close_from_destructor(RegionState& region) noexcept;
+
+    /// Sends the open frames. Returns true if it woke the sleepers, so that another thread sends what is left.
+    bool push();
+    /// One turn of progress under the lock: timers, connections, then the engine. Returns the number of events.
+    std::size_t turn(Caller caller, bool ends_burst);
+
+    /// A turn without the lock or the timers. The worker must not be shut down, and the caller holds a `CallbackScope`.
+    [[gnu::always_inline]] std::size_t advance(Turn turn) {
+        std::size_t events = connection_manager_.is_active() ? connection_manager_.poll() : 0;
+        in_turn_ = true;
+        events += engine_.progress(turn);
+        if (turn.may_call && error_callback_) events += pass_faults_to_callback();
+        in_turn_ = false;
+        events_ += events;
+        return events;
+    }
+
+    /// Throws the oldest pending error, unless the `on_error` callback will take it.
+    void throw_fault();
+    [[nodiscard]] bool has_fault() noexcept {
+        return error_of_callback_ || (!engine_.faults().empty() && !error_callback_);
+    }
+    void set_error_callback(std::function<void(std::exception_ptr)> callback);
+
+    /// Posts a collective on at most one number. If the group's last collective was the same call and was interrupted,
+    /// it returns that one instead.
+    std::shared_ptr<Resumable> begin_or_resume(GroupId group, Assignment assignment);
+    void end_resumable(GroupId group);
+
+    /// Says whether the caller may sleep, and how deeply. It arms the transport if the caller `polls`.
+    Rest prepare_to_sleep(Caller caller);
+
+    /// The time at which a sleep must end so that no deadline is missed.
+    Instant next_alarm();
+    void pace_simulated_polling(bool found_events);
+    /// Logs what the worker is waiting for, once a wait has lasted WEFT_EXPLAIN_AFTER.
+    void explain_long_wait();
+    /// Whether the caller polls the transport. The program does not while a progress thread runs the handlers.
+    [[nodiscard]] bool polls(Caller caller) const noexcept {
+        return caller == Caller::progress_thread || !handlers_on_thread_;
+    }
+
+    [[nodiscard]] const Transport& transport() const noexcept { return *transport_; }
+    /// A sleeping thread reads these without the lock, so they are a copy and not the transport's own.
+    [[nodiscard]] std::span<const int> wait_descriptors() const noexcept { return first_wait_set_.descriptors(); }
+    [[nodiscard]] Sleepers& sleepers() noexcept { return sleepers_; }
+    [[nodiscard]] const WaitSettings& wait_settings() const noexcept { return wait_settings_; }
+    [[nodiscard]] std::uint64_t events() const noexcept { return events_; }
+    EventDescriptor& event_descriptor();
+    unsigned take_activity() noexcept;
+
+    void start_thread(const ThreadOptions& options);
+    void stop_thread();
+
+    [[nodiscard]] bool is_shut_down() const noexcept { return engine_.is_shut_down(); }
+
+    /// Throws the error for unexpected messages that were never received, or passes it to `on_error`. Call it after
+    /// `shut_down`.
+    void report_unmatched();
+
+    /// Cancels all outstanding operations and connections, and runs their callbacks if `run_callbacks` is set.
+    void shut_down(bool run_callbacks);
+
+private:
+    struct WakeOnExit {
+        ~WakeOnExit() {
+            if (core->locked_ && !core->in_turn_) core->wake_other_threads();
+        }
+        WorkerCore* core;
+    };
+
+    void wake_other_threads() noexcept;
+    void wake_before(Instant deadline) noexcept;
+    [[nodiscard]] bool calls_program(Caller caller) const noexcept {
+        return (caller == Caller::progress_thread) == handlers_on_thread_;
+    }
+    // Whether this thread is in a handler of another locked worker. That is refused, because two threads whose handlers
+    // used each other's worker would deadlock.
+    [[nodiscard]] bool is_foreign() const noexcept { return active_worker != nullptr && active_worker != this; }
+    static Status refuse_foreign();
+    [[gnu::cold]] static void throw_foreign();
+    void set_threaded(bool threaded, bool handlers_on_thread);
+    void note_activity(unsigned activity) noexcept;
+    std::size_t pass_faults_to_callback();
+
+    Worker worker_;
+    std::unique_ptr<Recorder> recorder_;
+    std::unique_ptr<Transport> transport_;
+    const WaitSet first_wait_set_ = transport_->wait_set();
+    Engine engine_;
+    ConnectionManager connection_manager_;
+    WorkerTimers timers_;
+    Log log_;
+    WaitSettings wait_settings_;
+    std::shared_ptr<std::function<void(std::exception_ptr)>> error_callback_;
+    std::exception_ptr error_of_callback_;
+    std::uint64_t events_ = 0;
+    std::unordered_set<Group*> groups_;
+    std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
+
+    std::atomic<std::thread::id> splitter_;  // the thread whose split left groups dormant
+
+    bool shared_;
+    // These three change only while no other thread uses the worker.
+    bool locked_ = false;
+    bool threaded_ = false;
+    bool handlers_on_thread_ = false;
+    bool in_turn_ = false;
+    bool has_explained_idleness_ = false;
+    WorkerLock lock_;
+    std::atomic<unsigned> activity_ = 0;
+    Sleepers sleepers_;
+    std::unique_ptr<EventDescriptor> event_descriptor_;
+    std::unique_ptr<ProgressThread> thread_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "connection/connection_manager.hpp"
+#include "health/failure_detector.hpp"
+#include "health/status_query.hpp"
+#include "progress/clock.hpp"
+#include "protocol/engine.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace weft::detail {
+
+/// A worker's time-driven work. It ends operations at their deadlines. About ten times a second it also runs the
+/// failure detector and checks for a status query from the launcher. It is used under the worker's lock.
+class WorkerTimers {
+public:
+    WorkerTimers(Engine& engine, const ConnectionManager& connection_manager, Transport& transport) noexcept
+        : engine_(engine), connection_manager_(connection_manager), transport_(transport) {}
+
+    /// Starts monitoring peers. Either pointer may be null; what it points to must outlive this object.
+    void begin(MonitorPorts* monitor_ports, const StatusQuery* status_query, Log log);
+    void end() noexcept { failure_detector_.reset(); }
+
+    /// Runs the timers that are due, and returns how many operations timed out. Most calls only read the coarse clock.
+    std::size_t run() {
+        const Instant now = Clock::roughly_now();
+        engine_.set_time(now.time_since_epoch());
+        return now >= next_tick_ || engine_.deadlines().next() != never || simulator != nullptr ? run_due() : 0;
+    }
+
+    /// The latest time at which a sleep must end. Outside a simulation every sleep is short enough not to miss a tick.
+    Instant prepare_to_sleep();
+
+    /// What the worker waits for, in its job and its connections.
+    [[nodiscard]] Reasons explain();
+
+private:
+    std::size_t run_due();
+    void tick(Instant now);
+    void monitor(PeerIndex peer);
+    void monitor_newly_used();
+    bool declare_failed(const FailureDetector::Failure& failed);
+    void answer_status_query();
+
+    Engine& engine_;
+    const ConnectionManager& connection_manager_;
+    Transport& transport_;
+    std::optional<FailureDetector> failure_detector_;
+    const StatusQuery* status_query_ = nullptr;  // null once it has been answered
+    std::vector<FailureDetector::Failure> failures_;
+    Instant next_tick_;
+};
+
+}  // namespace weft::detail
