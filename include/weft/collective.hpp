@@ -1,7 +1,6 @@
 #pragma once
 
 #include <weft/completion.hpp>
-#include <weft/detail/spare.hpp>
 
 #include <concepts>
 #include <cstdint>
@@ -29,7 +28,6 @@ struct CollectiveOptions {
     /// this and every later collective of the group fails on all members that have not finished it. On the job's group
     /// that includes `quiesce` and `close`.
     Timeout timeout = forever;
-    detail::Spare<2> spare = {};
 };
 
 namespace detail {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <weft/completion.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 
 #include <chrono>
@@ -21,7 +20,6 @@ struct Connections {
     bool remote = false;
     /// The connections that each worker may have at once, up to 2^20. Further clients are refused.
     std::uint32_t limit = 65536;
-    detail::Spare<4> spare = {};
 };
 
 struct ConnectOptions {
@@ -32,7 +30,6 @@ struct ConnectOptions {
     Completion completion = {};
     /// Gets what `connect` returns, before any callback can run on another thread.
     Peer* peer = nullptr;
-    detail::Spare<4> spare = {};
 };
 
 /// A new connection, as `Worker::on_join` gives it. A callback that needs only the peer can take a `Peer`.
@@ -48,7 +45,6 @@ struct DisconnectOptions {
     /// After this long the connection is aborted. The default is the `close_timeout` setting.
     std::optional<Timeout> timeout = {};
     Completion completion = {};
-    detail::Spare<2> spare = {};
 };
 
 }  // namespace weft

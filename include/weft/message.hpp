@@ -3,7 +3,6 @@
 #include <weft/bytes.hpp>
 #include <weft/completion.hpp>
 #include <weft/detail/export.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 #include <weft/timestamp.hpp>
 
@@ -37,7 +36,6 @@ struct Buffer {
     Completion completion = {};
     /// If not null, a region that contains the whole buffer. It saves a registration.
     const Region* region = nullptr;
-    detail::Spare<1> spare = {};
 };
 
 struct SendOptions {
@@ -58,7 +56,6 @@ struct SendOptions {
     /// fails.
     SendTimestamps* timestamps = nullptr;
     Timeout timeout = forever;
-    detail::Spare<2> spare = {};
 };
 
 namespace detail {
@@ -165,7 +162,6 @@ struct HandlerOptions {
     /// It is called in the order sent and after the handlers of all earlier small messages, but may run before the
     /// handlers of earlier large ones, since several arrive at once. Without it weft allocates the memory.
     std::function<std::optional<Placement>(const Offer&)> place = {};
-    detail::Spare<4> spare = {};
 };
 
 }  // namespace weft

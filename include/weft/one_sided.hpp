@@ -1,7 +1,6 @@
 #pragma once
 
 #include <weft/completion.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/message.hpp>
 #include <weft/region.hpp>
 
@@ -45,7 +44,6 @@ struct PutOptions {
     /// If not null, a region that contains the whole source. It saves a registration.
     const Region* region = nullptr;
     Timeout timeout = forever;
-    detail::Spare<2> spare = {};
 };
 
 struct GetOptions {
@@ -53,7 +51,6 @@ struct GetOptions {
     /// If not null, a region that contains the whole destination. It saves a registration.
     const Region* region = nullptr;
     Timeout timeout = forever;
-    detail::Spare<2> spare = {};
 };
 
 enum class AtomicOp : std::uint8_t { add, bit_and, bit_or, bit_xor, min, max, swap, compare_swap };

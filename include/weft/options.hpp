@@ -1,7 +1,6 @@
 #pragma once
 
 #include <weft/connection.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 
 #include <chrono>
@@ -86,7 +85,6 @@ struct Settings {
     std::optional<int> verbs_partition_key = {};
     std::optional<int> verbs_traffic_class = {};
     std::optional<int> verbs_hop_limit = {};
-    detail::Spare<64> spare = {};
 };
 
 /// Which libfabric provider to use, by the names that `fi_info` prints. Empty leaves the choice to weft.
@@ -104,7 +102,6 @@ struct Job {
     /// Gathers `mine`, of one size on every rank, into `all` in rank order. Called only while the runtime is being
     /// constructed. It carries the job's secrets, so others must not be able to read it.
     std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather = {};
-    detail::Spare<4> spare = {};
 };
 
 struct Options {
@@ -117,7 +114,6 @@ struct Options {
     /// Let any number of threads use a worker at once. Every call then takes that worker's lock.
     bool shared_workers = false;
     Connections connections = {};
-    detail::Spare<16> spare = {};
 };
 
 }  // namespace weft

@@ -2,7 +2,6 @@
 
 #include <weft/completion.hpp>
 #include <weft/detail/export.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 
 #include <cstddef>
@@ -23,7 +22,6 @@ enum class Rights : std::uint8_t { none, read, write, read_write };
 
 struct RegionOptions {
     Rights rights = Rights::read_write;
-    detail::Spare<4> spare = {};  ///< For later versions, such as to name device memory.
 };
 
 /// Names a region to any worker of the job, or to one that is connected to the region's owner. It is plain bytes, so it

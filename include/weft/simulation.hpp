@@ -1,7 +1,6 @@
 #pragma once
 
 #include <weft/detail/export.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 
 #include <chrono>
@@ -24,7 +23,6 @@ struct SimulatedFaults {
     std::chrono::nanoseconds longest_pause = std::chrono::seconds(1);
     /// All faults begin within this time after the first runtime has started.
     std::chrono::nanoseconds within = std::chrono::milliseconds(1);
-    detail::Spare<8> spare = {};
 };
 
 struct SimulationOptions {
@@ -40,7 +38,6 @@ struct SimulationOptions {
     std::chrono::nanoseconds time_limit = std::chrono::minutes(10);
     /// Bytes of stack for each rank, at least 64 KiB.
     std::size_t stack_size = std::size_t{256} << 10U;
-    detail::Spare<8> spare = {};
 };
 
 struct SimulationResult {
@@ -58,7 +55,6 @@ struct SimulationResult {
     std::string report = {};
     std::chrono::nanoseconds elapsed = {};
     std::vector<Rank> crashed = {};
-    detail::Spare<4> spare = {};
 };
 
 /// Runs `program` once for each rank, all on this thread, in virtual time. It constructs a `Runtime` as it would under

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <weft/detail/spare.hpp>
-
 #include <cstdint>
 
 namespace weft {
@@ -35,7 +33,6 @@ struct Statistics {
     std::uint64_t buffers_cycled = 0;  ///< Receive buffers that were filled and posted again.
     std::uint64_t backlog_bytes = 0;   ///< In use now.
     std::uint64_t buffer_bytes = 0;    ///< The memory set aside for the worker's buffers and pools.
-    detail::Spare<32> spare = {};
 };
 
 }  // namespace weft

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <weft/completion.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/peer.hpp>
 #include <weft/timestamp.hpp>
 
@@ -39,7 +38,6 @@ struct Envelope {
     std::size_t size = 0;  ///< As sent, even if the receive was too small.
     std::optional<std::uint32_t> immediate;
     std::optional<Timestamp> timestamp = {};  ///< As `Delivery::timestamp()`.
-    detail::Spare<1> spare = {};
 };
 
 /// A message that has been removed from matching, like an `MPI_Message`. Pass it once to `receive`, `post_receive` or
@@ -66,7 +64,6 @@ struct ReceiveOptions {
     const Region* region = nullptr;
     /// If the time runs out while a large message is being fetched, that message is lost.
     Timeout timeout = forever;
-    detail::Spare<2> spare = {};
 };
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 //
 // - A call that can fail returns a `weft_status`, and `weft_last_error` gives the cause. No exception leaves a call.
 // - Set a struct's `struct_size` to its `sizeof`, and every field that you do not use to zero, which means the default.
+//   A binding may declare only a struct's leading fields, and the rest then take their defaults.
 //   A null pointer to options means all defaults. Options, lists and strings are needed only during the call.
 // - A plain call that posts an operation makes progress until it is accepted, and then answers `WEFT_DONE`. A `try_`
 //   call never blocks and runs no handler. It answers `WEFT_DONE`, `WEFT_PENDING`, `WEFT_RETRY` or a failure.

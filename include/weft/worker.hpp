@@ -4,7 +4,6 @@
 #include <weft/connection.hpp>
 #include <weft/detail/condition.hpp>
 #include <weft/detail/export.hpp>
-#include <weft/detail/spare.hpp>
 #include <weft/group.hpp>
 #include <weft/one_sided.hpp>
 #include <weft/peer.hpp>
@@ -24,6 +23,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 namespace weft {
 
@@ -36,7 +36,6 @@ struct ThreadOptions {
     bool run_handlers = false;
     /// Pin the thread to this CPU, as the operating system numbers them.
     std::optional<unsigned> cpu = {};
-    detail::Spare<4> spare = {};
 };
 
 /// An endpoint with its own buffers, like a UCX worker, and the `Group` of all the job's workers. One thread at a time
@@ -169,7 +168,9 @@ public:
     /// to block, use `quiesce()` instead. It does not wait for a tagged payload that stays here until it is received:
     /// one over the eager limit, or over half of this worker's share of the receiver's `tag_budget`. Always returns
     /// true.
-    bool flush(Timeout timeout = forever);
+    bool flush() { return flush(forever); }
+    /// The same, but returns false if the timeout expires first.
+    [[nodiscard]] bool flush(Timeout timeout);
 
     // Progress and waiting -------------------------------------------------------------------------------------------
 
@@ -180,7 +181,12 @@ public:
     /// Makes progress until `predicate()` holds, and returns true. No handler runs while the predicate does, even on a
     /// progress thread, so the predicate may read what handlers write.
     template <std::predicate Predicate>
-    bool wait_until(Predicate predicate, Timeout timeout = forever) {
+    bool wait_until(Predicate predicate) {
+        return wait_until(std::move(predicate), forever);
+    }
+    /// The same, but returns false if the timeout expires first.
+    template <std::predicate Predicate>
+    [[nodiscard]] bool wait_until(Predicate predicate, Timeout timeout) {
         Worker* const worker = this;
         return detail::wait_until({&worker, 1}, detail::Condition(&predicate), timeout);
     }
@@ -193,7 +199,9 @@ public:
     Status wait(const Request& request, Timeout timeout = forever);
 
     /// Waits until the counter's successes and errors add up to `ended`, and returns true.
-    bool wait(const Counter& counter, std::uint64_t ended, Timeout timeout = forever);
+    bool wait(const Counter& counter, std::uint64_t ended) { return wait(counter, ended, forever); }
+    /// The same, but returns false if the timeout expires first.
+    [[nodiscard]] bool wait(const Counter& counter, std::uint64_t ended, Timeout timeout);
 
     /// Asks an operation of this worker to end now, as `cancelled`, with the effects of a timeout. Returns false if it
     /// has ended already, or a provider holds its buffer, or it is a matched receive, a disconnect or a region's close;
@@ -225,7 +233,9 @@ public:
     /// and one-sided operation has been handled and every tagged message has arrived, with all that they caused. The
     /// next messages of a worker that has already returned may be handled first. If it throws an error that belongs to
     /// no call, calling it again as the job's next collective resumes it, and need not cover what was sent in between.
-    bool quiesce(Timeout timeout = forever);
+    bool quiesce() { return quiesce(forever); }
+    /// The same, but returns false if the timeout expires first. Calling it again then resumes it in the same way.
+    [[nodiscard]] bool quiesce(Timeout timeout);
 
     [[nodiscard]] Statistics statistics() const;
 
@@ -244,7 +254,13 @@ private:
 /// Makes progress on several workers until `predicate()` holds, sleeping on all of them at once, and returns true. The
 /// calling thread must be allowed to use each of them. Handlers on progress threads may run while the predicate does.
 template <std::predicate Predicate>
-bool wait_until(std::span<Worker* const> workers, Predicate predicate, Timeout timeout = forever) {
+bool wait_until(std::span<Worker* const> workers, Predicate predicate) {
+    return detail::wait_until(workers, detail::Condition(&predicate), forever);
+}
+
+/// The same, but returns false if the timeout expires first.
+template <std::predicate Predicate>
+[[nodiscard]] bool wait_until(std::span<Worker* const> workers, Predicate predicate, Timeout timeout) {
     return detail::wait_until(workers, detail::Condition(&predicate), timeout);
 }
 

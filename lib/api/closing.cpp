@@ -59,8 +59,8 @@ std::string reject_unexpected(Workers workers) {
     std::string words;
     for (const Worker* const worker : workers) {
         WorkerCore::of(*worker).use([&](Engine& engine) {
-            if (const Status held = engine.tag_receives().unmatched(); held.failed())
-                words += concat("; ", held.message());
+            if (const Status unexpected = engine.tag_receives().unmatched(); unexpected.failed())
+                words += concat("; ", unexpected.message());
             engine.tag_receives().refuse_all();
         });
     }

@@ -15,10 +15,6 @@ namespace weft::detail {
 /// The shutdown handshake: each end sends its frame counts whenever it has no work left for the other. An end that sees
 /// both counts agree accepts no more operations and sends `shutdown`. Once both ends have, no frame that matters is in
 /// flight, so either may close its endpoint at once.
-///
-/// To leave in order, each end sends its tally whenever it has nothing left to do for the other. One that sees the
-/// tallies agree accepts nothing more and says bye. Once both have, no frame that matters is on its way, so either may
-/// close its endpoint at once.
 class Connection final : public ConnectionStage {
 public:
     /// Queues the `on_join` callback.

@@ -10,7 +10,7 @@ namespace weft::detail {
 namespace {
 
 constexpr std::chrono::milliseconds between_rounds{50};
-constexpr std::chrono::milliseconds between_greetings{500};
+constexpr std::chrono::milliseconds between_fabric_checks{500};
 constexpr std::chrono::seconds attempt_timeout{3};
 
 }  // namespace
@@ -36,7 +36,7 @@ Connector::Connector(ConnectionContext& context, Peer id, ServerAddress server, 
 }
 
 ConnectionStage::Next Connector::advance(Instant now) {
-    if (phase_ == Phase::greeting && slot_->peer->outside.greeted) return succeed();
+    if (phase_ == Phase::checking_fabric && slot_->peer->outside.greeted) return succeed();
     try {
         while (step(now)) {
         }
@@ -52,7 +52,7 @@ ConnectionStage::Next Connector::advance(Instant now) {
                       obstacle()));
         return {};
     }
-    const bool at_once = phase_ == Phase::greeting || (phase_ == Phase::resting && next_try_ <= now);
+    const bool at_once = phase_ == Phase::checking_fabric || (phase_ == Phase::resting && next_try_ <= now);
     return {at_once ? Recheck::soon : Recheck::periodically};
 }
 
@@ -75,11 +75,11 @@ bool Connector::step(Instant now) {
         next_try_ = now + attempt_timeout;
         phase_ = Phase::awaiting_challenge;
     }
-    if (phase_ == Phase::greeting) {
+    if (phase_ == Phase::checking_fabric) {
         slot_->peer->failure.throw_if_failed();
         if (now >= next_try_) {
             context().engine.outsiders().greet(*slot_->peer);
-            next_try_ = now + between_greetings;
+            next_try_ = now + between_fabric_checks;
         }
         // Do not read: whatever the server sends from here on belongs to the `Connection`.
         control_->check_open();
@@ -105,12 +105,12 @@ void Connector::take(const ControlMessage& message) {
     } else {
         handshake_->admit(handshake_->check(message), *control_, id(), *slot_);
         next_try_ = {};
-        phase_ = Phase::greeting;
+        phase_ = Phase::checking_fabric;
     }
 }
 
 void Connector::start_over(Instant now, std::string_view cause) {
-    last_cause_ = phase_ == Phase::greeting ? concat(obstacle(), " (", cause, ')') : std::string(cause);
+    last_cause_ = phase_ == Phase::checking_fabric ? concat(obstacle(), " (", cause, ')') : std::string(cause);
     const bool round_is_over = attempts_ % server_.candidates.size() == 0;
     next_try_ = round_is_over ? now + between_rounds : now;
     phase_ = Phase::resting;
@@ -121,7 +121,8 @@ void Connector::start_over(Instant now, std::string_view cause) {
 
 std::string Connector::obstacle() const {
     if (phase_ <= Phase::connecting) return last_cause_;
-    if (phase_ != Phase::greeting) return "something listens there and does not answer. A server must make progress.";
+    if (phase_ != Phase::checking_fabric)
+        return "something listens there and does not answer. A server must make progress.";
     return concat("the server answers over TCP, but not over ", context().transport.info().provider, " on ",
                   printable(context().transport.info().domain), ". A firewall may block the provider's own ports");
 }

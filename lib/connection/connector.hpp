@@ -30,7 +30,13 @@ public:
     void explain(Reasons& reasons) const override;
 
 private:
-    enum class Phase : std::uint8_t { resting, connecting, awaiting_challenge, awaiting_endpoint_info, greeting };
+    enum class Phase : std::uint8_t {
+        resting,
+        connecting,
+        awaiting_challenge,
+        awaiting_endpoint_info,
+        checking_fabric
+    };
 
     bool step(Instant now);
     void take(const ControlMessage& message);

@@ -102,7 +102,7 @@ std::optional<ControlMessage> ControlSocket::receive() {
     const auto header = wire::load<wire::ControlMessageHeader>(input_.data());
     check_control_header(header);
     if (!fill(sizeof(header) + header.size)) return std::nullopt;
-    ControlMessage note{header.kind, std::exchange(input_, {})};
+    ControlMessage message{header.kind, std::exchange(input_, {})};
     message.body.erase(message.body.begin(), message.body.begin() + sizeof(header));
     return message;
 }

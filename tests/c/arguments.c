@@ -42,12 +42,12 @@ static void pass_null_handles(void) {
     NO_WORKER(weft_on_error(NULL, NULL, NULL));
     NO_WORKER(weft_eager_limit(NULL, 0, &size));
     NO_WORKER(weft_progress(NULL, NULL));
-    NO_WORKER(weft_wait(NULL, NULL, 0));
-    NO_WORKER(weft_wait_until(NULL, always, NULL, 0));
-    NO_WORKER(weft_wait_until_on(&worker, 1, always, NULL, 0));
+    NO_WORKER(weft_wait(NULL, NULL, WEFT_NO_WAIT));
+    NO_WORKER(weft_wait_until(NULL, always, NULL, WEFT_NO_WAIT));
+    NO_WORKER(weft_wait_until_on(&worker, 1, always, NULL, WEFT_NO_WAIT));
     NO_WORKER(weft_wake(NULL));
     NO_WORKER(weft_push(NULL));
-    NO_WORKER(weft_flush(NULL, 0));
+    NO_WORKER(weft_flush(NULL, WEFT_NO_WAIT));
     NO_WORKER(weft_quiesce(NULL, WEFT_FOREVER));
     NO_WORKER(weft_arm(NULL, &answer));
     NO_WORKER(weft_start_thread(NULL, NULL));
@@ -117,9 +117,9 @@ void check_null_arguments(void) {
     IS_NULL(weft_tag_receive(job.group, &match, NULL, 1, NULL, NULL));
     IS_NULL(weft_tag_peek(job.group, &match, NULL, NULL));
     IS_NULL(weft_tag_discard(job.group, NULL));
-    IS_NULL(weft_wait(job.worker, NULL, 0));
-    IS_NULL(weft_wait_until(job.worker, NULL, NULL, 0));
-    IS_NULL(weft_wait_until_on(NULL, 1, always, NULL, 0));
+    IS_NULL(weft_wait(job.worker, NULL, WEFT_NO_WAIT));
+    IS_NULL(weft_wait_until(job.worker, NULL, NULL, WEFT_NO_WAIT));
+    IS_NULL(weft_wait_until_on(NULL, 1, always, NULL, WEFT_NO_WAIT));
     IS_NULL(weft_put(job.worker, NULL, 0, NULL, 0, NULL));
     IS_NULL(weft_region_create(job.worker, NULL, 0, NULL, NULL));
     IS_NULL(weft_group_split(job.group, 0, 0, NULL));
@@ -155,10 +155,8 @@ void check_bad_values(void) {
     REFUSES(weft_allreduce(job.group, WEFT_BIT_OR, WEFT_DOUBLE, &value, &value, 1, NULL), "bit_or");
     REFUSES(weft_allreduce(job.group, WEFT_SUM, WEFT_DOUBLE, &value, &value, SIZE_MAX / 8 + 2, NULL), "impossible");
 
-    weft_region_options rights = {.struct_size = sizeof rights, .rights = 4};
+    const weft_region_options rights = {.struct_size = sizeof rights, .rights = 4};
     REFUSES(weft_region_create(job.worker, &value, sizeof value, &rights, &region), "weft_rights");
-    rights = (weft_region_options){.struct_size = sizeof rights, .reserved = 1};
-    REFUSES(weft_region_create(job.worker, &value, sizeof value, &rights, &region), "reserved");
 
     const weft_descriptor blank = {{0}};
     const weft_put_options no_group = {.struct_size = sizeof no_group, .notify = {.id = 1}};
@@ -177,29 +175,27 @@ void check_struct_sizes(void) {
     const weft_match match = {0};
     weft_envelope envelope = {.struct_size = sizeof envelope};
 
-    // An older program's struct ends before the immediate, and is in an allocation that a sanitizer watches.
+    // A binding may declare only the leading fields. This one ends before the immediate, in memory that ASan watches.
     struct {
         weft_send_options known;
-        uint64_t added;
-    } newer = {{.struct_size = offsetof(weft_send_options, immediate), .immediate = 5, .has_immediate = 1}, 0};
-    void* older = new_pattern(newer.known.struct_size, 0);
-    memcpy(older, &newer, newer.known.struct_size);
-    OK(weft_tag_send(job.group, 0, 0, "a", 1, older));
-    OK(weft_tag_send(job.group, 0, 0, "a", 1, &newer.known));
-    free(older);
+        uint64_t beyond;
+    } options = {{.struct_size = offsetof(weft_send_options, immediate), .immediate = 5, .has_immediate = 1}, 0};
+    void* shortened = new_pattern(options.known.struct_size, 0);
+    memcpy(shortened, &options, options.known.struct_size);
+    OK(weft_tag_send(job.group, 0, 0, "a", 1, shortened));
+    OK(weft_tag_send(job.group, 0, 0, "a", 1, &options.known));
+    free(shortened);
     for (int count = 0; count < 2; ++count) {
         OK(weft_tag_receive(job.group, &match, &(char){0}, 1, &envelope, NULL));
         CHECK(envelope.size == 1 && !envelope.has_immediate);
     }
 
-    newer.known.struct_size = sizeof newer;
-    OK(weft_tag_send(job.group, 0, 0, "a", 1, &newer.known));
-    newer.added = UINT64_C(1) << 63;
-    REFUSES(weft_tag_send(job.group, 0, 0, "a", 1, &newer.known), "newer weft");
-    const size_t impossible[] = {0, sizeof newer.known - 1, 1 << 20};
+    options.known.struct_size = sizeof options.known;
+    OK(weft_tag_send(job.group, 0, 0, "a", 1, &options.known));
+    const size_t impossible[] = {0, sizeof options.known - 1, sizeof options};
     for (size_t index = 0; index < 3; ++index) {
-        newer.known.struct_size = envelope.struct_size = impossible[index];
-        REFUSES(weft_tag_send(job.group, 0, 0, "a", 1, &newer.known), "struct_size");
+        options.known.struct_size = envelope.struct_size = impossible[index];
+        REFUSES(weft_tag_send(job.group, 0, 0, "a", 1, &options.known), "struct_size");
         REFUSES(weft_tag_receive(job.group, &match, &(char){0}, 1, &envelope, NULL), "struct_size");
     }
     OK(weft_quiesce(job.worker, WEFT_FOREVER));
@@ -207,12 +203,47 @@ void check_struct_sizes(void) {
     bool found = false;
     struct {
         weft_envelope known;
-        uint64_t added;
+        uint64_t beyond;
     } output = {{.struct_size = offsetof(weft_envelope, immediate), .immediate = 77}, 77};
     OK(weft_tag_peek(job.group, &match, &found, &output.known));
-    CHECK(found && output.known.size == 1 && output.known.immediate == 77 && output.added == 77);
-    output.known.struct_size = sizeof output;
+    CHECK(found && output.known.size == 1 && output.known.immediate == 77 && output.beyond == 77);
+    output.known.struct_size = sizeof output.known;
     OK(weft_tag_receive(job.group, &match, &(char){0}, 1, &output.known, NULL));
-    CHECK(output.known.struct_size == sizeof output && output.known.immediate == 5 && output.added == 0);
+    CHECK(output.known.struct_size == sizeof output.known && output.known.immediate == 5 && output.beyond == 77);
+    end_job(&job);
+}
+
+static bool never(void* user) {
+    (void)user;
+    return false;
+}
+
+void check_timeouts(void) {
+    const Job job = start_job(NULL);
+    const weft_match match = {0};
+    weft_request* request = NULL;
+    OK(weft_request_create(&request));
+    weft_receive_options options = {.struct_size = sizeof options, .completion = {.request = request}};
+    OK(weft_tag_receive(job.group, &match, NULL, 0, NULL, &options));
+
+    REFUSES(weft_wait(job.worker, request, 0), "WEFT_NO_WAIT");
+    REFUSES(weft_wait_until(job.worker, always, NULL, 0), "WEFT_NO_WAIT");
+    REFUSES(weft_wait_until_on(&job.worker, 1, always, NULL, 0), "WEFT_NO_WAIT");
+    REFUSES(weft_flush(job.worker, 0), "WEFT_NO_WAIT");
+    REFUSES(weft_quiesce(job.worker, 0), "WEFT_NO_WAIT");
+
+    OK(weft_wait_until(job.worker, always, NULL, WEFT_NO_WAIT));
+    ANSWERS(weft_wait_until(job.worker, never, NULL, WEFT_NO_WAIT), WEFT_PENDING);
+    ANSWERS(weft_wait(job.worker, request, WEFT_NO_WAIT), WEFT_PENDING);
+
+    // The receive's own timeout was left at 0, so it outlasts the wait.
+    ANSWERS(weft_wait(job.worker, request, 20 * MILLISECOND), WEFT_PENDING);
+    OK(weft_tag_send(job.group, 0, 0, NULL, 0, NULL));
+    OK(weft_wait(job.worker, request, WEFT_FOREVER));
+
+    options.timeout = WEFT_NO_WAIT;
+    OK(weft_tag_receive(job.group, &match, NULL, 0, NULL, &options));
+    ANSWERS(weft_wait(job.worker, request, DEADLINE), WEFT_TIMED_OUT);
+    OK(weft_request_destroy(request));
     end_job(&job);
 }

@@ -82,6 +82,7 @@ static const struct {
     {"null-arguments", check_null_arguments},
     {"bad-values", check_bad_values},
     {"struct-sizes", check_struct_sizes},
+    {"timeouts", check_timeouts},
     {"messages", check_messages},
     {"large-messages", check_large_messages},
     {"leases", check_leases},

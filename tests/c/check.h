@@ -60,6 +60,7 @@ bool is_pattern(const void* data, size_t size, uint64_t seed);
 void check_null_arguments(void);
 void check_bad_values(void);
 void check_struct_sizes(void);
+void check_timeouts(void);
 void check_messages(void);
 void check_large_messages(void);
 void check_leases(void);

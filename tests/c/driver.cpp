@@ -62,8 +62,12 @@ TEST_CASE("C calls refuse values that are out of range") {
     run_scenario("bad-values", 1);
 }
 
-TEST_CASE("C structs of older and newer programs are read and written as far as both sides know them") {
+TEST_CASE("a C struct may end before its last fields, but not go beyond them") {
     run_scenario("struct-sizes", 1);
+}
+
+TEST_CASE("a timeout of 0 is never set: an operation then has no limit, and a wait refuses it") {
+    run_scenario("timeouts", 1);
 }
 
 TEST_CASE("a C program's settings win over the environment, and bad ones are named") {
@@ -133,7 +137,7 @@ TEST_CASE("a machine layer in C sends, gets and puts from several threads on one
 TEST_CASE("an exception in a callback leaves a C call as a status") {
     const Alone job;
     const auto thrown_by = [&](weft_predicate predicate) {
-        const weft_status status = weft_wait_until(job.worker, predicate, nullptr, 0);
+        const weft_status status = weft_wait_until(job.worker, predicate, nullptr, WEFT_NO_WAIT);
         return std::string(weft_status_name(status)) + ": " + weft_last_error();
     };
     CHECK(thrown_by([](void*) -> bool { throw std::bad_alloc(); }) == "out_of_memory: out of memory");

@@ -83,8 +83,6 @@ void check_put_and_get(void) {
     await(job.worker, &local.count, 3);
     OK(weft_barrier(job.group, NULL));
     ANSWERS(weft_put(job.worker, &next, 0, data, 1, NULL), WEFT_BAD_REGION);
-    next.bytes[sizeof next.bytes - 1] = 1;
-    FAILS(weft_put(job.worker, &next, 0, data, 1, NULL), WEFT_BAD_REGION, "newer version");
     OK(weft_region_destroy(region));
 
     check_rights(&job, WEFT_READ_WRITE, true, true);

@@ -32,7 +32,7 @@ static void receive_by_posting(const Job* job, weft_request* request) {
     const weft_match match = {job->previous, 3, 0};
     weft_receive_options options = {.struct_size = sizeof options, .completion = {.request = request}};
     OK(weft_tag_receive(job->group, &match, text, sizeof text, &envelope, &options));
-    ANSWERS(weft_wait(job->worker, request, 0), WEFT_PENDING);
+    ANSWERS(weft_wait(job->worker, request, WEFT_NO_WAIT), WEFT_PENDING);
     ANSWERS(weft_request_status(request), WEFT_PENDING);
     REFUSES(weft_request_destroy(request), "pending");
     REFUSES(weft_tag_receive(job->group, &match, text, sizeof text, NULL, &options), "has not ended");

@@ -67,6 +67,16 @@ WEFT_C_API const char* weft_status_name(weft_status status);
 /// The cause of the last failure that a call returned on this thread, or "". Valid until the next such failure.
 WEFT_C_API const char* weft_last_error(void);
 
+// Timeouts ------------------------------------------------------------------------------------------------------------
+//
+// A timeout is an `int64_t` of nanoseconds, and 0 always means that it is not set. In an options struct that selects
+// the default, which is no timeout unless the field says otherwise. A wait has no default, and refuses 0.
+
+/// A timeout that never expires.
+#define WEFT_FOREVER INT64_MAX
+/// A timeout that has already expired, as has any negative one. A wait then makes at most one turn of progress.
+#define WEFT_NO_WAIT INT64_C(-1)
+
 // Peers ---------------------------------------------------------------------------------------------------------------
 
 /// One worker of one process, or the other end of a connection. A rank's number is the peer of its first worker.

@@ -37,7 +37,7 @@ typedef struct weft_collective_options {
     /// With a completion the call returns at once, and its buffers must stay valid until the completion is reported.
     /// Without one the call waits.
     weft_completion completion;
-    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    /// Nanoseconds from the call until the operation ends as `WEFT_TIMED_OUT`. If it is not set, there is no limit.
     int64_t timeout;
 } weft_collective_options;
 

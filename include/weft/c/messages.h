@@ -88,7 +88,7 @@ typedef struct weft_send_options {
     /// If not null, it is filled in when the send ends well, and the message is never packed with others. With no
     /// completion a plain call waits, and a `try_` call or a handler's fails.
     weft_send_timestamps* timestamps;
-    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    /// Nanoseconds from the call until the operation ends as `WEFT_TIMED_OUT`. If it is not set, there is no limit.
     int64_t timeout;
 } weft_send_options;
 

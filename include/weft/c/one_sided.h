@@ -13,13 +13,12 @@ extern "C" {
 #endif
 
 /// What peers may do to a region. An atomic needs to write, and one that fetches needs to read as well.
-typedef int32_t weft_rights;
+typedef int64_t weft_rights;
 enum { WEFT_READ_WRITE = 0, WEFT_READ_ONLY = 1, WEFT_WRITE_ONLY = 2, WEFT_LOCAL_ONLY = 3 };
 
 typedef struct weft_region_options {
     size_t struct_size;
     weft_rights rights;
-    uint32_t reserved;  ///< Must be 0.
 } weft_region_options;
 
 /// Names a region to any worker of the job, or to one that is connected to the region's owner. Copy it or send it as
@@ -62,7 +61,7 @@ typedef struct weft_put_options {
     /// If not null, a region that contains the whole source. It saves a registration.
     const weft_region* region;
     weft_notification notify;
-    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    /// Nanoseconds from the call until the operation ends as `WEFT_TIMED_OUT`. If it is not set, there is no limit.
     int64_t timeout;
 } weft_put_options;
 
@@ -79,7 +78,7 @@ typedef struct weft_get_options {
     weft_completion completion;
     /// If not null, a region that contains the whole buffer. It saves a registration.
     const weft_region* region;
-    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    /// Nanoseconds from the call until the operation ends as `WEFT_TIMED_OUT`. If it is not set, there is no limit.
     int64_t timeout;
 } weft_get_options;
 
@@ -98,7 +97,7 @@ typedef struct weft_atomic_options {
     const void* expected;
     /// Gets the value from before the change. With no completion `weft_atomic` then waits, and `weft_try_atomic` fails.
     void* previous;
-    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    /// Nanoseconds from the call until the operation ends as `WEFT_TIMED_OUT`. If it is not set, there is no limit.
     int64_t timeout;
 } weft_atomic_options;
 

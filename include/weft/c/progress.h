@@ -6,8 +6,6 @@
 
 #include <weft/c/base.h>
 
-#define WEFT_FOREVER INT64_MAX
-
 // NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C
 #ifdef __cplusplus
 extern "C" {

@@ -53,7 +53,7 @@ typedef struct weft_receive_options {
     /// If `weft_tag_receive` posts, it stores here what names the receive for `weft_tag_cancel`. It must outlive the
     /// call, even if the callback runs first on another thread.
     uint64_t* ticket;
-    /// In nanoseconds, from the call. The operation then ends as `WEFT_TIMED_OUT`. 0 is none.
+    /// Nanoseconds from the call until the operation ends as `WEFT_TIMED_OUT`. If it is not set, there is no limit.
     int64_t timeout;
 } weft_receive_options;
 

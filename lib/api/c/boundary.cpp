@@ -89,25 +89,13 @@ void refuse_array(bool is_null, std::size_t count, const char* what) {
          count);
 }
 
-std::size_t checked_size(const void* given) {
-    constexpr std::size_t largest = 4096;
+std::size_t checked_size(const void* given, std::size_t full_size) {
     std::size_t size = 0;
     std::memcpy(&size, given, sizeof(size));
-    if (size == 0 || size > largest || size % sizeof(size) != 0) {
+    if (size == 0 || size > full_size || size % sizeof(size) != 0) {
         fail(Code::invalid_argument, "a struct's struct_size is ", size, ". Set it to the sizeof that struct.");
     }
     return size;
-}
-
-void read_struct(const void* given, std::span<std::byte> known) {
-    const Bytes all = bytes_of(given, checked_size(given));
-    const Bytes shared = all.first(std::min(all.size(), known.size()));
-    const Bytes unknown = all.subspan(shared.size());
-    if (std::any_of(unknown.begin(), unknown.end(), [](std::byte byte) { return byte != std::byte{}; })) {
-        fail(Code::invalid_argument, "options of ", all.size(), " bytes set a field beyond the ", known.size(),
-             " that weft " WEFT_VERSION " knows. Leave it zero, or use a newer weft.");
-    }
-    std::copy(shared.begin(), shared.end(), known.begin());
 }
 
 }  // namespace weft::detail::c

@@ -143,40 +143,38 @@ decltype(auto) with_type(weft_type type, Visit visit) {
     }
 }
 
-// Structs that can grow -----------------------------------------------------------------------------------------------
+// Structs with a struct_size ------------------------------------------------------------------------------------------
 
-/// Fields are only ever added at the end. Padding would hold bytes that are not zero, and that a later field takes
-/// over.
+/// A binding that cannot read the C headers, such as Fortran's, may declare only the leading fields of such a struct.
+/// It has no padding, so that every binding lays it out alike.
 template <class T>
-concept Growable = std::has_unique_object_representations_v<T> && offsetof(T, struct_size) == 0;
+concept SizedStruct = std::has_unique_object_representations_v<T> && offsetof(T, struct_size) == 0;
 
-/// The leading size of a caller's struct, if some version's could have it.
-std::size_t checked_size(const void* given);
-void read_struct(const void* given, std::span<std::byte> known);
+/// Returns the `struct_size` of a caller's struct. Throws unless that is a leading part of `full_size` bytes.
+std::size_t checked_size(const void* given, std::size_t full_size);
 
-/// The caller's options as this version knows them. What an older program lacks is zero.
-template <Growable T>
+/// A copy of the caller's options, in which the fields that the caller did not declare are zero.
+template <SizedStruct T>
 T read_options(const T* given) {
     T known{};
-    if (given != nullptr) read_struct(given, std::as_writable_bytes(std::span(&known, 1)));
+    if (given != nullptr) std::memcpy(&known, given, checked_size(given, sizeof(T)));
     return known;
 }
 
-/// A caller's struct that is checked now, and filled in later. It may be null.
-template <Growable T>
+/// A caller's output struct, whose size is checked now and which is filled in later. It may be null.
+template <SizedStruct T>
 class Output {
 public:
     Output() noexcept = default;
-    explicit Output(T* given) : given_(given), size_(given != nullptr ? checked_size(given) : 0) {}
+    explicit Output(T* given) : given_(given), size_(given != nullptr ? checked_size(given, sizeof(T)) : 0) {}
 
     explicit operator bool() const noexcept { return given_ != nullptr; }
 
-    /// What a newer program has beyond `value` becomes zero.
+    /// Writes only the fields that the caller has declared.
     void write(T value) const noexcept {
         if (given_ == nullptr) return;
         value.struct_size = size_;
-        std::memset(given_, 0, size_);
-        std::memcpy(given_, &value, std::min(size_, sizeof(T)));
+        std::memcpy(given_, &value, size_);
     }
 
 private:

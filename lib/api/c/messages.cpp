@@ -9,7 +9,7 @@ struct weft_lease {  // NOLINT(readability-identifier-naming): the name is C's
 namespace weft::detail::c {
 namespace {
 
-static_assert(Growable<weft_message> && Growable<weft_offer> && Growable<weft_placement>);
+static_assert(SizedStruct<weft_message> && SizedStruct<weft_offer> && SizedStruct<weft_placement>);
 
 auto handler_of(HandlerId id, weft_handler handler, void* user) {
     return [id, &handle = need(handler, "the handler"), user](const Delivery& delivery, Bytes payload) {

@@ -1,27 +1,19 @@
 #include "api/c/handles.hpp"
 
-#include <array>
-
 namespace weft::detail::c {
 namespace {
 
-/// What a `weft_descriptor` holds.
-struct RoomyDescriptor {
-    Descriptor descriptor;
-    std::array<std::uint64_t, (sizeof(weft_descriptor) - sizeof(Descriptor)) / sizeof(std::uint64_t)> spare{};
-};
+// The manual fixes the size of a `weft_descriptor`, which Fortran programs spell out. A `Descriptor` fills its start.
+static_assert(std::is_trivially_copyable_v<Descriptor> && sizeof(Descriptor) <= sizeof(weft_descriptor));
 
 Descriptor descriptor_of(const weft_descriptor* given) {
-    const auto roomy = std::bit_cast<RoomyDescriptor>(need(given, "the descriptor"));
-    if (roomy.spare != RoomyDescriptor().spare) {
-        fail(Code::bad_region, "the descriptor is damaged, or comes from a newer version of weft");
-    }
-    return roomy.descriptor;
+    Descriptor descriptor;
+    std::memcpy(static_cast<void*>(&descriptor), &need(given, "the descriptor"), sizeof(descriptor));
+    return descriptor;
 }
 
 RegionOptions region_options_of(const weft_region_options* given) {
     const weft_region_options options = read_options(given);
-    if (options.reserved != 0) fail(Code::invalid_argument, "the reserved field of a region's options must be 0");
     switch (options.rights) {
         case WEFT_READ_WRITE: return {Rights::read_write};
         case WEFT_READ_ONLY: return {Rights::read};
@@ -113,8 +105,9 @@ weft_status weft_region_destroy(weft_region* region) {
 
 weft_status weft_region_descriptor(const weft_region* region, weft_descriptor* descriptor) {
     return guarded([&] {
-        const RoomyDescriptor roomy{need(region, "the region").region.descriptor()};
-        need(descriptor, "the place for the descriptor") = std::bit_cast<weft_descriptor>(roomy);
+        const weft::Descriptor known = need(region, "the region").region.descriptor();
+        need(descriptor, "the place for the descriptor") = {};
+        std::memcpy(descriptor, &known, sizeof(known));
     });
 }
 

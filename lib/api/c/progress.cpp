@@ -7,6 +7,15 @@ Status waited(bool in_time) noexcept {
     return in_time ? Code::done : Code::pending;
 }
 
+// 0 means "not set" throughout the C API. Taking it as "no limit" here would turn a poll into a silent hang.
+Timeout wait_timeout_of(std::int64_t nanoseconds) {
+    if (nanoseconds == 0) {
+        fail(Code::invalid_argument,
+             "the timeout is 0, which means not set. Pass WEFT_NO_WAIT to poll, or WEFT_FOREVER for no limit.");
+    }
+    return Timeout(nanoseconds);
+}
+
 auto condition_of(weft_predicate predicate, void* user) {
     return [&test = need(predicate, "the predicate"), user] { return test(user); };
 }
@@ -27,14 +36,14 @@ weft_status weft_progress(weft_worker* worker, size_t* events) {
 
 weft_status weft_wait(weft_worker* worker, weft_request* request, int64_t timeout) {
     return guarded([&] {
-        static_cast<void>(worker_of(worker).wait(need(request, "the request").request, weft::Timeout(timeout)));
+        static_cast<void>(worker_of(worker).wait(need(request, "the request").request, wait_timeout_of(timeout)));
         return observe(*request);
     });
 }
 
 weft_status weft_wait_until(weft_worker* worker, weft_predicate predicate, void* user, int64_t timeout) {
     return guarded(
-        [&] { return waited(worker_of(worker).wait_until(condition_of(predicate, user), weft::Timeout(timeout))); });
+        [&] { return waited(worker_of(worker).wait_until(condition_of(predicate, user), wait_timeout_of(timeout))); });
 }
 
 weft_status weft_wait_until_on(weft_worker* const* workers, size_t count, weft_predicate predicate, void* user,
@@ -44,7 +53,7 @@ weft_status weft_wait_until_on(weft_worker* const* workers, size_t count, weft_p
         for (const weft_worker* const handle : array_of(workers, count, "the list of workers")) {
             all.push_back(&worker_of(handle));
         }
-        return waited(weft::wait_until(all, condition_of(predicate, user), weft::Timeout(timeout)));
+        return waited(weft::wait_until(all, condition_of(predicate, user), wait_timeout_of(timeout)));
     });
 }
 
@@ -72,11 +81,11 @@ weft_status weft_push(weft_worker* worker) {
 }
 
 weft_status weft_flush(weft_worker* worker, int64_t timeout) {
-    return guarded([&] { return waited(worker_of(worker).flush(weft::Timeout(timeout))); });
+    return guarded([&] { return waited(worker_of(worker).flush(wait_timeout_of(timeout))); });
 }
 
 weft_status weft_quiesce(weft_worker* worker, int64_t timeout) {
-    return guarded([&] { return waited(worker_of(worker).quiesce(weft::Timeout(timeout))); });
+    return guarded([&] { return waited(worker_of(worker).quiesce(wait_timeout_of(timeout))); });
 }
 
 weft_status weft_worker_fd(weft_worker* worker, int* fd) {

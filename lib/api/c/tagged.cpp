@@ -112,10 +112,10 @@ weft_status weft_tag_peek(const weft_group* group, const weft_match* match, bool
     return guarded([&] {
         need(found, "the place for the answer") = false;
         const Output output(envelope);
-        const std::optional<weft::Envelope> held = group_of(group).peek(match_of(match));
-        if (!held) return;
+        const std::optional<weft::Envelope> unexpected = group_of(group).peek(match_of(match));
+        if (!unexpected) return;
         *found = true;
-        output.write(to_c(*held));
+        output.write(to_c(*unexpected));
     });
 }
 
