@@ -35,7 +35,7 @@ TEST_CASE("a receiver that handles nothing stops its sender within the budget, a
             for (bool stuck = false; !stuck;) {
                 while (value < count && accepted()) ++value;
                 const std::uint64_t before = value;
-                me.worker.wait_until([] { return false; }, 20ms);
+                static_cast<void>(me.worker.wait_until([] { return false; }, 20ms));
                 if (value < count && accepted()) ++value;
                 stuck = value == before;
             }

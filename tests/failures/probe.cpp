@@ -30,7 +30,7 @@ void send_late(weft::Runtime& runtime) {
     if (runtime.rank() == Rank(0)) {
         worker.receive({Rank(1), tag}, {});
     } else {
-        while (!std::filesystem::exists("go")) worker.wait_until([] { return false; }, 10ms);
+        while (!std::filesystem::exists("go")) static_cast<void>(worker.wait_until([] { return false; }, 10ms));
         worker.send(Rank(0), tag, {});
     }
     runtime.close();
@@ -42,14 +42,15 @@ void lose_unused_rank(weft::Runtime& runtime) {
     const auto start = std::chrono::steady_clock::now();
     try {
         // It names nobody.
-        runtime.worker().wait_until([] { return false; }, 60s);
+        static_cast<void>(runtime.worker().wait_until([] { return false; }, 60s));
     } catch (const weft::Error& error) {
         std::printf("%.2f %s\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
                     error.what());
         std::fflush(stdout);
     }
     runtime.worker().on_error([](const std::exception_ptr& /*error*/) {});
-    runtime.worker().wait_until([] { return false; }, 1s);  // or this rank's end would be the others' news
+    static_cast<void>(
+        runtime.worker().wait_until([] { return false; }, 1s));  // or this rank's end would be the others' news
 }
 
 void send_to_all(weft::Runtime& runtime) {

@@ -70,7 +70,7 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
     // A worker looks after its peers about ten times a second.
     const auto pass_ticks = [&] {
         for (int tick = 0; tick < 4; ++tick) {
-            worker.wait_until([] { return false; }, 100ms);
+            static_cast<void>(worker.wait_until([] { return false; }, 100ms));
             meet();
         }
     };

@@ -45,7 +45,7 @@ TEST_CASE("a crash fails the collectives of every survivor within seconds, and e
             EXPECT(worker.wait_until([&] { return !errors.empty(); }, 5s));
             EXPECT_EQ(errors[0].substr(0, errors[0].find(" has")), cause.substr(0, cause.find(" has")));
             EXPECT(simulated_time() < 5s);
-            worker.wait_until([] { return false; }, 5s);  // until the others know too
+            static_cast<void>(worker.wait_until([] { return false; }, 5s));  // until the others know too
         },
         5);
 }
@@ -67,7 +67,7 @@ TEST_CASE("a limit on silence fails a rank that is busy for longer, and no rank 
         weft::Worker& worker = runtime.worker();
         worker.on(ping, [](weft::Peer /*source*/) {});
         worker.barrier();
-        worker.wait_until([] { return false; }, 1min);
+        static_cast<void>(worker.wait_until([] { return false; }, 1min));
         // Nor is a rank that was away itself any reason to fail the other.
         weft::simulate_work(10s);
         worker.barrier();
@@ -75,7 +75,7 @@ TEST_CASE("a limit on silence fails a rank that is busy for longer, and no rank 
             weft::simulate_work(10s);
             return;
         }
-        worker.wait_until([] { return false; }, 100ms);
+        static_cast<void>(worker.wait_until([] { return false; }, 100ms));
         const auto start = simulated_time();
         EXPECT_ERROR(worker.call(Rank(1), ping), "rank 1 has failed: it has been silent for 2 s");
         EXPECT(simulated_time() - start > 1500ms && simulated_time() - start < 2200ms);
@@ -145,7 +145,7 @@ TEST_CASE("a rank that was failed for its silence is told, and does not wait for
         worker.on_error([](const std::exception_ptr& /*error*/) {});
         worker.barrier();
         if (is_impatient) {
-            worker.wait_until([] { return false; }, 1min);
+            static_cast<void>(worker.wait_until([] { return false; }, 1min));
             return;
         }
         weft::simulate_work(5s);
@@ -165,7 +165,7 @@ TEST_CASE("a collective that times out while it is queued fails no earlier one")
                      "at rank 0 timed out");
         // The other's may hear of the failure before it has finished.
         EXPECT(worker.wait(first).done() || runtime.rank() == Rank(1));
-        worker.wait_until([] { return false; }, 20ms);
+        static_cast<void>(worker.wait_until([] { return false; }, 20ms));
     });
 }
 
@@ -182,7 +182,7 @@ TEST_CASE("a tagged send that is given up while it waits for the budget is never
         });
         if (runtime.rank() == Rank(1)) {
             worker.send(Rank(0), payload, {});
-            worker.wait_until([] { return false; }, 1s);
+            static_cast<void>(worker.wait_until([] { return false; }, 1s));
             for (int count = 0; count < fillers; ++count) worker.receive({Rank(0), weft::Tag{1}}, {});
         }
         worker.quiesce();
@@ -259,7 +259,7 @@ TEST_CASE("a flush reports the tagged messages that still waited for the budget 
         });
         if (runtime.rank() == Rank(1)) {
             worker.send(Rank(0), payload, {});
-            worker.wait_until([] { return false; }, 1s);
+            static_cast<void>(worker.wait_until([] { return false; }, 1s));
             worker.send(Rank(0), weft::Tag{2}, {});  // which confirms all that has come
             worker.flush();
             return;
@@ -285,7 +285,7 @@ TEST_CASE("a flush goes on once a send with timestamps has left the backlog") {
             worker.call(worker.self(), ping);
             EXPECT(worker.flush(5s));
         } else {
-            worker.wait_until([] { return false; }, 10s);
+            static_cast<void>(worker.wait_until([] { return false; }, 10s));
         }
         runtime.close();
     });
