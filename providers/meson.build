@@ -9,14 +9,14 @@ ofi_sources = files(
 )
 
 local_sources = files(
-  'local/bell.cpp',
   'local/copier.cpp',
+  'local/doorbell.cpp',
   'local/keys.cpp',
   'local/layout.cpp',
+  'local/local_peers.cpp',
   'local/local_transport.cpp',
   'local/node.cpp',
-  'local/neighbours.cpp',
-  'local/post.cpp',
+  'local/rings.cpp',
   'local/segment.cpp',
 )
 
@@ -34,11 +34,11 @@ if verbs_dep.found()
     'verbs/address.cpp',
     'verbs/completion_queue.cpp',
     'verbs/device.cpp',
-    'verbs/hellos.cpp',
     'verbs/nic_clock.cpp',
     'verbs/peers.cpp',
     'verbs/ports.cpp',
     'verbs/queue_pair.cpp',
+    'verbs/ud_connector.cpp',
     'verbs/verbs_transport.cpp',
   )
 endif

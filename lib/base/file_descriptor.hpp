@@ -14,9 +14,9 @@ namespace weft::detail {
 
 class FileDescriptor {
 public:
-    /// None.
+    /// Holds no descriptor.
     FileDescriptor() noexcept = default;
-    /// Takes what `call` returned, and throws if it failed.
+    /// Takes ownership of what the system call `call` returned, and throws if that failed.
     FileDescriptor(int descriptor, std::string_view call) : descriptor_(descriptor) {
         if (descriptor < 0) {
             const int error = errno;
@@ -37,7 +37,7 @@ private:
     int descriptor_ = -1;
 };
 
-/// Has an epoll set report the descriptor by `token`. Throws.
+/// Adds the descriptor to an epoll set, which reports it by `token`. Throws on failure.
 inline void watch_descriptor(int epoll, int descriptor, std::uint32_t events, std::uint64_t token = 0,
                              int operation = EPOLL_CTL_ADD) {
     epoll_event event{.events = events, .data = {.u64 = token}};

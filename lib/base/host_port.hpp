@@ -9,9 +9,9 @@
 
 namespace weft::detail {
 
-/// An address as people write it.
+/// An address in the form "host:port", before any name lookup.
 struct HostPort {
-    /// Throws, showing the form that it should have.
+    /// Throws for a malformed address, with an error that shows the expected form.
     static HostPort parse(std::string_view text);
 
     /// The host's addresses, the best first. It may block, and throws if there is none.

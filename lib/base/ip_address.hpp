@@ -9,11 +9,11 @@
 
 namespace weft::detail {
 
-/// An address of either version. One of version 4 is kept in its mapped form, ::ffff:a.b.c.d.
+/// An IPv4 or IPv6 address. IPv4 is stored in its mapped form, ::ffff:a.b.c.d.
 struct IpAddress {
     static IpAddress version_4(std::uint32_t number) noexcept;
 
-    /// Every interface, in both versions where one socket can take both.
+    /// The wildcard address. It covers both IP versions where one socket can.
     static IpAddress everywhere();
 
     [[nodiscard]] bool is_version_4() const noexcept;

@@ -5,8 +5,8 @@
 
 namespace weft::detail {
 
-/// A queue of items that hold their own link, so that it never allocates. It does not own them.
-/// The link is the member `next` unless another is named, and then `T` may be incomplete where the list is declared.
+/// An intrusive singly linked queue, which never allocates and does not own its items. The link is the member `next`
+/// unless another is named. With `next`, `T` may be incomplete where the list is declared.
 template <class T, T* T::* Member = nullptr>
 class List {
 public:
@@ -14,12 +14,12 @@ public:
     [[nodiscard]] T* front() const noexcept { return front_; }
     [[nodiscard]] T* back() const noexcept { return back_; }
 
-    /// Whether the item is in a list that uses this link, given that only this one does.
+    /// Whether the item is in this list. No other list may use the same link.
     [[nodiscard]] bool contains(const T& item) const noexcept { return link(item) != nullptr || &item == back_; }
 
     void push_back(T& item) noexcept { insert_after(back_, item); }
 
-    /// At the front if `previous` is null.
+    /// Inserts at the front if `previous` is null.
     void insert_after(T* previous, T& item) noexcept {
         link(item) = std::exchange(previous != nullptr ? link(*previous) : front_, &item);
         if (previous == back_) back_ = &item;
@@ -36,7 +36,7 @@ public:
         return item;
     }
 
-    /// Takes out each item that is in the list now, and visits it. `visit` may add any item, this one too.
+    /// Removes each item that is in the list now, and visits it. `visit` may add any item, including that one.
     template <class Visit>
     void drain(Visit visit) {
         for (const T* last = back_; last != nullptr;) {

@@ -40,7 +40,7 @@ Locality::Locality(std::span<const std::string> devices) : cpus_(devices.size())
 #endif
 }
 
-// Of two devices that are near a CPU, the one that fewer share hangs lower in the machine.
+// Of two devices near a CPU, the one that is near fewer CPUs is the closer in the topology.
 std::size_t Locality::nearest_to(int cpu) const {
     std::optional<std::size_t> nearest;
     for (std::size_t index = 0; index < cpus_.size(); ++index) {

@@ -10,7 +10,7 @@
 
 namespace weft::detail {
 
-/// Whole lines on standard error.
+/// Writes whole lines to standard error.
 class Log {
 public:
     Log() = default;
@@ -26,7 +26,7 @@ public:
         if (level_ >= LogLevel::info) write("", concat(pieces...));
     }
 
-    /// What the user asked for, whatever the level. The lines stay together.
+    /// Writes output that the user asked for, whatever the log level. The lines stay together.
     void report(const std::vector<std::string>& lines) const;
 
 private:

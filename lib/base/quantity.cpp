@@ -53,7 +53,7 @@ std::optional<double> read_scaled(std::string_view text, std::span<const Unit> u
     const std::optional<std::uint64_t> scale = unit.empty() ? bare_scale : scale_of(unit, units);
     if (!scale) return std::nullopt;
     const double value = number * static_cast<double>(*scale);
-    // Half a byte is a slip, such as "1.024" for 1,024; a fraction of a larger unit is meant.
+    // A fraction of a byte is a typing error, such as "1.024" for 1,024. A fraction of a larger unit is intended.
     if (value > largest || (*scale == 1 && value != std::floor(value))) return std::nullopt;
     return std::round(value);
 }

@@ -20,7 +20,7 @@ rlim_t limit_on(decltype(RLIMIT_AS) resource) noexcept {
     return limit.rlim_cur;
 }
 
-// The margins are what a provider may have taken and given back in the call that failed.
+// The margins allow for what a provider may have taken and released inside the call that failed.
 bool lacks_descriptors() noexcept {
     std::array<int, 4> trials{};
     std::ranges::generate(trials, [] { return eventfd(0, EFD_CLOEXEC); });

@@ -4,8 +4,8 @@
 
 namespace weft::detail {
 
-/// Sentences, each after a space, on the limits that this process has nearly reached. Empty if there are none.
-/// Providers often give another reason, or only "try again". It takes a few system calls.
+/// Describes the resource limits that this process has nearly reached, as sentences that each start with a space.
+/// Providers often report such a shortage as another error, or only as "try again". It makes a few system calls.
 std::string nearly_reached_limits();
 
 }  // namespace weft::detail

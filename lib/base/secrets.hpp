@@ -7,12 +7,12 @@
 
 namespace weft::detail {
 
-/// Words that a peer cannot guess, taken from the kernel in batches.
+/// Random words that a peer cannot guess, read from the kernel in batches.
 class Secrets {
 public:
     std::uint64_t next();
 
-    /// Set while a simulation runs on this thread, which must repeat itself.
+    /// Replaces the kernel's randomness while a simulation runs on this thread, so that the run is repeatable.
     [[gnu::tls_model("initial-exec")]] static inline thread_local constinit std::mt19937_64* seeded = nullptr;
 
 private:

@@ -126,7 +126,7 @@ struct Names {
 struct Path {
     static constexpr std::size_t longest = 4000;
 
-    // A file named "off" would surprise.
+    // "off" turns the setting off, because a file of that name would surprise the user.
     static std::optional<std::string> read(std::string_view text) {
         const std::optional<bool> on = read_switch(text);
         if (on == true) return std::nullopt;

@@ -17,16 +17,16 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 
 Environment read_environment();
 
-/// Fills every field that `given` leaves unset, from the environment or the default. Sizes that follow from others
+/// Fills every field that `given` leaves unset, from the environment or the default. Sizes that are derived from others
 /// stay 0. Throws for a bad value.
 Settings resolve_settings(const Settings& given, const Environment& environment);
 
 std::vector<SettingInfo> describe(const Settings& resolved);
 
-/// A warning for each variable that is not weft's, naming the nearest that is.
+/// A warning for each `WEFT_*` variable that is not a setting, naming the nearest that is.
 std::vector<std::string> unknown_variables(const Environment& environment);
 
-/// The names in a setting that is a list.
+/// Splits a setting that is a list of names.
 std::vector<std::string> list_of_names(std::string_view text);
 
 }  // namespace weft::detail

@@ -8,24 +8,26 @@
 
 namespace weft::detail {
 
-/// Owns objects and finds them by their field `index`, in memory that grows with their number and not with the indices.
-/// Nothing is ever removed. It is on the path of every message, where `std::unordered_map` would divide.
+/// A hash table that owns objects and finds them by their field `index`. Its memory grows with their number, not with
+/// the indices, and nothing is ever removed. Every message looks it up, where `std::unordered_map` would cost a
+/// division.
 template <class T>
 class SparseTable {
 public:
-    /// The same one is often wanted again, and the processor then need not wait for the search.
+    /// Checks the last result first: the same object is often wanted again, and the CPU then need not wait for the
+    /// search.
     [[nodiscard]] T* find(std::uint32_t index) noexcept {
         if (last_ == nullptr || last_->index != index) last_ = slots_[slot_for(index)].get();
         return last_;
     }
 
-    /// Its index must be new.
+    /// The object's index must not be in the table yet.
     T& add(std::unique_ptr<T> object) {
         if (++count_ > slots_.size() / 2) grow();
         return place(std::move(object));
     }
 
-    /// `visit` must not add.
+    /// `visit` must not add objects.
     template <class Visit>
     void for_each(Visit visit) const {
         for (const std::unique_ptr<T>& object : slots_) {

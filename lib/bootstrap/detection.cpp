@@ -48,8 +48,8 @@ LauncherKind detect_launcher(const Variables& variables, bool have_pmix) {
         return pmix("OMPI_COMM_WORLD_SIZE");
     }
     if (has("PMI_PORT")) return LauncherKind::pmi_port;
-    // The descriptor serves one program only, so a script that is a job's only rank can run many if it is left alone.
-    // Without its socket, that job of one is only where this one was launched from.
+    // PMI_FD serves only one program. Leave it alone in a job of one rank, so that a script there can run many
+    // programs.
     if (has("PMI_FD") && variables("PMI_SIZE") != "1") return LauncherKind::pmi_descriptor;
     if (is_socket(read_number(variables("PMI_FD")))) return LauncherKind::none;
     if (has("PMIX_NAMESPACE")) return pmix("SLURM_STEP_NUM_TASKS");

@@ -12,7 +12,7 @@ using Variables = std::function<std::string_view(const char* name)>;
 
 std::string_view process_variable(const char* name);
 
-/// Nothing unless all of `text` is a decimal number.
+/// Empty unless all of `text` is a decimal number.
 std::optional<std::uint32_t> read_number(std::string_view text) noexcept;
 
 /// Throws unless the variable holds a number.

@@ -13,11 +13,11 @@ using Fields = std::vector<std::string>;
 /// Throws unless the job's rank, size and callback make sense together.
 void check_job(const Job& job);
 
-/// Runs `step` here and gathers every rank's result. If it throws on any rank, this throws on all, so that none is
-/// left waiting. Ranks of different wire versions are refused here too.
+/// A collective of the job: runs `step` on this rank and gathers every rank's result. If it throws on any rank, this
+/// throws on all, so that none is left waiting. It also refuses ranks of different wire versions.
 std::vector<Fields> run_on_all_ranks(const Job& job, const std::function<Fields()>& step);
 
-/// For fields that no rank can have sent.
+/// Throws the error for gathered fields that no rank can have sent.
 [[noreturn]] void refuse_damaged_exchange();
 
 }  // namespace weft::detail

@@ -3,18 +3,18 @@
 #include <cstdint>
 #include <string>
 
-// What ranks compare to learn which of them are on one host.
+// Identities that ranks compare to learn which of them share a host, a network or a clock.
 namespace weft::detail {
 
 std::string host_name();
 
-/// The same for processes that share their network interfaces.
+/// Equal for processes that share their network interfaces.
 std::string network_identity();
 
-/// The same for processes that can reach each other over loopback, and that go by one host name.
+/// Equal for processes that can reach each other over loopback and have the same host name.
 std::string host_identity();
 
-/// The same for processes whose monotonic clocks are one.
+/// Equal for processes that share a monotonic clock.
 std::uint64_t clock_identity();
 
 }  // namespace weft::detail

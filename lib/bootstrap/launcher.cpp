@@ -37,7 +37,7 @@ bool mpi_has_started() {
     return initialized != nullptr && initialized(&started) == 0 && started != 0;
 }
 
-// A launcher ends the job when a rank leaves without finalizing. That is wanted of a rank that fails, and of no other.
+// A launcher ends the whole job when a rank exits without finalizing. So finalize only if this rank has succeeded.
 void leave_launcher(int exit_status, void* /*argument*/) noexcept {
     const std::unique_lock lock(membership.mutex, std::try_to_lock);
     if (!lock || membership.process != getpid() || (exit_status & 0xff) != 0) return;
@@ -69,7 +69,7 @@ std::unique_ptr<Session> join_launcher(LauncherKind kind) {
 
 Reminder reminder_for(Rank rank, LogLevel level) {
     Reminder reminder;
-    // A few ranks speak, since any one may be the one that is missing, and thousands would bury the output.
+    // Only a few ranks warn: any single one may be the missing rank, and thousands would flood the output.
     if (!std::has_single_bit(rank.value() + 1)) return reminder;
     reminder.call = [log = Log(level, rank), after = reminder.after] {
         log.warn("still waiting for the other ranks after ", std::chrono::ceil<std::chrono::seconds>(after).count(),

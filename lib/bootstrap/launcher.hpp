@@ -6,12 +6,12 @@
 
 namespace weft::detail {
 
-/// The job that a launcher started this process in, or else a job of one. Throws if a launcher is there but unusable.
-/// Until the job's `allgather` is dropped, on this thread, another call waits: the ranks count rounds, so those of two
-/// runtimes must not mix.
+/// The job that a launcher started this process in, or else a job of one rank. Throws if there is a launcher but it is
+/// unusable. Another call blocks until this thread drops the job's `allgather`, because the ranks count their exchanges
+/// and those of two runtimes must not interleave.
 Job find_job(LogLevel level = LogLevel::warn);
 
-/// weft-run's name for the job: letters and digits. "0" without one.
+/// weft-run's name for the job, in letters and digits. It is "0" under any other launcher.
 std::string job_name();
 
 }  // namespace weft::detail

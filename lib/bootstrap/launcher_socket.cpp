@@ -48,7 +48,7 @@ LauncherSocket LauncherSocket::inherit(const Variables& variables, const char* v
              "'s socket. A wrapper must pass it on; a child of a rank must unset the launcher's variables.");
     }
     fcntl(socket, F_SETFD, FD_CLOEXEC);
-    // A copy, since MPI closes the original, and its number may then come to mean something else.
+    // Duplicate the descriptor, because MPI closes the original and its number may then be reused.
     return {fcntl(socket, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), std::move(launcher)};
 }
 

@@ -13,7 +13,7 @@ namespace weft::detail {
 /// A stream to a launcher. Failures throw `launch_failed`.
 class LauncherSocket {
 public:
-    /// Uses the descriptor that `variable` names, and keeps it from the programs that this one starts.
+    /// Uses the descriptor that `variable` names, and sets close-on-exec so that child programs do not inherit it.
     static LauncherSocket inherit(const Variables& variables, const char* variable, std::string launcher);
 
     /// Connects to the "host:port" in `variable`.
@@ -32,7 +32,7 @@ public:
 private:
     LauncherSocket(int descriptor, std::string launcher);
 
-    /// What `send` or `recv` moved: 0 if it is to be tried again.
+    /// Converts the result of `send` or `recv` to a count of bytes, which is 0 if the call must be retried.
     [[nodiscard]] std::size_t moved(long result, short event) const;
 
     FileDescriptor descriptor_;

@@ -18,7 +18,8 @@ struct Site {
     std::vector<NetworkInterface> interfaces;
 };
 
-/// For each rank, the interface that the others most likely reach, if it has any. Throws if two cannot be right.
+/// For each rank, the interface that the others are most likely to reach, if it has any. Throws if the choices
+/// conflict.
 std::vector<std::optional<NetworkInterface>> choose_interfaces(const std::vector<Site>& sites);
 
 /// Gathers every rank's `interfaces()`, and returns the choice for this one.

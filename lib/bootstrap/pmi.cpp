@@ -68,7 +68,8 @@ public:
         barrier(reminder);
         const std::size_t longest = all.size() + size_ * sizeof(std::uint32_t);
         if (rank_ != 0 && !pmi::unfold_runs(fetch(round + "all", longest), mine.size(), all)) damaged();
-        // A rank may exit at what it has read. If another's get is open then, Hydra dies and loses what both printed.
+        // A rank may exit because of what it has read. If another's get is pending then, Hydra dies and loses their
+        // output.
         barrier(reminder);
     }
 
@@ -89,7 +90,7 @@ private:
         fail(Code::launch_failed, pmi_launcher, " gave ", quote(text), " for ", name);
     }
 
-    /// Takes as many values as it needs. Each but the last ends in '+'.
+    /// Stores the bytes in as many PMI values as they need. Each value but the last ends in '+'.
     void store(const std::string& key, std::span<const std::byte> bytes) {
         for (std::size_t index = 0; !bytes.empty(); ++index) {
             const auto chunk = bytes.first(std::min(bytes.size(), chunk_size_));
@@ -145,7 +146,7 @@ private:
 
         const std::optional<pmi::Reply> reply = pmi::parse_reply(line);
         if (!reply || field(*reply, "cmd") != answer || (reply->contains("rc") && field(*reply, "rc") != "0")) {
-            // A value may be a secret of the job.
+            // Leave the value out of the error, because it may be a secret of the job.
             const std::string shown = line.substr(0, std::min<std::size_t>(line.find("value="), 200));
             fail(Code::launch_failed, pmi_launcher, " sent ", quote(shown), " where weft needs a successful ", answer);
         }

@@ -24,7 +24,7 @@ std::optional<Reply> parse_reply(std::string_view line);
 std::string to_hex(std::span<const std::byte> bytes);
 std::optional<std::vector<std::byte>> from_hex(std::string_view text);
 
-/// Writes each run of equal pieces once, after its 32-bit length.
+/// Run-length encodes the pieces: each run of equal pieces is written once, after its 32-bit length.
 std::vector<std::byte> fold_runs(std::span<const std::byte> all, std::size_t piece_size);
 
 /// False unless `folded` fills `all` exactly.

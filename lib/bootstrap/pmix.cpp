@@ -39,7 +39,7 @@ public:
     [[nodiscard]] Rank rank() const noexcept override { return Rank(self_.rank); }
     [[nodiscard]] std::uint32_t size() const noexcept override { return size_; }
 
-    // The fence brings every piece to this host, so a get waits for no other.
+    // The fence collects every rank's data on this host, so the gets that follow are local.
     void allgather(std::span<const std::byte> mine, std::span<std::byte> all, const Reminder& reminder) override {
         const std::string key = concat("weft.", rounds_++);
         std::vector<std::byte> copy(mine.begin(), mine.end());

@@ -13,8 +13,8 @@
 
 namespace weft::detail {
 
-/// A rank may be late for good reasons, and few launchers say when one will never come. So the wait for the others has
-/// no deadline, but is not silent.
+/// A warning to log while waiting for other ranks. A rank may be late for good reasons, and few launchers report one
+/// that will never come, so that wait has no deadline.
 struct Reminder {
     std::chrono::milliseconds after = std::chrono::seconds(30);
     std::function<void()> call = [] {};
@@ -31,11 +31,11 @@ public:
     /// As `Job::allgather`.
     virtual void allgather(std::span<const std::byte> mine, std::span<std::byte> all, const Reminder& reminder) = 0;
 
-    /// Tells the launcher that this process is ending on purpose. There is no way back.
+    /// Tells the launcher that this process is ending on purpose. The session cannot be used again.
     virtual void finalize() = 0;
 };
 
-/// For what a launcher answers by itself, without the other ranks.
+/// The time limit for requests that the launcher answers by itself, without the other ranks.
 inline constexpr std::chrono::milliseconds launcher_deadline = std::chrono::seconds(60);
 
 std::unique_ptr<Session> join_weft_run(const Variables& variables);

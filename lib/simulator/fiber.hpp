@@ -6,7 +6,8 @@
 
 namespace weft::detail {
 
-/// A stack on which a function runs a part at a time. It must have returned before this is destroyed, and not throw.
+/// A function with its own stack, which can be suspended and resumed. The function must not throw, and must have
+/// returned before the fiber is destroyed.
 class Fiber {
 public:
     /// Throws if there is no memory for the stack.
@@ -15,7 +16,7 @@ public:
     Fiber(const Fiber&) = delete;
     Fiber& operator=(const Fiber&) = delete;
 
-    /// Runs it until it suspends itself or returns.
+    /// Runs the function until it suspends itself or returns.
     void resume();
     void suspend();
 

@@ -7,15 +7,15 @@
 namespace weft::detail {
 namespace {
 
-// About what they take between real hosts.
+// Roughly how long the failure detector takes between real hosts.
 constexpr std::chrono::milliseconds time_to_find_death{300};
 constexpr std::chrono::seconds time_to_find_cut{30};
 
 }  // namespace
 
-Links::Links(Agenda& agenda, const std::set<Cut>& cuts, std::uint32_t ranks, std::uint16_t workers,
+Links::Links(EventQueue& event_queue, const std::set<Cut>& cuts, std::uint32_t ranks, std::uint16_t workers,
              std::function<void(std::uint32_t)> wake_rank)
-    : agenda_(agenda),
+    : event_queue_(event_queue),
       cuts_(cuts),
       workers_(workers),
       wake_rank_(std::move(wake_rank)),
@@ -23,14 +23,14 @@ Links::Links(Agenda& agenda, const std::set<Cut>& cuts, std::uint32_t ranks, std
       closed_(cards_.size()),
       watchers_(cards_.size()),
       network_([&] {
-          const std::uint64_t seed = agenda.random()();
+          const std::uint64_t seed = event_queue.random()();
           return sim::Network(seed, sim::Quirks::from_seed(seed), *this, cards_.size());
       }()) {}
 
 std::vector<std::unique_ptr<Transport>> Links::open(std::uint32_t rank, const Limits& limits) {
     std::vector<std::unique_ptr<Transport>> transports;
     for (std::size_t slot = std::size_t{rank} * workers_; transports.size() < workers_; ++slot) {
-        cards_[slot] = {agenda_.random()(), limits.terms, agenda_.random()()};
+        cards_[slot] = {event_queue_.random()(), limits.terms, event_queue_.random()()};
         transports.push_back(network_.open_at(slot, limits.transport));
     }
     opened_ += workers_;
@@ -47,13 +47,13 @@ bool Links::is_cut(std::size_t one, std::size_t other) const noexcept {
 
 void Links::carry(std::size_t from, std::size_t to, std::function<void(bool)> end) {
     Time& arrival = last_arrivals_[std::uint64_t{from} << 32U | to];
-    arrival = std::max(arrival, agenda_.after(agenda_.frame_delay()));
-    agenda_.enter(arrival, [this, from, to, end = std::move(end)]() mutable {
+    arrival = std::max(arrival, event_queue_.after(event_queue_.frame_delay()));
+    event_queue_.schedule(arrival, [this, from, to, end = std::move(end)]() mutable {
         if (!is_cut(from, to)) {
             end(true);
             return;
         }
-        agenda_.enter(agenda_.after(time_to_find_cut), [lose = std::move(end)] { lose(false); });
+        event_queue_.schedule(event_queue_.after(time_to_find_cut), [lose = std::move(end)] { lose(false); });
     });
 }
 
@@ -79,8 +79,9 @@ void Links::note_cut(const Cut& cut) {
 void Links::tell_if_gone(std::size_t watcher, std::size_t peer) {
     const bool cut = is_cut(watcher, peer);
     if ((!cut && !closed_[peer]) || closed_[watcher]) return;
-    const Time delay = cut ? Time(time_to_find_cut) : time_to_find_death / 2 + agenda_.up_to(time_to_find_death / 2);
-    agenda_.enter(agenda_.after(delay), [this, watcher, peer, cut] {
+    const Time delay =
+        cut ? Time(time_to_find_cut) : time_to_find_death / 2 + event_queue_.up_to(time_to_find_death / 2);
+    event_queue_.schedule(event_queue_.after(delay), [this, watcher, peer, cut] {
         network_.report_gone(
             watcher, peer,
             {Code::transport_error, cut ? "its host no longer answers" : "its process has ended, or its runtime has"});

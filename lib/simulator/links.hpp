@@ -2,7 +2,7 @@
 
 #include "protocol/job_cards.hpp"
 #include "sim/network.hpp"
-#include "simulator/agenda.hpp"
+#include "simulator/event_queue.hpp"
 
 #include <set>
 #include <unordered_map>
@@ -10,13 +10,13 @@
 
 namespace weft::detail {
 
-/// Two ranks, the lower first.
+/// A pair of ranks whose link is cut, the lower rank first.
 using Cut = std::pair<std::uint32_t, std::uint32_t>;
 
-/// The fabric of one simulated job: its delays and cuts, and the news of ranks that have gone.
+/// The fabric of one simulated job: its delays, its cut links, and the reports of ranks that have died.
 class Links final : private sim::Timeline {
 public:
-    Links(Agenda& agenda, const std::set<Cut>& cuts, std::uint32_t ranks, std::uint16_t workers,
+    Links(EventQueue& event_queue, const std::set<Cut>& cuts, std::uint32_t ranks, std::uint16_t workers,
           std::function<void(std::uint32_t rank)> wake_rank);
 
     [[nodiscard]] std::uint16_t workers() const noexcept { return workers_; }
@@ -25,11 +25,11 @@ public:
     [[nodiscard]] bool is_complete() const noexcept { return opened_ == cards_.size(); }
 
     void crash(std::uint32_t rank) noexcept;
-    /// Call when one has been added.
+    /// Call after adding a cut to the simulation.
     void note_cut(const Cut& cut);
 
 private:
-    [[nodiscard]] Time now() const noexcept override { return agenda_.now(); }
+    [[nodiscard]] Time now() const noexcept override { return event_queue_.now(); }
     void carry(std::size_t from, std::size_t to, std::function<void(bool)> end) override;
     void wake(std::size_t slot) override { wake_rank_(rank_of(slot)); }
     void monitor(std::size_t watcher, std::size_t peer) override;
@@ -41,7 +41,7 @@ private:
     [[nodiscard]] bool is_cut(std::size_t one, std::size_t other) const noexcept;
     void tell_if_gone(std::size_t watcher, std::size_t peer);
 
-    Agenda& agenda_;
+    EventQueue& event_queue_;
     const std::set<Cut>& cuts_;
     std::uint16_t workers_;
     std::function<void(std::uint32_t)> wake_rank_;

@@ -48,7 +48,7 @@ std::chrono::nanoseconds simulated_time() noexcept {
     return detail::Clock::now().time_since_epoch();
 }
 
-// It may be called in a handler, which is then as slow.
+// A handler may call this too, to simulate a slow handler.
 void simulate_work(std::chrono::nanoseconds duration) {
     if (detail::simulator != nullptr) detail::simulator->work(duration);
 }

@@ -7,10 +7,10 @@ namespace weft::detail {
 
 SimulatedRank::SimulatedRank(Simulation& simulation, std::uint32_t rank)
     : simulation_(simulation),
-      agenda_(simulation.agenda()),
+      event_queue_(simulation.event_queue()),
       rank_(rank),
       fiber_(simulation.options().stack_size, [this] { run_program(); }) {
-    resume_at(agenda_.turn_time());
+    resume_at(event_queue_.turn_time());
 }
 
 SimulatedRank::~SimulatedRank() {
@@ -28,10 +28,10 @@ void SimulatedRank::run_program() noexcept {
 }
 
 void SimulatedRank::resume_at(Time time) {
-    if (resumption_) agenda_.remove(*resumption_);
-    resumption_ = agenda_.enter(time, [this] {
+    if (resumption_) event_queue_.remove(*resumption_);
+    resumption_ = event_queue_.schedule(time, [this] {
         resumption_.reset();
-        if (agenda_.now() < paused_until_) {
+        if (event_queue_.now() < paused_until_) {
             resume_at(paused_until_);
         } else {
             resume();
@@ -59,21 +59,21 @@ void SimulatedRank::unwind_if_over() const {
 void SimulatedRank::unwind() {
     if (has_ended_) return;
     is_over_ = true;
-    if (resumption_) agenda_.remove(*resumption_);
+    if (resumption_) event_queue_.remove(*resumption_);
     resume();
 }
 
 void SimulatedRank::wake() noexcept {
     if (!std::exchange(is_asleep_, false)) return;
-    const Time time = agenda_.after(agenda_.turn_time());
+    const Time time = event_queue_.after(event_queue_.turn_time());
     if (!resumption_ || time < resumption_->first) resume_at(time);
 }
 
 void SimulatedRank::spend(Time duration) {
     if (is_over_) return;
-    const Time time = agenda_.after(duration);
-    if (time < agenda_.next() && time < simulation_.options().time_limit) {
-        agenda_.skip_to(time);  // nobody else has anything to do before then
+    const Time time = event_queue_.after(duration);
+    if (time < event_queue_.next() && time < simulation_.options().time_limit) {
+        event_queue_.skip_to(time);  // no other event comes first, so skip the fiber switch
     } else {
         resume_at(time);
         fiber_.suspend();
@@ -81,7 +81,7 @@ void SimulatedRank::spend(Time duration) {
 }
 
 void SimulatedRank::take_turn() {
-    spend(agenda_.turn_time());
+    spend(event_queue_.turn_time());
     unwind_if_over();
 }
 
@@ -101,9 +101,9 @@ void SimulatedRank::sleep_until(Instant time) {
 void SimulatedRank::pace_polling(bool is_busy, Instant alarm) {
     constexpr Time longest_nap = std::chrono::milliseconds(10);
     if (is_busy) {
-        busy_at_ = agenda_.now();
+        busy_at_ = event_queue_.now();
     } else {
-        sleep_until(std::min(alarm, now() + std::min((agenda_.now() - busy_at_) / 8, longest_nap)));
+        sleep_until(std::min(alarm, now() + std::min((event_queue_.now() - busy_at_) / 8, longest_nap)));
     }
 }
 
@@ -123,14 +123,14 @@ SimulationHooks::Endpoints SimulatedRank::join(const Limits& limits, std::uint16
         }
     }
     is_joining_ = false;
-    busy_at_ = agenda_.now();
+    busy_at_ = event_queue_.now();
     return endpoints;
 }
 
 std::vector<Reasons> SimulatedRank::explain() const {
     std::vector<Reasons> all;
     for (WorkerCore* const core : cores_) {
-        core->engine().set_time(agenda_.now());
+        core->engine().set_time(event_queue_.now());
         all.push_back(core->engine().explain());
     }
     return all;

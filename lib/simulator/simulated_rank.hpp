@@ -2,7 +2,7 @@
 
 #include "progress/simulation_hooks.hpp"
 #include "protocol/reasons.hpp"
-#include "simulator/agenda.hpp"
+#include "simulator/event_queue.hpp"
 #include "simulator/fiber.hpp"
 
 #include <optional>
@@ -12,11 +12,11 @@ namespace weft::detail {
 
 class Simulation;
 
-/// One rank's program, and when it runs.
+/// One rank of a simulation: the fiber that runs its program, and the scheduling of that fiber.
 class SimulatedRank final : public SimulationHooks {
 public:
     SimulatedRank(Simulation& simulation, std::uint32_t rank);
-    /// Unwinds it, if it has not returned.
+    /// Unwinds the program's stack, if it has not returned.
     ~SimulatedRank();
     SimulatedRank(const SimulatedRank&) = delete;
     SimulatedRank& operator=(const SimulatedRank&) = delete;
@@ -26,7 +26,7 @@ public:
     void register_worker(WorkerCore& core) override { cores_.push_back(&core); }
     void unregister_worker(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
     [[nodiscard]] bool is_over() const noexcept override { return is_over_; }
-    [[nodiscard]] Instant now() const noexcept override { return Instant(agenda_.now()); }
+    [[nodiscard]] Instant now() const noexcept override { return Instant(event_queue_.now()); }
     void take_turn() override;
     void work(Instant::duration duration) override;
     void sleep_until(Instant time) override;
@@ -38,13 +38,13 @@ public:
 
     [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
     [[nodiscard]] bool is_joining() const noexcept { return is_joining_; }
-    /// The runtimes that it has begun to start.
+    /// The number of runtimes that this rank has begun to start.
     [[nodiscard]] std::size_t jobs() const noexcept { return jobs_; }
-    /// Of each of its workers.
+    /// What each of its workers is waiting for.
     [[nodiscard]] std::vector<Reasons> explain() const;
 
 private:
-    /// No handler of the program's is meant to catch it.
+    /// Thrown to unwind the rank. It is not a std::exception, so that the program's catch blocks let it pass.
     struct Unwinding {};
 
     void run_program() noexcept;
@@ -54,10 +54,10 @@ private:
     void unwind_if_over() const;
 
     Simulation& simulation_;
-    Agenda& agenda_;
+    EventQueue& event_queue_;
     std::uint32_t rank_;
     std::vector<WorkerCore*> cores_;
-    std::optional<Agenda::Entry> resumption_;
+    std::optional<EventQueue::Entry> resumption_;
     Time paused_until_{};
     Time busy_at_{};
     std::size_t jobs_ = 0;
@@ -65,7 +65,7 @@ private:
     bool is_joining_ = false;
     bool is_over_ = false;
     bool has_ended_ = false;
-    // The thread's, while another runs.
+    // The rank's thread-local state. It is swapped with the thread's whenever the fiber is entered or left.
     unsigned callback_depth_ = 0;
     const WorkerCore* active_worker_ = nullptr;
     Fiber fiber_;

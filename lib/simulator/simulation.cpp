@@ -37,36 +37,37 @@ std::string likeliest_first(const WaitGraph& graph, std::map<std::uint32_t, std:
 }  // namespace
 
 Simulation::Simulation(const SimulationOptions& options, const std::function<void()>& program)
-    : options_(options), program_(program), agenda_(options.seed, options.latency) {}
+    : options_(options), program_(program), event_queue_(options.seed, options.latency) {}
 
-// Each rank may wake others as it goes, so all have ended before any is destroyed.
+// A rank may wake others as it unwinds, so all are unwound before any is destroyed.
 Simulation::~Simulation() {
     for (SimulatedRank& rank : ranks_) rank.unwind();
     Secrets::seeded = nullptr;
 }
 
 SimulationResult Simulation::run() {
-    Secrets::seeded = &agenda_.random();
+    Secrets::seeded = &event_queue_.random();
     for (std::uint32_t rank = 0; rank < options_.ranks; ++rank) ranks_.emplace_back(*this, rank);
-    while (ended_ < options_.ranks && exception_.empty() && agenda_.next() <= options_.time_limit && !agenda_.empty())
-        agenda_.run_next();
+    while (ended_ < options_.ranks && exception_.empty() && event_queue_.next() <= options_.time_limit &&
+           !event_queue_.empty())
+        event_queue_.run_next();
 
     using End = SimulationResult::End;
-    result_.elapsed = agenda_.now();
+    result_.elapsed = event_queue_.now();
     if (!exception_.empty()) {
         result_.end = End::exception;
         result_.report = report("an exception") + exception_;
     } else if (ended_ < options_.ranks) {
-        result_.end = agenda_.empty() ? End::deadlock : End::time_limit;
+        result_.end = event_queue_.empty() ? End::deadlock : End::time_limit;
         if (result_.end == End::time_limit) result_.elapsed = options_.time_limit;
-        result_.report = report(agenda_.empty() ? "a deadlock" : "the time limit") + describe_waits();
+        result_.report = report(event_queue_.empty() ? "a deadlock" : "the time limit") + describe_waits();
     }
     return result_;
 }
 
 Links& Simulation::links_of_job(std::size_t earlier, std::uint16_t workers) {
     if (earlier == jobs_.size())
-        jobs_.emplace_back(agenda_, cuts_, options_.ranks, workers,
+        jobs_.emplace_back(event_queue_, cuts_, options_.ranks, workers,
                            [this](std::uint32_t rank) { ranks_[rank].wake(); });
     if (jobs_[earlier].workers() != workers) {
         fail(Code::launch_failed, "another rank has ", jobs_[earlier].workers(), " workers and this rank ", workers,
@@ -104,25 +105,26 @@ void Simulation::note_exception(std::uint32_t rank, const std::string& what) {
 
 void Simulation::plan_faults() {
     const SimulatedFaults& faults = options_.faults;
-    const auto some_time = [&] { return agenda_.after(agenda_.up_to(faults.within)); };
-    const auto some_rank = [&] { return static_cast<std::uint32_t>(agenda_.below(options_.ranks)); };
+    const auto some_time = [&] { return event_queue_.after(event_queue_.up_to(faults.within)); };
+    const auto some_rank = [&] { return static_cast<std::uint32_t>(event_queue_.below(options_.ranks)); };
 
     std::set<std::uint32_t> victims;
     while (victims.size() < faults.crashes) victims.insert(some_rank());
-    for (const std::uint32_t rank : victims) agenda_.enter(some_time(), [this, rank] { crash(rank); });
+    for (const std::uint32_t rank : victims) event_queue_.schedule(some_time(), [this, rank] { crash(rank); });
 
     for (std::uint32_t count = 0; count < faults.cuts; ++count) {
         const std::uint32_t one = some_rank();
-        const auto other = static_cast<std::uint32_t>((one + 1 + agenda_.below(options_.ranks - 1)) % options_.ranks);
-        agenda_.enter(some_time(), [this, one, other] { cut(std::minmax(one, other)); });
+        const auto other =
+            static_cast<std::uint32_t>((one + 1 + event_queue_.below(options_.ranks - 1)) % options_.ranks);
+        event_queue_.schedule(some_time(), [this, one, other] { cut(std::minmax(one, other)); });
     }
 
     for (std::uint32_t count = 0; count < faults.pauses; ++count) {
         const std::uint32_t rank = some_rank();
-        const Time length = agenda_.up_to(faults.longest_pause);
-        agenda_.enter(some_time(), [this, rank, length] {
+        const Time length = event_queue_.up_to(faults.longest_pause);
+        event_queue_.schedule(some_time(), [this, rank, length] {
             record(concat("rank ", rank, " was stopped for ", in_seconds(length)));
-            ranks_[rank].pause_until(agenda_.after(length));
+            ranks_[rank].pause_until(event_queue_.after(length));
         });
     }
 }
@@ -142,7 +144,7 @@ void Simulation::cut(Cut between) {
 }
 
 void Simulation::record(const std::string& fault) {
-    faults_ += concat("at ", in_seconds(agenda_.now()), ", ", fault, '\n');
+    faults_ += concat("at ", in_seconds(event_queue_.now()), ", ", fault, '\n');
 }
 
 std::string Simulation::report(std::string_view end) const {

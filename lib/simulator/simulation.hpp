@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulator/agenda.hpp"
+#include "simulator/event_queue.hpp"
 #include "simulator/links.hpp"
 #include "simulator/simulated_rank.hpp"
 
@@ -22,13 +22,13 @@ public:
 
     SimulationResult run();
 
-    // For the ranks.
+    // These are called by the simulated ranks.
     [[nodiscard]] const SimulationOptions& options() const noexcept { return options_; }
     [[nodiscard]] const std::function<void()>& program() const noexcept { return program_; }
-    [[nodiscard]] Agenda& agenda() noexcept { return agenda_; }
-    /// Of the runtimes that each rank starts after `earlier` others. Throws if the ranks differ in their workers.
+    [[nodiscard]] EventQueue& event_queue() noexcept { return event_queue_; }
+    /// The fabric of the job that each rank starts after `earlier` others. Throws if the ranks differ in their workers.
     Links& links_of_job(std::size_t earlier, std::uint16_t workers);
-    /// A rank that will never start so many runtimes.
+    /// A rank that ended before it had started `jobs` runtimes, if there is one.
     [[nodiscard]] std::optional<std::uint32_t> ended_before_job(std::size_t jobs) const;
     void note_start();
     void note_end();
@@ -45,7 +45,7 @@ private:
 
     const SimulationOptions& options_;
     const std::function<void()>& program_;
-    Agenda agenda_;
+    EventQueue event_queue_;
     std::set<Cut> cuts_;
     std::deque<Links> jobs_;
     SimulationResult result_;

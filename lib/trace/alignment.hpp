@@ -15,8 +15,8 @@ struct ClockOffset {
     Time bound{};  // the true offset is within this of it
 };
 
-/// Turns this rank's times into rank 0's. Clocks drift by microseconds a second, so the offset is measured at the start
-/// and at the end, and is taken to change steadily between them.
+/// Converts this rank's times to rank 0's clock. Clocks drift by microseconds a second, so the offset is measured at
+/// the start and at the end, and interpolated linearly.
 struct Alignment {
     [[nodiscard]] Time operator()(Time time) const noexcept {
         if (!last || last->at == first.at) return time - first.offset;

@@ -33,7 +33,7 @@ enum class Awaited : std::uint8_t {
 
 inline constexpr std::size_t kinds_of_wait = static_cast<std::size_t>(Awaited::closing) + 1;
 
-/// Users keep traces, so these names stay.
+/// These names appear in trace files, which users keep, so they must not change.
 constexpr std::string_view name_of(Awaited awaited) noexcept {
     constexpr std::array<std::string_view, kinds_of_wait> names{
         "wait_until", "wait",         "room to send", "send",       "call",    "receive",    "put",  "get",
@@ -41,12 +41,12 @@ constexpr std::string_view name_of(Awaited awaited) noexcept {
     return names[static_cast<std::size_t>(awaited)];
 }
 
-/// Of traces: the host's monotonic clock.
+/// The clock of traces: the host's monotonic clock.
 inline Time trace_time() noexcept {
     return std::chrono::steady_clock::now().time_since_epoch();
 }
 
-/// Something that a thread did, or for a stall that a worker endured.
+/// One entry of a trace: something that a thread did, or a stall of a worker.
 struct Event {
     enum class Kind : std::uint8_t { send, receive, handler, wait, stall };
 
@@ -54,7 +54,7 @@ struct Event {
     Time end{};
     Peer peer = {};
     std::uint64_t bytes = 0;
-    std::uint32_t number = 0;  // a frame's on its lane, or a handler's subject
+    std::uint32_t number = 0;  // a frame's sequence number, or a handler's subject
     std::uint32_t count = 0;   // of a handler's messages
     std::uint32_t thread = 0;
     Kind kind = Kind::send;

@@ -19,7 +19,7 @@ std::uint32_t thread_number() noexcept {
 
 }  // namespace
 
-/// Wrapping a handler costs a worker that records nothing no test at all.
+/// Times a handler by wrapping it, so that a worker that records nothing pays nothing, not even a test.
 class Recorder::WatchedHandler final : public Handler {
 public:
     WatchedHandler(Recorder& recorder, std::uint32_t subject, std::unique_ptr<Handler> handler)
@@ -118,7 +118,7 @@ void Recorder::end_stall(Peer peer) {
     const auto stall = stalls_.extract(peer);
     if (stall.empty()) return;
     const Time end = trace_time();
-    // Clients come and go without limit, and memory must not grow with them.
+    // All connections share one entry, because clients come and go without limit and memory must not grow with them.
     spent_.stalled[peer.is_connection() ? PeerTable::connection(0) : peer] += end - stall.mapped();
     keep({.begin = stall.mapped(), .end = end, .peer = peer, .kind = Event::Kind::stall});
 }

@@ -28,13 +28,13 @@ struct TimeSpent {
 /// Times what one worker does, and keeps its latest events. It is used under the worker's lock.
 class Recorder final : public Observer {
 public:
-    /// With no memory it keeps only the totals.
+    /// `memory` is the number of bytes for events. With 0 it keeps only the totals.
     explicit Recorder(std::size_t memory);
     Recorder(const Recorder&) = delete;
     Recorder& operator=(const Recorder&) = delete;
     ~Recorder() = default;
 
-    /// The result must not be called once this is gone.
+    /// Wraps a handler so that it is timed. The result must not be called after this recorder is destroyed.
     std::unique_ptr<Handler> watch(std::uint32_t subject, std::unique_ptr<Handler> handler);
 
     struct Wait {
@@ -52,7 +52,7 @@ public:
     void begin_stall(Peer peer) override { stalls_.try_emplace(peer, trace_time()); }
     void end_stall(Peer peer) override;
 
-    /// Ends the stalls that last, and puts the events in the order in which they ended.
+    /// Ends the stalls that are still open, and sorts the events by the time at which they ended.
     void finish();
 
     [[nodiscard]] const TimeSpent& spent() const noexcept { return spent_; }

@@ -12,7 +12,7 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-/// With three digits or so, in the largest unit that fits.
+/// Formats a value with about three digits, in the largest unit that fits.
 std::string rounded(double value, double step, std::span<const std::string_view> units) {
     std::size_t unit = 0;
     for (; value >= step && unit + 1 < units.size(); ++unit) value /= step;
@@ -37,7 +37,7 @@ std::int64_t percent_of_all(const TimeSpent& spent, Time time) {
     return std::llround(100.0 * static_cast<double>(time.count()) / static_cast<double>(spent.in_all.count() + 1));
 }
 
-/// Less is not worth a reader's time, and a short run is mostly its start.
+/// Whether a time is worth advice. A small share is not, and a short run is mostly start-up.
 bool matters(const TimeSpent& spent, Time time) {
     return time >= std::chrono::milliseconds(50) && percent_of_all(spent, time) >= 25;
 }
@@ -88,9 +88,9 @@ Lines describe_counts(const Statistics& counts, const TimeSpent& spent) {
     return lines;
 }
 
-void advise_on_time(const Account& account, Lines& advice) {
-    const TimeSpent& spent = account.spent;
-    if (account.crowded)
+void advise_on_time(const SummaryInput& input, Lines& advice) {
+    const TimeSpent& spent = input.spent;
+    if (input.oversubscribed)
         advice.emplace_back("This host has more workers than CPUs, so they wait for each other's turn.");
     if (const auto [id, time] = longest_of(spent.by_handler); matters(spent, time)) {
         advice.push_back(concat("Handler ", id, " took ", percent_of_all(spent, time),
@@ -116,15 +116,15 @@ void advise_on_time(const Account& account, Lines& advice) {
     }
 }
 
-void advise_on_counts(const Account& account, Lines& advice) {
+void advise_on_counts(const SummaryInput& input, Lines& advice) {
     constexpr std::uint64_t many = 10'000;
     constexpr std::uint64_t small = 256;
-    const Statistics& counts = account.counts;
+    const Statistics& counts = input.counts;
     if (counts.messages_sent >= many && counts.bytes_sent / counts.messages_sent <= small &&
-        counts.messages_sent < 2 * account.spent.message_frames &&
+        counts.messages_sent < 2 * input.spent.message_frames &&
         counts.tagged_sent + counts.puts + counts.atomics < many) {
         advice.emplace_back(
-            *account.settings.aggregate
+            *input.settings.aggregate
                 ? "Small messages mostly left one to a frame. Those sent to one peer between two waits, "
                   "or calls of progress() or push(), share frames."
                 : "Small messages left one to a frame, since WEFT_AGGREGATE is off.");
@@ -141,12 +141,12 @@ void advise_on_counts(const Account& account, Lines& advice) {
 
 }  // namespace
 
-std::vector<std::string> summarise(const Account& account) {
-    Lines lines = describe_counts(account.counts, account.spent);
-    lines.insert(lines.begin(), describe_time(account.spent));
+std::vector<std::string> summarise(const SummaryInput& input) {
+    Lines lines = describe_counts(input.counts, input.spent);
+    lines.insert(lines.begin(), describe_time(input.spent));
     Lines advice;
-    advise_on_time(account, advice);
-    advise_on_counts(account, advice);
+    advise_on_time(input, advice);
+    advise_on_counts(input, advice);
     for (const std::string& line : advice) lines.push_back("advice: " + line);
     return lines;
 }

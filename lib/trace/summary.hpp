@@ -10,15 +10,15 @@
 
 namespace weft::detail {
 
-/// What is known of a worker at its end.
-struct Account {
+/// The inputs of a worker's WEFT_STATS summary.
+struct SummaryInput {
     const Statistics& counts;
     const TimeSpent& spent;
     const Settings& settings;
-    bool crowded = false;  // the host has more workers than CPUs
+    bool oversubscribed = false;  // the host has more workers than CPUs
 };
 
-/// Lines for a person: what the worker did and where its time went, and then any advice.
-std::vector<std::string> summarise(const Account& account);
+/// The summary's lines: what the worker did and where its time went, and then any advice.
+std::vector<std::string> summarise(const SummaryInput& input);
 
 }  // namespace weft::detail

@@ -64,7 +64,7 @@ std::string contents_of(const Event& frame) {
     }
 }
 
-/// The same at both ends. Viewers want a number, and one that a double holds.
+/// The id of a flow event, the same at sender and receiver. Viewers need a number that a double holds exactly.
 std::uint64_t arrow_id(std::uint64_t job, Peer from, Peer to, std::uint64_t number) noexcept {
     const auto word = [](Peer peer) { return peer.rank().value() | std::uint64_t{peer.worker()} << 32U; };
     return scramble(scramble(scramble(job ^ word(from)) ^ word(to)) ^ number) >> 12U;

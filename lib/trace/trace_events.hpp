@@ -20,7 +20,7 @@ struct TracedRank {
     std::span<const Recorder* const> workers;
 };
 
-/// As docs/tracing.md describes them. Users keep these files, so a field keeps its name and meaning.
+/// Writes the events that docs/tracing.md describes. Users keep these files, so a field keeps its name and meaning.
 void write_trace_events(const TracedRank& rank, const TraceFile::Add& add);
 
 }  // namespace weft::detail

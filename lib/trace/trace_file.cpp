@@ -89,7 +89,7 @@ void write_events(int descriptor, const std::string& path, const std::function<v
         text += trace_ending;
         flush();
     } catch (...) {
-        // A full disk must not spoil what the others have written.
+        // Roll back, so that a full disk does not spoil what the other ranks have written.
         offset = start;
         if (ftruncate(descriptor, size_before) == 0 && size_before != 0) write_at(descriptor, trace_ending, offset);
         throw;
@@ -100,26 +100,26 @@ void write_events(int descriptor, const std::string& path, const std::function<v
 
 TraceFile::TraceFile(const std::string& path) : path_(absolute_path(path)), file_(open_trace(path_)) {}
 
-std::string TraceFile::take_turn(std::chrono::nanoseconds patience) {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+std::string TraceFile::acquire_lock(std::chrono::nanoseconds timeout) {
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (!set_lock(file_.get(), F_WRLCK)) {
         if (errno != EAGAIN && errno != EACCES && errno != EINTR) return "cannot be locked: " + describe_errno(errno);
-        if (std::chrono::steady_clock::now() >= deadline) return "stayed locked for " + format_duration(patience);
+        if (std::chrono::steady_clock::now() >= deadline) return "stayed locked for " + format_duration(timeout);
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
     return ends_whole(file_.get()) ? "" : "has been cut short or written over";
 }
 
 void TraceFile::append(const std::function<void(const Add&)>& produce, std::string_view own_name,
-                       std::chrono::nanoseconds patience, const Log& log) {
-    struct Turn {
-        ~Turn() { set_lock(descriptor, F_UNLCK); }
+                       std::chrono::nanoseconds timeout, const Log& log) {
+    struct FileLock {
+        ~FileLock() { set_lock(descriptor, F_UNLCK); }
         int descriptor;
     };
     std::string obstacle;
     {
-        const Turn turn{file_.get()};
-        obstacle = take_turn(patience);
+        const FileLock file_lock{file_.get()};
+        obstacle = acquire_lock(timeout);
         if (obstacle.empty()) {
             write_events(file_.get(), path_, produce);
             return;

@@ -111,7 +111,7 @@ void Rails::advance(Traffic& traffic) {
     }
 }
 
-// A rail that refuses, as one does while it connects, leaves the piece to the next.
+// If a rail answers `retry`, as one does while it connects, the piece goes to the next rail.
 bool Rails::start_piece(Transfer& transfer) {
     Traffic& traffic = *transfer.traffic;
     const std::size_t size = std::min(piece_size_, transfer.size - transfer.started);
@@ -121,7 +121,7 @@ bool Rails::start_piece(Transfer& transfer) {
             const std::size_t rail = (home() + step) % rails_.size();
             if (!refused[rail] && (!best || traffic.pieces[rail] < traffic.pieces[*best])) best = rail;
         }
-        // More of the small ones may be on their way.
+        // The limit is in bytes, so a rail may have more small pieces in flight than large ones.
         if (!best || traffic.pieces[*best] * size >= pieces_on_rail * largest_stripe) return false;
         if (start_piece_on(*best, transfer, size)) return true;
         refused.set(*best);
@@ -194,7 +194,7 @@ std::size_t Rails::report_ends() {
 WaitSet Rails::wait_set() const noexcept {
     WaitSet set = rails_[0]->wait_set();
     for (const auto& rail : std::span(rails_).subspan(1)) set.add(rail->wait_set());
-    if (!to_advance_.empty()) set.complete = false;  // nothing tells when a rail will take what it has refused
+    if (!to_advance_.empty()) set.complete = false;  // no event tells when a rail can take a retry
     return set;
 }
 

@@ -15,16 +15,16 @@
 
 namespace weft::detail {
 
-/// Several transports as one: a rail for each NIC, which reaches the same rail of every peer. Frames leave by one rail,
-/// so the layer above sees no new disorder. Reads and writes are cut into pieces, and each takes the next free rail.
-/// Workers outside the job have only the first rail, and no RMA.
+/// Multi-rail: several transports as one, with a rail for each NIC that reaches the same rail of every peer. All frames
+/// leave by one rail, so the layer above sees no extra reordering. Reads and writes are striped, and each piece takes
+/// the next free rail. Dynamic peers have only the first rail, and no RMA.
 class Rails final : public Transport {
 public:
-    /// Each of `rails` has its peers already, and was opened with `share_of`. `nearest` is asked at the first post, by
-    /// when the worker has its thread.
+    /// Each of `rails` has its peers already, and was opened with `share_of`. `nearest` chooses the rail for frames. It
+    /// is called at the first post, by when the worker runs on its own thread.
     Rails(std::vector<std::unique_ptr<Transport>> rails, std::size_t peers, std::function<std::size_t()> nearest);
 
-    /// The options for each of so many rails.
+    /// The options with which to open each of `rails` rails.
     static TransportOptions share_of(TransportOptions whole, std::size_t rails) noexcept;
 
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
@@ -56,7 +56,7 @@ public:
     void shut_down() noexcept override;
 
 private:
-    // Together enough to keep a rail busy, and little enough that a slow one is not left with much at the end.
+    // These keep enough in flight to fill a rail, but so little that a slow rail is not left with much at the end.
     static constexpr std::size_t largest_stripe = std::size_t{256} << 10U;
     static constexpr std::size_t pieces_on_rail = 3;
 
@@ -73,13 +73,13 @@ private:
         Operation* operation = nullptr;
 
         std::size_t started = 0;
-        std::size_t pieces = 0;  // on their way
+        std::size_t pieces = 0;  // in flight
         bool queued = true;
         Status failure = {};
         Transfer* next = nullptr;
     };
 
-    /// With one peer. Each has its own count, so that one that has stopped keeps no rail from the others.
+    /// The pieces in flight to one peer. They are counted for each peer, so that a stopped peer cannot block a rail.
     struct Traffic {
         PeerIndex peer = 0;
         List<Transfer> queue = {};

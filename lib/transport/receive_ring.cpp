@@ -11,7 +11,7 @@
 namespace weft::detail {
 namespace {
 
-// One is being filled and one stands ready, so that control frames never wait for a lease.
+// One buffer is being filled and one stands ready, so that control frames never wait for a lease.
 constexpr std::size_t never_pinned = 2;
 
 }  // namespace
@@ -59,7 +59,7 @@ void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std:
     if (offset == padded(offset)) [[likely]] {
         listener.on_frame({bytes, cq_data, buffer.index, time});
     } else {
-        // A stranger's frame of odd length has shifted the rest of this buffer. They are still good frames.
+        // A stray frame of odd length has misaligned the rest of this buffer. The later frames are valid, so copy them.
         const std::vector<std::byte> aligned(bytes.begin(), bytes.end());
         listener.on_frame({aligned, cq_data, no_buffer, time});
     }

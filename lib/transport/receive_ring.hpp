@@ -11,9 +11,9 @@
 
 namespace weft::detail {
 
-/// The receive buffers of a transport, and the rule for when one may be posted again: the provider has released it,
-/// the frames in it have all completed, and no lease pins it. Providers differ on whether the release comes first,
-/// last or alone, so only the count of bytes tells the second.
+/// The receive buffers of a transport. A buffer may be posted again once the provider has released it, all its frames
+/// have completed, and no lease pins it. Providers differ on whether the release comes first, last or alone, so only a
+/// count of bytes tells that all frames have completed.
 ///
 /// Without multi-receive, the same memory is cut into buffers of one frame, each released by its frame.
 class ReceiveRing {
@@ -52,7 +52,7 @@ public:
     void deliver(Buffer& buffer, const void* at, std::size_t size, std::optional<std::uint32_t> cq_data,
                  Listener& listener, std::optional<Time> time = {});
 
-    /// A receive failed, so the buffer's bytes will never add up.
+    /// Call when a receive into the buffer has failed, after which its count of bytes can never add up.
     void damage(Buffer& buffer);
 
     void release(Buffer& buffer);

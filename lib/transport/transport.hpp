@@ -21,7 +21,7 @@
 
 namespace weft::detail {
 
-/// A worker's number in the job, and in its transport's address table. Those outside the job come after.
+/// A worker's index in the job, and in its transport's address table. Dynamic peers come after the job's workers.
 using PeerIndex = std::uint32_t;
 
 using Address = std::string;  // opaque bytes
@@ -30,7 +30,8 @@ inline constexpr std::size_t longest_address = 256;
 /// On the clock that `ProviderInfo::timestamps` names.
 using Time = std::chrono::nanoseconds;
 
-/// Tells a connection from all others, earlier ones between the same workers too. The other end has the two swapped.
+/// The ids that distinguish a connection from all others, even earlier ones between the same workers. The other end has
+/// the two swapped.
 struct Pairing {
     std::uint64_t ours = 0;
     std::uint64_t theirs = 0;
@@ -41,7 +42,7 @@ struct RemoteMemory {
     std::array<std::uint64_t, most_rails> keys{};  // for each rail; a provider has only the first
 };
 
-/// Memory that the transport may use, until this is destroyed.
+/// A memory registration. The transport may use the memory until this is destroyed.
 class Registration {
 public:
     virtual ~Registration() = default;
@@ -62,10 +63,11 @@ constexpr bool is_remote(Access access) noexcept {
     return access >= Access::remote_read;
 }
 
-/// Something posted to a transport. It must stay where it is until it ends, or the transport is shut down.
+/// A send, read or write that is posted to a transport. It must not move or be destroyed until it ends, is cancelled,
+/// or the transport is shut down.
 class Operation {
 public:
-    /// Providers may write to their context, so it leads with room for an `fi_context2`.
+    /// Providers may write to an operation's context, so this starts with room for an `fi_context2`.
     struct Context {
         std::array<void*, 8> scratch{};
         Operation* operation = nullptr;
@@ -84,41 +86,45 @@ protected:
     ~Operation() = default;
 };
 
+/// A frame to be sent.
 struct Departure {
     Bytes bytes;  // not empty, a multiple of 8 long, and no longer than either end's frame limit
     const Registration* registration = nullptr;
     std::optional<std::uint32_t> cq_data;
     bool may_inject = true;  // an injected frame is done at once, but may still be queued when the endpoint closes
-    /// A transport with the adapter's timestamps has this frame signalled, and sets this before the operation ends.
+    /// If this is not null, a transport with the adapter's timestamps signals the send, and stores the time of its
+    /// acknowledgement here before the operation ends.
     std::optional<Time>* acknowledged = nullptr;
 };
 
-/// The `buffer` of a frame that lies in none that can be pinned.
+/// The value of `Arrival::buffer` for a frame that cannot be pinned.
 inline constexpr std::uint32_t no_buffer = 0xffffffff;
 
+/// A frame that has been received.
 struct Arrival {
     Bytes bytes;  // 8-byte aligned, and valid during `on_frame`
     std::optional<std::uint32_t> cq_data;
     std::uint32_t buffer = 0;       // for `pin`
-    std::optional<Time> time = {};  // the adapter's stamp, or with the host's clock when it was polled
+    std::optional<Time> time = {};  // the adapter's timestamp, or the host's time of the poll
 };
 
+/// Receives a transport's events. All of these are called from inside `Transport::poll`.
 class Listener {
 public:
     /// Frames come in any order. The listener may post from here, but not poll.
     virtual void on_frame(const Arrival& arrival) = 0;
     /// An error that belongs to no operation.
     virtual void on_fault(const Status& status) = 0;
-    /// A frame was lost on its way to or from some peer, and nothing says which.
+    /// A frame to or from some peer was lost, and the provider does not say which.
     virtual void on_loss(const Status& status) = 0;
-    /// Nothing more will reach this peer, and frames whose sends were done may not have.
+    /// Nothing more will reach this peer. Frames whose sends had completed may have been lost too.
     virtual void on_peer_failure(PeerIndex peer, const Status& status) = 0;
 
 protected:
     ~Listener() = default;
 };
 
-/// How a transport is to receive, and which of its features it must do without.
+/// How a transport is to receive, and which of its features it may use.
 struct TransportOptions {
     std::size_t frame_limit = 0;
     std::size_t buffer_count = 0;
@@ -128,16 +134,16 @@ struct TransportOptions {
     bool cq_data = true;
     bool rma = true;
     bool wait_descriptor = true;
-    bool confirm_writes = false;  // frames may go another way, so a write ends only once it has been delivered
+    bool confirm_writes = false;  // frames may take another path, so a write must end only once delivered
     Timestamps timestamps = Timestamps::off;
-    /// Where a provider of sockets is to listen, in place of its own choice. A job with a wildcard is on one host, and
-    /// all of its workers have it.
+    /// Where a socket provider is to listen, in place of its own choice. A wildcard is used only in a job on one host,
+    /// and then by all of its workers.
     std::optional<IpAddress> local_address = {};
 };
 
-/// The descriptors on which to sleep.
+/// The file descriptors on which to sleep.
 struct WaitSet {
-    /// -1 for none.
+    /// A set of one descriptor, or an empty and incomplete set for -1.
     explicit WaitSet(int descriptor) noexcept
         : complete(descriptor >= 0), slots_{descriptor}, size_(complete ? 1 : 0) {}
 
@@ -147,20 +153,21 @@ struct WaitSet {
     }
     [[nodiscard]] std::span<const int> descriptors() const noexcept { return std::span(slots_).first(size_); }
 
-    bool complete;  // they tell of every event
+    bool complete;  // every event makes one of them readable; otherwise a sleeper must wake to poll
 
 private:
     std::array<int, most_rails + 1> slots_;
     std::size_t size_;
 };
 
-/// Moves frames between workers, reliably. One thread uses it at a time. Posts answer done, pending, retry or a
-/// failure, and never call back.
+/// What a provider implements: it moves frames between workers reliably, and may offer RMA. One thread uses it at a
+/// time. A post answers done, pending, retry or a failure, and never calls back. After `pending`, its memory must stay
+/// valid until the operation ends.
 class Transport {
 public:
     virtual ~Transport() = default;
 
-    /// Names and capabilities. The layer above makes up for what is missing.
+    /// The provider's names and capabilities. The engine emulates what is missing.
     [[nodiscard]] virtual const ProviderInfo& info() const noexcept = 0;
 
     [[nodiscard]] virtual Address address() const = 0;
@@ -168,17 +175,18 @@ public:
     /// Called once, with every worker's address in the order of their indices. Throws.
     virtual void set_peers(std::span<const Address> addresses) = 0;
 
-    /// A worker outside the job, whose address came over `route` and has not been checked. Throws.
+    /// Adds a dynamic peer. Its address came over `route` and has not been validated. Throws if it is unusable.
     virtual void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) = 0;
 
-    /// True if it will tell the listener when this worker of the job has gone, even if nothing is ever sent to it.
+    /// Asks to be told, through the listener, when this worker of the job dies, even if nothing is ever sent to it.
+    /// Returns false if the transport cannot detect that.
     virtual bool monitor(PeerIndex /*peer*/) { return false; }
-    /// Called about ten times a second while it is polled, however seldom that is.
+    /// Called about ten times a second while the worker makes progress, for work that must not depend on the poll rate.
     virtual void tick() noexcept {}
-    /// The peer has been given up. A transport that can ends its operations, in a later poll.
+    /// The engine has failed this peer. A transport that is able to ends the peer's operations, in a later poll.
     virtual void abandon_peer(PeerIndex /*peer*/) noexcept {}
 
-    /// For an added peer whose operations have all ended. Its index may be added again.
+    /// Removes a dynamic peer whose operations have all ended. Its index may be added again.
     virtual void remove_peer(PeerIndex peer) noexcept = 0;
 
     /// Whether the peer is reached through shared memory. It then needs registrations of its own, which are cheap.
@@ -190,7 +198,8 @@ public:
     /// Where frames must be packed. Empty if they may lie anywhere.
     [[nodiscard]] virtual std::span<std::byte> frame_memory() const noexcept { return {}; }
 
-    /// Throws, naming the size and the likely limit. Null if the access is local and needs no registration.
+    /// Returns null if the access is local and needs no registration. Throws on failure, naming the size and the likely
+    /// limit.
     virtual std::unique_ptr<Registration> register_memory(Bytes memory, Access access) = 0;
 
     /// The same, for use with one peer.
@@ -206,33 +215,33 @@ public:
     virtual Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                         Operation& operation) = 0;
 
-    /// Once it has ended, a frame that is sent to the peer finds them there.
+    /// Once the write has ended, a frame that is sent to the peer arrives after the written bytes are visible there.
     virtual Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                          Operation& operation) = 0;
 
-    /// Reports a bounded batch of what has happened, and returns how much that was.
+    /// Reports a bounded batch of events to the listener and to operations, and returns their number.
     virtual std::size_t poll(Listener& listener) = 0;
 
-    /// Keeps the bytes of the frame that is arriving, until the result is dropped, on any thread and at any time. Null
-    /// if the buffer cannot be spared.
+    /// Keeps the bytes of the frame that `on_frame` is delivering, until the result is dropped, on any thread and at
+    /// any time. Returns null if the buffer cannot be spared.
     virtual std::shared_ptr<const void> pin(std::uint32_t buffer) = 0;
 
-    /// The descriptors never change.
+    /// The descriptors on which to sleep. They never change.
     [[nodiscard]] virtual WaitSet wait_set() const noexcept = 0;
 
     /// Whether it is safe to sleep on the descriptors. If not, poll and try again.
     virtual bool arm() = 0;
 
-    /// Reads the clock of its timestamps. This one is the host's.
+    /// Reads the clock of the transport's timestamps. The default is the host's.
     [[nodiscard]] virtual Time now() noexcept;
 
     [[nodiscard]] virtual std::uint64_t buffers_cycled() const noexcept = 0;
 
-    /// Closes the endpoint. No operation ends after this, and no memory of one is touched.
+    /// Closes the endpoint. After this no operation ends, and no operation's memory is touched.
     virtual void shut_down() noexcept = 0;
 };
 
-/// What a kind of transport offers at start-up, before any is open.
+/// A family of providers, such as libfabric or verbs. Start-up uses it to choose a provider and open transports.
 class Backend {
 public:
     virtual ~Backend() = default;
@@ -240,10 +249,10 @@ public:
     /// The providers that fit the job, the best first. Throws, saying why, if there is none.
     virtual std::vector<std::string> candidates(std::size_t peers, bool one_host) = 0;
 
-    /// Those that a candidate may use, the best first, if it leaves that choice to the job.
+    /// The network interfaces that a candidate may use, the best first. Empty if the provider chooses for itself.
     virtual std::vector<NetworkInterface> interfaces(const std::string& /*provider*/) { return {}; }
 
-    /// For what is opened from now on: one of the candidate's interfaces, or none if it has none.
+    /// Selects the interface for the transports that are opened from now on.
     virtual void use_interface(const std::optional<NetworkInterface>& /*interface*/) {}
 
     /// Opens one of the candidates. Throws.
@@ -253,8 +262,8 @@ public:
 /// For `ProviderInfo::timestamps`. Throws if the adapter's are required and `why_no_nic` says why there are none.
 std::optional<TimeSource> choose_time_source(Timestamps wanted, std::string_view why_no_nic);
 
-/// The check that every transport makes before it sends: a frame that is too long would overrun the peer's buffer on
-/// some providers, and an empty one would escape its count of bytes.
+/// Every transport makes this check before it sends. A frame that is too long would overrun the peer's buffer on some
+/// providers, and an empty one would be missed by the receive ring's count of bytes.
 Status check_departure(const Departure& frame, std::size_t frame_limit);
 
 }  // namespace weft::detail

@@ -10,18 +10,19 @@
 namespace weft::detail::local {
 namespace {
 
-constexpr std::size_t least_shared = 8 * kibibyte;  // less is copied in the call
+constexpr std::size_t least_shared = 8 * kibibyte;  // a smaller copy is made at once, inside the call
 constexpr std::size_t least_chunk = 16 * kibibyte;
 constexpr std::size_t largest_chunk = 256 * kibibyte;
 constexpr std::size_t bytes_in_poll = largest_chunk;
-constexpr std::size_t most_favours = 64;
+constexpr std::size_t max_copy_jobs = 64;
 
-/// An even number of equal chunks, so that two who start together end together.
+/// Splits a copy into an even number of equal chunks, so that an owner and a helper that start together finish
+/// together.
 struct Chunks {
     explicit Chunks(std::size_t bytes) noexcept
         : total(bytes),
           count(bytes < 2 * least_chunk ? 1 : (bytes + 2 * largest_chunk - 1) / (2 * largest_chunk) * 2),
-          size(((bytes + count - 1) / count + apart - 1) / apart * apart) {}
+          size(((bytes + count - 1) / count + cache_line_pair - 1) / cache_line_pair * cache_line_pair) {}
 
     [[nodiscard]] std::size_t offset(std::size_t chunk) const noexcept { return std::min(chunk * size, total); }
     [[nodiscard]] std::size_t length(std::size_t chunk) const noexcept { return offset(chunk + 1) - offset(chunk); }
@@ -31,7 +32,7 @@ struct Chunks {
     std::size_t size;
 };
 
-/// Applies `change` to the claims unless it answers false, and returns what they were.
+/// Applies `change` to the claims atomically and returns their previous value, or nothing if `change` returns false.
 template <class Change>
 std::optional<Claims> update(std::atomic<Claims>& claims, Change change) noexcept {
     for (Claims before = claims.load();;) {
@@ -43,11 +44,11 @@ std::optional<Claims> update(std::atomic<Claims>& claims, Change change) noexcep
 
 }  // namespace
 
-Status Copier::start(Neighbour& neighbour, Direction direction, std::span<std::byte> here, RemoteMemory there,
+Status Copier::start(LocalPeer& local_peer, Direction direction, std::span<std::byte> here, RemoteMemory there,
                      Operation& operation) {
-    if (here.size() < least_shared) return keys_.copy(neighbour, direction, here, there);
+    if (here.size() < least_shared) return keys_.copy(local_peer, direction, here, there);
     Copy& copy = copy_pool_.create();
-    copy.neighbour = &neighbour;
+    copy.local_peer = &local_peer;
     copy.direction = direction;
     copy.here = here;
     copy.there = there;
@@ -55,38 +56,39 @@ Status Copier::start(Neighbour& neighbour, Direction direction, std::span<std::b
     copy.own_claims.store({.back = static_cast<std::uint8_t>(Chunks(here.size()).count)}, std::memory_order_relaxed);
     copies_.push_back(copy);
     ask_for_help(copy);
-    neighbours_.rouse();
+    local_peers_.wake_self();
     return Code::pending;
 }
 
 void Copier::ask_for_help(Copy& copy) {
-    Neighbour& neighbour = *copy.neighbour;
-    const auto unused = static_cast<std::uint16_t>(std::countr_one(neighbour.claims_in_use));
-    if (unused >= claims_in_lane || !Post::has_room(neighbour)) return;
-    copy.exposure = keys_.expose(neighbour, copy.here);
+    LocalPeer& local_peer = *copy.local_peer;
+    const auto unused = static_cast<std::uint16_t>(std::countr_one(local_peer.claims_in_use));
+    if (unused >= claims_in_ring || !Rings::has_room(local_peer)) return;
+    copy.exposure = keys_.expose(local_peer, copy.here);
     if (!copy.exposure) return;
-    neighbour.claims_in_use |= static_cast<std::uint16_t>(1U << unused);
-    copy.lent = unused;
+    local_peer.claims_in_use |= static_cast<std::uint16_t>(1U << unused);
+    copy.shared_claims = unused;
     copy.claims().store({.generation = ++generation_, .back = copy.own_claims.load().back}, std::memory_order_release);
-    const Plea plea{copy.exposure->remote, copy.there, copy.here.size(),
-                    generation_,           unused,     static_cast<std::uint16_t>(copy.direction == Direction::read)};
-    post_.send_plea(neighbour, std::as_bytes(std::span(&plea, 1)));
+    const CopyRequest request{
+        copy.exposure->remote, copy.there, copy.here.size(),
+        generation_,           unused,     static_cast<std::uint16_t>(copy.direction == Direction::read)};
+    rings_.send_copy_request(local_peer, std::as_bytes(std::span(&request, 1)));
 }
 
-void Copier::on_plea(Neighbour& neighbour, Bytes bytes) {
-    Plea plea;
-    std::memcpy(&plea, bytes.data(), sizeof(plea));
-    const bool may_copy = neighbours_.all().process_at(neighbour.place).copy_error == 0;
-    if (!may_copy || plea.claims >= claims_in_lane || plea.size > largest) return;
-    if (favour_pool_.size() == most_favours) favour_pool_.destroy(favours_.pop_front());
-    favours_.push_back(favour_pool_.create(Favour{.neighbour = &neighbour, .plea = plea}));
+void Copier::on_copy_request(LocalPeer& local_peer, Bytes bytes) {
+    CopyRequest request;
+    std::memcpy(&request, bytes.data(), sizeof(request));
+    const bool may_copy = local_peers_.node().process_at(local_peer.local_index).copy_error == 0;
+    if (!may_copy || request.claims >= claims_in_ring || request.size > largest) return;
+    if (job_pool_.size() == max_copy_jobs) job_pool_.destroy(jobs_.pop_front());
+    jobs_.push_back(job_pool_.create(CopyJob{.local_peer = &local_peer, .request = request}));
 }
 
 std::size_t Copier::copy_some() {
     std::size_t bytes = 0;
     std::size_t events = 0;
     copies_.drain([&](Copy& copy) {
-        // An end may let the peer go on, so it is reported before more is copied.
+        // A completion may unblock the peer, so stop copying and return from the poll once there is one.
         while (bytes < bytes_in_poll && events == 0) {
             const std::size_t copied = copy_own_chunk(copy);
             if (copied == 0) break;
@@ -99,14 +101,14 @@ std::size_t Copier::copy_some() {
             copies_.push_back(copy);
         }
     });
-    while (bytes == 0 && events == 0 && !favours_.empty()) {
-        bytes = copy_chunk_for(*favours_.front());
-        if (bytes == 0) favour_pool_.destroy(favours_.pop_front());
+    while (bytes == 0 && events == 0 && !jobs_.empty()) {
+        bytes = copy_chunk_for(*jobs_.front());
+        if (bytes == 0) job_pool_.destroy(jobs_.pop_front());
     }
     return events + (bytes != 0 ? 1 : 0);
 }
 
-// Returns its size, or 0 if none was left.
+// Copies the next chunk from the front. Returns its size, or 0 if no chunk was left.
 std::size_t Copier::copy_own_chunk(Copy& copy) {
     const auto before = update(copy.claims(), [](Claims& claims) { return claims.front++ < claims.back; });
     if (!before) return 0;
@@ -114,51 +116,52 @@ std::size_t Copier::copy_own_chunk(Copy& copy) {
     const std::size_t offset = chunks.offset(before->front);
     if (!copy.failure.failed()) {
         copy.failure =
-            keys_.copy(*copy.neighbour, copy.direction, copy.here.subspan(offset, chunks.length(before->front)),
+            keys_.copy(*copy.local_peer, copy.direction, copy.here.subspan(offset, chunks.length(before->front)),
                        {copy.there.address + offset, copy.there.keys});
     }
     return chunks.size;
 }
 
-// Likewise. A chunk that cannot be copied is given back, for its owner to find out why.
-std::size_t Copier::copy_chunk_for(const Favour& favour) {
-    const Plea& plea = favour.plea;
-    Neighbour& owner = *favour.neighbour;
-    std::byte* const here = keys_.find(owner, plea.helpers, plea.size);
+// Copies a chunk from the back of a peer's copy. Returns its size, or 0 if there is no more to do. A chunk that fails
+// is given back, so that its owner meets the error itself.
+std::size_t Copier::copy_chunk_for(const CopyJob& job) {
+    const CopyRequest& request = job.request;
+    LocalPeer& owner = *job.local_peer;
+    std::byte* const here = keys_.find(owner, request.helper_memory, request.size);
     if (here == nullptr) return 0;
-    std::atomic<Claims>& shared = owner.in.claims[plea.claims];
+    std::atomic<Claims>& shared = owner.in.claims[request.claims];
     const auto before = update(shared, [&](Claims& claims) {
         claims.helper_is_busy = 1;
-        return claims.generation == plea.generation && claims.front < claims.back--;
+        return claims.generation == request.generation && claims.front < claims.back--;
     });
     if (!before) return 0;
 
-    const Chunks chunks(plea.size);
+    const Chunks chunks(request.size);
     const std::size_t chunk = before->back - 1U;
     const std::size_t offset = chunks.offset(chunk);
-    const bool copied =
-        keys_
-            .copy(owner, plea.owner_reads != 0 ? Direction::write : Direction::read,
-                  {here + offset, chunks.length(chunk)}, {plea.owners.address + offset, plea.owners.keys})
-            .done();
+    const bool copied = keys_
+                            .copy(owner, request.owner_reads != 0 ? Direction::write : Direction::read,
+                                  {here + offset, chunks.length(chunk)},
+                                  {request.owner_memory.address + offset, request.owner_memory.keys})
+                            .done();
     update(shared, [&](Claims& claims) {
         claims.helper_is_busy = 0;
         if (!copied) ++claims.back;
-        return claims.generation == plea.generation;
+        return claims.generation == request.generation;
     });
-    neighbours_.notify(owner);
+    local_peers_.notify(owner);
     return copied ? chunks.size : 0;
 }
 
 bool Copier::is_over(Copy& copy) noexcept {
     const Claims claims = copy.claims().load();
     if (claims.front < claims.back) return false;
-    if (claims.helper_is_busy != 0 && copy.neighbour->gone) copy.failure = Neighbours::departure(*copy.neighbour);
-    return claims.helper_is_busy == 0 || copy.neighbour->gone;
+    if (claims.helper_is_busy != 0 && copy.local_peer->gone) copy.failure = LocalPeers::exit_status(*copy.local_peer);
+    return claims.helper_is_busy == 0 || copy.local_peer->gone;
 }
 
 void Copier::end(Copy& copy) {
-    if (copy.lent) copy.neighbour->claims_in_use &= static_cast<std::uint16_t>(~(1U << *copy.lent));
+    if (copy.shared_claims) copy.local_peer->claims_in_use &= static_cast<std::uint16_t>(~(1U << *copy.shared_claims));
     Operation& operation = *copy.operation;
     const Status status = std::move(copy.failure);
     copy_pool_.destroy(copy);
@@ -168,14 +171,14 @@ void Copier::end(Copy& copy) {
 bool Copier::has_work() const noexcept {
     const auto can_go_on = [](Copy& copy) {
         const Claims claims = copy.claims().load();
-        return claims.front < claims.back || claims.helper_is_busy == 0 || copy.neighbour->gone;
+        return claims.front < claims.back || claims.helper_is_busy == 0 || copy.local_peer->gone;
     };
-    return !favours_.empty() || copies_.find(can_go_on) != nullptr;
+    return !jobs_.empty() || copies_.find(can_go_on) != nullptr;
 }
 
 void Copier::shut_down() noexcept {
     while (!copies_.empty()) copy_pool_.destroy(copies_.pop_front());
-    while (!favours_.empty()) favour_pool_.destroy(favours_.pop_front());
+    while (!jobs_.empty()) job_pool_.destroy(jobs_.pop_front());
 }
 
 }  // namespace weft::detail::local

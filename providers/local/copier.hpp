@@ -3,7 +3,7 @@
 #include "base/list.hpp"
 #include "base/pool.hpp"
 #include "local/keys.hpp"
-#include "local/post.hpp"
+#include "local/rings.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -13,81 +13,83 @@
 
 namespace weft::detail::local {
 
-/// Reads and writes of a neighbour's memory. One core cannot use all of the memory's bandwidth, so a large one is cut
-/// into chunks and the neighbour is asked to help. It takes chunks only if it polls and has no copies of its own, and
-/// nothing waits for it unless it has taken one.
+/// RMA reads and writes of a local peer's memory. One core cannot use all of the memory bandwidth, so the worker that
+/// posts a large copy, its owner, cuts it into chunks and sends the peer a copy request. The peer helps only if it is
+/// polling and has no copies of its own, and the owner waits for it only for a chunk that it has claimed.
 class Copier {
 public:
-    /// Of one read or write.
+    /// The most bytes in one read or write.
     static constexpr std::size_t largest = std::size_t{16} << 20U;
 
-    Copier(Neighbours& neighbours, Post& post, Keys& keys) noexcept
-        : neighbours_(neighbours), post_(post), keys_(keys) {}
+    Copier(LocalPeers& local_peers, Rings& rings, Keys& keys) noexcept
+        : local_peers_(local_peers), rings_(rings), keys_(keys) {}
 
-    Status start(Neighbour& neighbour, Direction direction, std::span<std::byte> here, RemoteMemory there,
+    Status start(LocalPeer& local_peer, Direction direction, std::span<std::byte> here, RemoteMemory there,
                  Operation& operation);
 
-    void on_plea(Neighbour& neighbour, Bytes bytes);
+    void on_copy_request(LocalPeer& local_peer, Bytes bytes);
 
-    /// Copies a bounded amount, and ends what is over.
-    std::size_t advance() { return copies_.empty() && favours_.empty() ? 0 : copy_some(); }
+    /// Copies a bounded number of bytes, and completes the copies that have finished. Returns the number of events.
+    std::size_t advance() { return copies_.empty() && jobs_.empty() ? 0 : copy_some(); }
 
-    /// Whether `advance` has anything to do before the neighbours have.
+    /// Whether `advance` has work that does not depend on a peer.
     [[nodiscard]] bool has_work() const noexcept;
 
-    /// Forgets everything. The keys must have been revoked.
+    /// Drops all copies without completing them. The keys must have been revoked.
     void shut_down() noexcept;
 
 private:
-    /// What a helper needs to know, as its owner sees it.
-    struct Plea {
-        RemoteMemory owners;
-        RemoteMemory helpers;
+    /// Asks the peer to help with a copy. It travels in one slot of the ring.
+    struct CopyRequest {
+        RemoteMemory owner_memory;
+        RemoteMemory helper_memory;
         std::uint64_t size = 0;
         std::uint32_t generation = 0;
-        std::uint16_t claims = 0;  // which of the lane's
+        std::uint16_t claims = 0;  // an index into `Ring::claims`
         std::uint16_t owner_reads = 0;
     };
 
+    /// A read or write that this worker has posted.
     struct Copy {
         [[nodiscard]] std::atomic<Claims>& claims() noexcept {
-            return lent ? neighbour->out.claims[*lent] : own_claims;
+            return shared_claims ? local_peer->out.claims[*shared_claims] : own_claims;
         }
 
         std::uint64_t id = 0;
-        Neighbour* neighbour = nullptr;
+        LocalPeer* local_peer = nullptr;
         Direction direction = Direction::read;
         std::span<std::byte> here;
         RemoteMemory there;
         Operation* operation = nullptr;
         std::atomic<Claims> own_claims;
-        std::optional<std::uint16_t> lent;  // the lane's claims, if help was asked for
+        std::optional<std::uint16_t> shared_claims;  // its index in `Ring::claims`, if help was requested
         std::unique_ptr<Registration> exposure;
         Status failure;
         Copy* next = nullptr;
     };
 
-    struct Favour {
+    /// A peer's copy that this worker has been asked to help with.
+    struct CopyJob {
         std::uint64_t id = 0;
-        Neighbour* neighbour = nullptr;
-        Plea plea;
-        Favour* next = nullptr;
+        LocalPeer* local_peer = nullptr;
+        CopyRequest request;
+        CopyJob* next = nullptr;
     };
 
     void ask_for_help(Copy& copy);
     std::size_t copy_some();
     std::size_t copy_own_chunk(Copy& copy);
-    std::size_t copy_chunk_for(const Favour& favour);
+    std::size_t copy_chunk_for(const CopyJob& job);
     void end(Copy& copy);
     [[nodiscard]] static bool is_over(Copy& copy) noexcept;
 
-    Neighbours& neighbours_;
-    Post& post_;
+    LocalPeers& local_peers_;
+    Rings& rings_;
     Keys& keys_;
     Pool<Copy> copy_pool_;
-    Pool<Favour> favour_pool_;
+    Pool<CopyJob> job_pool_;
     List<Copy> copies_;
-    List<Favour> favours_;
+    List<CopyJob> jobs_;
     std::uint32_t generation_ = 0;
 };
 

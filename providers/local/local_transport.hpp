@@ -2,9 +2,9 @@
 
 #include "local/copier.hpp"
 #include "local/keys.hpp"
-#include "local/neighbours.hpp"
-#include "local/pacer.hpp"
-#include "local/post.hpp"
+#include "local/local_peers.hpp"
+#include "local/poll_throttle.hpp"
+#include "local/rings.hpp"
 #include "transport/transport.hpp"
 
 #include <memory>
@@ -14,8 +14,8 @@ namespace weft::detail::local {
 
 inline constexpr std::string_view provider_name = "local";
 
-/// Reaches the workers of a neighbourhood through shared memory, and all others through the network's transport.
-class LocalTransport final : public Transport, private Post::Helper {
+/// Reaches the workers of this node through shared memory, and all others through the network transport that it wraps.
+class LocalTransport final : public Transport, private Rings::CopyHelper {
 public:
     LocalTransport(std::unique_ptr<Transport> network, std::shared_ptr<const Node> node, std::uint32_t worker,
                    const TransportOptions& options);
@@ -33,10 +33,10 @@ public:
     void remove_peer(PeerIndex peer) noexcept override { network_->remove_peer(peer); }
 
     [[nodiscard]] bool is_local(PeerIndex peer) const noexcept override {
-        return neighbours_.all().place_of(peer) != Node::nowhere;
+        return local_peers_.node().index_of(peer) != Node::not_local;
     }
     [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override;
-    [[nodiscard]] std::span<std::byte> frame_memory() const noexcept override { return neighbours_.own().frames(); }
+    [[nodiscard]] std::span<std::byte> frame_memory() const noexcept override { return local_peers_.own().frames(); }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override {
         return network_->register_memory(memory, access);
     }
@@ -57,25 +57,27 @@ public:
     void shut_down() noexcept override;
 
 private:
-    void on_plea(Neighbour& neighbour, Bytes plea) override { copier_.on_plea(neighbour, plea); }
-    Transport& stirred_network() noexcept;
+    void on_copy_request(LocalPeer& local_peer, Bytes request) override {
+        copier_.on_copy_request(local_peer, request);
+    }
+    Transport& active_network() noexcept;
     std::size_t poll_network(Listener& listener);
-    std::size_t keep_house(Listener& listener);
-    void bury(Neighbour& neighbour, Listener& listener);
+    std::size_t do_housekeeping(Listener& listener);
+    void declare_failed(LocalPeer& local_peer, Listener& listener);
 
     std::unique_ptr<Transport> network_;
-    Neighbours neighbours_;
-    Post post_;
+    LocalPeers local_peers_;
+    Rings rings_;
     Keys keys_;
     Copier copier_;
-    Pacer pacer_;
+    PollThrottle throttle_;
     bool rma_;
-    bool has_bell_;
+    bool has_doorbell_;
     bool network_has_peers_;
     bool just_armed_ = false;
     unsigned polls_until_housekeeping_ = 1;
-    Pacer::Clock::time_point next_roll_call_;
-    std::size_t next_to_call_ = 0;
+    PollThrottle::Clock::time_point next_liveness_check_;
+    std::size_t next_to_check_ = 0;
 };
 
 }  // namespace weft::detail::local

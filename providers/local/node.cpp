@@ -11,11 +11,11 @@ namespace weft::detail::local {
 namespace {
 
 Layout layout_for(const Node::Config& config) {
-    const std::size_t places = config.ranks.size() * config.workers;
+    const std::size_t local_workers = config.ranks.size() * config.workers;
     const std::size_t slots =
-        std::clamp<std::size_t>(config.slot_bytes / places / sizeof(Slot), least_slots, most_slots);
+        std::clamp<std::size_t>(config.slot_bytes / local_workers / sizeof(Slot), least_slots, most_slots);
     return {.workers = config.workers,
-            .places = static_cast<std::uint32_t>(places),
+            .local_workers = static_cast<std::uint32_t>(local_workers),
             .slots = static_cast<std::uint32_t>(std::bit_floor(slots)),
             .frame_limit = static_cast<std::uint32_t>(config.frame_limit),
             .frame_bytes = config.frame_bytes};
@@ -26,13 +26,14 @@ Layout layout_for(const Node::Config& config) {
 Node::Node(Config config)
     : config_(std::move(config)),
       own_{Segment(layout_for(config_))},
-      places_(std::size_t{config_.job_size} * config_.workers, nowhere) {
+      local_indices_(std::size_t{config_.job_size} * config_.workers, not_local) {
     own_.copy_error = own_.segment.probe_owner();
-    bells_.reserve(config_.workers);
+    doorbells_.reserve(config_.workers);
     for (std::uint32_t worker = 0; worker < config_.workers; ++worker) {
-        bells_.emplace_back(Bell::Name{own_.segment.handle().nonce, worker});
+        doorbells_.emplace_back(Doorbell::Name{own_.segment.handle().nonce, worker});
     }
-    for (Place place = 0; place < size(); ++place) places_[peer_at(place)] = place;
+    for (LocalIndex local_index = 0; local_index < size(); ++local_index)
+        local_indices_[peer_at(local_index)] = local_index;
 }
 
 std::string Node::handle() const {
@@ -49,7 +50,7 @@ void Node::join(std::span<const std::string> handles) {
         if (handles[index].size() == sizeof(handle)) {
             std::memcpy(&handle, handles[index].data(), sizeof(handle));
         }
-        if (handle.layout.places != size() || handle.layout.workers != config_.workers) {
+        if (handle.layout.local_workers != size() || handle.layout.workers != config_.workers) {
             fail(Code::launch_failed, "the job's allgather returned damaged data");
         }
         Process& process = others_.emplace_back(Process{Segment(handle)});

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "local/bell.hpp"
+#include "local/doorbell.hpp"
 #include "local/segment.hpp"
 #include "transport/transport.hpp"
 
@@ -14,68 +14,73 @@
 
 namespace weft::detail::local {
 
-/// The ranks of a job that share memory with this one. The workers of a process share it, and once it has been joined
-/// it does not change.
+/// The ranks of a job that share memory with this one. All workers of a process use the same `Node`, which does not
+/// change after `join`.
 class Node {
 public:
-    static constexpr Place nowhere = std::numeric_limits<Place>::max();
+    static constexpr LocalIndex not_local = std::numeric_limits<LocalIndex>::max();
 
     struct Config {
-        std::vector<std::uint32_t> ranks;  // rising, with this one
+        std::vector<std::uint32_t> ranks;  // in ascending order, including this rank
         std::uint32_t own_rank = 0;
         std::uint32_t job_size = 0;
         std::uint32_t workers = 0;  // in each rank
         std::size_t frame_limit = 0;
         std::size_t frame_bytes = 0;  // for the frames that a worker sends
-        std::size_t slot_bytes = 0;   // for all the lanes to a worker
+        std::size_t slot_bytes = 0;   // for all the rings into one worker
     };
 
     struct Process {
         Segment segment;
-        int copy_error = 0;  // why this process may not copy to and from that one's memory
+        int copy_error = 0;  // the errno if this process may not copy to and from that one
     };
 
-    /// Makes this process's segment. Throws.
+    /// Creates this process's segment. Throws if that fails.
     explicit Node(Config config);
 
+    /// This process's `SegmentHandle` as bytes, for the other ranks to pass to `join`.
     [[nodiscard]] std::string handle() const;
 
-    /// Maps the segments of all, given in the order of their ranks. Throws.
+    /// Maps every rank's segment. The handles are in the order of `Config::ranks`. Throws if one cannot be mapped.
     void join(std::span<const std::string> handles);
 
-    /// Call once all have joined.
+    /// Closes this process's segment to further processes. Call it once all ranks have joined.
     void seal() noexcept { own_.segment.seal(); }
 
-    /// Why large data is copied twice to some neighbour. Empty if it is to none.
+    /// Why single-copy transfers are impossible with some local peer. Empty if they work with all.
     [[nodiscard]] std::string why_two_copies() const;
 
-    [[nodiscard]] std::uint32_t size() const noexcept { return own_.segment.handle().layout.places; }
-    [[nodiscard]] bool is_whole_job() const noexcept { return size() == places_.size(); }
-    [[nodiscard]] Place own_place(std::uint32_t worker) const noexcept {
-        return places_[std::size_t{config_.own_rank} * config_.workers + worker];
+    [[nodiscard]] std::uint32_t size() const noexcept { return own_.segment.handle().layout.local_workers; }
+    [[nodiscard]] bool is_whole_job() const noexcept { return size() == local_indices_.size(); }
+    [[nodiscard]] LocalIndex own_index(std::uint32_t worker) const noexcept {
+        return local_indices_[std::size_t{config_.own_rank} * config_.workers + worker];
     }
-    [[nodiscard]] Place place_of(PeerIndex peer) const noexcept {
-        return peer < places_.size() ? places_[peer] : nowhere;
+    [[nodiscard]] LocalIndex index_of(PeerIndex peer) const noexcept {
+        return peer < local_indices_.size() ? local_indices_[peer] : not_local;
     }
-    [[nodiscard]] PeerIndex peer_at(Place place) const noexcept {
-        return config_.ranks[place / config_.workers] * config_.workers + place % config_.workers;
+    [[nodiscard]] PeerIndex peer_at(LocalIndex local_index) const noexcept {
+        return config_.ranks[local_index / config_.workers] * config_.workers + local_index % config_.workers;
     }
-    [[nodiscard]] const Process& process_at(Place place) const noexcept { return *processes_[place / config_.workers]; }
-    [[nodiscard]] Area area_at(Place place) const noexcept {
-        return process_at(place).segment.area(place % config_.workers);
+    [[nodiscard]] const Process& process_at(LocalIndex local_index) const noexcept {
+        return *processes_[local_index / config_.workers];
     }
-    [[nodiscard]] Bell::Name bell_at(Place place) const noexcept {
-        return {process_at(place).segment.handle().nonce, place % config_.workers};
+    [[nodiscard]] Area area_at(LocalIndex local_index) const noexcept {
+        return process_at(local_index).segment.area(local_index % config_.workers);
     }
-    [[nodiscard]] const Bell& own_bell(Place place) const noexcept { return bells_[place % config_.workers]; }
+    [[nodiscard]] Doorbell::Name doorbell_at(LocalIndex local_index) const noexcept {
+        return {process_at(local_index).segment.handle().nonce, local_index % config_.workers};
+    }
+    [[nodiscard]] const Doorbell& own_doorbell(LocalIndex local_index) const noexcept {
+        return doorbells_[local_index % config_.workers];
+    }
 
 private:
     Config config_;
     Process own_;
-    std::vector<Bell> bells_;
+    std::vector<Doorbell> doorbells_;
     std::deque<Process> others_;
     std::vector<const Process*> processes_;
-    std::vector<Place> places_;  // of each worker of the job
+    std::vector<LocalIndex> local_indices_;  // for each worker of the job
 };
 
 }  // namespace weft::detail::local

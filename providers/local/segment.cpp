@@ -64,7 +64,7 @@ Segment::Segment(const Layout& layout) : handle_{.layout = layout} {
         fail_with_errno("make shared memory of " + format_size(size));
     }
     map(descriptor);
-    // A lack of memory is an error here, and would be a signal later.
+    // Allocate the pages now: a lack of memory is an error here, but would be a SIGBUS later.
     for (std::uint32_t worker = 0; worker < layout.workers; ++worker) {
         const std::span<std::byte> frames = area(worker).frames();
         while (fallocate(descriptor, 0, frames.data() - memory_.get(), static_cast<off_t>(frames.size())) != 0) {
@@ -83,12 +83,12 @@ Segment::Segment(const Layout& layout) : handle_{.layout = layout} {
 
 Segment::Segment(const SegmentHandle& handle) : handle_(handle) {
     const std::string path = concat("/proc/", handle.process_in_proc, "/fd/", handle.descriptor);
-    // Opening some other file could block or have effects, so this looks first.
+    // Check the file's identity before opening it, because opening some other file could block or have side effects.
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) fail_with_errno("reach " + path);
     if (status.st_dev != handle.device || status.st_ino != handle.inode || !handle.layout.is_usable() ||
         std::cmp_not_equal(status.st_size, handle.layout.segment_size())) {
-        fail(Code::transport_error, path, " is not the shared memory of a neighbour");
+        fail(Code::transport_error, path, " is not the shared memory of a local peer");
     }
     map(FileDescriptor(open(path.c_str(), O_RDWR | O_CLOEXEC), "opening " + path).get());
 }
@@ -100,7 +100,7 @@ void Segment::map(int descriptor) {
         fail_with_errno("map shared memory of " + format_size(size));
     }
     memory_ = {static_cast<std::byte*>(memory), Unmap{size}};
-    // Writing a core file would fill in every page that was never touched, of every neighbour.
+    // A core dump would otherwise allocate every untouched page of every local peer.
     madvise(memory, size, MADV_DONTDUMP);
 }
 

@@ -13,10 +13,11 @@
 
 namespace weft::detail::local {
 
-/// The same for processes that can open each other's segments: those of one user and one set of process ids.
+/// A string that is equal for processes that can open each other's segments: those of one user, in the same pid and
+/// user namespaces.
 std::string sharing_identity();
 
-/// What a process tells its neighbours at start-up.
+/// What a process tells the others on its node at start-up, so that they can map its segment.
 struct SegmentHandle {
     Layout layout;
     std::uint64_t nonce = 0;    // random, and no secret
@@ -29,24 +30,25 @@ struct SegmentHandle {
     std::int32_t unused = 0;
 };
 
-/// A process's shared memory, as mapped here. It has no name, so nothing outlives the processes that map it.
+/// One process's shared memory, as mapped here. It is a memfd with no name, so it cannot outlive the processes that map
+/// it.
 class Segment {
 public:
-    /// Both throw, naming the cause.
+    /// The first creates a segment, and the second maps another process's. Both throw, naming the cause.
     explicit Segment(const Layout& layout);
     explicit Segment(const SegmentHandle& handle);
 
     [[nodiscard]] const SegmentHandle& handle() const noexcept { return handle_; }
     [[nodiscard]] Area area(std::uint32_t worker) const noexcept { return {memory_.get(), handle_.layout, worker}; }
 
-    /// Once the neighbours have it, nobody else needs a way in.
+    /// Closes the memfd once the node's ranks have mapped it, so that no other process can open it through /proc.
     void seal() noexcept { file_.reset(); }
 
-    /// Reads the nonce from the owner's own memory, and returns 0 or the error. That shows that the system lets this
-    /// process copy from that one, and that its id has not passed to another.
+    /// Reads the nonce from the owner's address space, and returns 0 or an errno. Success shows that the system lets
+    /// this process copy from that one, and that its pid has not been reused.
     [[nodiscard]] int probe_owner() const noexcept;
 
-    /// Whether a thread of the owner's can run, or is in the middle of a system call that a signal does not interrupt.
+    /// Whether any thread of the owner is runnable or in an uninterruptible system call.
     [[nodiscard]] bool owner_is_busy() const noexcept;
 
 private:

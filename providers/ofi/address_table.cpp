@@ -29,8 +29,9 @@ void AddressTable::set_job(std::span<const Address> addresses) {
             handles_.push_back(insert(address));
             continue;
         }
-        // Endpoints that connect to each other at once settle it by comparing addresses, which fails with wildcards.
-        // These are on one host, and connect from 127.0.0.1. Under another name each direction has its own connection.
+        // Two endpoints that connect to each other at once break the tie by comparing addresses, which fails with
+        // wildcards. These peers are on one host and connect from 127.0.0.1, so an alias gives each direction its own
+        // connection.
         const SocketAddress alias{IpAddress::version_4(INADDR_LOOPBACK + 1), socket->port};
         handles_.push_back(insert(alias.encode(!socket->host.is_version_4())));
     }
@@ -89,7 +90,7 @@ void AddressTable::add(PeerIndex peer, const Address& address, const Route& rout
 
 void AddressTable::remove(PeerIndex peer) noexcept {
     const auto added = added_.extract(peer);
-    if (!added) return;  // all have been withdrawn
+    if (!added) return;  // `withdraw_all` has removed it
     const Entries::iterator entry = added.mapped();
     handles_[peer] = FI_ADDR_NOTAVAIL;
     if (--entry->second.uses == 0 && endpoint_.quirks.succession_prefix == 0) erase(entry);
@@ -134,7 +135,7 @@ void AddressTable::erase(Entries::iterator entry) noexcept {
 }
 
 fi_addr_t AddressTable::insert(Address address) const {
-    // The shortcut compares names, and a leading slash names the same file.
+    // Avoid shm's shortcut for endpoints of one process: it compares names, and a leading slash names the same file.
     if (endpoint_.quirks.local_shortcut_is_broken && address.starts_with(endpoint_.file_prefix)) {
         address.insert(0, 1, '/');
     }

@@ -11,7 +11,7 @@
 
 namespace weft::detail::ofi {
 
-/// What libfabric calls each of an endpoint's peers.
+/// An endpoint's address vector: maps each `PeerIndex` to libfabric's `fi_addr_t`.
 class AddressTable {
 public:
     explicit AddressTable(const Endpoint& endpoint) noexcept : endpoint_(endpoint) {}

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-// All that the rest of weft sees of libfabric.
+// The interface of the libfabric backend. Nothing else in weft includes libfabric's headers.
 namespace weft::detail::ofi {
 
 /// `job_name` goes into the names of the files that a provider makes.
@@ -17,7 +17,7 @@ std::unique_ptr<Backend> make_backend(Fabric fabric, std::string job_name);
 
 std::vector<ProviderVerdict> survey(Fabric fabric, std::size_t peers);
 
-/// What the user should be warned of, once a provider is open in a job of `peers` workers.
+/// The warnings to log once this provider is open in a job of `peers` workers.
 std::vector<std::string> cautions(const std::string& provider, std::size_t peers);
 
 bool names_provider(const Fabric& fabric);

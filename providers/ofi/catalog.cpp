@@ -19,7 +19,7 @@ namespace {
 constexpr int mr_modes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 constexpr std::uint64_t modes = FI_CONTEXT | FI_CONTEXT2;
 
-// The fastest first. Only the first four are taken without being named.
+// The fastest first. Only the first four are chosen without being named.
 constexpr std::array<std::string_view, 6> preferred{"efa", "verbs;ofi_rxm", "tcp", "tcp;ofi_rxm", "shm", "net"};
 constexpr std::size_t automatic = 4;
 
@@ -87,7 +87,8 @@ EntryAddress address_of(const fi_info& entry) {
     return {host.text(), !host.is_version_4(), host.is_loopback(), link_local};
 }
 
-/// Lower is better. Loopback comes first, so that a job on one host stays off the network; other jobs never get it.
+/// Lower is better. Loopback comes first, so that a job on one host stays off the network. Other jobs are never offered
+/// it.
 int address_cost(const fi_info& entry) {
     const EntryAddress address = address_of(entry);
     return (address.loopback ? 0 : 4) + (address.link_local ? 2 : 0) + (address.version_6 ? 1 : 0);
@@ -115,14 +116,15 @@ Catalog::Catalog(Needs needs) : needs_(std::move(needs)), variable_(environment_
             (features & FI_RMA) != 0 ? query_for(FI_MSG | features, FI_ORDER_SAS | FI_ORDER_SAW) : Info();
         for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
             const bool known = std::count(candidates_.begin(), candidates_.end(), provider_of(*entry)) != 0;
-            if (!known && objection(*entry).empty()) candidates_.push_back(provider_of(*entry));
+            if (!known && why_unusable(*entry).empty()) candidates_.push_back(provider_of(*entry));
         }
         if (!candidates_.empty() || !named()) break;
     }
     std::sort(candidates_.begin(), candidates_.end(), [](const auto& left, const auto& right) {
         return std::pair(preference(left), left) < std::pair(preference(right), right);
     });
-    // "tcp" may name other layers over it, but whoever asks for it wants an error sooner than those as a fallback.
+    // "tcp" also matches other layers over tcp, but a user who asks for it would rather get an error than fall back to
+    // those.
     const auto unknown = [](const std::string& provider) { return preference(provider) == preferred.size(); };
     if (!std::all_of(candidates_.begin(), candidates_.end(), unknown)) std::erase_if(candidates_, unknown);
 }
@@ -131,7 +133,7 @@ std::string Catalog::not_asked_for(const std::string& provider) const {
     if (!admits(variable_, provider)) return "FI_PROVIDER excludes it";
     if (!admits(needs_.fabric.provider, provider)) return "another provider was asked for";
     if (!named() && preference(provider) >= automatic) return "it is used only when named";
-    // It is all that "verbs" finds on a port with no IP address, and would hide that fault.
+    // "verbs" finds only this layer on a port with no IP address, and using it would hide that misconfiguration.
     if (provider == "verbs;ofi_rxd" && lowercase(variable_ + needs_.fabric.provider).find("rxd") == std::string::npos) {
         return "it is used only when named in full";
     }
@@ -161,7 +163,7 @@ std::string Catalog::unfit(const fi_info& entry) const {
     return {};
 }
 
-std::string Catalog::objection(const fi_info& entry) const {
+std::string Catalog::why_unusable(const fi_info& entry) const {
     const std::string reason = not_asked_for(provider_of(entry));
     return reason.empty() ? unfit(entry) : reason;
 }
@@ -170,13 +172,14 @@ std::vector<NetworkInterface> Catalog::interfaces(const std::string& provider) c
     if (!Quirks(provider, fi_version()).uses_sockets) return {};
     std::multimap<int, const fi_info*> by_cost;
     for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
-        if (provider_of(*entry) == provider && objection(*entry).empty()) by_cost.emplace(address_cost(*entry), entry);
+        if (provider_of(*entry) == provider && why_unusable(*entry).empty())
+            by_cost.emplace(address_cost(*entry), entry);
     }
 
     std::vector<NetworkInterface> interfaces;
     for (const auto& [cost, entry] : by_cost) {
         const EntryAddress address = address_of(*entry);
-        // Every link has the same link-local subnet, so it says nothing of who can be reached.
+        // Every link has the same link-local subnet, so such an address does not tell which hosts it reaches.
         if (address.link_local && !interfaces.empty()) break;
         if (std::ranges::count(interfaces, address.text, &NetworkInterface::address) != 0) continue;
         // These providers name a domain by its interface, and a fabric by its subnet.
@@ -190,7 +193,7 @@ const fi_info& Catalog::entry_for(const std::string& provider, const std::string
     for (const Info* const list : {quirks.writes_land_first ? &entries_ : &ordered_entries_, &entries_}) {
         const fi_info* best = nullptr;
         for (const fi_info* entry = list->get(); entry != nullptr; entry = entry->next) {
-            if (provider_of(*entry) != provider || !objection(*entry).empty()) continue;
+            if (provider_of(*entry) != provider || !why_unusable(*entry).empty()) continue;
             if (!address.empty() && address_of(*entry).text != address) continue;
             if (best == nullptr || (quirks.uses_sockets && address_cost(*entry) < address_cost(*best))) best = entry;
         }
@@ -207,7 +210,7 @@ std::vector<ProviderVerdict> Catalog::verdicts() const {
     };
     for (const std::string& provider : candidates_) add(provider, {});
     for (const fi_info* entry = entries_.get(); entry != nullptr; entry = entry->next) {
-        const std::string reason = objection(*entry);
+        const std::string reason = why_unusable(*entry);
         add(provider_of(*entry), reason.empty() ? "it is used only when nothing better is named" : reason);
     }
     const Info everything = query(nullptr);

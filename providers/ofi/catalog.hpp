@@ -13,22 +13,22 @@
 
 namespace weft::detail::ofi {
 
-/// What is known of a job when its provider is chosen.
+/// What a job requires of its provider.
 struct Needs {
     Fabric fabric;
     std::size_t peers = 1;
     bool one_host = true;
 };
 
-/// The providers that libfabric offers here, judged for one job.
+/// The providers that libfabric offers on this host, ranked for one job.
 class Catalog {
 public:
     explicit Catalog(Needs needs);
 
-    /// The best first.
+    /// The usable providers, the best first.
     [[nodiscard]] const std::vector<std::string>& candidates() const noexcept { return candidates_; }
 
-    /// Those that a candidate may use, the best first. None unless it uses sockets.
+    /// The network interfaces that a candidate may use, the best first. Empty unless it uses sockets.
     [[nodiscard]] std::vector<NetworkInterface> interfaces(const std::string& provider) const;
 
     /// The domain and address to open a candidate with. `address` is that of one of its interfaces, or empty for any.
@@ -36,19 +36,19 @@ public:
 
     [[nodiscard]] std::vector<ProviderVerdict> verdicts() const;
 
-    /// Why there is no candidate, and what to do.
+    /// An error message that says why there is no candidate, and what to do about it.
     [[nodiscard]] std::string explain_none() const;
 
 private:
     [[nodiscard]] bool named() const noexcept { return !needs_.fabric.provider.empty() || !variable_.empty(); }
     [[nodiscard]] std::string not_asked_for(const std::string& provider) const;
     [[nodiscard]] std::string unfit(const fi_info& entry) const;
-    [[nodiscard]] std::string objection(const fi_info& entry) const;
+    [[nodiscard]] std::string why_unusable(const fi_info& entry) const;
 
     Needs needs_;
     std::string variable_;  // FI_PROVIDER
     Info entries_;
-    Info ordered_entries_;  // those that also keep a send behind a write, which some do only when asked
+    Info ordered_entries_;  // entries with send-after-write order, which some providers give only on request
     std::vector<std::string> candidates_;
 };
 

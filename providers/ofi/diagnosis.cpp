@@ -22,7 +22,7 @@ namespace {
 
 using Path = std::filesystem::path;
 
-/// Sorted, and empty if the folder cannot be read.
+/// The names in a folder, sorted. Empty if it cannot be read.
 std::set<std::string> names_in(const Path& folder) {
     std::set<std::string> names;
     std::error_code error;
@@ -99,7 +99,7 @@ std::size_t universe_size() {
     return read_size(environment_variable("FI_UNIVERSE_SIZE").value_or("")).value_or(1024);
 }
 
-/// The test that efa makes before it installs the handler that aborts.
+/// Repeats the test that efa makes before it installs a fork handler that aborts the process.
 bool efa_survives_fork() {
     if (read_switch(environment_variable("FI_EFA_FORK_SAFE").value_or("")).value_or(false)) return true;
     if (environment_variable("RDMAV_FORK_SAFE") || environment_variable("IBV_FORK_SAFE")) return true;

@@ -54,8 +54,8 @@ Info choose_info(const fi_info& entry, const TransportOptions& options) {
     return moves ? moved_to(entry, *options.local_address) : duplicate(entry);
 }
 
-// Unless FI_OFI_RXM_USE_SRX decides, rxm shares a receive queue if the provider's name has "tcp" in it. To exclude tcp
-// changes nothing else.
+// Unless FI_OFI_RXM_USE_SRX is set, rxm uses a shared receive queue if the provider's name contains "tcp". Adding an
+// exclusion of tcp to the name triggers that, and changes nothing else.
 Info with_shared_receives(const fi_info& entry) {
     Info copy = duplicate(entry);
     char* const name = strdup((text_of(entry.fabric_attr->prov_name) + ";^tcp").c_str());
@@ -84,7 +84,7 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
                .domain = text_of(info->domain_attr->name),
                .multi_receive = options.multi_receive && (entry.caps & FI_MULTI_RECV) != 0,
                .cq_data = options.cq_data && entry.domain_attr->cq_data_size >= sizeof(std::uint32_t),
-               .rma = options.rma && (entry.caps & FI_RMA) != 0 && !quirks.rma_crawls(),
+               .rma = options.rma && (entry.caps & FI_RMA) != 0 && !quirks.rma_is_slow(),
                .frame_limit = options.frame_limit,
                .inject_limit = entry.tx_attr->inject_size,
                .rma_limit = entry.ep_attr->max_msg_size,
@@ -128,7 +128,7 @@ void Endpoint::open_endpoint(std::string_view job_name) {
     check(open_into(endpoint, [&](auto out) { return fi_endpoint(domain.get(), info.get(), out, nullptr); }),
           "fi_endpoint");
     if (quirks.named_by_file) {
-        // weft-run finds the files of a killed rank by their job.
+        // The job's name is in the prefix so that weft-run can remove the files of a killed rank.
         file_prefix = concat("weft-", job_name, '-', getpid(), '-');
         std::string name = concat(file_prefix, std::hex, Secrets().next());
         check(fi_setname(&endpoint->fid, name.data(), name.size() + 1), "fi_setname");
@@ -155,14 +155,16 @@ void Endpoint::open_endpoint(std::string_view job_name) {
     if (quirks.minimum_after_enable) set_minimum();
 }
 
-// A frame that is longer than the space left overruns the buffer on some providers, so less than one is never left.
+// Sets FI_OPT_MIN_MULTI_RECV to a whole frame. On some providers a frame longer than the space left overruns the
+// buffer.
 void Endpoint::set_minimum() const {
     if (!features.multi_receive) return;
     check(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &features.frame_limit, sizeof(std::size_t)),
           "fi_setopt(FI_OPT_MIN_MULTI_RECV)");
 }
 
-// Such a read is copied as frames are, but tells its target nothing, so the target takes itself for idle, and naps.
+// An emulated read is copied as frames are, but gives its target no event, so the target thinks that it is idle and
+// naps.
 bool Endpoint::emulates_reads() const {
     bool emulated = false;
     std::size_t size = sizeof(emulated);

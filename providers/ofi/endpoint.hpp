@@ -14,7 +14,7 @@ namespace weft::detail::ofi {
 
 /// The libfabric objects of one worker, open and enabled. They are declared in the order that closes them correctly.
 struct Endpoint {
-    /// Throws, with the likely cause.
+    /// Opens and enables the endpoint. Throws, naming the likely cause.
     Endpoint(const fi_info& entry, const TransportOptions& options, std::string_view job_name);
 
     /// Throws if `result` is an error, with the likely cause.

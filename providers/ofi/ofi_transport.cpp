@@ -72,7 +72,7 @@ OfiTransport::OfiTransport(const fi_info& entry, const TransportOptions& options
     }
 }
 
-// Only trying tells: the provider has pinned an unknown amount, and the limit does not bind a privileged process.
+// The only test is to try: the provider has pinned an unknown amount, and the limit does not bind a privileged process.
 void OfiTransport::try_pinning(std::size_t size) {
     constexpr std::size_t ample = 256 * mebibyte;
     rlimit limit{};
@@ -85,7 +85,8 @@ void OfiTransport::try_pinning(std::size_t size) {
     }
 }
 
-// Cancelling the posted buffers instead trips assertions in some providers, and others never answer.
+// Closes the endpoint with its receives still posted. Cancelling them trips assertions in some providers, and others
+// never report the cancellation.
 void OfiTransport::shut_down() noexcept {
     if (objects_.endpoint && objects_.quirks.closing_waits_for_peers) peers_.withdraw_all();
     objects_.endpoint.reset();
@@ -126,9 +127,9 @@ Status OfiTransport::post(Operation& operation, std::string_view name, Call call
     if (!objects_.quirks.errors_repeat) [[likely]] {
         return posted(call(&operation.context), name, Code::pending);
     }
-    Relays::Relay& relay = relays_.take(operation);
-    Status status = posted(call(&relay.context), name, Code::pending);
-    if (!status.pending()) relay.let_go({});
+    Proxies::Proxy& proxy = proxies_.take(operation);
+    Status status = posted(call(&proxy.context), name, Code::pending);
+    if (!status.pending()) proxy.detach({});
     return status;
 }
 
@@ -207,7 +208,7 @@ void OfiTransport::complete(const fi_cq_data_entry& entry, std::optional<Time> p
         if (entry.op_context != nullptr) operation_of(entry.op_context).on_end({});
         return;
     }
-    // A release may come alone, as an entry of no length. Frames are never empty.
+    // A buffer's release may come alone, as an entry of length 0. Frames are never empty.
     if (entry.len != 0 || !info().multi_receive) {
         const bool has_data = (entry.flags & FI_REMOTE_CQ_DATA) != 0;
         ring_.deliver(*buffer, entry.buf, entry.len,
@@ -233,7 +234,7 @@ void OfiTransport::complete_with_error(Listener& listener) {
     }
     const std::string_view what = buffer != nullptr ? "a receive" : kind_of_operation(entry.flags);
     const Status status = failure_of(what, entry.err, entry.prov_errno, detail);
-    // An injected send has no context, and nor has a failed read on shm.
+    // An injected send has no context, and neither has a failed read on shm.
     if (buffer == nullptr && entry.op_context != nullptr) {
         operation_of(entry.op_context).on_end(status);
     } else {
@@ -241,7 +242,7 @@ void OfiTransport::complete_with_error(Listener& listener) {
     }
 }
 
-// These are failures of the provider's own traffic, such as its handshake with a peer that has died.
+// The event queue reports failures of the provider's own traffic, such as its handshake with a peer that has died.
 std::size_t OfiTransport::read_events(Listener& listener) {
     fid_eq* const queue = objects_.events.get();
     std::uint32_t kind = 0;

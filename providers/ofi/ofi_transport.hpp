@@ -3,7 +3,7 @@
 #include "base/secrets.hpp"
 #include "ofi/address_table.hpp"
 #include "ofi/endpoint.hpp"
-#include "ofi/relays.hpp"
+#include "ofi/proxies.hpp"
 #include "transport/receive_ring.hpp"
 #include "transport/transport.hpp"
 
@@ -57,7 +57,7 @@ private:
     std::unique_ptr<Registration> ring_registration_;
     bool confirms_writes_;
     AddressTable peers_{objects_};
-    Relays relays_;
+    Proxies proxies_;
     unsigned polls_until_events_ = 1;
     bool posting_fails_ = false;
 };

@@ -16,7 +16,7 @@ bool may_copy_across_processes() {
     const bool disabled = read_switch(environment_variable("FI_SHM_DISABLE_CMA").value_or("")).value_or(false);
     int ptrace_scope = 0;
     std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> ptrace_scope;
-    // A container's filter may forbid the call outright.
+    // Try a real copy, because a container's seccomp filter may forbid the call.
     char from = 0;
     char to = 0;
     const iovec source{&from, 1};
@@ -26,8 +26,9 @@ bool may_copy_across_processes() {
 
 }  // namespace
 
-// Otherwise shm serves RMA when the target polls, and tells it nothing. So the target takes itself for idle, and naps.
-bool Quirks::rma_crawls() const {
+// Without cross-memory attach, shm serves RMA only when the target polls, and gives it no event. The target then thinks
+// that it is idle, and naps.
+bool Quirks::rma_is_slow() const {
     return copies_across_processes && !may_copy_across_processes();
 }
 
@@ -58,20 +59,22 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     // FI_OPT_MIN_MULTI_RECV crashes these before fi_enable. From 2.0 it is silently ignored after.
     minimum_after_enable = !since_2 && (shm || (efa && version >= FI_VERSION(1, 19)));
 
-    // rxm 1.x, net and early native tcp release a buffer with the frame that was placed last, which may complete first.
+    // Whether a multi-receive buffer's release follows all its frames. rxm 1.x, net and early native tcp release it
+    // with the frame that was placed last, which may complete first.
     release_comes_last = shm || efa || (provider == "tcp" && version >= FI_VERSION(1, 20)) ||
                          (provider.ends_with(";ofi_rxm") && since_2);
 
-    // A frame that follows the end of a write finds its data, unasked. Asking shm for that order, or for delivery,
-    // makes every RMA wait for the target to poll, and the target gets no completion that would keep it awake.
+    // On shm a frame that follows a completed write always finds its data. Asking for that order, or for delivery
+    // completion, would make every RMA wait for the target to poll, with no completion to keep the target awake.
     writes_land_first = shm;
     copies_across_processes = shm;
 
-    // In software a key is checked as a transfer begins, if at all. efa uses software for what its device lacks.
+    // Software RMA checks a key only as a transfer begins, if at all. efa uses software for what its device lacks.
     rma_outlives_registration = uses_sockets || one_host_only || efa;
     may_emulate_reads = efa && version >= FI_VERSION(1, 18);  // and can be asked
 
-    // net's is always ready. efa has one only from 2.5 and without shm, and resends on timers that run only in a poll.
+    // net's wait descriptor is always readable. efa has one only from 2.5 and without shm, and its retransmission
+    // timers run only in a poll.
     descriptor_is_useless = core == "net" || efa;
 
     // As a connection closes, from either end, rxm posts the buffers of its last frames again to the queue that it has
@@ -84,10 +87,10 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     // rxm registers 1024 more buffers to send and to receive at its first frames. A failure looks like a slow peer.
     if (provider == "verbs;ofi_rxm") pins_later = 34 * mebibyte;
 
-    // It aborts the process if it has an error that belongs to no operation, and nowhere to put it.
+    // efa aborts the process if it has an error that belongs to no operation, and no event queue to report it on.
     needs_event_queue = efa;
 
-    // Each packet of an operation that fails has an error entry of its own.
+    // Before 2.4, efa reports one error entry for each packet of a failed operation.
     errors_repeat = efa && version < FI_VERSION(2, 4);
 
     // fi_close resends until a peer takes what is queued for it, which one that has stopped polling never does.

@@ -7,13 +7,13 @@
 
 namespace weft::detail::ofi {
 
-/// How providers differ in ways that `fi_info` does not tell.
+/// The ways in which providers differ that `fi_info` does not report. quirks.cpp gives the reason for each.
 struct Quirks {
     /// For a provider's full name, and the version of the library that is loaded, not of its headers.
     Quirks(std::string_view provider, std::uint32_t version);
 
-    /// Whether RMA is slower here than frames would be. It looks at the system, so it is not for every entry.
-    [[nodiscard]] bool rma_crawls() const;
+    /// Whether RMA is slower here than frames would be. It probes the system, so call it only for the chosen provider.
+    [[nodiscard]] bool rma_is_slow() const;
 
     bool uses_sockets = false;
     bool one_host_only = false;

@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-// A fabric inside one process, with the habits of real providers and none of their forgiveness. With one thread
-// driving every endpoint, the same seed gives the same run.
+// A simulated fabric inside one process. It has the quirks of real providers, and checks rules that they let pass. With
+// one thread driving every endpoint, the same seed gives the same run.
 namespace weft::detail::sim {
 
 struct Quirks {
@@ -24,7 +24,7 @@ struct Quirks {
         alone,                // shm, efa and rxm 2.x
     };
 
-    /// A mixture that depends on the seed alone.
+    /// A mixture of quirks that depends only on the seed.
     static Quirks from_seed(std::uint64_t seed);
 
     Release release = Release::alone;
@@ -45,7 +45,7 @@ struct Quirks {
     std::size_t registration_limit = std::numeric_limits<std::size_t>::max();
 };
 
-/// A frame on its way.
+/// A frame in flight.
 struct Packet {
     PeerIndex from = 0;
     PeerIndex to = 0;
@@ -55,7 +55,7 @@ struct Packet {
 
 class SimTransport;
 
-/// Puts a network into virtual time. An endpoint's slot is then its index in the job.
+/// Runs a network in virtual time. An endpoint's slot is then its index in the job.
 class Timeline {
 public:
     [[nodiscard]] virtual Time now() const noexcept = 0;
@@ -63,7 +63,7 @@ public:
     virtual void carry(std::size_t from, std::size_t to, std::function<void(bool arrived)> end) = 0;
     /// An endpoint that was armed has an event.
     virtual void wake(std::size_t slot) = 0;
-    /// Asks for `Network::report_gone`, a while after the peer has closed or been cut off.
+    /// Asks for a call of `Network::report_gone` some time after the peer has closed or been cut off.
     virtual void monitor(std::size_t watcher, std::size_t peer) = 0;
     virtual void note_closed(std::size_t slot) = 0;
 
@@ -83,10 +83,10 @@ public:
     std::unique_ptr<Transport> open(const TransportOptions& options);
     std::unique_ptr<Backend> backend();
 
-    // In virtual time.
+    // These are for a network that has a `Timeline`.
     std::unique_ptr<Transport> open_at(std::size_t slot, const TransportOptions& options);
     void report_gone(std::size_t watcher, std::size_t peer, const Status& cause);
-    /// As if its process had died.
+    /// Closes an endpoint as if its process had died.
     void close(std::size_t slot) noexcept;
 
     /// Lets `tamper` see and change each frame that is sent from now on.

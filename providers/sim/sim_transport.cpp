@@ -59,7 +59,7 @@ SimTransport::SimTransport(Network& network, const TransportOptions& options, st
       confirms_writes_(options.confirm_writes),
       random_(network.seed_ + (std::uint64_t{slot.value_or(0)} << 32U)) {
     SimTransport::register_memory(ring_.memory(), Access::local);
-    if (info_.wait_descriptor && !slot) bell_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+    if (info_.wait_descriptor && !slot) doorbell_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
     post_buffers();
     const std::scoped_lock lock(network_.mutex_);
     slot_ = slot.value_or(network_.endpoints_.size());
@@ -86,7 +86,7 @@ bool SimTransport::monitor(PeerIndex peer) {
 }
 
 WaitSet SimTransport::wait_set() const noexcept {
-    WaitSet set(bell_ ? bell_->get() : -1);
+    WaitSet set(doorbell_ ? doorbell_->get() : -1);
     set.complete = set.complete || network_.timeline_ != nullptr;
     return set;
 }
@@ -123,7 +123,7 @@ Status SimTransport::admit(PeerIndex peer, Bytes memory, const Registration* reg
         return failure(Code::transport_error, "the peer's endpoint is closed");
     if (quirks_.connects_lazily && !target->connected_.contains(slot_) && !connected_.contains(slot_of(peer))) {
         target->connecting_.insert(slot_);
-        target->ring_bell();
+        target->ring_doorbell();
         return Code::retry;
     }
     return chance(quirks_.retry_percent) ? Code::retry : Code::done;
@@ -160,7 +160,7 @@ Status SimTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
     return Code::pending;
 }
 
-// As over tcp, it ends before it has landed unless it is to be confirmed, and lands before the frames behind it.
+// As over tcp, a write completes before it has landed, unless `confirm_writes` is set. It lands before later frames.
 Status SimTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                            Operation& operation) {
     if (!info_.rma || from.size() > info_.rma_limit) return failure(Code::transport_error, "a write is not allowed");
@@ -171,7 +171,7 @@ Status SimTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Re
                     .operation = &operation,
                     .write_to = to});
     if (!confirms_writes_) events_.push_back({.operation = &operation});
-    ring_bell();
+    ring_doorbell();
     return Code::pending;
 }
 
@@ -185,7 +185,7 @@ void SimTransport::apply_write(const Queued& write) {
     if (write.sender != nullptr) write.sender->add_event({.operation = write.operation});
 }
 
-// Virtual time has one thread, so what it calls back needs no lock.
+// A simulation in virtual time has one thread, so the timeline's callback needs no lock.
 void SimTransport::transmit(PeerIndex peer, Queued frame) {
     if (network_.timeline_ == nullptr) {
         network_.endpoints_[slot_of(peer)]->enqueue(std::move(frame));
@@ -204,15 +204,15 @@ void SimTransport::transmit(PeerIndex peer, Queued frame) {
 
 void SimTransport::add_event(Event event) {
     events_.push_back(std::move(event));
-    ring_bell();
+    ring_doorbell();
 }
 
 void SimTransport::note_gone(PeerIndex peer, const Status& cause) {
     gone_.emplace_back(peer, cause);
-    ring_bell();
+    ring_doorbell();
 }
 
-// After what the peer had sent.
+// Reports dead peers, after the frames that they had sent.
 std::size_t SimTransport::report_gone(Listener& listener) {
     return std::erase_if(gone_, [&](const auto& gone) {
         const auto is_theirs = [&](const auto& each) {
@@ -227,7 +227,7 @@ std::size_t SimTransport::report_gone(Listener& listener) {
 void SimTransport::enqueue(Queued frame) {
     queue_.push_back(std::move(frame));
     network_.longest_queue_ = std::max(network_.longest_queue_, queue_.size());
-    ring_bell();
+    ring_doorbell();
 }
 
 void SimTransport::post_buffers() {
@@ -354,14 +354,14 @@ std::size_t SimTransport::poll(Listener& listener) {
 bool SimTransport::arm() {
     const std::scoped_lock lock(network_.mutex_);
     eventfd_t rung = 0;
-    if (bell_) eventfd_read(bell_->get(), &rung);
+    if (doorbell_) eventfd_read(doorbell_->get(), &rung);
     armed_ = events_.empty() && gone_.empty() && connecting_.empty() && (queue_.empty() || posted_.empty());
     return armed_;
 }
 
-void SimTransport::ring_bell() {
+void SimTransport::ring_doorbell() {
     if (!std::exchange(armed_, false)) return;
-    if (bell_) eventfd_write(bell_->get(), 1);
+    if (doorbell_) eventfd_write(doorbell_->get(), 1);
     if (network_.timeline_ != nullptr) network_.timeline_->wake(slot_);
 }
 

@@ -51,7 +51,7 @@ public:
     [[nodiscard]] std::uint64_t buffers_cycled() const noexcept override { return ring_.cycled(); }
     void shut_down() noexcept override;
 
-    // With the network's mutex held.
+    // The network calls these with its mutex held.
     [[nodiscard]] PeerIndex index() const noexcept { return index_; }
     void enqueue(Queued frame);
     void note_gone(PeerIndex peer, const Status& cause);
@@ -68,7 +68,7 @@ private:
         bool full = false;
     };
 
-    /// A frame that has its place, a read, or an operation that has ended.
+    /// A pending completion: a frame that has been placed in a buffer, a read, or an operation that has ended.
     struct Event {
         std::shared_ptr<Posted> posted = {};
         std::size_t offset = 0;
@@ -96,14 +96,14 @@ private:
     Status copy_from(PeerIndex peer, RemoteMemory from, std::span<std::byte> into) const;
     void apply_write(const Queued& write);
     void complete_frame(const Event& event, Listener& listener);
-    void ring_bell();
+    void ring_doorbell();
 
     Network& network_;
     const Quirks& quirks_;
     ProviderInfo info_;
     ReceiveRing ring_;
     bool confirms_writes_;
-    std::optional<FileDescriptor> bell_;
+    std::optional<FileDescriptor> doorbell_;
     bool armed_ = false;
     std::size_t slot_ = 0;
     PeerIndex index_ = 0;

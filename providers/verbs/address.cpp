@@ -28,7 +28,7 @@ bool is_link_local(const Gid& gid) noexcept {
                              : gid.bytes[0] == 0xfe && (gid.bytes[1] & 0xc0U) == 0x80;
 }
 
-/// Two GIDs can talk only if this is the same for both. Greater is better.
+/// Two GIDs can communicate only if they have the same class. A greater class is better.
 auto class_of(const Gid& gid) noexcept {
     return std::tuple(gid.type == IBV_GID_TYPE_ROCE_V2, !is_link_local(gid), is_version_4(gid));
 }
@@ -39,7 +39,8 @@ int common_bits(const Gid& one, const Gid& other) noexcept {
     return left == one.bytes.end() ? whole : whole + std::countl_zero(static_cast<std::uint8_t>(*left ^ *right));
 }
 
-/// The same whichever end asks, and with no ties. A GID has no netmask, so a subnet is taken for a /24 or a /64.
+/// Ranks a pair of GIDs, with the same result at both ends and no ties. A GID has no netmask, so a subnet is assumed to
+/// be a /24 or a /64.
 auto merit_of(const Gid& one, const Gid& other) noexcept {
     const auto [routable_type, routable_scope, version_4] = class_of(one);
     const int common = common_bits(one, other);
@@ -90,7 +91,7 @@ PortAddress PortAddress::decode(const Address& bytes) {
         std::memcpy(address.gids.data(), bytes.data() + sizeof(Head), count * sizeof(Gid));
     }
     const Head& head = address.head;
-    if (head.mtu < IBV_MTU_256 || head.mtu > IBV_MTU_4096 || head.hello_pair >> 24U != 0 || head.infiniband > 1) {
+    if (head.mtu < IBV_MTU_256 || head.mtu > IBV_MTU_4096 || head.ud_pair >> 24U != 0 || head.infiniband > 1) {
         fail(Code::protocol_error, "a peer's address, of ", bytes.size(), " bytes, is not that of an RDMA port");
     }
     return address;
@@ -115,8 +116,8 @@ Path choose_path(const PortAddress& ours, const PortAddress& theirs) {
     if (infiniband) check_subnet(ours, theirs);
     const auto [our, their] = infiniband ? std::pair(ours.gids[0], theirs.gids[0]) : choose_gids(ours, theirs);
     return {.gid = their.bytes,
-            .hello_pair = theirs.head.hello_pair,
-            .hello_key = hello_key_of(theirs.head.nonce),
+            .ud_pair = theirs.head.ud_pair,
+            .ud_key = ud_key_of(theirs.head.nonce),
             .lid = theirs.head.lid,
             .our_gid_index = our.index,
             .mtu = std::min(ours.head.mtu, theirs.head.mtu),

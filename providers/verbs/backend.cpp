@@ -26,12 +26,12 @@ public:
         std::vector<ProviderVerdict> verdicts{{std::string(provider_name), {}}};
         if (ports_.empty()) {
             verdicts[0].reason = "this host has no RDMA device, or rdma-core has no driver for it (see ibv_devices)";
-        } else if (!ports_[0].objection.empty()) {
+        } else if (!ports_[0].why_unusable.empty()) {
             verdicts[0].reason = "no RDMA port fits";
         }
         for (const Port& port : ports_) {
-            if (!port.objection.empty()) {
-                verdicts.push_back({port.name(), port.objection});
+            if (!port.why_unusable.empty()) {
+                verdicts.push_back({port.name(), port.why_unusable});
             } else if (&port != ports_.data()) {
                 const char* const lead = port.speed < ports_[0].speed ? " is faster" : " comes first";
                 verdicts.push_back({port.name(), concat("it is usable, but ", ports_[0].name(), lead)});

@@ -10,15 +10,16 @@
 #include <string_view>
 #include <vector>
 
-// All that the rest of weft sees of rdma-core. A build without it has these too, and they say so.
+// The interface of the verbs backend. In a build without rdma-core these functions exist too, and report that it is
+// missing.
 namespace weft::detail::verbs {
 
 inline constexpr std::string_view provider_name = "verbs-direct";
 
-/// What stands in the way is thrown by `candidates`, and not here.
+/// If no port is usable, the backend's `candidates` throws; this function does not.
 std::unique_ptr<Backend> make_backend(Fabric fabric, Settings resolved, Log log = {});
 
-/// The port that would be used goes by the provider's name, and the others by their own.
+/// Lists every port. The one that would be used appears under the provider's name, and the others under their own.
 std::vector<ProviderVerdict> survey(const Fabric& fabric, const Settings& resolved);
 
 }  // namespace weft::detail::verbs

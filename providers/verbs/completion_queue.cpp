@@ -8,7 +8,7 @@
 namespace weft::detail::verbs {
 namespace {
 
-/// One pass over an extended queue. It must be ended if it began, whatever came after, and only then.
+/// One `ibv_start_poll` pass over an extended queue. `ibv_end_poll` must be called if and only if the start succeeded.
 class Pass {
 public:
     explicit Pass(ibv_cq_ex* queue) noexcept : queue_(queue) {}
@@ -47,7 +47,8 @@ CompletionQueue::CompletionQueue(const Device& device, std::size_t capacity, con
                         "ibv_create_cq");
 }
 
-// Returns why it cannot. The stamps are raw: with the wall-clock flag, mlx5 loses a completion when its clock is busy.
+// Returns the reason if it fails. The timestamps are raw ticks, because with the wall-clock flag mlx5 loses a
+// completion when its clock is busy.
 std::string CompletionQueue::open_with_stamps(std::size_t capacity) {
     if (std::string why = NicClock::why_absent(device_.context()); !why.empty()) return why;
     ibv_cq_init_attr_ex attributes{};
@@ -70,7 +71,7 @@ std::span<const ibv_wc> CompletionQueue::take() {
     return std::span(batch_).first(std::exchange(fetched_, 0));
 }
 
-// The extended calls are only for stamps, since those of Soft-RoCE lose completions before rdma-core 55.
+// The extended calls are used only for timestamps, because Soft-RoCE's lose completions before rdma-core 55.
 void CompletionQueue::fetch() {
     if (fetched_ == batch_size) return;
     if (extended_ != nullptr) {
@@ -101,7 +102,7 @@ void CompletionQueue::fetch_with_stamps() {
         }
         ticks_[fetched_] = ibv_wc_read_completion_ts(extended_);
         const WorkId::Kind kind = WorkId::unpack(completion.wr_id).kind;
-        if (kind != WorkId::Kind::frame_in && kind != WorkId::Kind::hello_in) continue;
+        if (kind != WorkId::Kind::frame_in && kind != WorkId::Kind::connect_in) continue;
         completion.byte_len = ibv_wc_read_byte_len(extended_);
         completion.wc_flags = ibv_wc_read_wc_flags(extended_);
         if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) completion.imm_data = ibv_wc_read_imm_data(extended_);
@@ -118,7 +119,7 @@ bool CompletionQueue::arm() {
         health_ = device_.failure_of("ibv_req_notify_cq", error);
         return false;
     }
-    // What completed before the request raises no event. It is kept for the next `take`.
+    // A completion from before the notification request raises no event. Fetch it now, and keep it for the next `take`.
     if (fetched_ == 0) fetch();
     return fetched_ == 0 && !health_.failed();
 }

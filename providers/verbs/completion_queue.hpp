@@ -12,12 +12,12 @@
 
 namespace weft::detail::verbs {
 
-/// A worker's one completion queue, with its channel and, if they are wanted, the adapter's stamps.
+/// A worker's only completion queue, with its completion channel and, if they are wanted, the adapter's timestamps.
 class CompletionQueue {
 public:
     static constexpr std::size_t batch_size = 32;
 
-    /// Throws, also if stamps are required and there are none.
+    /// Throws if the queue cannot be created, or if the adapter's timestamps are required and it has none.
     CompletionQueue(const Device& device, std::size_t capacity, const TransportOptions& options);
 
     [[nodiscard]] ibv_cq* get() const noexcept { return queue_.get(); }
@@ -30,14 +30,15 @@ public:
     /// The next batch, which is valid until this or `arm` is called again.
     std::span<const ibv_wc> take();
 
-    /// Of an entry of that batch.
+    /// The timestamp of an entry of that batch.
     [[nodiscard]] std::optional<Time> time_of(const ibv_wc& completion) const noexcept {
         if (!clock_) return polled_;
         if (completion.status != IBV_WC_SUCCESS) return std::nullopt;
         return clock_->to_time(ticks_[static_cast<std::size_t>(&completion - batch_.data())]);
     }
 
-    /// Whether the descriptor will tell of the next completion, and none is waiting.
+    /// Requests an event for the next completion. Returns false if one is already waiting, so the caller must not
+    /// sleep.
     bool arm();
 
     /// Failed once the queue cannot be read or armed.

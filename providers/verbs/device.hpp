@@ -15,7 +15,7 @@ namespace weft::detail::verbs {
 /// One worker's context and protection domain, on one port.
 class Device {
 public:
-    /// Throws.
+    /// Opens the port's device and allocates a protection domain. Throws if either fails.
     Device(Port port, const Settings& resolved);
 
     [[nodiscard]] ibv_context* context() const noexcept { return context_.get(); }
@@ -28,9 +28,9 @@ public:
 
     [[nodiscard]] ibv_ah_attr vector_for(const Path& path) const noexcept;
 
-    /// For a call that gave an `errno`.
+    /// The error for a verbs call that failed with an `errno`.
     [[gnu::cold]] Status failure_of(std::string_view call, int error) const;
-    /// For a failed completion, with the device's reason.
+    /// The error for a failed work completion, with the device's reason.
     [[gnu::cold]] Status failure_of(std::string_view work, const ibv_wc& completion) const;
 
     /// Throws unless `error` is 0.
@@ -57,7 +57,7 @@ private:
     Handle<ibv_pd> domain_;
 };
 
-/// The entry of a work request for memory that lies in the registration.
+/// The scatter/gather element for memory that lies in the registration.
 inline ibv_sge element_of(Bytes memory, const Registration* registration) noexcept {
     const auto* const region = registration != nullptr ? static_cast<const ibv_mr*>(registration->descriptor) : nullptr;
     return {reinterpret_cast<std::uintptr_t>(memory.data()), static_cast<std::uint32_t>(memory.size()),

@@ -22,9 +22,9 @@ struct Destroy {
 template <class Object>
 using Handle = std::unique_ptr<Object, Destroy>;
 
-/// A work request's id. It says what the request was, since a failed completion does not.
+/// A work request's `wr_id`. It encodes the kind of request, because a failed completion has no valid opcode.
 struct WorkId {
-    enum class Kind : std::uint32_t { frame_in, work_out, hello_in, hello_out };
+    enum class Kind : std::uint32_t { frame_in, work_out, connect_in, connect_out };
 
     static WorkId unpack(std::uint64_t id) noexcept {
         return {static_cast<Kind>(id >> 32U), static_cast<std::uint32_t>(id)};

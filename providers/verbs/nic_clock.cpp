@@ -147,8 +147,8 @@ int NicClock::read_steering([[maybe_unused]] Steering& steering) const noexcept 
 #endif
 }
 
-// The kernel keeps only the counter's low bits, but renews them within a third of their turn. So the counter, read
-// after them, gives the rest.
+// The kernel's page holds only the counter's low bits, but is renewed before they have gone a third of the way to
+// wrapping. So the counter, read after the page, gives the high bits.
 int NicClock::follow_kernel() noexcept {
     Steering latest;
     if (const int error = read_steering(latest); error != 0) return error;
@@ -160,7 +160,7 @@ int NicClock::follow_kernel() noexcept {
     return 0;
 }
 
-// The host's clock tells how many whole turns the counter has made while nobody looked.
+// The host's clock tells how many times the counter has wrapped since it was last read.
 int NicClock::follow_counter() noexcept {
     const auto host_now = HostClock::now();
     const Time idle = host_now - anchored_at_;

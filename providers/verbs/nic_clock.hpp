@@ -18,7 +18,7 @@ public:
     /// Empty if the device has a clock. Otherwise a clause such as "rxe0 takes no completion timestamps".
     static std::string why_absent(ibv_context* context);
 
-    /// For a device that has one, and outlives this. Throws.
+    /// The device must have a clock, and must outlive this object. Throws if the clock cannot be read.
     explicit NicClock(ibv_context* context);
 
     /// Reads the counter across the bus, which is far slower than reading the host's clock.
@@ -27,7 +27,7 @@ public:
     /// Cheap. Call it before a batch is converted, and not between `ibv_start_poll` and `ibv_end_poll`: it may wait.
     void keep_fresh() noexcept;
 
-    /// For a stamp within half a turn of the counter from now: days with 48 bits, and centuries with mlx5's 63.
+    /// The timestamp must be within half the counter's period of now: days with 48 bits, and centuries with mlx5's 63.
     [[nodiscard]] Time to_time(std::uint64_t ticks) const noexcept;
 
     /// A failure, once for each outage, if the clock could not be read and times may be wrong.

@@ -12,11 +12,11 @@ namespace {
 
 constexpr std::chrono::milliseconds first_pause{5};
 constexpr std::chrono::milliseconds longest_pause{250};
-constexpr std::chrono::seconds remarkable_silence{30};
+constexpr std::chrono::seconds silence_before_warning{30};
 
-// A queue pair that is destroyed takes with it the shared buffers whose completions have not been read. The device says
-// when it has written the last, but Soft-RoCE does not, and nor does a device that has failed.
-constexpr std::chrono::seconds patience_with_flush{1};
+// Destroying a queue pair loses the SRQ buffers whose completions have not been read. The device reports its last one
+// with IBV_EVENT_QP_LAST_WQE_REACHED, but Soft-RoCE and a failed device do not, so the wait has this limit.
+constexpr std::chrono::seconds flush_timeout{1};
 
 Status status_of(const Error& error) {
     return {Code::transport_error, error.what()};
@@ -35,12 +35,12 @@ Time coarse_now() noexcept {
     return std::chrono::seconds(now.tv_sec) + Time(now.tv_nsec);
 }
 
-Peers::Peers(PairCommons& commons, std::uint32_t hello_depth, Log log)
-    : commons_(commons),
+Peers::Peers(PairResources& resources, std::uint32_t ud_depth, Log log)
+    : resources_(resources),
       log_(log),
-      own_(with_nonce(commons.device.port().address, secrets_.next())),
-      hellos_(commons.device, commons.completions, hello_depth, hello_key_of(own_.head.nonce)) {
-    own_.head.hello_pair = hellos_.number();
+      own_(with_nonce(resources.device.port().address, secrets_.next())),
+      connector_(resources.device, resources.completions, ud_depth, ud_key_of(own_.head.nonce)) {
+    own_.head.ud_pair = connector_.number();
 }
 
 void Peers::set_job(std::span<const Address> addresses) {
@@ -60,7 +60,8 @@ void Peers::add(PeerIndex index, const Address& address, Pairing pairing) {
     remotes_[index] = {path, pairing, nullptr, {}, true};
 }
 
-// Otherwise requests to a peer that has stopped, and has no buffer posted, would be retried for ever.
+// Flushes the queue pair. Requests to a peer that has stopped with no receive posted would otherwise be retried for
+// ever.
 void Peers::abandon(PeerIndex index) noexcept {
     if (index < remotes_.size() && remotes_[index].channel != nullptr) end(remotes_[index], Code::cancelled);
 }
@@ -83,7 +84,7 @@ Status Peers::approach(PeerIndex index) {
         Channel& channel = channel_of(index);
         if (const Time now = coarse_now(); now >= channel.due && greet(remote)) {
             channel.unanswered += channel.pause;
-            if (channel.unanswered >= remarkable_silence) warn_of_silence(index);
+            if (channel.unanswered >= silence_before_warning) warn_of_silence(index);
             channel.pause = std::clamp<Time>(2 * channel.pause, first_pause, longest_pause);
             channel.due = now + channel.pause;
         }
@@ -101,22 +102,23 @@ bool Peers::may_try_again(Remote& remote, const Error& error) noexcept {
     return error.code() == Code::timed_out && ++remote.look_ups_missed < most_look_ups;
 }
 
-// Nothing tells a peer that is busy from one that cannot be reached, and the second must not be a silent hang.
+// A busy peer looks the same as an unreachable one, so warn: the second must not be a silent hang.
 void Peers::warn_of_silence(PeerIndex index) {
     if (std::exchange(warned_, true)) return;
     const Path& path = remotes_[index].path;
     const std::string where = own_.head.infiniband != 0 ? concat("LID ", path.lid)
                                                         : concat(IpAddress{path.gid}.text(), " (from GID index ",
                                                                  int{path.our_gid_index}, ')');
-    log_.warn("a peer at ", where, " has not answered ", commons_.device.port().name(), " for ",
-              format_duration(remarkable_silence), ". Either it makes no progress, or the network does not reach it.");
+    log_.warn("a peer at ", where, " has not answered ", resources_.device.port().name(), " for ",
+              format_duration(silence_before_warning),
+              ". Either it makes no progress, or the network does not reach it.");
 }
 
 Peers::Channel& Peers::channel_of(PeerIndex index) {
     Remote& remote = remotes_[index];
     if (remote.channel != nullptr) return *remote.channel;
-    const Device& device = commons_.device;
-    auto channel = std::make_unique<Channel>(commons_, static_cast<std::uint32_t>(secrets_.next()));
+    const Device& device = resources_.device;
+    auto channel = std::make_unique<Channel>(resources_, static_cast<std::uint32_t>(secrets_.next()));
     ibv_ah_attr vector = device.vector_for(remote.path);
     channel->address = device.own(ibv_create_ah(device.domain(), &vector), "ibv_create_ah");
     channel->peer = index;
@@ -127,51 +129,51 @@ Peers::Channel& Peers::channel_of(PeerIndex index) {
 
 bool Peers::greet(const Remote& remote) {
     const Channel& channel = *remote.channel;
-    const Hello hello{remote.pairing, self_, channel.pair.number(), channel.pair.first_packet(),
-                      channel.stage == Stage::connected ? 1U : 0U};
-    return hellos_.send(hello, remote.path, channel.address);
+    const ConnectMessage message{remote.pairing, self_, channel.pair.number(), channel.pair.first_packet(),
+                                 channel.stage == Stage::connected ? 1U : 0U};
+    return connector_.send(message, remote.path, channel.address);
 }
 
-void Peers::on_hello_completion(const ibv_wc& completion, Listener& listener) {
-    std::optional<Hello> hello;
+void Peers::on_ud_completion(const ibv_wc& completion, Listener& listener) {
+    std::optional<ConnectMessage> message;
     try {
-        if (WorkId::unpack(completion.wr_id).kind == WorkId::Kind::hello_out) {
-            hellos_.on_sent(completion);
+        if (WorkId::unpack(completion.wr_id).kind == WorkId::Kind::connect_out) {
+            connector_.on_sent(completion);
         } else {
-            hello = hellos_.on_received(completion);
+            message = connector_.on_received(completion);
         }
     } catch (const Error& error) {
         fail_all(status_of(error), listener);
     }
-    const std::optional<PeerIndex> index = hello ? sender_of(*hello) : std::nullopt;
+    const std::optional<PeerIndex> index = message ? sender_of(*message) : std::nullopt;
     if (!index || remotes_[*index].failure.failed() || failure_.failed()) return;
     try {
-        on_hello(*index, *hello);
+        on_connect_message(*index, *message);
     } catch (const Error& error) {
-        if (may_try_again(remotes_[*index], error)) return;  // as if the hello had been lost
+        if (may_try_again(remotes_[*index], error)) return;  // as if the message had been lost
         end(remotes_[*index], status_of(error));
         listener.on_peer_failure(*index, status_of(error));
     }
 }
 
-std::optional<PeerIndex> Peers::sender_of(const Hello& hello) const {
-    const auto added = added_.find(hello.pairing.theirs);
-    if (added == added_.end() && hello.sender >= job_size_) return std::nullopt;
-    const PeerIndex index = added != added_.end() ? added->second : hello.sender;
+std::optional<PeerIndex> Peers::sender_of(const ConnectMessage& message) const {
+    const auto added = added_.find(message.pairing.theirs);
+    if (added == added_.end() && message.sender >= job_size_) return std::nullopt;
+    const PeerIndex index = added != added_.end() ? added->second : message.sender;
     const Pairing& pairing = remotes_[index].pairing;
-    if (pairing.ours != hello.pairing.theirs || pairing.theirs != hello.pairing.ours) return std::nullopt;
+    if (pairing.ours != message.pairing.theirs || pairing.theirs != message.pairing.ours) return std::nullopt;
     return index;
 }
 
-// If there is no room for the answer, it is as if the hello had been lost.
-void Peers::on_hello(PeerIndex index, const Hello& hello) {
+// If there is no room to send the answer, the peer repeats its message as it would after a loss.
+void Peers::on_connect_message(PeerIndex index, const ConnectMessage& message) {
     Channel& channel = channel_of(index);
     if (channel.stage == Stage::open) return;
     if (channel.stage == Stage::made) {
-        channel.pair.connect(remotes_[index].path, hello.pair, hello.first_packet);
+        channel.pair.connect(remotes_[index].path, message.pair, message.first_packet);
         channel.stage = Stage::connected;
     }
-    if (hello.ready == 0) {
+    if (message.ready == 0) {
         greet(remotes_[index]);
         return;
     }
@@ -203,14 +205,14 @@ void Peers::on_work_completion(const ibv_wc& completion, std::optional<Time> tim
         return;
     }
     if (channel->stage != Stage::ending) {
-        on_pair_error(completion.qp_num, commons_.device.failure_of(channel->pair.name_of(request), completion),
+        on_pair_error(completion.qp_num, resources_.device.failure_of(channel->pair.name_of(request), completion),
                       listener);
     }
-    channel->pair.complete(request, channel->failure, std::nullopt);  // the first cause, and not that it was flushed
+    channel->pair.complete(request, channel->failure, std::nullopt);  // the first cause, not the flush error
 }
 
 void Peers::on_pair_error(std::uint32_t pair, const Status& cause, Listener& listener) {
-    if (pair == hellos_.number()) fail_all(cause, listener);
+    if (pair == connector_.number()) fail_all(cause, listener);
     const Channel* const channel = find(pair);
     if (channel == nullptr || channel->stage == Stage::ending) return;
     end(remotes_[channel->peer], cause);
@@ -233,7 +235,7 @@ void Peers::end(Remote& remote, const Status& cause) noexcept {
     channel->pair.flush();
     channel->stage = Stage::ending;
     channel->failure = cause;
-    channel->due = coarse_now() + patience_with_flush;
+    channel->due = coarse_now() + flush_timeout;
     ending_.push_back(*channel);
 }
 

@@ -3,8 +3,8 @@
 #include "base/list.hpp"
 #include "base/log.hpp"
 #include "base/secrets.hpp"
-#include "verbs/hellos.hpp"
 #include "verbs/queue_pair.hpp"
+#include "verbs/ud_connector.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -16,19 +16,19 @@
 
 namespace weft::detail::verbs {
 
-/// Good to a few milliseconds, and cheap enough for every poll.
+/// The time, accurate to a few milliseconds and cheap enough to read in every poll.
 Time coarse_now() noexcept;
 
-/// A worker's peers, and the life of the queue pair to each.
+/// A worker's peers, and the life cycle of the RC queue pair to each.
 ///
-/// Whichever end first wants to post makes its queue pair, and repeats a hello. An end that hears one connects its own
-/// and, unless the other is ready already, answers that it is. An end that hears so may post, and begins with an empty
-/// send, which reliably tells the other the same. No request is posted to a peer that has not answered, so none times
-/// out because the peer is busy.
+/// Whichever end first wants to post creates its queue pair, and repeats a connect message over UD. An end that
+/// receives one connects its own queue pair and, unless the other is ready already, answers that it is ready. An end
+/// that gets that answer may post, and begins with an empty send, which reliably tells the other the same. No request
+/// is posted to a peer that has not answered, so none times out because the peer is busy.
 class Peers {
 public:
-    /// Throws.
-    Peers(PairCommons& commons, std::uint32_t hello_depth, Log log);
+    /// Throws if the UD queue pair cannot be created.
+    Peers(PairResources& resources, std::uint32_t ud_depth, Log log);
 
     [[nodiscard]] Address address() const { return own_.encode(); }
     void set_job(std::span<const Address> addresses);
@@ -41,7 +41,7 @@ public:
         return channel != nullptr && channel->stage == Stage::open ? channel->pair.post(request) : approach(index);
     }
 
-    void on_hello_completion(const ibv_wc& completion, Listener& listener);
+    void on_ud_completion(const ibv_wc& completion, Listener& listener);
     void on_work_completion(const ibv_wc& completion, std::optional<Time> time, Listener& listener);
     void on_empty_send(std::uint32_t pair) noexcept;
     void on_pair_error(std::uint32_t pair, const Status& cause, Listener& listener);
@@ -52,21 +52,21 @@ public:
     /// Fails every peer, for good. The listener is told of the first cause only.
     void fail_all(const Status& cause, Listener& listener);
 
-    /// Destroys the queue pairs that are over, given that all completions from before `drained` have been handled.
-    /// Returns how many.
+    /// Destroys the failed queue pairs that have been flushed, given that all completions from before `drained` have
+    /// been handled. Returns how many it destroyed.
     std::size_t reap(Time drained);
 
 private:
     enum class Stage : std::uint8_t { made, connected, open, ending };
 
     struct Channel {
-        Channel(PairCommons& commons, std::uint32_t first_packet) : pair(commons, first_packet) {}
+        Channel(PairResources& resources, std::uint32_t first_packet) : pair(resources, first_packet) {}
 
         QueuePair pair;
         Stage stage = Stage::made;
         std::shared_ptr<ibv_ah> address;  // until it is open
         PeerIndex peer = 0;
-        Time due = {};  // the next hello, or the end
+        Time due = {};  // when to resend the connect message, or to destroy it
         Time pause = {};
         Time unanswered = {};  // the pauses so far
         Status failure;
@@ -87,13 +87,13 @@ private:
     static bool may_try_again(Remote& remote, const Error& error) noexcept;
     void warn_of_silence(PeerIndex index);
     bool greet(const Remote& remote);
-    [[nodiscard]] std::optional<PeerIndex> sender_of(const Hello& hello) const;
-    void on_hello(PeerIndex index, const Hello& hello);
+    [[nodiscard]] std::optional<PeerIndex> sender_of(const ConnectMessage& message) const;
+    void on_connect_message(PeerIndex index, const ConnectMessage& message);
     [[nodiscard]] Channel* find(std::uint32_t pair) noexcept;
     static void open(Channel& channel) noexcept;
     void end(Remote& remote, const Status& cause) noexcept;
 
-    PairCommons& commons_;
+    PairResources& resources_;
     Log log_;
     bool warned_ = false;
     Secrets secrets_;
@@ -105,7 +105,7 @@ private:
     std::unordered_map<std::uint32_t, std::unique_ptr<Channel>> channels_;  // by the queue pair's number
     List<Channel> ending_;
     Status failure_;
-    Hellos hellos_;
+    UdConnector connector_;
 };
 
 }  // namespace weft::detail::verbs

@@ -31,7 +31,7 @@ struct DeviceList {
     Handle<ibv_device*> handle;
 };
 
-/// Each field has one bit set.
+/// The link's speed in Mb/s. The width and speed fields each have one bit set.
 unsigned speed_of(const ibv_port_attr& attributes) noexcept {
     constexpr std::array<unsigned, 9> lanes{1, 4, 8, 12, 2};
     constexpr std::array<unsigned, 9> of_lane{2500, 5000, 10'000, 10'000, 14'000, 25'000, 50'000, 100'000};
@@ -48,7 +48,7 @@ std::optional<Gid> read_gid(ibv_context* context, const Port& port, int index) {
     return gid.bytes != Gid().bytes ? std::optional(gid) : std::nullopt;
 }
 
-// These return their objection, if they have one.
+// These return the reason that the port is unusable, or an empty string.
 
 std::string find_gids(ibv_context* context, const ibv_port_attr& attributes, int wanted, Port& port) {
     const int first = std::max(wanted, 0);
@@ -110,8 +110,8 @@ std::string examine(ibv_context* context, const Settings& settings, Port& port) 
         head.infiniband = 1;
         head.lid = attributes.lid;
         head.needs_header = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0 || *settings.verbs_gid_index > 0 ? 1 : 0;
-        std::string objection = find_partition(context, attributes, *settings.verbs_partition_key, port);
-        if (!objection.empty()) return objection;
+        std::string why_unusable = find_partition(context, attributes, *settings.verbs_partition_key, port);
+        if (!why_unusable.empty()) return why_unusable;
     }
     return find_gids(context, attributes, *settings.verbs_gid_index, port);
 }
@@ -131,7 +131,7 @@ std::string add_ports(ibv_device* device, const Settings& settings, std::vector<
     for (unsigned number = 1; number <= limits.phys_port_cnt; ++number) {
         Port& port = ports.emplace_back(Port{name, static_cast<std::uint8_t>(number), {}});
         port.address.head.reads_served = static_cast<std::uint8_t>(std::clamp(limits.max_qp_rd_atom, 0, most_reads));
-        port.objection = examine(context.get(), settings, port);
+        port.why_unusable = examine(context.get(), settings, port);
     }
     return limits.phys_port_cnt != 0 ? "" : "it has no port";
 }
@@ -146,12 +146,12 @@ std::vector<Port> survey_ports(const Settings& resolved) {
     const DeviceList list;
     std::vector<Port> ports;
     for (ibv_device* const device : list.devices()) {
-        std::string objection = add_ports(device, resolved, ports);
-        if (!objection.empty()) ports.push_back({ibv_get_device_name(device), 0, std::move(objection)});
+        std::string why_unusable = add_ports(device, resolved, ports);
+        if (!why_unusable.empty()) ports.push_back({ibv_get_device_name(device), 0, std::move(why_unusable)});
     }
-    // The list's own order differs between hosts that are alike.
+    // Sort the ports, because the device list's own order differs even between identical hosts.
     const auto order = [](const Port& port) {
-        return std::tuple(!port.objection.empty(), ~port.speed, std::string_view(port.device), port.number);
+        return std::tuple(!port.why_unusable.empty(), ~port.speed, std::string_view(port.device), port.number);
     };
     std::sort(ports.begin(), ports.end(),
               [&](const Port& one, const Port& other) { return order(one) < order(other); });

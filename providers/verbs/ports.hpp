@@ -17,8 +17,8 @@ struct Port {
     [[nodiscard]] std::string name() const;
 
     std::string device;
-    std::uint8_t number = 0;  // 0 if the objection is to the whole device
-    std::string objection;    // why it cannot be used, if so
+    std::uint8_t number = 0;   // 0 if the objection is to the whole device
+    std::string why_unusable;  // why it cannot be used, if so
 
     PortAddress address = {};  // without what belongs to one worker
     std::uint16_t partition_index = 0;
@@ -29,7 +29,7 @@ struct Port {
 /// Every port on this host: those that can be used come first, the fastest of them first.
 std::vector<Port> survey_ports(const Settings& resolved);
 
-/// Throws.
+/// Throws if the device cannot be opened.
 Handle<ibv_context> open_device(const std::string& name);
 
 }  // namespace weft::detail::verbs

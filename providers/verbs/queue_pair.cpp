@@ -22,8 +22,8 @@ constexpr std::uint8_t rnr_pause = 8;  // 0.16 ms
 
 }  // namespace
 
-PairCommons::PairCommons(const Device& their_device, ibv_cq* their_completions, ibv_srq* their_receives,
-                         std::size_t room, bool with_rma)
+PairResources::PairResources(const Device& their_device, ibv_cq* their_completions, ibv_srq* their_receives,
+                             std::size_t room, bool with_rma)
     : device(their_device),
       completions(their_completions),
       receives(their_receives),
@@ -45,7 +45,7 @@ PairCommons::PairCommons(const Device& their_device, ibv_cq* their_completions, 
     device.failure_of("ibv_create_qp", error).throw_if_failed();
 }
 
-ibv_qp* PairCommons::create() const noexcept {
+ibv_qp* PairResources::create() const noexcept {
     const auto fill = [&](auto& attributes) {
         attributes.send_cq = attributes.recv_cq = completions;
         attributes.srq = receives;
@@ -68,30 +68,30 @@ ibv_qp* PairCommons::create() const noexcept {
     return ibv_create_qp_ex(device.context(), &attributes);
 }
 
-QueuePair::QueuePair(PairCommons& commons, std::uint32_t first_packet)
-    : commons_(commons),
-      pair_(commons.device.own(commons.create(), "ibv_create_qp")),
-      extended_(commons.extended ? ibv_qp_to_qp_ex(pair_.get()) : nullptr),
+QueuePair::QueuePair(PairResources& resources, std::uint32_t first_packet)
+    : resources_(resources),
+      pair_(resources.device.own(resources.create(), "ibv_create_qp")),
+      extended_(resources.extended ? ibv_qp_to_qp_ex(pair_.get()) : nullptr),
       number_(pair_->qp_num),
       first_packet_(first_packet & number_bits),
-      slots_(commons.depth) {
+      slots_(resources.depth) {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_INIT;
-    attributes.port_num = commons.device.port().number;
-    attributes.pkey_index = commons.device.port().partition_index;
-    attributes.qp_access_flags = commons.rma ? IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE : 0;
-    commons.device.check(
+    attributes.port_num = resources.device.port().number;
+    attributes.pkey_index = resources.device.port().partition_index;
+    attributes.qp_access_flags = resources.rma ? IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE : 0;
+    resources.device.check(
         ibv_modify_qp(pair_.get(), &attributes, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS),
         "ibv_modify_qp to INIT");
 }
 
 QueuePair::~QueuePair() {
-    commons_.free += held();
+    resources_.free += held();
     set_trailing(0);
 }
 
 void QueuePair::connect(const Path& path, std::uint32_t their_number, std::uint32_t their_first_packet) {
-    const Device& device = commons_.device;
+    const Device& device = resources_.device;
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_RTR;
     attributes.ah_attr = device.vector_for(path);
@@ -118,26 +118,27 @@ void QueuePair::connect(const Path& path, std::uint32_t their_number, std::uint3
                  "ibv_modify_qp to RTS");
 }
 
-// Half of the budget is shared out, in shares that shrink with what is left. The other half is for pairs that await no
-// completion, one request each. So peers that are stuck cannot stop the rest, and a pair that must retry always has a
-// completion to wait for.
+// Rations the completion queue. Half of its budget is shared out, in shares that shrink with what is left. The other
+// half is for queue pairs that await no completion, one request each. So stuck peers cannot block the rest, and a queue
+// pair that must retry always has a completion to wait for.
 Status QueuePair::post(const WorkRequest& request) {
-    const bool within_share = 4 * std::size_t{held()} + commons_.budget / 2 < commons_.free;
-    if (held() == commons_.depth || (!within_share && (held() != trailing_ || commons_.free == 0))) return Code::retry;
+    const bool within_share = 4 * std::size_t{held()} + resources_.budget / 2 < resources_.free;
+    if (held() == resources_.depth || (!within_share && (held() != trailing_ || resources_.free == 0)))
+        return Code::retry;
 
     const bool signalled = request.operation != nullptr || !within_share ||
-                           (trailing_ + 1) * signals_in_full_queue >= commons_.depth ||
-                           commons_.trailing >= commons_.budget / 4;
+                           (trailing_ + 1) * signals_in_full_queue >= resources_.depth ||
+                           resources_.trailing >= resources_.budget / 4;
     const bool inlined = request.opcode != IBV_WR_RDMA_READ && request.local.length != 0 &&
-                         request.local.length <= commons_.inline_limit;
+                         request.local.length <= resources_.inline_limit;
     const unsigned flags = (signalled ? unsigned{IBV_SEND_SIGNALED} : 0) | (inlined ? unsigned{IBV_SEND_INLINE} : 0);
     const std::uint64_t id = WorkId{WorkId::Kind::work_out, posted_}.pack();
     const int error = extended_ != nullptr ? post_extended(request, id, flags) : post_plain(request, id, flags);
     if (error != 0) [[unlikely]] {
-        return commons_.device.failure_of("posting to a queue pair", error);
+        return resources_.device.failure_of("posting to a queue pair", error);
     }
-    slots_[posted_++ & (commons_.depth - 1)] = {request.operation, request.acknowledged, request.opcode};
-    --commons_.free;
+    slots_[posted_++ & (resources_.depth - 1)] = {request.operation, request.acknowledged, request.opcode};
+    --resources_.free;
     set_trailing(signalled ? 0 : trailing_ + 1);
     if (request.operation == nullptr) return Code::done;
     ++operations_;
@@ -183,20 +184,20 @@ int QueuePair::post_plain(const WorkRequest& request, std::uint64_t id, unsigned
 }
 
 void QueuePair::set_trailing(std::uint32_t count) noexcept {
-    commons_.trailing = commons_.trailing - std::exchange(trailing_, count) + count;
+    resources_.trailing = resources_.trailing - std::exchange(trailing_, count) + count;
 }
 
 std::string_view QueuePair::name_of(std::uint32_t request) const noexcept {
-    const ibv_wr_opcode opcode = slots_[request & (commons_.depth - 1)].opcode;
+    const ibv_wr_opcode opcode = slots_[request & (resources_.depth - 1)].opcode;
     if (opcode == IBV_WR_RDMA_READ) return "an RDMA read";
     return opcode == IBV_WR_RDMA_WRITE ? "an RDMA write" : "a send";
 }
 
-// The books are in order before each call back, which may post.
+// The counters are updated before each `on_end`, because that may post again.
 void QueuePair::complete(std::uint32_t request, const Status& status, std::optional<Time> time) {
     while (request - ended_ < held()) {
-        const Slot slot = slots_[ended_++ & (commons_.depth - 1)];
-        ++commons_.free;
+        const Slot slot = slots_[ended_++ & (resources_.depth - 1)];
+        ++resources_.free;
         if (trailing_ > held()) set_trailing(held());
         if (slot.operation == nullptr) continue;
         --operations_;

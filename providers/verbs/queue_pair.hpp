@@ -9,11 +9,11 @@
 
 namespace weft::detail::verbs {
 
-/// What a worker's reliable queue pairs have in common.
-struct PairCommons {
-    /// Finds what the device can do by making a queue pair. Throws if it can make none.
-    PairCommons(const Device& their_device, ibv_cq* their_completions, ibv_srq* their_receives, std::size_t room,
-                bool with_rma);
+/// The resources and limits that all of a worker's RC queue pairs share.
+struct PairResources {
+    /// Probes the device's capabilities by creating a queue pair. Throws if it cannot create any.
+    PairResources(const Device& their_device, ibv_cq* their_completions, ibv_srq* their_receives, std::size_t room,
+                  bool with_rma);
 
     /// Null, with `errno` set, on failure.
     [[nodiscard]] ibv_qp* create() const noexcept;
@@ -26,10 +26,10 @@ struct PairCommons {
     std::uint32_t inline_limit = 0;
     bool extended = false;  // `ibv_wr_*` works
 
-    // Room in the completion queue. Unsignalled requests take it too, since each completes if its pair fails.
+    // Entries of the completion queue. Unsignalled requests count too, because each completes if its queue pair fails.
     std::size_t budget;
     std::size_t free;
-    std::size_t trailing = 0;  // unsignalled with no signalled one behind them, so that they may stay for good
+    std::size_t trailing = 0;  // unsignalled requests with no signalled one behind them to retire them
 };
 
 struct WorkRequest {
@@ -44,8 +44,8 @@ struct WorkRequest {
 /// A reliable connection to one peer, and the requests in its send queue.
 class QueuePair {
 public:
-    /// Throws.
-    QueuePair(PairCommons& commons, std::uint32_t first_packet);
+    /// Throws if the queue pair cannot be created.
+    QueuePair(PairResources& resources, std::uint32_t first_packet);
     ~QueuePair();
     QueuePair(const QueuePair&) = delete;
     QueuePair& operator=(const QueuePair&) = delete;
@@ -54,7 +54,7 @@ public:
     [[nodiscard]] std::uint32_t first_packet() const noexcept { return first_packet_; }
     [[nodiscard]] bool has_operations() const noexcept { return operations_ != 0; }
 
-    /// Makes it ready to receive and to send. Throws.
+    /// Moves the queue pair to RTR and then RTS. Throws if that fails.
     void connect(const Path& path, std::uint32_t their_number, std::uint32_t their_first_packet);
 
     Status post(const WorkRequest& request);
@@ -65,7 +65,7 @@ public:
     /// Ends the request, and with it the unsignalled ones before it.
     void complete(std::uint32_t request, const Status& status, std::optional<Time> time);
 
-    /// Has the device fail every request that is left.
+    /// Moves the queue pair to the error state, so that the device flushes every outstanding request.
     void flush() noexcept;
 
     /// Destroys the queue pair, and ends the operations that are left.
@@ -83,7 +83,7 @@ private:
     int post_extended(const WorkRequest& request, std::uint64_t id, unsigned flags) noexcept;
     int post_plain(const WorkRequest& request, std::uint64_t id, unsigned flags) noexcept;
 
-    PairCommons& commons_;
+    PairResources& resources_;
     Handle<ibv_qp> pair_;
     ibv_qp_ex* extended_;
     std::uint32_t number_;

@@ -12,11 +12,11 @@
 namespace weft::detail::verbs {
 namespace {
 
-constexpr std::size_t most_hellos = 128;
+constexpr std::size_t max_connect_messages = 128;
 constexpr std::size_t least_requests = 3072;
 
-// Asking for asynchronous events takes a system call.
-constexpr std::chrono::milliseconds between_chores{10};
+// Checking for asynchronous events takes a system call, so it is not done in every poll.
+constexpr std::chrono::milliseconds between_event_checks{10};
 
 Handle<ibv_srq> make_receive_queue(const Device& device, std::size_t depth) {
     ibv_srq_init_attr attributes{};
@@ -36,8 +36,8 @@ VerbsTransport::Room::Room(const ibv_device_attr& limits, const TransportOptions
     const auto entries = static_cast<std::size_t>(limits.max_cqe);
     receives = std::min({options.buffer_count * options.buffer_size / options.frame_limit,
                          static_cast<std::size_t>(limits.max_srq_wr), entries / 4});
-    hellos = std::min({most_hellos, static_cast<std::size_t>(limits.max_qp_wr), entries / 8});
-    requests = std::min(least_requests + 2 * options.peers, entries - receives - 2 * hellos);
+    connect_messages = std::min({max_connect_messages, static_cast<std::size_t>(limits.max_qp_wr), entries / 8});
+    requests = std::min(least_requests + 2 * options.peers, entries - receives - 2 * connect_messages);
 }
 
 VerbsTransport::VerbsTransport(const Port& port, const Settings& resolved, const TransportOptions& options, Log log)
@@ -45,26 +45,26 @@ VerbsTransport::VerbsTransport(const Port& port, const Settings& resolved, const
       room_(device_.limits(), options),
       ring_(options, {.multi_receive = false, .max_posted = room_.receives}),
       ring_registration_(device_.register_memory(ring_.memory(), Access::local)),
-      completions_(device_, room_.receives + 2 * room_.hellos + room_.requests, options),
+      completions_(device_, room_.receives + 2 * room_.connect_messages + room_.requests, options),
       receives_(make_receive_queue(device_, room_.receives)),
-      commons_(device_, completions_.get(), receives_.get(), room_.requests,
-               options.rma && device_.limits().max_qp_init_rd_atom > 0 && port.address.head.reads_served > 0),
+      resources_(device_, completions_.get(), receives_.get(), room_.requests,
+                 options.rma && device_.limits().max_qp_init_rd_atom > 0 && port.address.head.reads_served > 0),
       info_{.provider = std::string(provider_name),
             .fabric = concat(port.address.head.infiniband != 0 ? "InfiniBand" : "RoCE", " port ", int{port.number}),
             .domain = port.device,
             .multi_receive = false,
             .cq_data = options.cq_data,
-            .rma = commons_.rma,
+            .rma = resources_.rma,
             .wait_descriptor = options.wait_descriptor,
             .frame_limit = options.frame_limit,
-            .inject_limit = commons_.inline_limit,
+            .inject_limit = resources_.inline_limit,
             .rma_limit = std::min<std::size_t>(port.largest_message, gibibyte),
             .timestamps = completions_.time_source()} {
     if (port.largest_message < options.frame_limit) {
         fail(Code::no_provider, port.name(), " carries messages of at most ", port.largest_message,
              " bytes. Set WEFT_FRAME_LIMIT to that or less.");
     }
-    peers_.emplace(commons_, static_cast<std::uint32_t>(room_.hellos), log);
+    peers_.emplace(resources_, static_cast<std::uint32_t>(room_.connect_messages), log);
     post_buffers().throw_if_failed();
     if (!options.wait_descriptor) return;
     epoll_.emplace(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
@@ -92,7 +92,7 @@ Status VerbsTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::by
     return transfer(peer, IBV_WR_RDMA_READ, from, into, registration, operation);
 }
 
-// Later frames take the same queue pair, so they cannot overtake it.
+// Later frames use the same queue pair, so they cannot overtake the write.
 Status VerbsTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                              Operation& operation) {
     return transfer(peer, IBV_WR_RDMA_WRITE, to, from, registration, operation);
@@ -132,9 +132,9 @@ std::size_t VerbsTransport::poll(Listener& listener) {
     if (NicClock* const clock = completions_.clock()) {
         if (const Status fault = clock->take_fault(); fault.failed()) listener.on_fault(fault);
     }
-    // A sleeper that finds no completion may have been woken by an event.
-    if (began >= next_chores_ || (batch.empty() && may_have_slept_)) [[unlikely]] {
-        next_chores_ = began + between_chores;
+    // After a sleep, an empty batch may mean that an asynchronous event caused the wake-up.
+    if (began >= next_event_check_ || (batch.empty() && may_have_slept_)) [[unlikely]] {
+        next_event_check_ = began + between_event_checks;
         may_have_slept_ = false;
         if (batch.size() < CompletionQueue::batch_size) events += peers_->reap(began);
         events += take_events(listener);
@@ -151,8 +151,8 @@ void VerbsTransport::complete(const ibv_wc& completion, Listener& listener) {
         case WorkId::Kind::work_out:
             peers_->on_work_completion(completion, completions_.time_of(completion), listener);
             break;
-        case WorkId::Kind::hello_in:
-        case WorkId::Kind::hello_out: peers_->on_hello_completion(completion, listener); break;
+        case WorkId::Kind::connect_in:
+        case WorkId::Kind::connect_out: peers_->on_ud_completion(completion, listener); break;
     }
 }
 
@@ -172,7 +172,7 @@ void VerbsTransport::receive(const ibv_wc& completion, Listener& listener) {
     }
 }
 
-// Each is acknowledged before it is acted on, since its object cannot be destroyed until then.
+// Each event is acknowledged before it is acted on, because its object cannot be destroyed until then.
 std::size_t VerbsTransport::take_events(Listener& listener) {
     std::size_t count = 0;
     for (ibv_async_event event{}; ibv_get_async_event(device_.context(), &event) == 0; ++count) {
@@ -202,7 +202,7 @@ void VerbsTransport::on_event(ibv_event_type type, std::uint32_t subject, Listen
         case IBV_EVENT_LID_CHANGE:
             if (subject == device_.port().number) listener.on_fault(cause());
             break;
-        default: break;  // news, and no harm
+        default: break;  // the other events are informational
     }
 }
 

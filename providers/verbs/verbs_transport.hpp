@@ -49,7 +49,7 @@ private:
         Room(const ibv_device_attr& limits, const TransportOptions& options);
 
         std::size_t receives;
-        std::size_t hellos;  // each way
+        std::size_t connect_messages;  // each way
         std::size_t requests;
     };
 
@@ -71,12 +71,12 @@ private:
     std::unique_ptr<Registration> ring_registration_;
     CompletionQueue completions_;
     Handle<ibv_srq> receives_;
-    PairCommons commons_;
+    PairResources resources_;
     std::optional<Peers> peers_;  // until it is shut down
     std::optional<FileDescriptor> epoll_;
 
     ProviderInfo info_;
-    Time next_chores_ = {};
+    Time next_event_check_ = {};
     bool may_have_slept_ = false;
 };
 

@@ -1,4 +1,4 @@
-// The notes that a stranger may send to a server. An introduction that is well formed gets a seat on its own terms.
+// The control messages that an unauthenticated client may send. Well-formed endpoint information gets a peer slot.
 
 #include "connection/handshake.hpp"
 #include "fuzz/victim.hpp"
@@ -14,7 +14,7 @@ std::string control_message_of(wire::ControlMessageKind kind, std::string_view b
            std::string(body);
 }
 
-void seat_and_use(const EndpointInfo& theirs) {
+void admit_and_use(const EndpointInfo& theirs) {
     static_cast<void>(SocketAddress::decode(std::as_bytes(std::span(theirs.address))));
     Victim victim;
     Engine& server = victim.cluster[1];
@@ -41,8 +41,8 @@ void read(const ControlMessage& message) {
         case wire::ControlMessageKind::refusal: fail(weft::Code::refused, printable(as_text(message.body)));
         case wire::ControlMessageKind::endpoint_info: {
             const EndpointInfo theirs = EndpointInfo::decode(message.body);
-            require(theirs.encode() == message.body, "an introduction is read whole");
-            seat_and_use(theirs);
+            require(theirs.encode() == message.body, "endpoint information is read whole");
+            admit_and_use(theirs);
             break;
         }
         default: message.refuse();

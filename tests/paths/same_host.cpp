@@ -83,7 +83,7 @@ TEST_CASE("nobody else can open a running job's shared memory, and a job that is
         weft-run -n 2 sh -c 'echo $$ >$WEFT_RANK.id; exec weft-bench latency --duration 100' >/dev/null 2>&1 &
         eventually '[[ -s 0.id && -s 1.id && $(grep -c memfd:weft /proc/$(<1.id)/maps) == 2 ]]'
         eventually '! ls -l /proc/$(<0.id)/fd /proc/$(<1.id)/fd | grep -q memfd:weft'
-        echo bells $(grep -c @weft- /proc/net/unix)
+        echo doorbells $(grep -c @weft- /proc/net/unix)
         kill -KILL $! $(cat ?.id)
         eventually "gone $(<0.id) && gone $(<1.id)"
         eventually '! grep -q @weft- /proc/net/unix'
@@ -92,7 +92,7 @@ END
         export -f eventually gone
         isolated bash job)sh");
     CAPTURE(outcome.errors);
-    CHECK(outcome.output == "bells 2\nleft 0 0\n");
+    CHECK(outcome.output == "doorbells 2\nleft 0 0\n");
 }
 
 TEST_CASE("a rank that is killed or stopped at any moment holds up nobody, and what waits for it fails", "[long]") {

@@ -28,10 +28,10 @@ constexpr std::size_t frame_limit = 1024;
 constexpr std::array<std::byte, 8> word{};
 
 /// The first of two ranks.
-std::shared_ptr<Node> neighbourhood_of(std::uint32_t workers) {
-    auto all = std::make_shared<Node>(Node::Config{{0}, 0, 2, workers, frame_limit, 4 * frame_limit, 0});
-    all->join(std::array{all->handle()});
-    return all;
+std::shared_ptr<Node> node_of(std::uint32_t workers) {
+    auto node = std::make_shared<Node>(Node::Config{{0}, 0, 2, workers, frame_limit, 4 * frame_limit, 0});
+    node->join(std::array{node->handle()});
+    return node;
 }
 
 /// Two workers that share memory, and one on another host.
@@ -45,7 +45,7 @@ struct Trio {
         for (auto& end : ends) addresses.push_back((end = network.open(options))->address());
         for (const auto& end : ends) end->set_peers(addresses);
         for (const std::uint32_t index : {0U, 1U}) {
-            ends[index] = std::make_unique<LocalTransport>(std::move(ends[index]), all, index, options);
+            ends[index] = std::make_unique<LocalTransport>(std::move(ends[index]), node, index, options);
         }
     }
 
@@ -68,7 +68,7 @@ struct Trio {
     }
 
     sim::Network network{0, {}};
-    std::shared_ptr<Node> all = neighbourhood_of(2);
+    std::shared_ptr<Node> node = node_of(2);
     std::array<test::Sink, 3> sinks;
     std::array<std::unique_ptr<Transport>, 3> ends;
 };
@@ -87,13 +87,15 @@ struct Reading : Trio {
 };
 
 bool may_copy() {
-    const std::string reason = neighbourhood_of(1)->why_two_copies();
+    const std::string reason = node_of(1)->why_two_copies();
     if (!reason.empty()) test::skip(reason);
     return reason.empty();
 }
 
-struct NoHelper final : Post::Helper {
-    void on_plea(Neighbour& /*neighbour*/, weft::Bytes /*plea*/) override { FAIL("nobody has asked for help"); }
+struct NoHelper final : Rings::CopyHelper {
+    void on_copy_request(LocalPeer& /*local_peer*/, weft::Bytes /*request*/) override {
+        FAIL("nobody has asked for help");
+    }
 };
 
 std::size_t resident_bytes(const Area& area) {
@@ -117,7 +119,7 @@ TEST_CASE("a worker sleeps on shared memory and the network at once") {
     }
 }
 
-TEST_CASE("a frame too long for a slot is read where it lies, and its sender is woken when it is free") {
+TEST_CASE("a frame too long for a slot is read in place, and its sender is woken when it is free") {
     Trio trio;
     const std::span<std::byte> frame = trio.ends[0]->frame_memory().first(frame_limit);
     std::ranges::copy(test::pattern(frame_limit, 3), frame.begin());
@@ -135,7 +137,7 @@ TEST_CASE("a frame too long for a slot is read where it lies, and its sender is 
     CHECK(trio.sinks[0].ends.size() == 1);
 }
 
-TEST_CASE("a full lane asks for a retry, and holds up no other") {
+TEST_CASE("a full ring asks for a retry, and holds up no other") {
     Trio trio;
     std::size_t sent = 0;
     while (sent < 1000 && trio.send(0, 1).done()) ++sent;
@@ -146,19 +148,19 @@ TEST_CASE("a full lane asks for a retry, and holds up no other") {
     CHECK(trio.send(0, 1).done());
 }
 
-TEST_CASE("a worker's polls and memory do not grow with its 300 idle neighbours") {
+TEST_CASE("a worker's polls and memory do not grow with its 300 idle local peers") {
     constexpr std::uint32_t workers = 301;
-    const auto all = neighbourhood_of(workers);
+    const auto node = node_of(workers);
     NoHelper helper;
     test::Sink sink;
-    Neighbours receiver(all, 0);
-    Post post(receiver, helper);
+    LocalPeers receiver(node, 0);
+    Rings rings(receiver, helper);
     const auto hear_from = [&](std::uint32_t first, std::uint32_t last) {
         for (std::uint32_t worker = first; worker <= last; ++worker) {
-            Neighbours sender(all, worker);
-            REQUIRE(Post(sender, helper).send(*sender.find(0), {word, nullptr, 0}, sink).done());
+            LocalPeers sender(node, worker);
+            REQUIRE(Rings(sender, helper).send(*sender.find(0), {word, nullptr, 0}, sink).done());
         }
-        for (Neighbour* const neighbour : receiver.to_poll()) post.collect(*neighbour, sink);
+        for (LocalPeer* const local_peer : receiver.to_poll()) rings.collect(*local_peer, sink);
         CHECK(sink.frames.size() == last);
         for (int sweep = 0; sweep < 2; ++sweep) receiver.sweep();
     };
@@ -213,34 +215,36 @@ TEST_CASE("a thread that sleeps is woken for a copy that another begins") {
     CHECK(trio.is_woken(1));
 }
 
-TEST_CASE("a place that a failed start has left can be taken again") {
+TEST_CASE("a worker's area can be used again after a failed start") {
     Trio trio;
     trio.ends[1].reset();
-    const Neighbours first(trio.all, 0);
-    const Neighbour second(*trio.all, 0, 1);
+    const LocalPeers first(trio.node, 0);
+    const LocalPeer second(*trio.node, 0, 1);
     CHECK(first.has_left(second));
-    const LocalTransport again(trio.network.open(Trio::options), trio.all, 1, Trio::options);
+    const LocalTransport again(trio.network.open(Trio::options), trio.node, 1, Trio::options);
     CHECK(!first.has_left(second));
 }
 
-TEST_CASE("neighbours that do not poll leave frames for one that does, and for other hosts") {
+TEST_CASE("local peers that do not poll leave frames for one that does, and for other hosts") {
     const std::uint32_t busy = GENERATE(50U, 150U);
-    const std::uint32_t neighbours = busy + 2;
+    const std::uint32_t local_workers = busy + 2;
     const weft::Settings settings{.memory = frame_limit * 128 * 6, .frame_limit = frame_limit};
-    const Limits limits(resolve_settings(settings, {}), neighbours + 1);
-    const auto all = std::make_shared<Node>(
-        Node::Config{{0}, 0, 2, neighbours, frame_limit, limits.send_bytes(), std::size_t{1} << 20U});
-    all->join(std::array{all->handle()});
+    const Limits limits(resolve_settings(settings, {}), local_workers + 1);
+    const auto node = std::make_shared<Node>(
+        Node::Config{{0}, 0, 2, local_workers, frame_limit, limits.send_bytes(), std::size_t{1} << 20U});
+    node->join(std::array{node->handle()});
     sim::Network network(0, {.wait_descriptor = false});
-    test::Cluster cluster(network, neighbours + 1, settings, [&](std::unique_ptr<Transport>& end, std::uint32_t index) {
-        if (index < neighbours) end = std::make_unique<LocalTransport>(std::move(end), all, index, limits.transport);
-    });
+    test::Cluster cluster(network, local_workers + 1, settings,
+                          [&](std::unique_ptr<Transport>& end, std::uint32_t index) {
+                              if (index < local_workers)
+                                  end = std::make_unique<LocalTransport>(std::move(end), node, index, limits.transport);
+                          });
     const std::vector<std::byte> payload(240);
-    for (std::uint32_t peer = 2; peer < neighbours; ++peer) {
+    for (std::uint32_t peer = 2; peer < local_workers; ++peer) {
         for (int message = 0; message < 16 && cluster.send(0, peer, 1, payload).done(); ++message)
             cluster[0].progress({});
     }
-    const std::uint32_t receiver = busy == 50 ? 1 : neighbours;
+    const std::uint32_t receiver = busy == 50 ? 1 : local_workers;
     bool came = false;
     cluster.on(receiver, 1, [&](weft::Peer /*source*/, weft::Bytes /*payload*/) { came = true; });
     REQUIRE(cluster.send(0, receiver, 1, payload).done());
@@ -249,7 +253,7 @@ TEST_CASE("neighbours that do not poll leave frames for one that does, and for o
 }
 
 TEST_CASE("a process is busy unless it is stopped or dead") {
-    const Segment own(neighbourhood_of(1)->area_at(0).layout());
+    const Segment own(node_of(1)->area_at(0).layout());
     std::array<int, 2> ends{};
     REQUIRE(pipe(ends.data()) == 0);
     const pid_t child = fork();
@@ -278,36 +282,36 @@ TEST_CASE("memory is taken back only once a copy has ended, and one that had not
     Trio trio;
     std::vector<std::byte> memory(100);
     auto exposure = trio.ends[0]->register_for(1, memory, Access::writable_region);
-    Lane& lane = trio.all->area_at(0).lane_from(1);
-    lane.window = {memory.data(), memory.size()};
-    lane.window_key = exposure->remote.keys[0];
+    Ring& ring = trio.node->area_at(0).ring_from(1);
+    ring.window = {memory.data(), memory.size()};
+    ring.window_key = exposure->remote.keys[0];
     std::atomic<bool> copy_ended = false;
     const std::jthread copier([&] {
         const auto deadline = std::chrono::steady_clock::now() + 60s;
-        while (std::atomic_ref(lane.window.iov_len) != 0 && std::chrono::steady_clock::now() < deadline) sched_yield();
+        while (std::atomic_ref(ring.window.iov_len) != 0 && std::chrono::steady_clock::now() < deadline) sched_yield();
         copy_ended = true;
-        lane.window_key = 0;
+        ring.window_key = 0;
     });
     exposure.reset();
     CHECK(copy_ended);
-    CHECK(std::atomic_ref(lane.window.iov_len).load() == 0);
+    CHECK(std::atomic_ref(ring.window.iov_len).load() == 0);
 }
 
 TEST_CASE("an idle network gets a small share of the polls, and a busy one gets all") {
-    Pacer pacer;
-    Pacer::Clock::time_point now(1h);
+    PollThrottle throttle;
+    PollThrottle::Clock::time_point now(1h);
     const auto polls_in = [&](int turns, std::chrono::nanoseconds cost) {
         int polls = 0;
         for (; turns != 0; --turns, now += 20ns) {
-            if (!pacer.is_due(now)) continue;
-            pacer.note_poll(now, now + cost, false);
+            if (!throttle.is_due(now)) continue;
+            throttle.note_poll(now, now + cost, false);
             now += cost;
             ++polls;
         }
         return polls;
     };
     CHECK(polls_in(100'000, 250ns) == 500);
-    pacer.stir();
+    throttle.note_activity();
     CHECK(polls_in(500, 250ns) == 500);
     CHECK(polls_in(100'000, 250ns) < 1000);
     CHECK(polls_in(1000, 30us) > 800);  // as when it serves a peer's reads

@@ -11,24 +11,25 @@
 
 namespace weft::detail {
 
-/// Virtual time, what is to happen in it, and the chance that decides when.
-class Agenda {
+/// The discrete-event core of a simulation: the virtual clock, the scheduled events, and the random numbers that time
+/// them.
+class EventQueue {
 public:
     using Entry = std::pair<Time, std::uint64_t>;
 
-    Agenda(std::uint64_t seed, Time latency) : random_(seed), latency_(latency) {}
+    EventQueue(std::uint64_t seed, Time latency) : random_(seed), latency_(latency) {}
 
     [[nodiscard]] Time now() const noexcept { return now_; }
-    /// It saturates.
+    /// The time `duration` from now. It saturates instead of overflowing.
     [[nodiscard]] Time after(Time duration) const noexcept {
         return now_ + std::clamp(duration, Time(), Time::max() - now_);
     }
     [[nodiscard]] Time next() const noexcept { return entries_.empty() ? Time::max() : entries_.begin()->first.first; }
     [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
 
-    /// Those of one time happen in the order entered.
-    Entry enter(Time time, std::function<void()> happening) {
-        return entries_.emplace(Entry{std::max(time, now_), ++serial_}, std::move(happening)).first->first;
+    /// Events with the same time run in the order in which they were scheduled.
+    Entry schedule(Time time, std::function<void()> event) {
+        return entries_.emplace(Entry{std::max(time, now_), ++serial_}, std::move(event)).first->first;
     }
     void remove(const Entry& entry) noexcept { entries_.erase(entry); }
 
@@ -37,15 +38,16 @@ public:
         now_ = entry.key().first;
         entry.mapped()();
     }
-    /// For a time before `next()`.
+    /// Advances the clock without running anything. `time` must be before `next()`.
     void skip_to(Time time) noexcept { now_ = time; }
 
-    // The standard's distributions differ between libraries, and a seed should not.
+    // The standard's distributions differ between libraries, and a seed must give the same run everywhere.
     std::uint64_t below(std::uint64_t limit) { return limit != 0 ? random_() % limit : 0; }
     Time up_to(Time most) { return Time(below(static_cast<std::uint64_t>(most.count()) + 1)); }
     [[nodiscard]] std::mt19937_64& random() noexcept { return random_; }
 
-    /// Orders that are rare on a real fabric come from its rare delays, so those are common here.
+    /// A frame's latency. Long delays are far more common here than on a real fabric, because they cause the rare
+    /// orderings.
     Time frame_delay() {
         const std::uint64_t luck = below(64);
         if (luck == 0) return up_to(100 * latency_);

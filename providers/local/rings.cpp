@@ -1,4 +1,4 @@
-#include "local/post.hpp"
+#include "local/rings.hpp"
 
 #include "base/text.hpp"
 
@@ -11,7 +11,7 @@ constexpr std::size_t word_size = sizeof(std::uint64_t);
 constexpr std::size_t words_in_first_line = 7;
 constexpr std::size_t slots_in_batch = 32;
 
-/// Empty if the bytes do not all lie within.
+/// The sub-range of `whole`, or an empty one if it is misaligned or out of bounds.
 Bytes part_of(Bytes whole, std::uint64_t offset, std::size_t size) noexcept {
     const bool within = offset % word_size == 0 && offset <= whole.size() && size <= whole.size() - offset;
     return within ? whole.subspan(offset, size) : Bytes();
@@ -27,38 +27,39 @@ std::uint64_t header_of(const Departure& frame, SlotHeader::Kind kind) noexcept 
 
 }  // namespace
 
-Status Post::send(Neighbour& to, const Departure& frame, Operation& operation) {
+Status Rings::send(LocalPeer& to, const Departure& frame, Operation& operation) {
     const std::size_t size = frame.bytes.size();
     if (size > to.frame_limit || size == 0 || size % word_size != 0) [[unlikely]] {
         return check_departure(frame, to.frame_limit);
     }
     if (to.gone) [[unlikely]] {
-        return Neighbours::departure(to);
+        return LocalPeers::exit_status(to);
     }
     if (!has_room(to)) [[unlikely]] {
         return Code::retry;
     }
-    if (size > sizeof(Slot::words)) return lend(to, frame, operation);
+    if (size > sizeof(Slot::words)) return send_in_place(to, frame, operation);
     publish(to, header_of(frame, SlotHeader::Kind::frame), frame.bytes);
     return {};
 }
 
-[[gnu::noinline]] Status Post::lend(Neighbour& to, const Departure& frame, Operation& operation) {
-    const Bytes frames = neighbours_.own().frames();
+[[gnu::noinline]] Status Rings::send_in_place(LocalPeer& to, const Departure& frame, Operation& operation) {
+    const Bytes frames = local_peers_.own().frames();
     const std::uint64_t offset =
         reinterpret_cast<std::uintptr_t>(frame.bytes.data()) - reinterpret_cast<std::uintptr_t>(frames.data());
     if (part_of(frames, offset, frame.bytes.size()).empty()) {
         return failure(Code::invalid_argument, "a frame for the same host must lie in the transport's frame memory");
     }
-    to.loans.push_back(loans_.create(Loan{.slot = to.sent, .operation = &operation}));
-    publish(to, header_of(frame, SlotHeader::Kind::loan), std::as_bytes(std::span(&offset, 1)));
+    to.in_place_sends.push_back(in_place_pool_.create(InPlaceSend{.slot = to.sent, .operation = &operation}));
+    publish(to, header_of(frame, SlotHeader::Kind::in_place), std::as_bytes(std::span(&offset, 1)));
     return Code::pending;
 }
 
-// The receiver polls the first line, and takes it back at once, so that is written last and all together.
-[[gnu::always_inline]] inline void Post::publish(Neighbour& to, std::uint64_t header, Bytes bytes) noexcept {
+// The receiver polls the slot's first cache line and takes it back after each store, so that line is written last and
+// in one burst.
+[[gnu::always_inline]] inline void Rings::publish(LocalPeer& to, std::uint64_t header, Bytes bytes) noexcept {
     Slot& slot = Area::slots_of(to.out)[to.sent & to.out_mask];
-    header |= SlotHeader{.turn = static_cast<std::uint8_t>(++to.sent)}.pack();
+    header |= SlotHeader{.sequence = static_cast<std::uint8_t>(++to.sent)}.pack();
     const std::size_t words = bytes.size() / word_size;
     if (words > words_in_first_line) {
         const Bytes rest = bytes.subspan(words_in_first_line * word_size);
@@ -69,25 +70,25 @@ Status Post::send(Neighbour& to, const Departure& frame, Operation& operation) {
     }
     slot.header.store(header, std::memory_order_release);
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    neighbours_.notify(to);
+    local_peers_.notify(to);
 }
 
-void Post::send_plea(Neighbour& to, Bytes plea) noexcept {
-    publish(to, SlotHeader{.kind = SlotHeader::Kind::plea}.pack(), plea);
+void Rings::send_copy_request(LocalPeer& to, Bytes request) noexcept {
+    publish(to, SlotHeader{.kind = SlotHeader::Kind::request}.pack(), request);
 }
 
-std::size_t Post::receive(Neighbour& from, Listener& listener) {
+std::size_t Rings::receive(LocalPeer& from, Listener& listener) {
     from.recent = true;
     std::size_t count = 0;
     do {
         const Slot& slot = from.next_in();
         const SlotHeader header = SlotHeader::unpack(slot.header.load(std::memory_order_relaxed));
         const Bytes inside = std::as_bytes(std::span(slot.words));
-        const bool is_loan = header.kind == SlotHeader::Kind::loan;
-        const Bytes frame = is_loan ? part_of(from.area.frames(), slot.words[0], header.words * word_size)
-                                    : part_of(inside, 0, header.words * word_size);
-        if (header.kind == SlotHeader::Kind::plea) [[unlikely]] {
-            helper_.on_plea(from, inside);
+        const bool is_in_place = header.kind == SlotHeader::Kind::in_place;
+        const Bytes frame = is_in_place ? part_of(from.area.frames(), slot.words[0], header.words * word_size)
+                                        : part_of(inside, 0, header.words * word_size);
+        if (header.kind == SlotHeader::Kind::request) [[unlikely]] {
+            helper_.on_copy_request(from, inside);
         } else if (frame.empty()) [[unlikely]] {
             listener.on_peer_failure(from.peer, failure(Code::protocol_error, "its shared memory is damaged"));
         } else {
@@ -95,9 +96,9 @@ std::size_t Post::receive(Neighbour& from, Listener& listener) {
             if (header.has_cq_data) arrival.cq_data = header.cq_data;
             listener.on_frame(arrival);
         }
-        if (is_loan) {
+        if (is_in_place) {
             from.in.consumed.store(++from.received);
-            neighbours_.notify(from);
+            local_peers_.notify(from);
         } else {
             from.in.consumed.store(++from.received, std::memory_order_release);
         }
@@ -105,24 +106,25 @@ std::size_t Post::receive(Neighbour& from, Listener& listener) {
     return count;
 }
 
-std::size_t Post::end_returned_loans(Neighbour& neighbour) {
-    neighbour.known_consumed = neighbour.out.consumed.load(std::memory_order_acquire);
+std::size_t Rings::end_consumed_sends(LocalPeer& local_peer) {
+    local_peer.known_consumed = local_peer.out.consumed.load(std::memory_order_acquire);
     std::size_t count = 0;
-    for (; !neighbour.loans.empty() && neighbour.loans.front()->slot < neighbour.known_consumed; ++count) {
-        end_first_loan(neighbour, {});
-        neighbour.recent = true;
+    for (; !local_peer.in_place_sends.empty() && local_peer.in_place_sends.front()->slot < local_peer.known_consumed;
+         ++count) {
+        end_oldest_send(local_peer, {});
+        local_peer.recent = true;
     }
     return count;
 }
 
-void Post::end_loans(Neighbour& neighbour, const Status& status) {
-    while (!neighbour.loans.empty()) end_first_loan(neighbour, status);
+void Rings::end_in_place_sends(LocalPeer& local_peer, const Status& status) {
+    while (!local_peer.in_place_sends.empty()) end_oldest_send(local_peer, status);
 }
 
-void Post::end_first_loan(Neighbour& neighbour, const Status& status) {
-    Loan& loan = neighbour.loans.pop_front();
-    Operation& operation = *loan.operation;
-    loans_.destroy(loan);
+void Rings::end_oldest_send(LocalPeer& local_peer, const Status& status) {
+    InPlaceSend& in_place = local_peer.in_place_sends.pop_front();
+    Operation& operation = *in_place.operation;
+    in_place_pool_.destroy(in_place);
     operation.on_end(status);
 }
 

@@ -1,4 +1,4 @@
-#include "verbs/hellos.hpp"
+#include "verbs/ud_connector.hpp"
 
 #include <array>
 #include <cstring>
@@ -8,19 +8,20 @@
 namespace weft::detail::verbs {
 namespace {
 
-static_assert(std::has_unique_object_representations_v<Hello>);
+static_assert(std::has_unique_object_representations_v<ConnectMessage>);
 
-constexpr std::size_t incoming_size = sizeof(ibv_grh) + sizeof(Hello);  // room for the header, whether one came or not
+constexpr std::size_t incoming_size = sizeof(ibv_grh) + sizeof(ConnectMessage);  // a UD receive always reserves a GRH
 
-// A datagram that is too long for its buffer would fail the queue pair, so all buffers end in one of the largest MTU.
+// A datagram too long for its buffer would fail the queue pair, so every receive ends in a shared buffer of the largest
+// MTU.
 constexpr std::size_t overflow_size = 4096;
 
 }  // namespace
 
-Hellos::Hellos(const Device& device, ibv_cq* completions, std::uint32_t depth, std::uint32_t key)
+UdConnector::UdConnector(const Device& device, ibv_cq* completions, std::uint32_t depth, std::uint32_t key)
     : device_(device),
       depth_(depth),
-      memory_(depth * (sizeof(Hello) + incoming_size) + overflow_size),
+      memory_(depth * (sizeof(ConnectMessage) + incoming_size) + overflow_size),
       registration_(device.register_memory(memory_.bytes(), Access::local)),
       addresses_(depth) {
     ibv_qp_init_attr shape{};
@@ -45,35 +46,35 @@ Hellos::Hellos(const Device& device, ibv_cq* completions, std::uint32_t depth, s
     move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN);
 }
 
-std::span<std::byte> Hellos::outgoing(std::uint32_t slot) const noexcept {
-    return memory_.bytes().subspan(slot * sizeof(Hello), sizeof(Hello));
+std::span<std::byte> UdConnector::outgoing(std::uint32_t slot) const noexcept {
+    return memory_.bytes().subspan(slot * sizeof(ConnectMessage), sizeof(ConnectMessage));
 }
 
-std::span<std::byte> Hellos::incoming(std::uint32_t slot) const noexcept {
-    return memory_.bytes().subspan(depth_ * sizeof(Hello) + slot * incoming_size, incoming_size);
+std::span<std::byte> UdConnector::incoming(std::uint32_t slot) const noexcept {
+    return memory_.bytes().subspan(depth_ * sizeof(ConnectMessage) + slot * incoming_size, incoming_size);
 }
 
-void Hellos::post_receive(std::uint32_t slot) {
+void UdConnector::post_receive(std::uint32_t slot) {
     std::array elements{element_of(incoming(slot), registration_.get()),
                         element_of(memory_.bytes().last(overflow_size), registration_.get())};
-    ibv_recv_wr work{WorkId{WorkId::Kind::hello_in, slot}.pack(), nullptr, elements.data(), elements.size()};
+    ibv_recv_wr work{WorkId{WorkId::Kind::connect_in, slot}.pack(), nullptr, elements.data(), elements.size()};
     ibv_recv_wr* refused = nullptr;
     device_.check(ibv_post_recv(pair_.get(), &work, &refused), "ibv_post_recv");
 }
 
-bool Hellos::send(const Hello& hello, const Path& path, std::shared_ptr<ibv_ah> address) {
+bool UdConnector::send(const ConnectMessage& message, const Path& path, std::shared_ptr<ibv_ah> address) {
     if (addresses_[next_slot_]) return false;
-    std::memcpy(outgoing(next_slot_).data(), &hello, sizeof(hello));
+    std::memcpy(outgoing(next_slot_).data(), &message, sizeof(message));
     ibv_sge element = element_of(outgoing(next_slot_), registration_.get());
     ibv_send_wr work{};
-    work.wr_id = WorkId{WorkId::Kind::hello_out, next_slot_}.pack();
+    work.wr_id = WorkId{WorkId::Kind::connect_out, next_slot_}.pack();
     work.sg_list = &element;
     work.num_sge = 1;
     work.opcode = IBV_WR_SEND;
     work.send_flags = IBV_SEND_SIGNALED;
     work.wr.ud.ah = address.get();
-    work.wr.ud.remote_qpn = path.hello_pair;
-    work.wr.ud.remote_qkey = path.hello_key;
+    work.wr.ud.remote_qpn = path.ud_pair;
+    work.wr.ud.remote_qkey = path.ud_key;
     ibv_send_wr* refused = nullptr;
     device_.check(ibv_post_send(pair_.get(), &work, &refused), "ibv_post_send of a datagram");
     addresses_[next_slot_] = std::move(address);
@@ -81,18 +82,18 @@ bool Hellos::send(const Hello& hello, const Path& path, std::shared_ptr<ibv_ah> 
     return true;
 }
 
-void Hellos::on_sent(const ibv_wc& completion) {
+void UdConnector::on_sent(const ibv_wc& completion) {
     addresses_[WorkId::unpack(completion.wr_id).number].reset();
     if (completion.status != IBV_WC_SUCCESS) device_.failure_of("sending a datagram", completion).throw_if_failed();
 }
 
-std::optional<Hello> Hellos::on_received(const ibv_wc& completion) {
+std::optional<ConnectMessage> UdConnector::on_received(const ibv_wc& completion) {
     if (completion.status != IBV_WC_SUCCESS) device_.failure_of("receiving a datagram", completion).throw_if_failed();
     const std::uint32_t slot = WorkId::unpack(completion.wr_id).number;
-    Hello hello;
-    std::memcpy(&hello, incoming(slot).last(sizeof(hello)).data(), sizeof(hello));
+    ConnectMessage message;
+    std::memcpy(&message, incoming(slot).last(sizeof(message)).data(), sizeof(message));
     post_receive(slot);
-    return completion.byte_len == incoming_size ? std::optional(hello) : std::nullopt;
+    return completion.byte_len == incoming_size ? std::optional(message) : std::nullopt;
 }
 
 }  // namespace weft::detail::verbs

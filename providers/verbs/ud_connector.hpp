@@ -11,8 +11,8 @@
 
 namespace weft::detail::verbs {
 
-/// What one end of a reliable connection must know of the other.
-struct Hello {
+/// What one end of a reliable connection (RC) must know of the other to connect its queue pair.
+struct ConnectMessage {
     Pairing pairing;       // as the sender has it
     PeerIndex sender = 0;  // its index in its own job
     std::uint32_t pair = 0;
@@ -20,20 +20,20 @@ struct Hello {
     std::uint32_t ready = 0;  // the sender's queue pair can receive
 };
 
-/// The unreliable queue pair that carries hellos. They may be lost or repeated.
-class Hellos {
+/// The unreliable datagram (UD) queue pair that carries connect messages. They may be lost or repeated.
+class UdConnector {
 public:
     /// Each of its two queues has `depth` entries. Throws.
-    Hellos(const Device& device, ibv_cq* completions, std::uint32_t depth, std::uint32_t key);
+    UdConnector(const Device& device, ibv_cq* completions, std::uint32_t depth, std::uint32_t key);
 
     [[nodiscard]] std::uint32_t number() const noexcept { return pair_->qp_num; }
 
-    /// False if there is no room just now. Throws.
-    bool send(const Hello& hello, const Path& path, std::shared_ptr<ibv_ah> address);
+    /// Returns false if the send queue is full. Throws if the post fails.
+    bool send(const ConnectMessage& message, const Path& path, std::shared_ptr<ibv_ah> address);
 
     /// These take a completion, and throw if it shows that the queue pair has failed.
     void on_sent(const ibv_wc& completion);
-    std::optional<Hello> on_received(const ibv_wc& completion);
+    std::optional<ConnectMessage> on_received(const ibv_wc& completion);
 
 private:
     [[nodiscard]] std::span<std::byte> outgoing(std::uint32_t slot) const noexcept;
@@ -44,7 +44,7 @@ private:
     std::uint32_t depth_;
     Pages memory_;
     std::unique_ptr<Registration> registration_;
-    std::vector<std::shared_ptr<ibv_ah>> addresses_;  // of the sends on their way, by slot
+    std::vector<std::shared_ptr<ibv_ah>> addresses_;  // of the sends in flight, by slot
     std::uint32_t next_slot_ = 0;
     Handle<ibv_qp> pair_;
 };

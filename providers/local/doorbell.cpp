@@ -1,4 +1,4 @@
-#include "local/bell.hpp"
+#include "local/doorbell.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -12,9 +12,9 @@
 namespace weft::detail::local {
 namespace {
 
-class BellAddress {
+class DoorbellAddress {
 public:
-    explicit BellAddress(Bell::Name name) noexcept {
+    explicit DoorbellAddress(Doorbell::Name name) noexcept {
         constexpr std::string_view prefix = "weft-";
         char* const last = std::end(address_.sun_path) - 1;
         char* next = std::copy(prefix.begin(), prefix.end(), &address_.sun_path[1]);
@@ -39,30 +39,31 @@ int open_socket() noexcept {
 
 }  // namespace
 
-Bell::Bell(Name name) : name_(name), socket_(open_socket(), "opening a Unix socket") {
-    const BellAddress address(name);
+Doorbell::Doorbell(Name name) : name_(name), socket_(open_socket(), "opening a Unix socket") {
+    const DoorbellAddress address(name);
     if (bind(socket_.get(), address.get(), address.size()) != 0) {
         const int error = errno;
         fail(Code::transport_error, "cannot bind a Unix socket: ", describe_errno(error));
     }
 }
 
-// If it fails, the other's queue is full and so readable, or its sleep ends by itself.
-void Bell::ring(Name other) const noexcept {
-    const BellAddress address(other);
+// A failed send needs no handling: either the other socket's queue is full, and so readable, or that worker's sleep
+// ends at its own timeout.
+void Doorbell::ring(Name other) const noexcept {
+    const DoorbellAddress address(other);
     const char nothing = 0;
     sendto(socket_.get(), &nothing, 1, MSG_NOSIGNAL, address.get(), address.size());
 }
 
-bool Bell::silence() const noexcept {
-    std::array<mmsghdr, 4> rings{};
-    return recvmmsg(socket_.get(), rings.data(), rings.size(), 0, nullptr) > 0;
+bool Doorbell::drain() const noexcept {
+    std::array<mmsghdr, 4> datagrams{};
+    return recvmmsg(socket_.get(), datagrams.data(), datagrams.size(), 0, nullptr) > 0;
 }
 
-bool Bell::is_gone(Name other) noexcept {
+bool Doorbell::is_gone(Name other) noexcept {
     const int probe = open_socket();
     if (probe < 0) return false;
-    const BellAddress address(other);
+    const DoorbellAddress address(other);
     const bool refused = connect(probe, address.get(), address.size()) != 0 && errno == ECONNREFUSED;
     close(probe);
     return refused;
