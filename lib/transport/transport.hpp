@@ -210,6 +210,10 @@ public:
     /// Whether a peer's read or write that has begun leaves memory alone once its registration is destroyed.
     [[nodiscard]] virtual bool deregistering_stops_rma() const noexcept = 0;
 
+    /// Whether RMA with this peer can be stopped at once, without the peer's help and without harm to the connection.
+    /// Destroying a registration then takes its memory back, and `cancel` works.
+    [[nodiscard]] virtual bool can_cancel_rma(PeerIndex /*peer*/) const noexcept { return false; }
+
     virtual Status send(PeerIndex peer, const Departure& frame, Operation& operation) = 0;
 
     virtual Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
@@ -218,6 +222,11 @@ public:
     /// Once the write has ended, a frame that is sent to the peer arrives after the written bytes are visible there.
     virtual Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                          Operation& operation) = 0;
+
+    /// If `can_cancel_rma`, drops a pending read or write: its local memory is never touched again, `on_end` is never
+    /// called, and the operation may be reused at once. Part of the data may have been copied. It does nothing to an
+    /// operation that has ended, and may be called from inside `poll`.
+    virtual void cancel(PeerIndex /*peer*/, Operation& /*operation*/) noexcept {}
 
     /// Reports a bounded batch of events to the listener and to operations, and returns their number.
     virtual std::size_t poll(Listener& listener) = 0;

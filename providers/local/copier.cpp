@@ -53,11 +53,24 @@ Status Copier::start(LocalPeer& local_peer, Direction direction, std::span<std::
     copy.here = here;
     copy.there = there;
     copy.operation = &operation;
+    std::memcpy(static_cast<void*>(operation.context.scratch.data()), &copy.id, sizeof(copy.id));  // for `cancel`
     copy.own_claims.store({.back = static_cast<std::uint8_t>(Chunks(here.size()).count)}, std::memory_order_relaxed);
     copies_.push_back(copy);
     ask_for_help(copy);
     local_peers_.wake_self();
     return Code::pending;
+}
+
+// The copy stays in the list until the next poll, because this may be called while `copy_some` walks that list.
+void Copier::cancel(const Operation& operation) noexcept {
+    std::uint64_t id = 0;
+    std::memcpy(&id, static_cast<const void*>(operation.context.scratch.data()), sizeof(id));
+    Copy* const copy = copy_pool_.find(id);
+    if (copy == nullptr || copy->operation != &operation) return;
+    copy->operation = nullptr;
+    // Leave no chunk to claim, and no helper to wait for. The new generation keeps a helper from giving one back.
+    copy->claims().store({.generation = ++generation_});
+    copy->exposure.reset();  // revokes the key, so that a chunk that the helper has claimed copies nothing
 }
 
 void Copier::ask_for_help(Copy& copy) {
@@ -162,10 +175,10 @@ bool Copier::is_over(Copy& copy) noexcept {
 
 void Copier::end(Copy& copy) {
     if (copy.shared_claims) copy.local_peer->claims_in_use &= static_cast<std::uint16_t>(~(1U << *copy.shared_claims));
-    Operation& operation = *copy.operation;
+    Operation* const operation = copy.operation;
     const Status status = std::move(copy.failure);
     copy_pool_.destroy(copy);
-    operation.on_end(status);
+    if (operation != nullptr) operation->on_end(status);
 }
 
 bool Copier::has_work() const noexcept {

@@ -40,7 +40,13 @@ private:
 std::unique_ptr<Registration> Keys::expose(LocalPeer& local_peer, Bytes memory) {
     if (entries_.size() == most_keys) return nullptr;
     Entry& entry = entries_.create(Entry{.local_peer = &local_peer, .memory = memory});
-    local_peers_.own().keys()[index_in_table(entry.id)].store(entry.id, std::memory_order_release);
+    // The pool's indices may pass the size of the table, so two live keys can map to one entry.
+    std::atomic<std::uint64_t>& published = local_peers_.own().keys()[index_in_table(entry.id)];
+    if (published.load(std::memory_order_relaxed) != 0) {
+        entries_.destroy(entry);
+        return nullptr;
+    }
+    published.store(entry.id, std::memory_order_release);
     return std::make_unique<Exposure>(*this, entry);
 }
 
@@ -98,7 +104,7 @@ Status Keys::copy(LocalPeer& local_peer, Direction direction, std::span<std::byt
         const int error = errno;
         ring.window_key.store(0, std::memory_order_release);
 
-        if (!valid) return failure(Code::transport_error, "it took back memory that was being copied");
+        if (!valid) return failure(Code::cancelled, "it took back memory that was being copied");
         if (copied < 0) {
             if (error == ESRCH) return LocalPeers::exit_status(local_peer);
             return failure(Code::transport_error, "a copy between the processes failed: ", describe_errno(error));

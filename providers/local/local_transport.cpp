@@ -86,6 +86,14 @@ Status LocalTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const 
     return copier_.start(*local_peer, Direction::write, source, to, operation);
 }
 
+void LocalTransport::cancel(PeerIndex peer, Operation& operation) noexcept {
+    if (is_local(peer)) {
+        copier_.cancel(operation);
+    } else {
+        network_->cancel(peer, operation);
+    }
+}
+
 std::size_t LocalTransport::poll(Listener& listener) {
     std::size_t events = 0;
     for (LocalPeer* const local_peer : local_peers_.to_poll()) events += rings_.collect(*local_peer, listener);

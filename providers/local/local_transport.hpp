@@ -43,11 +43,15 @@ public:
     std::unique_ptr<Registration> register_for(PeerIndex peer, Bytes memory, Access access) override;
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return network_->deregistering_stops_rma(); }
 
+    [[nodiscard]] bool can_cancel_rma(PeerIndex peer) const noexcept override {
+        return is_local(peer) || network_->can_cancel_rma(peer);
+    }
     Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                 Operation& operation) override;
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                  Operation& operation) override;
+    void cancel(PeerIndex peer, Operation& operation) noexcept override;
     std::size_t poll(Listener& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return network_->pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override;

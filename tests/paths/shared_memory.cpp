@@ -190,6 +190,7 @@ TEST_CASE("memory that has been taken back is not copied, from either side") {
         reading.exposure.reset();
         for (int turn = 0; turn < 100 && reading.sinks[1].ends.empty(); ++turn) reading.poll(1);
         CHECK_CONTAINS(reading.sinks[1].ends.at(0).message(), "took back");
+        CHECK(reading.sinks[1].ends.at(0).code() == weft::Code::cancelled);
     }
     SECTION("by a reader that shuts down") {
         reading.ends[1]->shut_down();
@@ -202,6 +203,91 @@ TEST_CASE("memory that has been taken back is not copied, from either side") {
     } indifferent;
     reading.ends[0]->poll(indifferent);
     CHECK(std::ranges::count(reading.into, std::byte{}) == std::ssize(reading.into));
+}
+
+TEST_CASE("a small copy whose key was revoked is cancelled, and the peers can still talk") {
+    if (!may_copy()) return;
+    Trio trio;
+    std::vector<std::byte> memory(100);
+    std::vector<std::byte> other = test::pattern(memory.size(), 1);
+    const RemoteMemory revoked = trio.ends[0]->register_for(1, memory, Access::writable_region)->remote;
+    CHECK(trio.ends[1]->write(0, revoked, other, nullptr, trio.sinks[1]).code() == weft::Code::cancelled);
+    CHECK(trio.ends[1]->read(0, revoked, other, nullptr, trio.sinks[1]).code() == weft::Code::cancelled);
+    CHECK((other == test::pattern(memory.size(), 1) && memory == std::vector<std::byte>(memory.size())));
+    REQUIRE(trio.send(1, 0).done());
+    trio.poll(0);
+    CHECK(trio.sinks[0].frames.size() == 1);
+}
+
+TEST_CASE("a cancelled copy never ends and touches no more memory, and its operation can be posted again") {
+    if (!may_copy()) return;
+    const bool writes = GENERATE(false, true);
+    const bool has_begun = GENERATE(false, true);
+    Trio trio;
+    CHECK((trio.ends[1]->can_cancel_rma(0) && !trio.ends[1]->can_cancel_rma(2)));
+    const std::vector<std::byte> from = test::pattern(std::size_t{2} << 20U, 1);
+    std::vector<std::byte> into(from.size());
+    const auto exposure = trio.ends[0]->register_for(1, writes ? into : from, Access::writable_region);
+    const auto post = [&] {
+        return writes ? trio.ends[1]->write(0, exposure->remote, from, nullptr, trio.sinks[1])
+                      : trio.ends[1]->read(0, exposure->remote, into, nullptr, trio.sinks[1]);
+    };
+    const auto poll_both = [&](int turns) {
+        for (int turn = 0; turn < 2 * turns; ++turn) trio.poll(turn % 2 == 0 ? 0 : 1);
+    };
+    REQUIRE(post().pending());
+    if (has_begun) poll_both(1);
+    trio.ends[1]->cancel(0, trio.sinks[1]);
+    std::ranges::fill(into, std::byte{});
+    SECTION("later") {
+        poll_both(20);
+        CHECK(trio.sinks[1].ends.empty());
+        CHECK(std::ranges::count(into, std::byte{}) == std::ssize(into));
+    }
+    SECTION("before the next poll") {}
+    REQUIRE(post().pending());
+    poll_both(20);
+    trio.ends[1]->cancel(0, trio.sinks[1]);  // too late, and harmless
+    CHECK((trio.sinks[1].ends.size() == 1 && trio.sinks[1].ends[0].done() && into == from));
+}
+
+TEST_CASE("a copy can be cancelled while its helper is stopped with a chunk claimed") {
+    if (!may_copy()) return;
+    Reading reading;
+    // Play the helper up to the point where it has claimed the last chunk. The owner then waits for that.
+    std::atomic<Claims>& shared = reading.node->area_at(0).ring_from(1).claims[0];
+    Claims claims = shared.load();
+    --claims.back;
+    claims.helper_is_busy = 1;
+    shared.store(claims);
+    const auto keys = reading.node->area_at(1).keys();
+    const auto key = std::ranges::find_if(keys, [](const auto& entry) { return entry.load() != 0; });
+    REQUIRE(key != keys.end());
+    const RemoteMemory destination{reinterpret_cast<std::uintptr_t>(reading.into.data()), {key->load()}};
+    for (int turn = 0; turn < 100; ++turn) reading.poll(1);
+    REQUIRE(reading.sinks[1].ends.empty());
+
+    reading.ends[1]->cancel(0, reading.sinks[1]);
+    std::ranges::fill(reading.into, std::byte{});
+    reading.fall_asleep(1);
+
+    // The helper resumes.
+    LocalPeers helper(reading.node, 0);
+    CHECK(Keys(helper).copy(*helper.find(1), Direction::write, reading.from, destination).code() ==
+          weft::Code::cancelled);
+    for (const PeerIndex index : {0U, 1U}) reading.poll(index);
+    CHECK(reading.sinks[1].ends.empty());
+    CHECK(std::ranges::count(reading.into, std::byte{}) == std::ssize(reading.into));
+}
+
+TEST_CASE("a new key never replaces a live one in the table") {
+    LocalPeers owner(node_of(2), 0);
+    Keys keys(owner);
+    for (std::atomic<std::uint64_t>& entry : owner.own().keys()) entry = 1;
+    CHECK(keys.expose(*owner.find(1), word) == nullptr);
+    CHECK(std::ranges::all_of(owner.own().keys(), [](const auto& entry) { return entry.load() == 1; }));
+    for (std::atomic<std::uint64_t>& entry : owner.own().keys()) entry = 0;
+    CHECK(keys.expose(*owner.find(1), word) != nullptr);
 }
 
 TEST_CASE("a thread that sleeps is woken for a copy that another begins") {
