@@ -42,6 +42,8 @@ threaded_sources = files(
   'conformance/one_sided.cpp',
   'conformance/progress.cpp',
   'conformance/threads.cpp',
+  'conformance/wake_ups.cpp',
+  'support/long_sleeps.cpp',
 )
 other_sources = files(
   'conformance/atomics.cpp',

@@ -48,11 +48,6 @@ TEST_CASE("messages go back and forth in each way of waiting") {
     run_job({.settings = {.wait = wait}}, [&](Member& me) { ping_pong(me, wait == weft::Wait::spin ? 20 : 300); });
 }
 
-// A sleep ends by itself after 100 ms, which would hide a lost wake-up. These would then pass the test's deadline.
-TEST_CASE("no wake-up is lost between sleeping peers") {
-    run_job({.settings = {.wait = weft::Wait::sleep}}, [](Member& me) { ping_pong(me, 3000); });
-}
-
 TEST_CASE("a wait on an idle worker returns when its time is up, and not before") {
     run_job({.ranks = 1}, [](Member& me) {
         me.start();
@@ -61,26 +56,6 @@ TEST_CASE("a wait on an idle worker returns when its time is up, and not before"
         EXPECT(Clock::now() - start >= 100ms && Clock::now() - start < 10s);
         EXPECT(!me.worker.wait_until([] { return false; }, 0s) && !me.worker.wait_until([] { return false; }, -1s));
         me.worker.stop();
-        me.runtime.close();
-    });
-}
-
-TEST_CASE("wake makes a sleeping wait look at its predicate again") {
-    run_job({.ranks = 1, .settings = {.wait = weft::Wait::sleep}}, [](Member& me) {
-        me.start();
-        std::atomic<int> turn = 0;
-        const std::jthread other([&] {
-            for (int round = 0; round < 3000; ++round) {
-                turn.wait(2 * round);
-                ++turn;
-                me.worker.wake();
-            }
-        });
-        for (int round = 1; round <= 3000; ++round) {
-            ++turn;
-            turn.notify_one();
-            me.until([&] { return turn == 2 * round; });
-        }
         me.runtime.close();
     });
 }
@@ -231,20 +206,6 @@ TEST_CASE("a handler on a progress thread cannot use another worker") {
         me.worker.send(me.next, number, 0);
         me.runtime.close();
         EXPECT(tried);
-    });
-}
-
-TEST_CASE("no wake-up of a sleeping progress thread is lost") {
-    run_job({.ranks = 1, .settings = {.wait = weft::Wait::sleep}, .mode = Mode::handlers}, [](Member& me) {
-        me.start();
-        int slow = 0;
-        for (int round = 0; round < 5000; ++round) {
-            const Clock::time_point start = Clock::now();
-            me.worker.barrier();
-            slow += Clock::now() - start >= 100ms ? 1 : 0;
-        }
-        EXPECT(slow < 5);  // a lost one costs a whole sleep; a few may be the machine's doing
-        me.runtime.close();
     });
 }
 
