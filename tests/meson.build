@@ -33,6 +33,19 @@ main_lib = static_library('test-main', 'support/main.cpp', dependencies: interna
 support_lib = static_library('test-support', 'support/job.cpp', dependencies: internal_dep, override_options: light)
 test_dep = declare_dependency(link_with: [main_lib, support_lib], dependencies: internal_dep)
 
+# The model of random traffic, for the conformance suite and the torture runs.
+workload_lib = static_library(
+  'workload',
+  'torture/collectives.cpp',
+  'torture/messages.cpp',
+  'torture/one_sided.cpp',
+  'torture/operations.cpp',
+  'torture/tagged.cpp',
+  'torture/workload.cpp',
+  include_directories: public_includes,
+  override_options: sanitized ? light : ['optimization=2'],
+)
+
 # These reach most of what threads share.
 threaded_sources = files(
   'conformance/connections.cpp',
@@ -56,8 +69,8 @@ other_sources = files(
   'conformance/errors.cpp',
   'conformance/flow_control.cpp',
   'conformance/groups.cpp',
-  'conformance/mixed_model.cpp',
   'conformance/multi_buffer.cpp',
+  'conformance/random_traffic.cpp',
   'conformance/regions.cpp',
   'conformance/tag_budget.cpp',
   'conformance/tagged.cpp',
@@ -66,17 +79,18 @@ other_sources = files(
   'conformance/transport.cpp',  # last, since its using-directive would reach the files after it
 )
 # Libraries, because several programs link them. Each is one unit of a unity build.
-conformance_libs = []
-foreach name, sources : {'threaded': threaded_sources, 'other': other_sources}
-  conformance_libs += static_library('conformance-' + name, sources, dependencies: internal_dep, override_options: light + ['unity_size=32'])
-endforeach
+one_unit = {'dependencies': internal_dep, 'override_options': light + ['unity_size=32']}
+conformance_libs = [
+  static_library('conformance-threaded', threaded_sources, kwargs: one_unit),
+  static_library('conformance-other', other_sources, link_with: workload_lib, kwargs: one_unit),
+]
 conformance = executable('conformance-tests', link_whole: conformance_libs, dependencies: test_dep)
 
 one_thread_sources = files(
   'protocol/bad_frames.cpp',
   'protocol/collectives.cpp',
+  'protocol/many_senders.cpp',
   'protocol/operations.cpp',
-  'protocol/random_traffic.cpp',
   'unit/histogram.cpp',
   'unit/layers.cpp',
   'unit/matcher.cpp',
@@ -108,7 +122,7 @@ base_env = {
 
 test('unit', unit, suite: 'quick', env: base_env, kwargs: common)
 if not seeks_races
-  test('unit-more-seeds', unit, args: ['random traffic*'], suite: 'exhaustive', env: base_env + {'RC_PARAMS': 'seed=2 max_success=600'}, kwargs: common)
+  test('unit-more-seeds', unit, suite: 'exhaustive', env: base_env + {'RC_PARAMS': 'seed=2 max_success=600'}, kwargs: common)
 endif
 
 if not sanitized

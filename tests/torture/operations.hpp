@@ -7,28 +7,52 @@
 
 #include <deque>
 #include <functional>
-#include <random>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 
-// Random operations, checked against weft's contracts, for simulated ranks and real ones alike.
+// Random operations, checked against weft's contracts through its public API alone. The same workload runs in the
+// conformance suite, in simulated jobs and in real ones.
 namespace torture {
 
 using Memory = std::vector<std::byte>;
 using Time = std::chrono::nanoseconds;
 
+/// The same on every rank.
 struct Plan {
-    std::uint64_t seed = 0;  // the same on every rank
+    std::uint64_t seed = 0;
     std::size_t steps = 0;
     std::size_t largest_payload = 0;
     Time longest_timeout{};
     /// How late after its deadline an operation may end. Only virtual time can promise anything.
     Time lateness = weft::forever;
     bool peers_may_fail = false;
+    /// Whether one step posts more than 64 broadcasts and reductions in a row.
+    bool has_collective_series = true;
+    /// The `backlog` setting, which the backlog must never exceed.
+    std::size_t backlog_limit = SIZE_MAX;
 };
 
-/// Written over a source once its operation has ended, so that a later read of it shows at the peer.
+/// Costs nothing to seed, so two ranks can draw the same operations from one number in a message.
+class Random {
+public:
+    explicit Random(std::uint64_t seed) : seed_(seed) {}
+
+    std::uint64_t operator()() { return test::pattern_word(test::pattern_word(seed_, drawn_++), 0); }
+    std::uint64_t below(std::uint64_t limit) { return (*this)() % limit; }
+    bool one_in(std::uint64_t count) { return below(count) == 0; }
+
+private:
+    std::uint64_t seed_;
+    std::size_t drawn_ = 0;
+};
+
+/// Written over a buffer once its operation has ended, so that a later read of it shows at the peer.
 inline constexpr std::byte poison{0xee};
+
+inline bool is_filled_with(weft::Bytes bytes, std::byte value) {
+    return bytes.empty() || (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
 
 /// The first contract that was broken. Handlers and callbacks cannot throw it to the test, so it is kept.
 class Verdict {
@@ -47,6 +71,47 @@ private:
     std::string broken_;
 };
 
+/// Guards a rank's model, since its handlers may run on a progress thread. The program holds this lock except while it
+/// is inside weft, and each handler, callback and predicate takes it. So it is always taken after the worker's lock.
+class ModelLock {
+public:
+    /// Holds the lock for a handler, callback or predicate.
+    class Callback {
+    public:
+        explicit Callback(ModelLock& lock) : lock_(lock), held_(lock.mutex_) { lock_.in_callback_ = true; }
+        ~Callback() { lock_.in_callback_ = false; }
+        Callback(const Callback&) = delete;
+        Callback& operator=(const Callback&) = delete;
+
+    private:
+        ModelLock& lock_;
+        std::scoped_lock<std::mutex> held_;
+    };
+
+    [[nodiscard]] std::scoped_lock<std::mutex> hold_for_program() { return std::scoped_lock(mutex_); }
+    [[nodiscard]] bool in_callback() const { return in_callback_; }
+
+    /// For each call that takes the worker's lock. Unless a callback makes it, handlers may change the model meanwhile.
+    template <class Call>
+    auto released(Call call) {
+        if (in_callback_) return call();
+        const Release release(mutex_);
+        return call();
+    }
+
+private:
+    struct Release {
+        explicit Release(std::mutex& held) : mutex(held) { mutex.unlock(); }
+        ~Release() { mutex.lock(); }
+        Release(const Release&) = delete;
+        Release& operator=(const Release&) = delete;
+        std::mutex& mutex;
+    };
+
+    std::mutex mutex_;
+    bool in_callback_ = false;
+};
+
 /// Posts operations, some with a deadline and some to be cancelled. It checks that each ends once, on time, in a way
 /// that its case allows, and that its memory is left alone afterwards.
 class Operations {
@@ -55,113 +120,48 @@ public:
         Memory memory;
         weft::Timeout timeout = weft::forever;
         bool is_cancelled = false;
-        bool may_be_refused = false;  // by a receive whose time ran out
+        /// It is posted by a `try_` call, and dropped if that asks for a retry.
+        bool is_tried = false;
+        /// Without a completion, its memory is the caller's again as soon as the call returns.
+        bool has_completion = true;
+        /// Failures that this operation's own case allows.
+        std::vector<weft::Code> may_end_with;
+        std::function<void(const weft::Status&)> then;
+
         Time accepted_at{};
         weft::Request request;
         bool has_ended = false;
-        std::function<void(const weft::Status&)> then;
 
+        /// Whether only a failed peer can keep it from taking effect.
         [[nodiscard]] bool is_sure() const { return timeout == weft::forever && !is_cancelled; }
     };
 
-    Operations(weft::Worker& worker, const Plan& plan, Verdict& verdict, std::mt19937_64& random)
-        : worker_(worker), plan_(plan), verdict_(verdict), random_(random) {}
+    /// Makes the call into weft. It throws or returns what that call does; a plain call's status is `done`.
+    using Post = std::function<weft::Status(const weft::Completion&)>;
 
-    Operation& make(std::size_t size, bool may_give_up = true) {
-        Operation& operation = all_.emplace_back();
-        operation.memory.resize(size);
-        const std::uint64_t luck = may_give_up ? random_() % 8 : 7;
-        if (luck < 2) operation.timeout = some_timeout();
-        operation.is_cancelled = luck == 2;
-        return operation;
-    }
+    Operations(weft::Worker& worker, const Plan& plan, Verdict& verdict, Random& random, ModelLock& lock)
+        : worker_(worker), plan_(plan), verdict_(verdict), random_(random), lock_(lock) {}
 
-    weft::Timeout some_timeout() {
-        return Time(random_() % static_cast<std::uint64_t>(plan_.longest_timeout.count() >> random_() % 8));
-    }
+    Operation& make(std::size_t size, bool may_give_up = true);
+    weft::Timeout some_timeout();
 
-    /// `call(completion)` posts it, or throws. False if it was not accepted.
-    template <class Call>
-    bool post(Operation& operation, Call call) {
-        try {
-            if (operation.is_cancelled) {
-                call(weft::Completion(operation.request));
-                to_cancel_.push_back(&operation);
-            } else {
-                call(weft::Completion([this, &operation](const weft::Status& status) { end(operation, status); }));
-            }
-        } catch (const weft::Error& error) {
-            judge(operation, {error.code(), error.what()});
-            retire(operation);
-            return false;
-        }
-        operation.accepted_at = weft::simulated_time();
-        ++accepted_;
-        return true;
-    }
+    /// False if the operation was not accepted.
+    bool post(Operation& operation, const Post& call);
 
-    /// Call now and then.
-    void tend() {
-        std::erase_if(to_cancel_, [&](Operation* operation) {
-            if (random_() % 4 == 0 && worker_.cancel(operation->request)) {
-                verdict_.require(operation->request.status().code() == weft::Code::cancelled,
-                                 "a cancelled operation ended otherwise");
-            }
-            if (operation->request.status().pending()) return false;
-            end(*operation, operation->request.status());
-            return true;
-        });
-    }
-
-    [[nodiscard]] bool have_ended() {
-        tend();
-        return ended_ == accepted_;
-    }
-
-    void check_memory() const {
-        for (const Operation& operation : all_) {
-            const bool is_intact = std::ranges::all_of(operation.memory, [](std::byte each) { return each == poison; });
-            verdict_.require(!operation.has_ended || is_intact, "a buffer was written after its operation had ended");
-        }
-    }
-
-    /// A collective may fail because another member gave it up.
-    bool others_may_give_up = false;
+    /// Cancels some of the operations that are meant for it. Call it now and then.
+    void tend();
+    [[nodiscard]] bool have_ended();
+    void check_memory() const;
 
 private:
-    void judge(const Operation& operation, const weft::Status& status) {
-        const weft::Code code = status.code();
-        const bool is_allowed = code == weft::Code::done ||
-                                (code == weft::Code::timed_out && operation.timeout != weft::forever) ||
-                                (code == weft::Code::cancelled && operation.is_cancelled) ||
-                                (code == weft::Code::peer_failed && plan_.peers_may_fail) ||
-                                (code == weft::Code::rejected && operation.may_be_refused) ||
-                                (code == weft::Code::bad_region && plan_.peers_may_fail) ||
-                                (others_may_give_up && status.message().find("(collective") != std::string_view::npos);
-        if (!is_allowed) verdict_.reject("an operation ended with: " + std::string(status.message()));
-    }
-
-    void end(Operation& operation, const weft::Status& status) {
-        verdict_.require(!operation.has_ended, "an operation ended twice");
-        if (operation.timeout != weft::forever && operation.accepted_at != Time()) {
-            verdict_.require(weft::simulated_time() - operation.accepted_at - operation.timeout <= plan_.lateness,
-                             "an operation outlived its deadline");
-        }
-        judge(operation, status);
-        if (operation.then) operation.then(status);
-        retire(operation);
-        ++ended_;
-    }
-
-    static void retire(Operation& operation) {
-        std::ranges::fill(operation.memory, poison);
-        operation.has_ended = true;
-    }
+    void judge(const Operation& operation, const weft::Status& status);
+    void end(Operation& operation, const weft::Status& status);
 
     weft::Worker& worker_;
     const Plan& plan_;
     Verdict& verdict_;
-    std::mt19937_64& random_;
+    Random& random_;
+    ModelLock& lock_;
     std::deque<Operation> all_;
     std::vector<Operation*> to_cancel_;
     std::size_t accepted_ = 0;

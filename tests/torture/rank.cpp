@@ -17,13 +17,14 @@ int main(int argc, char** argv) try {
     {
         weft::Runtime runtime;
         rank = runtime.rank().value();
-        workload.run(runtime, [&] {
+        const auto started = [&] {
             const std::string path = runtime.worker().provider_to(weft::Rank((rank + 1) % runtime.size()));
             std::printf(R"({"rank": %u, "process": %d, "path": "%s"})"
                         "\n",
                         rank, getpid(), path.c_str());
             std::fflush(stdout);
-        });
+        };
+        workload.run(runtime, {.started = started});
     }
     workload.check_afterwards();
     for (const auto& loss : workload.losses()) {

@@ -15,32 +15,41 @@ struct Case {
 };
 
 Case case_of(std::uint64_t seed) {
-    std::mt19937_64 random(seed);
-    const auto one_in = [&](unsigned count) { return random() % count == 0; };
-    const auto ranks = static_cast<std::uint32_t>(2 + random() % (one_in(16) ? 20 : 3));
+    torture::Random random(~seed);  // not the numbers that the workload draws
+    auto ranks = static_cast<std::uint32_t>(2 + random.below(random.one_in(16) ? 20 : 3));
 
-    weft::SimulatedFaults faults{.longest_pause = one_in(2) ? 200us : 3s, .within = one_in(2) ? 300us : 3ms};
-    if (one_in(3)) faults.crashes = one_in(4) ? 2 : 1;
-    if (one_in(6)) faults.cuts = 1;
-    if (one_in(3)) faults.pauses = 2;
+    weft::SimulatedFaults faults{.longest_pause = random.one_in(2) ? 200us : 3s,
+                                 .within = random.one_in(2) ? 300us : 3ms};
+    if (random.one_in(3)) faults.crashes = random.one_in(4) ? 2 : 1;
+    if (random.one_in(6)) faults.cuts = 1;
+    if (random.one_in(3)) faults.pauses = 2;
+    if (faults.crashes + faults.cuts == 0 && random.one_in(32)) ranks = 1;
 
-    // Mostly the least memory that weft takes, so that credit, the backlog and the tagged budget run out.
-    weft::Settings settings{.aggregate = !one_in(8),
-                            .memory = 48 * 1024,
-                            .tag_budget = one_in(2) ? 16 * 1024 : 1024 * 1024,
+    // Mostly the least memory that weft takes, so that credit, the backlog and the tag budget run out. Some runs with
+    // large payloads have enough for frames of the usual size.
+    constexpr std::size_t kibibyte = 1024;
+    const bool has_large_payloads = random.one_in(16);
+    std::size_t memory = 48 * kibibyte;
+    if (random.one_in(5)) memory = (random.one_in(2) ? 64 : 192) * kibibyte;
+    if (has_large_payloads && random.one_in(4)) memory = 2048 * kibibyte;
+    weft::Settings settings{.aggregate = !random.one_in(8),
+                            .memory = memory,
+                            .tag_budget = (random.one_in(2) ? 16 : 1024) * kibibyte,
                             .log = weft::LogLevel::off};
-    if (one_in(8)) settings.memory = 192 * 1024;
-    const bool minds_silence = one_in(6);
-    if (minds_silence) settings.silence_limit = 1s;
+    if (random.one_in(4)) settings.receive_buffers = std::array<std::size_t, 3>{2, 3, 6}[random.below(3)];
+    const bool limits_silence = random.one_in(6);
+    if (limits_silence) settings.silence_limit = 1s;
 
     return {{.ranks = ranks, .seed = seed, .faults = faults},
-            {.settings = settings, .shared_workers = one_in(8)},
+            {.settings = settings, .shared_workers = random.one_in(8)},
             {.seed = seed,
-             .steps = 8 + random() % 32,
-             .largest_payload = one_in(16) ? 80'000U : 6000U,
+             .steps = 8 + random.below(random.one_in(128) ? 500 : 32),
+             .largest_payload = has_large_payloads ? 80'000U : 6000U,
              .longest_timeout = 400us,
              .lateness = faults.pauses != 0 ? weft::forever : 5ms,
-             .peers_may_fail = faults.crashes + faults.cuts != 0 || (minds_silence && faults.pauses != 0)}};
+             .peers_may_fail = faults.crashes + faults.cuts != 0 || (limits_silence && faults.pauses != 0),
+             .has_collective_series = random.one_in(24),
+             .backlog_limit = memory / 3}};
 }
 
 /// Empty if all is well.

@@ -1,326 +1,237 @@
 #include "torture/workload.hpp"
 
-#include <numeric>
+#include <utility>
 
 namespace torture {
-namespace {
 
-using weft::Bytes;
-using weft::Code;
-using weft::Rank;
-using weft::Status;
-using Operation = Operations::Operation;
-
-constexpr weft::Message<Bytes> data{1};
-constexpr weft::Message<std::uint64_t> echo{2};
-constexpr weft::Message<weft::Descriptor> invitation{3};
-constexpr weft::Message<Bytes> done{4};
-constexpr weft::Call<Bytes, std::uint64_t> checksum{5};
-constexpr weft::Tag data_tag{0};
-constexpr weft::Tag last_tag{1};
-constexpr weft::Tag unused_tag{2};
-
-// Each user of a region has these parts of it.
-enum Slot : std::uint8_t { to_read, for_sure_puts, for_other_puts, counter, slots };
-
-std::uint64_t sum_of(Bytes bytes) {
-    return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0}, [](std::uint64_t sum, std::byte each) {
-        return sum * 31 + std::to_integer<unsigned>(each);
-    });
-}
-
-}  // namespace
-
-template <class Call>
-bool Workload::unless_peer_fails(Call call) {
+bool Workload::unless_peer_fails(const std::function<void()>& call) {
     try {
-        call();
+        lock_.released(call);
         return true;
     } catch (const weft::Error& error) {
-        if (error.code() != Code::peer_failed || !plan_.peers_may_fail) verdict_.reject(error.what());
+        // A peer may have failed between the messages of a batch and their announcement.
+        const bool is_of_peer = error.code() == weft::Code::peer_failed || error.code() == weft::Code::unmatched;
+        if (!is_of_peer || !plan_.peers_may_fail) verdict_.reject(error.what());
         return false;
     }
 }
 
-std::size_t Workload::some_size(std::mt19937_64& random) const {
-    return sizeof(Head) + random() % ((plan_.largest_payload - sizeof(Head)) >> random() % 4 * 3);
-}
-
-std::size_t Workload::slot(std::uint32_t user, std::size_t which) const {
-    return (std::size_t{user} * slots + which) * plan_.largest_payload;
-}
-
-void Workload::write_payload(std::span<std::byte> payload, const Head& head, std::uint32_t to) const {
-    std::memcpy(payload.data(), &head, sizeof(head));
-    test::fill(payload.subspan(sizeof(head)), std::uint64_t{head.number} << 32U | rank_ << 16U | to);
-}
-
-void Workload::read_payload(Bytes payload, Stream& stream, std::uint32_t from) {
-    Head head;
-    std::memcpy(static_cast<void*>(&head), payload.data(), sizeof(head));
-    verdict_.require(
-        test::matches(payload.subspan(sizeof(head)), std::uint64_t{head.number} << 32U | from << 16U | rank_),
-        "a message was damaged");
-    verdict_.require(head.number >= stream.next_in.number, "a message came twice, or out of order");
-    // An odd number marks one that was sure to come.
-    stream.has_gap = stream.has_gap || head.sure_before != stream.next_in.sure_before;
-    stream.next_in = {head.number + 1, head.sure_before + head.number % 2};
-}
-
 void Workload::note_error(const std::exception_ptr& error) {
+    const ModelLock::Callback held(lock_);
     try {
         std::rethrow_exception(error);
     } catch (const weft::Error& failure) {
         // tcp reports a frame that its sender's end has cut short, and cannot say whose it was.
-        const bool is_of_peer = failure.code() == Code::peer_failed || failure.code() == Code::transport_error ||
-                                failure.code() == Code::unmatched;
+        const weft::Code code = failure.code();
+        const bool is_of_peer = code == weft::Code::peer_failed || code == weft::Code::transport_error ||
+                                code == weft::Code::unmatched || code == weft::Code::bad_region;
         if (!is_of_peer || !plan_.peers_may_fail) verdict_.reject(failure.what());
     }
 }
 
-void Workload::listen() {
-    worker_->on_error([this](const std::exception_ptr& error) { note_error(error); });
-    worker_->on(data, [this](weft::Peer source, Bytes payload) {
-        Other& other = others_[source.rank().value()];
-        read_payload(payload, other.active, source.rank().value());
-        if (random_() % 4 == 0 && worker_->try_send(source, echo, other.echoes_out).accepted()) ++other.echoes_out;
-    });
-    worker_->on(echo, [this](weft::Peer source, std::uint64_t number) {
-        verdict_.require(number == others_[source.rank().value()].echoes_in++,
-                         "a handler's message was lost, repeated or overtaken");
-    });
-    worker_->on(invitation, [this](weft::Peer source, const weft::Descriptor& region) {
-        others_[source.rank().value()].region = region;
-    });
-    worker_->on(done, [this](weft::Peer source, Bytes payload) {
-        Other& other = others_[source.rank().value()];
-        read_payload(payload, other.active, source.rank().value());
-        other.said_done = true;
-    });
-    worker_->on(checksum, [](weft::Peer /*source*/, Bytes argument) { return sum_of(argument); });
-
-    for (std::uint32_t source = 0; source < others_.size(); ++source) {
-        others_[source].inbox.resize(plan_.largest_payload);
-        receive_from(source);
-        // Nothing is ever sent to it, so only the peer's failure or the runtime's end can end it.
-        worker_->post_receive({Rank(source), unused_tag}, {}, {.completion = [this, source](const Status& status) {
-                                  if (status.code() == Code::peer_failed)
-                                      others_[source].failed_at = weft::simulated_time();
-                              }});
-    }
-}
-
-void Workload::receive_from(std::uint32_t source) {
-    const auto envelope = std::make_shared<weft::Envelope>();
-    const auto ended = [this, source, envelope](const Status& status) {
-        Other& other = others_[source];
-        if (status.done()) {
-            read_payload(Bytes(other.inbox).first(envelope->size), other.tagged, source);
-            other.said_last = envelope->tag == last_tag;
-        } else if (status.code() == Code::peer_failed || status.message().starts_with("a message is lost")) {
-            other.tagged.may_have_gap = true;
-        }
-        if (!other.said_last && !is_closing_) receive_from(source);
+void Workload::wait_until(const std::function<bool()>& predicate) {
+    const auto holds = [&] {
+        const ModelLock::Callback held(lock_);
+        verdict_.deliver();  // a broken contract says more than the hang that may follow from it
+        return predicate();
     };
-    const weft::Timeout timeout = random_() % 4 == 0 ? operations_->some_timeout() : weft::forever;
-    unless_peer_fails([&] {
-        worker_->post_receive({Rank(source), data_tag, last_tag.value}, others_[source].inbox,
-                              {.envelope = envelope.get(), .completion = ended, .timeout = timeout});
-    });
-}
-
-void Workload::send_burst(std::uint32_t to) {
-    Head& next = others_[to].active.next_out;
-    Memory payload(sizeof(Head) + random_() % 3 * 12);
-    for (std::uint64_t left = 1 + random_() % 24; left != 0; --left) {
-        next.number |= 1U;
-        write_payload(payload, next, to);
-        if (!unless_peer_fails([&] { worker_->send(Rank(to), data, payload); })) return;
-        next = {next.number + 1, next.sure_before + 1};
-    }
-}
-
-void Workload::send(std::uint32_t to, bool tagged) {
-    Head& next = (tagged ? others_[to].tagged : others_[to].active).next_out;
-    Operation& operation = operations_->make(some_size(random_));
-    if (operation.is_sure() != (next.number % 2 == 1)) ++next.number;
-    operation.may_be_refused = tagged;
-    write_payload(operation.memory, next, to);
-    const bool accepted = operations_->post(operation, [&](const weft::Completion& completion) {
-        const weft::SendOptions options{.completion = completion, .timeout = operation.timeout};
-        if (tagged) {
-            worker_->send(Rank(to), data_tag, operation.memory, options);
+    lock_.released([&] {
+        if (hooks_.wait_until) {
+            hooks_.wait_until(holds);
         } else {
-            worker_->send(Rank(to), data, operation.memory, options);
+            static_cast<void>(worker_->wait_until(holds));
         }
     });
-    if (accepted) next = {next.number + 1, next.sure_before + next.number % 2};
 }
 
-void Workload::call(std::uint32_t to) {
-    constexpr std::size_t result_size = sizeof(std::uint64_t);
-    Operation& operation = operations_->make(result_size + some_size(random_));
-    test::fill(operation.memory, random_());
-    const Bytes argument = Bytes(operation.memory).subspan(result_size);
-    auto* const result = reinterpret_cast<std::uint64_t*>(operation.memory.data());
-    operation.then = [this, result, expected = sum_of(argument)](const Status& status) {
-        verdict_.require(status.failed() || *result == expected, "a call got the wrong result");
-    };
-    operations_->post(operation, [&](const weft::Completion& completion) {
-        worker_->call(Rank(to), checksum, argument, {result, completion, operation.timeout});
+// At least a header's size. Ranks may have different eager limits, so sizes that they must agree on are drawn without.
+std::size_t Workload::some_size(Random& random, std::size_t eager_limit) const {
+    if (random.one_in(6)) {
+        const std::array<std::size_t, 6> thresholds{256, 4096, 16384, 65536, eager_limit, eager_limit};
+        const std::size_t threshold = thresholds[random.below(thresholds.size())];
+        if (threshold != 0 && threshold + 8 <= plan_.largest_payload) return threshold - 16 + random.below(25);
+    }
+    return sizeof(Header) + random.below((plan_.largest_payload - sizeof(Header)) >> random.below(4) * 3);
+}
+
+// Cuts `memory` into segments, and moves them so that no segment follows its predecessor in memory.
+std::vector<Workload::Segment> Workload::scatter(Memory& memory) {
+    if (random_.one_in(2)) return {{0, memory}};
+    std::vector<std::size_t> ends(2 + random_.below(random_.one_in(8) ? 100 : 3));
+    for (std::size_t& end : ends) end = random_.below(memory.size());
+    ends.back() = memory.size();
+    std::ranges::sort(ends);
+
+    const Memory whole = memory;
+    std::vector<Segment> segments;
+    std::size_t offset = 0;
+    for (const std::size_t end : ends) {
+        segments.push_back({offset, std::span(memory).subspan(memory.size() - end, end - offset)});
+        std::ranges::copy(std::span(whole).subspan(offset, end - offset), segments.back().memory.begin());
+        offset = end;
+    }
+    return segments;
+}
+
+// Where a peer may fail, the split may succeed on some ranks alone, so the team carries only collectives.
+unsigned Workload::scopes_shared_with(std::uint32_t peer) const {
+    return team_ && !plan_.peers_may_fail && peer >= first_in_team_ ? 2 : 1;
+}
+
+void Workload::split_team(Random& common) {
+    first_in_team_ = common.one_in(2) && peers_.size() > 2 ? 1 : 0;
+    team_may_give_up_ = common.one_in(4);
+    const auto colour = rank_ >= first_in_team_ ? std::optional(0U) : std::nullopt;
+    std::unique_ptr<weft::Group> members;
+    unless_peer_fails([&] { members = worker_->split(colour, -std::int64_t{rank_}); });
+    if (!members) return;
+    team_ = std::move(members);
+    lock_.released([&] {
+        listen_for_messages(team);
+        listen_for_batches(team);
+        listen_for_notifications(team);
     });
 }
 
-void Workload::get(std::uint32_t from) {
-    Operation& operation = operations_->make(some_size(random_));
-    operation.then = [this, &operation, from](const Status& status) {
-        verdict_.require(status.failed() || test::matches(operation.memory, from), "a get read the wrong data");
-    };
-    operations_->post(operation, [&](const weft::Completion& completion) {
-        worker_->get(*others_[from].region, slot(rank_, to_read), operation.memory,
-                     {.completion = completion, .timeout = operation.timeout});
-    });
-}
-
-// One that was given up may land in part and at any time. A sure one is read back.
-void Workload::put(std::uint32_t to) {
-    Other& other = others_[to];
-    Operation& operation = operations_->make(some_size(random_));
-    const std::uint64_t key = random_();
-    test::fill(operation.memory, key);
-    const bool is_checked = operation.is_sure() && !std::exchange(other.is_putting, true);
-    operation.then = [this, &other, key, is_checked, size = operation.memory.size()](const Status& status) {
-        if (!is_checked || status.failed()) return;
-        const auto copy = std::make_shared<Memory>(size);
-        const auto compare = [this, &other, key, copy](const Status& outcome) {
-            verdict_.require(outcome.failed() || test::matches(*copy, key),
-                             "a put had ended, and its data was not there");
-            other.is_putting = false;
-        };
-        other.is_putting = worker_->try_get(*other.region, slot(rank_, for_sure_puts), *copy, {compare}).accepted();
-    };
-    operations_->post(operation, [&](const weft::Completion& completion) {
-        worker_->put(*other.region, slot(rank_, is_checked ? for_sure_puts : for_other_puts), operation.memory,
-                     {.remote_completion = completion, .timeout = operation.timeout});
-    });
-}
-
-void Workload::add(std::uint32_t to) {
-    Other& other = others_[to];
-    Operation& operation = operations_->make(sizeof(std::uint64_t));
-    auto* const previous = reinterpret_cast<std::uint64_t*>(operation.memory.data());
-    operation.then = [this, &other, previous, least = other.adds_done,
-                      most = other.adds_posted++](const Status& status) {
-        if (status.failed()) return;
-        verdict_.require(*previous >= least && *previous <= most, "an atomic was lost or applied twice");
-        ++other.adds_done;
-    };
-    operations_->post(operation, [&](const weft::Completion& completion) {
-        worker_->atomic(*other.region, slot(rank_, counter), weft::Atomic<std::uint64_t>{weft::AtomicOp::add, 1},
-                        {previous, completion, operation.timeout});
-    });
-}
-
-void Workload::reduce(std::mt19937_64& common) {
-    const std::size_t count = some_size(common) / sizeof(std::uint64_t);
-    if (!team_) return;
-    Operation& operation = operations_->make(count * sizeof(std::uint64_t), operations_->others_may_give_up);
-    const std::span values(reinterpret_cast<std::uint64_t*>(operation.memory.data()), count);
-    std::iota(values.begin(), values.end(), std::uint64_t{rank_});
-    operation.then = [this, values](const Status& status) {
-        const std::uint64_t size = others_.size();
-        for (std::size_t at = 0; status.done() && at < values.size(); ++at)
-            verdict_.require(values[at] == at * size + size * (size - 1) / 2, "a reduction is wrong");
-    };
-    operations_->post(operation, [&](const weft::Completion& completion) {
-        team_->allreduce(weft::Reduce::sum, values, values, {completion, operation.timeout});
-    });
-}
-
-void Workload::take_step() {
-    const auto to = static_cast<std::uint32_t>(random_() % others_.size());
-    const std::uint64_t kind = random_() % (others_[to].region ? 12 : 8);
-    if (kind < 1) {
-        send_burst(to);
+// The kinds that both the program and a handler may post.
+void Workload::post_some_operation() {
+    const auto to = static_cast<std::uint32_t>(random_.below(peers_.size()));
+    const std::uint64_t kind = random_.below(peers_[to].regions ? 11 : 6);
+    if (kind < 3) {
+        send(to);
     } else if (kind < 5) {
-        send(to, kind >= 3);
+        send_tagged(to);
     } else if (kind == 5) {
         call(to);
-    } else if (kind < 8) {
-        worker_->progress();
-    } else if (kind == 8) {
+    } else if (kind == 6) {
         get(to);
-    } else if (kind == 9) {
-        add(to);
+    } else if (kind < 9) {
+        atomic(to);
     } else {
         put(to);
     }
-    operations_->tend();
 }
 
-void Workload::run(weft::Runtime& runtime, const std::function<void()>& started) {
+void Workload::take_step() {
+    const auto to = static_cast<std::uint32_t>(random_.below(peers_.size()));
+    const std::uint64_t kind = random_.below(36);
+    if (kind < 3) {
+        send_burst(to);
+    } else if (kind == 3) {
+        send_batch(to);
+    } else if (kind == 4) {
+        send_poke(to);
+    } else if (kind < 12) {
+        lock_.released([&] { worker_->progress(); });
+    } else {
+        post_some_operation();
+    }
+    operations_->tend();
+    verdict_.require(lock_.released([&] { return worker_->statistics().backlog_bytes; }) <= plan_.backlog_limit,
+                     "the backlog outgrew its limit");
+}
+
+void Workload::run(weft::Runtime& runtime, const Hooks& hooks) {
+    weft::Region region;  // its destructor calls into weft, so it outlasts the lock
+    const auto held = lock_.hold_for_program();
+    hooks_ = hooks;
+    region_ = &region;
     worker_ = &runtime.worker();
     rank_ = runtime.rank().value();
-    others_.resize(runtime.size());
-    std::mt19937_64 common = random_;
-    random_.seed(common() + rank_);
-    operations_.emplace(*worker_, plan_, verdict_, random_).others_may_give_up = common() % 4 == 0;
-    listen();
+    peers_.resize(runtime.size());
+    Random common(plan_.seed);  // every rank draws the same from it
+    random_ = Random(common() + rank_);
+    operations_.emplace(*worker_, plan_, verdict_, random_, lock_);
 
-    exposed_.resize(slot(runtime.size(), 0));
-    for (std::uint32_t user = 0; user < runtime.size(); ++user)
-        test::fill(std::span(exposed_).subspan(slot(user, to_read), plan_.largest_payload), rank_);
-    weft::Region region = worker_->register_memory(exposed_);
+    // No handler runs yet, so these need not release the lock.
+    eager_limit_ = worker_->eager_limit(weft::Rank((rank_ + 1) % runtime.size()));
+    worker_->on_error([this](const std::exception_ptr& error) { note_error(error); });
+    worker_->on(weft::Message<Regions>{regions_id}, [this](weft::Peer source, const Regions& theirs) {
+        const ModelLock::Callback in_handler(lock_);
+        peers_[source.rank().value()].regions = theirs;
+    });
+    listen_for_messages(job);
+    listen_for_batches(job);
+    listen_for_notifications(job);
+    listen_for_tagged();
+    if (hooks_.listening) lock_.released(hooks_.listening);
+
+    const Regions regions = lock_.released([&] { return expose_memory(); });
     for (std::uint32_t to = 0; to < runtime.size(); ++to)
-        unless_peer_fails([&] { worker_->send(Rank(to), invitation, region.descriptor()); });
-    unless_peer_fails([&] { team_ = worker_->split(0); });
-    started();
+        unless_peer_fails([&] { worker_->send(weft::Rank(to), weft::Message<Regions>{regions_id}, regions); });
+    split_team(common);
+    handlers_may_post_ = true;
+    if (hooks_.started) lock_.released(hooks_.started);
 
+    // In virtual time some ranks are much slower than others, so that credit runs out and backlogs fill.
+    const bool is_slow = random_.one_in(4);
+    const std::size_t series_step = plan_.has_collective_series ? common.below(plan_.steps) : SIZE_MAX;
     for (std::size_t step = 0; step < plan_.steps; ++step) {
         take_step();
-        if (common() % 16 == 0) reduce(common);
+        if (step == series_step || common.one_in(16)) post_collectives(common, step == series_step);
+        if (is_slow) weft::simulate_work(std::chrono::microseconds(20));
         verdict_.deliver();
     }
-    finish(runtime);
+    finish(runtime, common);
     verdict_.deliver();
 }
 
-void Workload::finish(weft::Runtime& runtime) {
-    worker_->wait_until([&] { return operations_->have_ended(); });
-    for (std::uint32_t to = 0; to < others_.size(); ++to) {
-        Memory head(sizeof(Head));
-        write_payload(head, others_[to].active.next_out, to);
-        unless_peer_fails([&] { worker_->send(Rank(to), done, head); });
-        write_payload(head, others_[to].tagged.next_out, to);
-        unless_peer_fails([&] { worker_->send(Rank(to), last_tag, head); });
+void Workload::finish(weft::Runtime& runtime, Random& common) {
+    wait_until([&] { return operations_->have_ended(); });
+    handlers_may_post_ = false;
+    wait_until([&] { return operations_->have_ended(); });
+    for (std::uint32_t to = 0; to < peers_.size(); ++to) {
+        send_end_of_active(to);
+        send_end_of_tagged(to);
     }
-    worker_->wait_until([&] {
-        return std::ranges::all_of(
-            others_, [](const Other& other) { return (other.said_done && other.said_last) || other.failed_at; });
+    wait_until([&] {
+        for (std::uint32_t from = 0; from < peers_.size(); ++from) {
+            const PeerModel& peer = peers_[from];
+            const bool has_finished = peer.ends_of_active == scopes_shared_with(from) && peer.has_end_of_tagged;
+            if (!has_finished && !peer.failed_at) return false;
+        }
+        return operations_->have_ended();  // the receives of the last batches
     });
     // Credit and memory come back, from the living and the dead.
-    worker_->wait_until([&] { return worker_->statistics().backlog_bytes == 0; });
+    wait_until([&] { return worker_->statistics().backlog_bytes == 0; });
 
-    if (!plan_.peers_may_fail) {
-        worker_->quiesce();
-        for (const Other& other : others_)
-            verdict_.require(!other.is_putting, "a get had not ended when the job was quiet");
-        const auto balance = [](std::uint64_t sum, const Other& other) {
-            return sum + other.echoes_out - other.echoes_in;
-        };
-        verdict_.require(worker_->sum(std::accumulate(others_.begin(), others_.end(), std::uint64_t{0}, balance)) == 0,
-                         "quiesce returned with messages on their way");
-    }
+    if (!plan_.peers_may_fail) check_quiet_job(common);
     is_closing_ = true;
     unless_peer_fails([&] { runtime.close(); });
 }
 
+void Workload::check_quiet_job(Random& common) {
+    const bool closes_region = common.one_in(2);
+    lock_.released([&] {
+        static_cast<void>(worker_->quiesce());
+        if (closes_region) region_->close();
+    });
+    for (const PeerModel& peer : peers_)
+        verdict_.require(!peer.is_putting, "a get had not ended when the job was quiet");
+    verdict_.require(lock_.released([&] { return worker_->statistics().tagged_held; }) == 0,
+                     "an unexpected message is left, though each had a receive");
+    check_exposed_memory();
+
+    auto sums = balance_;
+    lock_.released([&] { worker_->allreduce(weft::Reduce::sum, sums, sums); });
+    verdict_.require(sums[echoes] == 0 && sums[pokes] == 0, "quiesce returned with messages on their way");
+    verdict_.require(sums[notifications] == 0, "a put's notification was lost or repeated");
+    verdict_.require(sums[appended_bytes] == 0, "a put's data was not there when the job was quiet");
+    verdict_.require(sums[shared_adds] == 0 && sums[own_words] == 0, "an atomic was lost or applied twice");
+
+    if (!closes_region) return;
+    const auto next = static_cast<std::uint32_t>((rank_ + 1) % peers_.size());
+    get_from_closed(peers_[next].regions->open);
+    wait_until([&] { return operations_->have_ended(); });
+}
+
 void Workload::check_afterwards() {
     if (operations_) operations_->check_memory();
-    for (const Other& other : others_) {
-        for (const Stream& stream : {other.active, other.tagged})
-            verdict_.require(!stream.has_gap || stream.may_have_gap || other.failed_at,
-                             "a message was lost without an error");
+    while (!leases_.empty()) check_oldest_lease();
+    for (const PeerModel& peer : peers_) {
+        for (const Stream& stream : {peer.active[job], peer.active[team], peer.tagged})
+            verdict_.require(!stream.has_gap || stream.may_have_gap || peer.failed_at,
+                             "a message was lost or overtaken without an error");
     }
     constexpr std::size_t too_many_for_chance = 8;
     verdict_.require(std::search_n(exposed_.begin(), exposed_.end(), too_many_for_chance, poison) == exposed_.end(),
@@ -330,9 +241,9 @@ void Workload::check_afterwards() {
 
 std::vector<Workload::Loss> Workload::losses() const {
     std::vector<Loss> losses;
-    for (std::uint32_t rank = 0; rank < others_.size(); ++rank) {
-        const Other& other = others_[rank];
-        if (other.failed_at && !other.said_done) losses.push_back({rank, *other.failed_at});
+    for (std::uint32_t rank = 0; rank < peers_.size(); ++rank) {
+        const PeerModel& peer = peers_[rank];
+        if (peer.failed_at && peer.ends_of_active == 0) losses.push_back({rank, *peer.failed_at});
     }
     return losses;
 }
