@@ -60,7 +60,8 @@ public:
         if (worker_.index() == 0) worker_.send(owner(root), visit, {root, 0});
         for (std::uint32_t level = 1;; ++level) {
             worker_.quiesce();
-            // Taken before the sum, which no rank leaves until all have entered it, and in which handlers add more.
+            // Take the frontier before the sum. Faster ranks may start the next level while this rank is still inside
+            // it.
             const std::vector<Vertex> frontier = std::exchange(found, {});
             if (worker_.sum(frontier.size()) == 0) break;
             for (const Vertex vertex : frontier) {

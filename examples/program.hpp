@@ -1,4 +1,4 @@
-// What the longer examples share, and has nothing to do with weft: flags that take numbers, and a main().
+// Helpers for the longer examples that have nothing to do with weft: numeric flags, and a main().
 #pragma once
 
 #include <algorithm>
@@ -50,7 +50,7 @@ int run(const char* name, const char* usage, Program program) noexcept {
     return 1;
 }
 
-/// One to one, and near numbers give unrelated results.
+/// A bijective hash: nearby inputs give unrelated outputs.
 constexpr std::uint64_t scramble(std::uint64_t value) noexcept {
     constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
     for (int round = 0; round < 3; ++round) value = (value ^ value >> 32U) * odd + 1;

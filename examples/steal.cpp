@@ -86,8 +86,9 @@ private:
         return loot.count != 0;
     }
 
-    // Thieves keep calling, so quiesce() cannot find the end. Instead idle threads add up their counts, in waves that
-    // do not block. The threads enter a wave at different times, so only two alike show that nothing ran in between.
+    // Thieves keep calling, so quiesce() cannot detect the end. Instead, idle threads sum their counts in non-blocking
+    // rounds. Threads enter a round at different times, so only two equal results in a row prove that no task ran in
+    // between.
     bool has_ended() {
         const weft::Status status = wave_.status();
         status.throw_if_failed();

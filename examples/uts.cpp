@@ -101,7 +101,8 @@ public:
     std::uint32_t depth = 0;
 
 private:
-    // Going on by a message to itself lets other messages in, and keeps quiesce() from returning while nodes wait.
+    // Continuing through a message to itself lets other messages in, and keeps quiesce() from returning while nodes
+    // remain.
     void schedule() {
         scheduled_ = false;
         while (!waiting_.empty() && !scheduled_) {

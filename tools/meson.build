@@ -17,16 +17,16 @@ endif
 tool_args = strict_warnings + [version_define]
 # Each executable holds only a tool's command line and reports. CLI11 and nlohmann-json take several times as long to
 # compile with optimisation, and none of that code is timed. Whatever is timed goes in a library, which is optimised.
-unoptimised = ['optimization=0']
-installed = {'override_options': unoptimised, 'install': true, 'install_rpath': installed_rpath}
+unoptimized = ['optimization=0']
+installed = {'override_options': unoptimized, 'install': true, 'install_rpath': installed_rpath}
 
 cores_lib = static_library('cores', 'common/cores.cpp', cpp_args: tool_args, dependencies: hwloc_dep)
 
 supervisor_lib = static_library(
   'supervisor',
   'run/exchange.cpp',
-  'run/guardian.cpp',
-  'run/inquiry.cpp',
+  'run/reaper.cpp',
+  'run/status_query.cpp',
   'run/output.cpp',
   'run/process.cpp',
   'run/supervisor.cpp',
@@ -43,18 +43,18 @@ weft_run = executable(
   dependencies: tool_deps,
   include_directories: public_includes,
   link_with: supervisor_lib,
-  override_options: unoptimised,
+  override_options: unoptimized,
   install: true,
 )
 
 weft_info = executable('weft-info', 'info/main.cpp', cpp_args: tool_args, dependencies: tool_deps + [weft_dep], kwargs: installed)
 
-# The two ways to start a test, and its payloads.
+# Starts a test as a job or as a server with clients, and makes its payloads.
 session_lib = static_library(
   'session',
-  'common/admission.cpp',
-  'common/attendant.cpp',
-  'common/pattern.cpp',
+  'common/handshake.cpp',
+  'common/worker_thread.cpp',
+  'common/test_data.cpp',
   'common/session.cpp',
   'common/start.cpp',
   'common/team.cpp',
@@ -63,37 +63,37 @@ session_lib = static_library(
   dependencies: tool_deps + [weft_dep, threads_dep],
 )
 
-traffic_lib = static_library(
-  'traffic',
+bench_lib = static_library(
+  'bench',
+  'bench/active_messages.cpp',
   'bench/atomics.cpp',
-  'bench/bench.cpp',
-  'bench/channel.cpp',
   'bench/collectives.cpp',
   'bench/echo.cpp',
   'bench/echo_ends.cpp',
   'bench/one_sided.cpp',
   'bench/pairs.cpp',
   'bench/tagged.cpp',
-  'bench/target.cpp',
-  'bench/tests.cpp',
-  'bench/traffic.cpp',
+  'bench/timing.cpp',
+  'bench/weft_backend.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
   link_with: [session_lib, cores_lib],
 )
 
-weft_bench = executable(
-  'weft-bench',
-  'bench/main.cpp',
+driver_lib = static_library(
+  'driver',
+  'bench/driver.cpp',
   'bench/options.cpp',
   'bench/report.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
-  link_with: traffic_lib,
-  kwargs: installed,
+  link_with: bench_lib,
+  override_options: unoptimized,
 )
 
-# What needs no fabric, so that tests can give it simulated clocks.
+weft_bench = executable('weft-bench', 'bench/main.cpp', cpp_args: tool_args, dependencies: tool_deps + [weft_dep], link_with: driver_lib, kwargs: installed)
+
+# The parts of weft-probe that need no fabric, so that tests can give them simulated clocks.
 analysis_lib = static_library(
   'analysis',
   'probe/clock_fit.cpp',
@@ -132,33 +132,25 @@ weft_check = executable('weft-check', 'check/main.cpp', cpp_args: tool_args, dep
 
 subdir('plot')
 
-bare_lib = static_library(
-  'bare',
-  'compare/bare_endpoint.cpp',
+# The programs below measure weft beside other libraries, and are not installed.
+compare_lib = static_library(
+  'compare',
+  'bench/compare/libfabric.cpp',
+  'bench/compare/threads.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep, libfabric_dep],
+  link_with: bench_lib,
 )
+front = {'cpp_args': tool_args, 'dependencies': tool_deps + [weft_dep], 'override_options': unoptimized}
+weft_compare = executable('weft-compare', 'bench/compare/main.cpp', link_with: compare_lib, kwargs: front)
+executable('weft-bench-libfabric', 'bench/compare/libfabric_main.cpp', link_with: [driver_lib, compare_lib], kwargs: front)
 
-weft_compare = executable(
-  'weft-compare',
-  'compare/comparisons.cpp',
-  'compare/main.cpp',
-  'compare/threads.cpp',
-  cpp_args: tool_args,
-  dependencies: tool_deps + [weft_dep, libfabric_dep],
-  link_with: [traffic_lib, bare_lib],
-)
-
-# For `tools/dev race`.
-rivals = [
-  executable('rival-libfabric', 'rivals/libfabric.cpp', cpp_args: tool_args, dependencies: [weft_dep, libfabric_dep], link_with: bare_lib),
-]
 open_mpi = dependency('ompi-c', required: false, include_type: 'system')
 if open_mpi.found()
-  foreach name, source : {'rival-mpi': 'rivals/mpi.cpp', 'rival-gups': 'rivals/gups_mpi.cpp'}
-    rivals += executable(name, source, cpp_args: tool_args + ['-DOMPI_SKIP_MPICXX'], dependencies: open_mpi)
-  endforeach
+  mpi_args = tool_args + ['-DOMPI_SKIP_MPICXX']
+  executable('weft-bench-mpi', 'bench/compare/mpi.cpp', cpp_args: mpi_args, dependencies: [weft_dep, open_mpi], link_with: driver_lib)
+  executable('gups-mpi', 'bench/compare/gups_mpi.cpp', cpp_args: mpi_args, dependencies: open_mpi)
 endif
 
-# What the tests of whole jobs run.
+# The tools that the tests of whole jobs run.
 tool_programs = [weft_run, weft_info, weft_bench, weft_check, weft_probe, weft_compare] + weft_plot

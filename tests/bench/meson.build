@@ -4,7 +4,7 @@ bench_tests = executable(
   'results.cpp',
   include_directories: '../../tools',
   dependencies: shell_dep,
-  override_options: ['optimization=0', 'unity=off'],
+  override_options: unoptimized,
 )
 odd_client = executable(
   'odd-client',

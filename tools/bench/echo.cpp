@@ -14,7 +14,7 @@
 namespace tool::bench {
 namespace {
 
-/// For each client, since the server may have to hold all that is on its way.
+/// The limit for each client, since the server may have to buffer everything that is in flight.
 constexpr std::size_t most_bytes_in_flight = std::size_t{64} << 20;
 
 }  // namespace
@@ -47,10 +47,10 @@ Echo::Echo(Session& session, const Options& options) : session_(session), team_(
     connect(first_client);
 }
 
-// The clients take the server's threads in turn.
+// Clients are assigned to the server's threads round-robin.
 void Echo::connect(std::uint32_t first_client) {
     std::atomic<std::size_t> connected = 0;
-    std::deque<Attendant> threads = start_echoers();
+    std::deque<WorkerThread> threads = start_echoers();
     for (std::size_t index = 0; index < callers_.size(); ++index) {
         threads.emplace_back(callers_[index].waiter(), team_.waiter(), [&, index] {
             const auto worker = static_cast<std::uint16_t>(1 + (first_client + index) % server_threads_);
@@ -63,10 +63,10 @@ void Echo::connect(std::uint32_t first_client) {
     team_.barrier();
 }
 
-std::deque<Attendant> Echo::start_echoers() {
-    std::deque<Attendant> threads;
+std::deque<WorkerThread> Echo::start_echoers() {
+    std::deque<WorkerThread> threads;
     for (Echoer& echoer : echoers_) {
-        Attendant& thread = threads.emplace_back(echoer.waiter(), team_.waiter(), [&echoer] { echoer.serve(); });
+        WorkerThread& thread = threads.emplace_back(echoer.waiter(), team_.waiter(), [&echoer] { echoer.serve(); });
         if (!cores_.empty()) thread.pin(cores_[(threads.size() - 1) % cores_.size()]);
     }
     return threads;
@@ -86,14 +86,14 @@ Result Echo::measure(std::size_t size) {
             .load = Load{server_threads_, clients_, window, tally.round_trips}};
 }
 
-// Both sides take these steps together: all are ready, start, stop if the round is timed, the clients' counts, and the
-// server's tally. The server's clock runs from before the start until it has every count.
+// Both sides go through the same collectives: ready, start, stop (if the round has a duration), the clients' counts,
+// and the server's total. The server's clock runs from before the start until it has every count.
 Echo::Tally Echo::run(const Round& round) {
     return echoers_.empty() ? call(round) : serve(round);
 }
 
 Echo::Tally Echo::serve(const Round& round) {
-    std::deque<Attendant> threads = start_echoers();
+    std::deque<WorkerThread> threads = start_echoers();
     team_.barrier();
     const Clock::time_point start = Clock::now();
     team_.barrier();
@@ -120,7 +120,7 @@ Echo::Tally Echo::call(const Round& round) {
     std::atomic<bool> stop = false;
     std::atomic<std::uint64_t> count = 0;
     std::atomic<std::size_t> finished = 0;
-    std::deque<Attendant> threads;
+    std::deque<WorkerThread> threads;
     for (Caller& caller : callers_) {
         threads.emplace_back(caller.waiter(), team_.waiter(), [&] {
             caller.waiter().until([&] { return start.load(); });

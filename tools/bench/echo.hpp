@@ -15,8 +15,8 @@
 
 namespace tool::bench {
 
-/// One server and many clients. In every process the calling thread steers with the first worker, and sleeps
-/// otherwise. Each further worker has a thread. Every process makes the same calls.
+/// The echo test: one server and many clients. In each process the calling thread coordinates the test through the
+/// first worker, and sleeps otherwise. Every other worker has its own thread. All processes make the same calls.
 class Echo {
 public:
     Echo(Session& session, const Options& options);
@@ -24,7 +24,7 @@ public:
     Result measure(std::size_t size);
 
 private:
-    /// It ends when every client has made `round_trips`, or without them at a signal after `duration`.
+    /// A round ends when every client has made `round_trips`. If that is unset, the server ends it after `duration`.
     struct Round {
         std::optional<std::uint64_t> round_trips;
         Seconds duration{};
@@ -36,7 +36,7 @@ private:
     };
 
     void connect(std::uint32_t first_client);
-    [[nodiscard]] std::deque<Attendant> start_echoers();
+    [[nodiscard]] std::deque<WorkerThread> start_echoers();
     Tally run(const Round& round);
     Tally serve(const Round& round);
     Tally call(const Round& round);

@@ -36,13 +36,13 @@ void Echoer::serve() {
 Caller::Caller(weft::Worker& worker, std::uint32_t number, bool verify)
     : waiter_(worker), number_(number), verify_(verify) {
     worker.on(echo, [this](weft::Peer /*server*/, weft::Bytes payload) {
-        if (verify_) pattern_->check("the echo of message", number_, received_, payload);
+        if (verify_) data_->check("the echo of message", number_, received_, payload);
         ++received_;
     });
 }
 
 void Caller::set_load(std::size_t size, std::uint64_t window) {
-    pattern_.emplace(size, verify_);
+    data_.emplace(size, verify_);
     window_ = window;
 }
 
@@ -59,8 +59,8 @@ std::uint64_t Caller::run(std::uint64_t limit, const std::atomic<bool>& stop) {
 
 void Caller::send(std::uint64_t count) {
     weft::Worker& worker = waiter_.worker();
-    if (pattern_->payload(0, 0).size() <= worker.eager_limit(server_)) {
-        for (; count != 0; --count) worker.send(server_, echo, pattern_->payload(number_, sent_++));
+    if (data_->payload(0, 0).size() <= worker.eager_limit(server_)) {
+        for (; count != 0; --count) worker.send(server_, echo, data_->payload(number_, sent_++));
         return;
     }
     const auto ended = [this](const weft::Status& status) {
@@ -69,7 +69,7 @@ void Caller::send(std::uint64_t count) {
     };
     for (; count != 0; --count) {
         ++large_pending_;
-        worker.send(server_, echo, pattern_->payload(number_, sent_++), {.completion = ended});
+        worker.send(server_, echo, data_->payload(number_, sent_++), {.completion = ended});
     }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/pattern.hpp"
+#include "common/test_data.hpp"
 #include "common/waiter.hpp"
 
 #include <atomic>
@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-// What each thread of the echo test does. Each has cache lines of its own, since it counts every message.
+// The server and client threads of the echo test. Each object has its own cache lines, since it counts every message.
 namespace tool::bench {
 
 /// Sends every message back to where it came from.
@@ -20,10 +20,10 @@ public:
 
     [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
 
-    /// How many it has had since the last call.
+    /// Returns how many messages have been echoed since the last call.
     std::uint64_t take_count() noexcept;
 
-    /// Goes on until the waiter is interrupted.
+    /// Runs until the waiter is interrupted.
     [[noreturn]] void serve();
 
 private:
@@ -34,10 +34,10 @@ private:
 
     Waiter waiter_;
     std::uint64_t count_ = 0;
-    std::deque<Reply> late_;  // that weft had no room for; at most the clients' windows
+    std::deque<Reply> late_;  // replies that try_send refused; bounded by the windows
 };
 
-/// Keeps a window of messages on their way to an echoer and back.
+/// A client, which keeps a window of messages in flight to the server and back.
 class alignas(128) Caller {
 public:
     Caller(weft::Worker& worker, std::uint32_t number, bool verify);
@@ -57,7 +57,7 @@ private:
     bool verify_;
     std::uint64_t window_ = 1;
     weft::Peer server_;
-    std::optional<Pattern> pattern_;
+    std::optional<TestData> data_;
     std::uint64_t sent_ = 0;
     std::uint64_t received_ = 0;
     std::uint64_t large_pending_ = 0;

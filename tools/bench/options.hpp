@@ -41,9 +41,13 @@ struct Options {
     std::optional<std::string> csv;
 };
 
+/// The options that every back end has.
 void declare_options(CLI::App& app, Options& options, const std::vector<std::string>& tests);
 
-/// A client's. Throws if it is bad.
+/// The options that only weft-bench has.
+void declare_weft_options(CLI::App& app, Options& options);
+
+/// Parses the options that a client has sent. Throws if they are invalid.
 Plan read_plan(std::string_view text);
 
 }  // namespace tool::bench

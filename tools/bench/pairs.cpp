@@ -12,7 +12,7 @@
 namespace tool::bench {
 namespace {
 
-/// Two ranks of a job, while the others do something else.
+/// A team of two ranks of a job, which leaves the other ranks free.
 class PairTeam final : public Team {
 public:
     PairTeam(Team& job, Pair pair)
@@ -44,17 +44,17 @@ std::vector<std::string> gather_hosts(Team& team) {
     return hosts;
 }
 
-/// The time of an operation. A median is not moved by one interruption.
+/// The time of one operation. Latency uses the median, which one interruption does not move.
 double cost_of(const Result& result) {
     return result.latency ? result.latency->p50_us : 1e6 / result.messages_per_s;
 }
 
-/// Links are compared with those of their kind.
+/// A link is compared only with those that have the same provider and are likewise within a host or between hosts.
 std::pair<std::string, bool> kind_of(const Link& link) {
     return {link.provider, link.from_host == link.to_host};
 }
 
-// The lower quartile, since one bad host of three or four spoils half of the links.
+// The reference is the lower quartile, since one bad host out of three or four slows half of the links.
 void rate_against_usual(std::vector<Link>& links) {
     std::map<std::pair<std::string, bool>, std::vector<double>> costs;
     for (const Link& link : links) costs[kind_of(link)].push_back(cost_of(link.result));
@@ -76,10 +76,10 @@ std::vector<Pairs::Finding> Pairs::take_step(std::optional<Pair> own, std::size_
     Finding finding;
     if (own) {
         PairTeam team(session_.team(), *own);
-        Bench bench(session_.runtime(), team);
-        Result result = test_.measure(bench, plan_, size);
-        result.max_rss_bytes = bench.peak_resident_bytes();
-        if (team.role() == 0) finding = {*own, result, bench.farthest_provider() != bench.provider().provider};
+        WeftBackend backend(session_.runtime(), team);
+        Result result = bench::measure(backend, test_, plan_, size);
+        result.max_rss_bytes = backend.peak_resident_bytes();
+        if (team.role() == 0) finding = {*own, result, backend.farthest_provider() != backend.provider().provider};
     }
     std::vector<Finding> all = session_.team().gather(finding);
     std::erase_if(all, [](const Finding& each) { return each.pair == Pair(); });
@@ -113,8 +113,8 @@ std::vector<Link> Pairs::measure(std::size_t size) {
     return links;
 }
 
-// A link that seems slow may only have been disturbed. So it is measured again, twice if need be, while all
-// else is quiet, and keeps its best result. If there are very many, those nearest to the line are.
+// A link that looks slow may only have been disturbed, so it is measured up to twice more while all others are idle,
+// and keeps its best result. If there are too many, only those nearest to the threshold are measured again.
 void Pairs::judge(std::vector<Link>& links, std::size_t size) {
     rate_against_usual(links);
     std::vector<Link*> suspects;

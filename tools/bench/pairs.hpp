@@ -2,7 +2,7 @@
 
 #include "bench/pair_schedule.hpp"
 #include "bench/result.hpp"
-#include "bench/tests.hpp"
+#include "bench/weft_backend.hpp"
 #include "common/session.hpp"
 
 #include <cstddef>
@@ -17,18 +17,18 @@ class Pairs {
 public:
     Pairs(Session& session, const Test& test, Plan plan);
 
-    /// In order of their ranks, and only at rank 0.
+    /// Returns the links in rank order on rank 0, and nothing on the other ranks.
     std::vector<Link> measure(std::size_t size);
 
 private:
-    /// What the lower rank of each pair found.
+    /// One pair's result, as its lower rank reports it.
     struct Finding {
         Pair pair;
         Result result;
         bool is_local = false;
     };
 
-    /// Gives the findings of all.
+    /// Measures this rank's pair, if it has one in this step, and returns the results of all pairs.
     std::vector<Finding> take_step(std::optional<Pair> own, std::size_t size);
     void judge(std::vector<Link>& links, std::size_t size);
     [[nodiscard]] Link link_of(const Finding& finding) const;

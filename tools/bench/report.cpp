@@ -72,7 +72,7 @@ std::string row_of(const Result& result) {
                               static_cast<double>(result.max_rss_bytes) / (1U << 20));
 }
 
-void print_verdict(const std::vector<Link>& links) {
+void print_slow_links(const std::vector<Link>& links) {
     std::map<std::string, std::pair<std::size_t, std::size_t>> slow_of_all;  // each host's links to other hosts
     std::size_t slow = 0;
     for (const Link& link : links) {
@@ -148,7 +148,7 @@ void Report::add(const std::vector<Link>& links) {
                heading_of(links.front().result), "provider");
     for (const Link& link : links)
         fmt::print("{:>6} {:>6} {}  {}\n", link.from, link.to, row_of(link.result), link.provider);
-    print_verdict(links);
+    print_slow_links(links);
     static_cast<void>(std::fflush(stdout));
 }
 

@@ -13,7 +13,7 @@
 
 namespace tool::bench {
 
-/// Gives each result as it comes: as a table or JSON, and to a CSV file.
+/// Prints each result as it comes, as a table or JSON, and writes it to the CSV file.
 class Report {
 public:
     Report(const Options& options, std::string provider, std::uint32_t ranks);

@@ -15,7 +15,7 @@ struct Latency {
     double p999_us = 0;
 };
 
-/// What was on an echo server.
+/// The load on the echo test's server.
 struct Load {
     std::uint32_t threads = 0;
     std::uint32_t clients = 0;
@@ -34,7 +34,8 @@ struct Result {
 
 /// The result of one pair of ranks.
 struct Link {
-    // Latency differs more with the way through the switches, and a link of half its width must not pass.
+    // Latency varies more with the route through the switches. The rate's threshold must catch a link at half its
+    // width.
     [[nodiscard]] bool is_slow() const noexcept { return slowdown > (result.latency ? 2 : 1.5); }
 
     std::uint32_t from = 0;

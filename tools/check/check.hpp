@@ -30,7 +30,7 @@ Checks zero_copy_checks();
 Checks collective_checks();
 Checks timestamp_checks();
 
-/// All of those, simplest first, so that the first failure is the most telling.
+/// Every check, simplest first, so that the first failure is the most informative.
 Checks all_checks();
 
 /// A setting as the environment has it, in the words of `weft-info --settings`.

@@ -27,7 +27,7 @@ private:
 
 /// What one rank saw in a check.
 struct Finding {
-    /// One rank's failure makes others fail too, so the likelier causes come later.
+    /// One rank's failure makes others fail too. Later values are more likely to be the root cause.
     enum class Kind : std::uint32_t { pass, skip, unclosed, overdue, error, mismatch };
 
     [[nodiscard]] bool failed() const noexcept { return kind > Kind::skip; }

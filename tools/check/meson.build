@@ -32,5 +32,5 @@ check_program_lib = static_library(
   dependencies: tool_deps + [weft_dep, threads_dep],
   include_directories: '..',
   link_with: checks_lib,
-  override_options: unoptimised,
+  override_options: unoptimized,
 )

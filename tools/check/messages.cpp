@@ -24,7 +24,7 @@ void empty_messages(Trial& trial) {
     Stream::open(trial, {.sizes = fixed(Sizes(32, 0)), .immediates = true}).exchange();
 }
 
-// The limit is on frames, whose headers are weft's secret, so it tries every size that could lie at the edge.
+// The inject limit applies to frames, whose header size is not public, so try every size that could be at the boundary.
 void injected_messages(Trial& trial) {
     const auto sizes = [](const Link& link) {
         constexpr std::size_t longest_header = 96;
@@ -95,7 +95,7 @@ void use_small_ring(weft::Options& options) {
     options.settings.receive_buffer_size = ring_buffer_size;
 }
 
-/// Uneven, so that frames end at many places in a buffer.
+/// The sizes vary, so that frames end at many offsets in a receive buffer.
 Sizes sizes_that_turn_the_ring(const Link& link) {
     Sizes sizes;
     for (std::size_t total = 0; total < ring_turns * ring_buffers * ring_buffer_size; total += sizes.back()) {

@@ -65,7 +65,7 @@ void get_pieces(Trial& trial) {
     window.close();
 }
 
-// The handler looks at once: the data must not be behind its notification.
+// The handler checks immediately, since the data must be visible before its notification.
 void notified_puts(Trial& trial) {
     constexpr weft::Message<void> landed{1};
     Window& window = Window::open(trial, room_for_pieces);
@@ -97,7 +97,7 @@ std::string why_no_rma(Trial& trial) {
     return provider.provider + (provider.rma ? " cannot register the memory (see ulimit -l)" : " has no RMA here");
 }
 
-// The other checks pass as well when weft falls back on frames. This one tells which it was.
+// The other checks also pass when weft emulates RMA with messages. This one checks that the provider's RMA was used.
 void provider_rma(Trial& trial) {
     constexpr std::size_t size = std::size_t{1} << 20U;
     Window& window = Window::open(trial, size);

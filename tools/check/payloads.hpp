@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/pattern.hpp"
+#include "common/test_data.hpp"
 
 #include <weft/peer.hpp>
 
@@ -18,10 +18,10 @@ inline constexpr std::size_t largest_payload = (std::size_t{4} << 20U) + 3;
 class Payloads {
 public:
     /// `pattern` is of the largest payload.
-    Payloads(const Pattern& pattern, weft::Rank self) : pattern_(pattern), self_(self) {}
+    Payloads(const TestData& pattern, weft::Rank self) : data_(pattern), self_(self) {}
 
     [[nodiscard]] weft::Bytes of(weft::Peer source, std::uint64_t number, std::size_t size) const {
-        return pattern_.payload(source.rank().value(), number).first(size);
+        return data_.payload(source.rank().value(), number).first(size);
     }
 
     /// Valid as long as this lives.
@@ -54,7 +54,7 @@ private:
         return value;
     }
 
-    const Pattern& pattern_;
+    const TestData& data_;
     weft::Rank self_;
     bool corrupting_ = false;
     std::deque<std::vector<std::byte>> corrupted_;

@@ -84,7 +84,7 @@ int run_checks(const Checks& all, Options& options) {
     const auto adopt = [&](std::string_view text) {
         options.selection = Selection::read(text);
         chosen = select(all, options.selection.names);
-        return Agenda::Needs{.seats = 1};
+        return TestSpec::Needs{.slots = 1};
     };
     Session session(options.start, steering_options(options),
                     {"weft-check", "checks", options.selection.written(), 1, adopt});

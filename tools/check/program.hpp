@@ -4,7 +4,7 @@
 
 namespace tool::check {
 
-/// All of weft-check but its checks, so that a test can give it some that fail. Returns the exit status.
+/// weft-check's `main`. The checks are a parameter so that a test can supply some that fail. Returns the exit status.
 int run_program(int argc, char** argv, Checks (*catalogue)()) noexcept;
 
 }  // namespace tool::check

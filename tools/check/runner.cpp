@@ -13,7 +13,7 @@ namespace tool::check {
 Runner::Runner(Session& session, weft::Options options, Seconds deadline, Report& report)
     : session_(session), team_(session.team()), options_(std::move(options)), deadline_(deadline), report_(report) {
     options_.settings.close_timeout = std::chrono::duration_cast<weft::Timeout>(deadline);
-    // A runtime that cannot open is one check's failure, unless the team itself is the reason.
+    // If the runtime cannot open, only this check fails, unless the cause is that the ranks have lost each other.
     options_.job = team_.as_job();
     options_.job->allgather = [this](weft::Bytes mine, std::span<std::byte> all) {
         if (team_failure_) std::rethrow_exception(team_failure_);
@@ -27,18 +27,19 @@ Runner::Runner(Session& session, weft::Options options, Seconds deadline, Report
 }
 
 // A deadline each for opening, checking and closing. Rank 0 gives up first, since a launcher ends it with any other.
-Seconds Runner::patience() const {
+Seconds Runner::step_timeout() const {
     return 3 * deadline_ + Seconds(team_.role() == 0 ? 5 : 7);
 }
 
 void Runner::run(const Check& check) {
     report_.announce(check);
     Evidence evidence;
-    const Watchdog watchdog(team_.waiter(), patience(), [&] {
+    const Watchdog watchdog(team_.waiter(), step_timeout(), [&] {
         const std::string words = abandon(check, evidence, "a call into weft or its provider does not return");
         fmt::print(stderr, "weft-check: {}\n", printable(words));
     });
-    // It stays until all have finished: peers may be using its memory, and would report its end and not their own wait.
+    // Keep the runtime until all ranks have finished. Peers may be using its memory, and would report its closing
+    // instead of their own problem.
     std::optional<Trial> trial;
     Outcome outcome;
     try {
@@ -58,7 +59,7 @@ void Runner::open(std::optional<Trial>& trial, const Check& check, Evidence& evi
     weft::Options options = options_;
     check.adjust(options);
     try {
-        trial.emplace(options, pattern_, evidence);
+        trial.emplace(options, data_, evidence);
     } catch (const std::exception& error) {
         if (team_failure_) std::rethrow_exception(team_failure_);
         evidence.record(Finding::Kind::error, fmt::format("cannot open a runtime: {}", error.what()));
@@ -100,7 +101,7 @@ std::string Runner::abandon(const Check& check, const Evidence& evidence, const 
 }
 
 void Runner::close() {
-    const Watchdog watchdog(team_.waiter(), patience(),
+    const Watchdog watchdog(team_.waiter(), step_timeout(),
                             [] { fmt::print(stderr, "weft-check: the checks are over, but closing does not end\n"); });
     session_.close();
 }

@@ -2,8 +2,8 @@
 
 #include "check/check.hpp"
 #include "check/report.hpp"
-#include "common/pattern.hpp"
 #include "common/session.hpp"
+#include "common/test_data.hpp"
 
 #include <exception>
 #include <optional>
@@ -11,8 +11,8 @@
 
 namespace tool::check {
 
-/// Runs checks, each on a new runtime, so that one that fails leaves nothing to the next. The session's own runtime
-/// only forms those and gathers the findings.
+/// Runs each check on a new runtime, so that a failure cannot affect the next check. The session's runtime only
+/// bootstraps those and gathers the results.
 class Runner {
 public:
     /// `options` are those that every check starts from.
@@ -28,17 +28,17 @@ private:
     void open(std::optional<Trial>& trial, const Check& check, Evidence& evidence);
     void perform(Trial& trial, const Check& check);
 
-    /// Reports a check for which only this rank's findings can be had, and returns the words for standard error.
+    /// Reports a check for which only this rank's result is available, and returns the message for standard error.
     std::string abandon(const Check& check, const Evidence& evidence, const std::string& cause);
 
-    [[nodiscard]] Seconds patience() const;
+    [[nodiscard]] Seconds step_timeout() const;
 
     Session& session_;
     Team& team_;
     weft::Options options_;
     Seconds deadline_;
     Report& report_;
-    Pattern pattern_{largest_payload, true};
+    TestData data_{largest_payload, true};
     std::exception_ptr team_failure_;
 };
 

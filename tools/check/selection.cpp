@@ -16,7 +16,7 @@
 namespace tool::check {
 namespace {
 
-/// The letters that must be added, dropped, changed or swapped with a neighbour.
+/// The edit distance: how many letters must be inserted, deleted, changed or transposed.
 std::size_t edits_between(std::string_view one, std::string_view other) {
     std::vector<std::vector<std::size_t>> edits(one.size() + 1, std::vector<std::size_t>(other.size() + 1));
     for (std::size_t i = 0; i <= one.size(); ++i) {
@@ -35,7 +35,7 @@ std::size_t edits_between(std::string_view one, std::string_view other) {
     return edits.back().back();
 }
 
-/// The checks whose names the word is a slip of the hand from, or a good part of.
+/// Returns the checks of whose names the word is a likely typo, or a large part.
 std::vector<std::string> names_like(const Checks& all, std::string word) {
     for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     std::vector<std::string> names;
@@ -97,7 +97,7 @@ void take_host(const Checks& all, std::vector<std::string>& names, Start& start)
     if (names.empty() || is_check(all, names.back())) return;
     const std::string word = names.back();
     names.pop_back();
-    select(all, names);  // a wrong name is told before any host is looked up
+    select(all, names);  // report a wrong name before looking up any host
     start.host = read_host(word);
     if (!start.host) {
         throw WrongUse(fmt::format("\"{}\" is no check, nor a host's name or address. A port goes in -B or -P.", word));

@@ -24,10 +24,10 @@ struct Selection {
 /// Throws `WrongUse` unless it is a time from a millisecond to a day.
 Seconds read_deadline(std::string_view text);
 
-/// The checks that are named, in the order of `all`. Throws `WrongUse` for a name that is none.
+/// Returns the named checks, in the order of `all`. Throws `WrongUse` for an unknown name.
 Checks select(const Checks& all, const std::vector<std::string>& names);
 
-/// Moves the last of the names to `start` if it is a host and no check. Throws `WrongUse` if it seems to be neither.
+/// Moves the last name to `start` if it is a host and not a check. Throws `WrongUse` if it looks like neither.
 void take_host(const Checks& all, std::vector<std::string>& names, Start& start);
 
 }  // namespace tool::check

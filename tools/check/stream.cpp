@@ -16,7 +16,7 @@ Stream::Stream(Trial& trial, Plan plan)
     trial.runtime().worker(plan_.receiving_worker).on(message, handler, plan_.handler);
 }
 
-// The first two are the values that could be mistaken for none.
+// The first two immediates are the values that could be mistaken for no immediate.
 std::optional<std::uint32_t> Stream::immediate_for(std::size_t number, std::uint32_t random) const {
     if (!plan_.immediates || number % 3 == 2) return std::nullopt;
     if (number < 2) return number == 0 ? 0 : std::numeric_limits<std::uint32_t>::max();

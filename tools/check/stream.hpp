@@ -14,15 +14,15 @@ namespace tool::check {
 using Sizes = std::vector<std::size_t>;
 
 /// Numbered active messages to the next rank, and the same from the previous one. Each that comes is verified: its
-/// source, its place in the order, its immediate and every byte. The trial must `keep` it.
+/// source, its place in the order, its immediate and every byte. Create it with `Trial::keep`.
 class Stream {
 public:
     static constexpr weft::Message<> message{1};
 
     struct Plan {
-        /// The messages over a link. Both of its ends ask.
+        /// Gives the sizes of the messages on a link. The sender and the receiver both call it.
         std::function<Sizes(const Link&)> sizes;
-        /// Whether two in three have an immediate.
+        /// Whether two messages in three carry an immediate value.
         bool immediates = false;
         /// Runs in the handler, after the verification.
         std::function<void(std::size_t number, const weft::Delivery&, weft::Bytes)> inspect = {};

@@ -10,7 +10,8 @@
 namespace tool::check {
 namespace {
 
-/// A message's number gives its size: in a frame, from a copy at the sender, or from the sender's own buffer.
+/// A message's number selects its size, and so its protocol: eager, rendezvous from a copy, or rendezvous from the
+/// sender's buffer.
 constexpr std::array<std::size_t, 5> tagged_sizes{0, 8, 300, 40'000, 300'000};
 constexpr std::size_t tagged_kinds = tagged_sizes.size();
 
@@ -43,23 +44,23 @@ void verify_envelope(Trial& trial, std::size_t number, const weft::Envelope& env
     trial.evidence().expect_number("the size of " + what, tagged_size(number), envelope.size);
 }
 
-/// The receive of one numbered message. The trial must `keep` it.
-class Receipt {
+/// The receive of one numbered message. Create it with `Trial::keep`.
+class PostedReceive {
 public:
-    static Receipt& expect(Trial& trial, std::size_t number) {
-        return trial.keep<Receipt>(trial, number, tagged_size(number));
+    static PostedReceive& expect(Trial& trial, std::size_t number) {
+        return trial.keep<PostedReceive>(trial, number, tagged_size(number));
     }
-    Receipt(Trial& trial, std::size_t number, std::size_t room)
+    PostedReceive(Trial& trial, std::size_t number, std::size_t room)
         : trial_(trial), number_(number), room_(room), memory_(trial.buffer(tagged_size(number) + margin)) {}
 
     /// `which` is a match or a claim.
     template <class Which>
-    Receipt& post(const Which& which, weft::Counter* counter = nullptr) {
+    PostedReceive& post(const Which& which, weft::Counter* counter = nullptr) {
         const weft::Completion completion = counter != nullptr ? weft::Completion(*counter) : request_;
         trial_.worker().post_receive(which, memory_.first(room_), {.envelope = &envelope_, .completion = completion});
         return *this;
     }
-    Receipt& post() { return post(match_for(trial_, number_)); }
+    PostedReceive& post() { return post(match_for(trial_, number_)); }
 
     void await(weft::Code code = weft::Code::done) {
         const std::string what = trial_.label("tagged message", number_);
@@ -106,30 +107,32 @@ weft::Claim await_claim(Trial& trial, std::size_t number) {
     return *claim;
 }
 
-// The first round is posted backwards, so only the tags can sort it. The second takes any, so only the order can.
+// The first round is posted in reverse, so only tags can match it correctly. The second uses wildcards, so only order
+// can.
 void expected_messages(Trial& trial) {
-    std::vector<Receipt*> receipts;
-    for (std::size_t number = tagged_kinds; number-- > 0;) receipts.push_back(&Receipt::expect(trial, number).post());
+    std::vector<PostedReceive*> posted;
+    for (std::size_t number = tagged_kinds; number-- > 0;)
+        posted.push_back(&PostedReceive::expect(trial, number).post());
     for (std::size_t number = tagged_kinds; number < 2 * tagged_kinds; ++number) {
-        receipts.push_back(&Receipt::expect(trial, number).post(weft::Match{.tag = tag_of(0), .ignore = 0xff}));
+        posted.push_back(&PostedReceive::expect(trial, number).post(weft::Match{.tag = tag_of(0), .ignore = 0xff}));
     }
     trial.meet();
-    send_tagged(trial, receipts.size());
-    for (Receipt* const receipt : receipts) receipt->await();
+    send_tagged(trial, posted.size());
+    for (PostedReceive* const receive : posted) receive->await();
 }
 
 void unexpected_messages(Trial& trial) {
     send_tagged(trial, tagged_kinds);
     await_held(trial, tagged_kinds - 1);
     trial.evidence().expect_number("messages held", tagged_kinds, trial.worker().statistics().tagged_held);
-    for (std::size_t number = tagged_kinds; number-- > 0;) Receipt::expect(trial, number).post().await();
+    for (std::size_t number = tagged_kinds; number-- > 0;) PostedReceive::expect(trial, number).post().await();
 }
 
 void peek_at_messages(Trial& trial) {
     send_tagged(trial, tagged_kinds);
     for (std::size_t number = 0; number < tagged_kinds; ++number) {
         verify_envelope(trial, number, await_held(trial, number));
-        Receipt::expect(trial, number).post().await();
+        PostedReceive::expect(trial, number).post().await();
         trial.evidence().expect(!trial.worker().peek(match_for(trial, number)),
                                 trial.label("a peek still finds the received message", number));
     }
@@ -139,8 +142,8 @@ void claim_messages(Trial& trial) {
     send_tagged(trial, 2 * tagged_kinds);
     for (std::size_t number = 0; number < tagged_kinds; ++number) {
         const weft::Claim claim = await_claim(trial, number);
-        Receipt::expect(trial, number + tagged_kinds).post().await();
-        Receipt::expect(trial, number).post(claim).await();
+        PostedReceive::expect(trial, number + tagged_kinds).post().await();
+        PostedReceive::expect(trial, number).post(claim).await();
     }
 }
 
@@ -148,7 +151,7 @@ void discard_messages(Trial& trial) {
     send_tagged(trial, 2 * tagged_kinds);
     for (std::size_t number = 0; number < tagged_kinds; ++number) {
         trial.worker().discard(await_claim(trial, number));
-        Receipt::expect(trial, number + tagged_kinds).post().await();
+        PostedReceive::expect(trial, number + tagged_kinds).post().await();
     }
 }
 
@@ -156,10 +159,12 @@ void truncate_messages(Trial& trial) {
     send_tagged(trial, tagged_kinds);
     for (std::size_t number = 0; number < tagged_kinds; ++number) {
         const std::size_t room = tagged_size(number) / 2;
-        trial.keep<Receipt>(trial, number, room).post().await(room == 0 ? weft::Code::done : weft::Code::truncated);
+        trial.keep<PostedReceive>(trial, number, room)
+            .post()
+            .await(room == 0 ? weft::Code::done : weft::Code::truncated);
     }
     send_tagged(trial, tagged_kinds);
-    for (std::size_t number = 0; number < tagged_kinds; ++number) Receipt::expect(trial, number).post().await();
+    for (std::size_t number = 0; number < tagged_kinds; ++number) PostedReceive::expect(trial, number).post().await();
 }
 
 void cancel_receive(Trial& trial) {
@@ -172,7 +177,7 @@ void cancel_receive(Trial& trial) {
                                    trial.await("a cancelled receive", request));
     trial.meet();
     send_tagged(trial, tagged_kinds);
-    for (std::size_t number = 0; number < tagged_kinds; ++number) Receipt::expect(trial, number).post().await();
+    for (std::size_t number = 0; number < tagged_kinds; ++number) PostedReceive::expect(trial, number).post().await();
     trial.evidence().expect_untouched("the buffer of the cancelled receive", memory);
 }
 
@@ -181,14 +186,14 @@ void count_completions(Trial& trial) {
     constexpr std::size_t count = 3 * tagged_kinds;
     weft::Counter sends;
     weft::Counter receives;
-    std::vector<Receipt*> receipts;
+    std::vector<PostedReceive*> posted;
     for (std::size_t number = 0; number < count; ++number) {
         const std::size_t room = number + 1 < count ? tagged_size(number) : 1;
-        receipts.push_back(&trial.keep<Receipt>(trial, number, room).post(match_for(trial, number), &receives));
+        posted.push_back(&trial.keep<PostedReceive>(trial, number, room).post(match_for(trial, number), &receives));
     }
     send_tagged(trial, count, &sends);
     if (!trial.worker().wait(receives, count, trial.time_left())) trial.give_up("the counter of receives");
-    for (Receipt* const receipt : receipts) receipt->verify();
+    for (PostedReceive* const receive : posted) receive->verify();
     if (!trial.worker().wait(sends, count, trial.time_left())) trial.give_up("the counter of sends");
 
     trial.meet();
@@ -203,7 +208,7 @@ void count_completions(Trial& trial) {
 Checks tagged_checks() {
     return {
         {"tagged", "posted receives match by tag, by wildcard and in order", expected_messages},
-        {"unexpected", "tagged messages that come first are held for their receives", unexpected_messages},
+        {"unexpected", "unexpected messages are kept until their receives are posted", unexpected_messages},
         {"peek", "a peek gives the envelope and leaves the message", peek_at_messages},
         {"claim", "a claimed message is kept from other receives", claim_messages},
         {"discard", "a discarded message is gone, and its send ends well", discard_messages},

@@ -10,7 +10,7 @@
 namespace tool::check {
 namespace {
 
-/// An adapter's clock cannot be read from here, so only the host's stamps are held to the time since `began`.
+/// The adapter's clock cannot be read from here, so only the host's stamps are compared with the time since `began`.
 void verify_stamp(Trial& trial, const std::string& what, const weft::Timestamp& stamp, Clock::time_point began) {
     trial.evidence().expect(stamp.source == trial.runtime().provider().timestamps, what + " is on another clock");
     if (stamp.source != weft::TimeSource::host) return;

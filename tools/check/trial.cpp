@@ -13,7 +13,7 @@ constexpr weft::Message<void> previous_is_here{first_reserved_id + 1};
 
 }  // namespace
 
-Trial::Trial(const weft::Options& options, const Pattern& pattern, Evidence& evidence)
+Trial::Trial(const weft::Options& options, const TestData& pattern, Evidence& evidence)
     : evidence_(evidence), payloads_(pattern, options.job->rank), runtime_(options), waiter_(runtime_.worker()) {
     for (std::uint16_t index = 0; index < options.workers; ++index) workers_.push_back(&runtime_.worker(index));
     worker().on(next_is_here, [this](weft::Peer /*source*/) { ++met_next_; });
@@ -45,7 +45,7 @@ void Trial::await_tracked() {
     await("its own operations to end", [this] { return unended_ == 0; });
 }
 
-// No predicate can tell when there is room: a send from inside one would go to the backlog.
+// A wait's predicate cannot test for room, because a send from inside one would go to the backlog.
 void Trial::post(std::string_view what, const std::function<weft::Status()>& attempt) {
     constexpr std::chrono::microseconds between_attempts{200};
     weft::Status status = attempt();

@@ -22,7 +22,7 @@
 
 namespace tool::check {
 
-/// The way from a rank to the next, as its sender sees it.
+/// The path from a rank to the next one, as the sender sees it.
 struct Link {
     [[nodiscard]] bool is_local() const { return path.text() == "local"; }
 
@@ -37,15 +37,14 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-/// One rank's part in one check, on a runtime of its own. The ranks form a ring, and each sends to the next.
-///
-/// Nothing but a timeout ends one of weft's plain calls, and a timeout keeps the data off RMA. So checks use the `try_`
-/// calls and completions, and wait here. A wait throws `Overdue` at the deadline, and leaves operations pending:
-/// whatever they or the handlers refer to must come from `keep` or `buffer`.
+/// One rank's part in one check, on its own runtime. The ranks form a ring, and each sends to the next. A check must
+/// stop at its deadline without giving its operations a timeout, so it uses the `try_` calls and completions, and waits
+/// through this class. A wait throws `Overdue` at the deadline and leaves operations pending, so whatever they or the
+/// handlers refer to must come from `keep` or `buffer`.
 class Trial {
 public:
     /// Collective. `options` has the job.
-    Trial(const weft::Options& options, const Pattern& pattern, Evidence& evidence);
+    Trial(const weft::Options& options, const TestData& pattern, Evidence& evidence);
 
     /// Collective over `team`, which has the same ranks. It starts the clock.
     void begin(Team& team, Seconds allowed);
@@ -78,10 +77,10 @@ public:
         return *object;
     }
 
-    /// Zeros that outlive the runtime.
+    /// Returns a zeroed buffer that outlives the runtime.
     std::span<std::byte> buffer(std::size_t size) { return keep<std::vector<std::byte>>(size); }
 
-    /// For one operation, which must end well before the check does.
+    /// Returns a completion for one operation, which must succeed before the check ends.
     [[nodiscard]] weft::Completion tracked();
 
     /// Repeats a `try_` call until it is accepted.
@@ -91,7 +90,7 @@ public:
     void await(std::string_view what, const std::function<bool()>& holds);
     weft::Status await(std::string_view what, const weft::Request& request);
 
-    /// Returns once both neighbours have come as far.
+    /// Returns once the previous and the next rank have reached the same point.
     void meet();
     void flush();
 

@@ -15,7 +15,7 @@ Sizes sizes_to_wait_for(const Link& /*link*/) {
     return {8, 8, 300, 300, 100'000, 100'000};
 }
 
-/// Makes every other rank late, by turns, and for long enough that its neighbour stops spinning and must be woken.
+/// Delays the odd and the even ranks in turn, for long enough that the next rank stops spinning and must be woken.
 void dawdle(const Trial& trial, std::size_t round) {
     if ((trial.rank() + round) % 2 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(3));
 }

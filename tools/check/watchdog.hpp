@@ -16,8 +16,8 @@ class Watchdog {
 public:
     static constexpr std::chrono::seconds last_chance{5};
 
-    /// If it still lives after `limit`, it has the wait of `waiter` throw. If that does not help either, it calls
-    /// `last_words` from its own thread and ends the process.
+    /// If this object still exists after `limit`, it interrupts the wait of `waiter`. If that does not end the hang, it
+    /// calls `last_words` from its own thread and ends the process.
     Watchdog(Waiter& waiter, Seconds limit, std::function<void()> last_words);
     ~Watchdog();
     Watchdog(const Watchdog&) = delete;

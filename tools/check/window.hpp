@@ -8,10 +8,10 @@
 
 namespace tool::check {
 
-/// Memory that the previous rank may reach, and the way to the next rank's. The trial must `keep` it.
+/// A region that the previous rank may access, and the descriptor of the next rank's. Create it with `Trial::keep`.
 class Window {
 public:
-    /// It does not wait, so that a check can fill the memory and register handlers first.
+    /// The constructor does not wait, so that a check can fill the memory and register handlers before peers use it.
     static Window& open(Trial& trial, std::size_t size) { return trial.keep<Window>(trial, size); }
     Window(Trial& trial, std::size_t size);
 

@@ -10,7 +10,7 @@
 namespace tool::check {
 namespace {
 
-/// Gives each offer new memory, and remembers where. The trial must `keep` it.
+/// Allocates a buffer for each rendezvous offer, and records its address. Create it with `Trial::keep`.
 class Places {
 public:
     explicit Places(Trial& trial) : trial_(trial) {}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/text.hpp"
+#include "common/wrong_use.hpp"
 
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
@@ -15,13 +16,8 @@ namespace tool {
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_wrong_use = 2;
 
-class WrongUse : public std::runtime_error {
-public:
-    using std::runtime_error::runtime_error;
-};
-
-/// What all the tools do around their work. `declare(app)` adds the options, and `run(app)` returns the exit status.
-/// Of the ranks of a job, only one `speaks` about the command line.
+/// The `main` of every tool. `declare(app)` adds the options, and `run(app)` returns the exit status. `speaks` is true
+/// on the one rank of a job that prints the help and the version.
 template <class Declare, class Run>
 int main(const char* name, int argc, char** argv, bool speaks, Declare declare, Run run) noexcept {
     const auto complain = [&](const std::exception& error, const char* advice) {

@@ -20,7 +20,7 @@ Result checked(Result result, const char* what) {
     return result;
 }
 
-/// For a descriptor that blocks.
+/// Writes every byte to a blocking descriptor, or throws.
 inline void write_all(int descriptor, std::span<const std::byte> bytes, const char* what) {
     while (!bytes.empty()) {
         const ssize_t written = write(descriptor, bytes.data(), bytes.size());
@@ -64,7 +64,7 @@ struct Pipe {
     Descriptor writer;
 };
 
-/// Between a process and its child.
+/// The two ends of a connection between a process and its child.
 struct SocketPair {
     explicit SocketPair(int type) {
         std::array<int, 2> ends{};

@@ -5,16 +5,17 @@
 #include <cstdlib>
 #include <string_view>
 
-// What a tool must know of its launcher before it has a runtime to ask.
+// What a tool needs to know about its launcher before a runtime exists.
 namespace tool {
 
-/// Empty if it is unset.
+/// Returns the environment variable, or an empty text if it is unset.
 inline std::string_view variable(const char* name) {
     const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
     return value != nullptr ? value : "";
 }
 
-/// Those that the runtime looks for. The public API does not name them, so a test keeps the two lists equal.
+/// The variables by which the runtime detects a launcher. The public API does not list them, so a test keeps the two
+/// lists equal.
 inline constexpr std::array launcher_signs{
     "WEFT_LAUNCHER_FD", "PMIX_NAMESPACE",      "PMI_PORT", "PMI_FD", "OMPI_COMM_WORLD_SIZE",
     "PMI_SIZE",         "SLURM_STEP_NUM_TASKS"};
@@ -24,7 +25,7 @@ inline bool has_launcher() {
                        [](const char* name) { return !variable(name).empty(); });
 }
 
-/// So that `--help` under a launcher is printed once. Where launchers are nested it asks the innermost, as the runtime
+/// Lets a tool print `--help` only once under a launcher. If launchers are nested it uses the innermost, as the runtime
 /// does.
 inline bool is_first_rank() {
     const char* const inner_pmix = variable("PMIX_NAMESPACE").starts_with("slurm.") ? "" : "PMIX_RANK";

@@ -24,7 +24,7 @@ struct CommonPlan {
     bool verify = false;
     std::map<std::string, std::string> given;  // the text of each, by its long flag
 
-    /// For `read_plan`: the words of a command line, each ended by a null character.
+    /// Serialises the options for `read_plan`, as command-line words that each end with a null character.
     [[nodiscard]] std::string written() const {
         std::string text = verify ? std::string("--verify") + '\0' : "";
         for (const auto& [flag, value] : given) text.append(flag).append("=").append(value) += '\0';

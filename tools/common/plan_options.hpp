@@ -18,7 +18,7 @@
 
 namespace tool {
 
-/// For a reader of an option's text.
+/// Rejects an option's text. `PlanOptions::add` puts the option's name in front of the reason.
 [[noreturn]] inline void refuse(const std::string& reason) {
     throw weft::Error(weft::Code::invalid_argument, reason);
 }
@@ -35,7 +35,8 @@ inline std::uint64_t read_count(const std::string& text, std::uint64_t least, st
     return count;
 }
 
-/// Declares the options of a plan, and has the plan keep their text. Each tool words the help for its own tests.
+/// Declares a plan's options, and records their text in the plan so that a client can send it. Each tool supplies its
+/// own help.
 class PlanOptions {
 public:
     PlanOptions(CLI::App& app, CommonPlan& plan) noexcept : app_(app), plan_(plan) {}
@@ -113,7 +114,7 @@ private:
     CommonPlan& plan_;
 };
 
-/// Checks a client's `written()` as the command line is checked, and throws if it is bad.
+/// Parses a client's `written()` with the same checks as the command line. Throws if it is invalid.
 template <class Plan>
 Plan read_plan(std::string_view text, void (*declare)(CLI::App&, Plan&)) {
     std::vector<std::string> words;

@@ -15,7 +15,7 @@ Clock::time_point deadline_in(Seconds timeout) {
 
 }  // namespace
 
-Session::Session(const Start& start, weft::Options options, const Agenda& agenda)
+Session::Session(const Start& start, weft::Options options, const TestSpec& spec)
     : way_(start.way()), options_(std::move(options)) {
     if (way_ == Start::Way::job) {
         join_job();
@@ -24,17 +24,17 @@ Session::Session(const Start& start, weft::Options options, const Agenda& agenda
     options_.job = weft::Job{};  // alone, even under a launcher, which can so start many clients
     try {
         if (way_ == Start::Way::server) {
-            serve(start, agenda);
+            serve(start, spec);
         } else {
-            visit(start, agenda);
+            join_as_client(start, spec);
         }
     } catch (const Refusal&) {
-        hang_up();
+        disconnect();
         throw;
     }
 }
 
-// A job's collectives need all of its workers, so they serve only where each rank has one.
+// A job's collectives involve every worker, so they can coordinate the test only if each rank has one worker.
 void Session::join_job() {
     Opened& first = first_.emplace(options_);
     if (options_.workers == 1) {
@@ -46,28 +46,28 @@ void Session::join_job() {
     keep(std::make_unique<StarTeam>(first.waiter, first.runtime.rank().value(), 0, std::move(ranks)));
 }
 
-void Session::serve(const Start& start, const Agenda& agenda) {
+void Session::serve(const Start& start, const TestSpec& spec) {
     const Clock::time_point deadline = start.timeout ? deadline_in(*start.timeout) : no_deadline;
     const std::string host = start.listen_host.value_or("");
     options_.connections.listen = address_of(host, start.port_to_listen());
     const std::uint16_t port = first_.emplace(options_).runtime.port();
-    fmt::print(stderr, "{}: waiting for a client on port {}\n", agenda.tool, port);
+    fmt::print(stderr, "{}: waiting for a client on port {}\n", spec.tool, port);
 
-    reception_.emplace(agenda, options_.settings.wait);
-    while (const std::optional<weft::Wait> wait = reception_->await_first(first_->waiter, deadline)) {
-        hang_up();
+    acceptor_.emplace(spec, options_.settings.wait);
+    while (const std::optional<weft::Wait> wait = acceptor_->await_first(first_->waiter, deadline)) {
+        disconnect();
         options_.settings.wait = wait;
         options_.connections.listen = address_of(host, port);
         first_.emplace(options_);
     }
-    keep(reception_->await_all(first_->waiter, deadline));
+    keep(acceptor_->await_all(first_->waiter, deadline));
 }
 
-void Session::visit(const Start& start, const Agenda& agenda) {
+void Session::join_as_client(const Start& start, const TestSpec& spec) {
     server_address_ = address_of(*start.host, start.port_to_connect());
     options_.connections.remote = !is_loopback(*start.host);
     Waiter& waiter = first_.emplace(options_).waiter;
-    keep(join_server(waiter, server_address_, agenda, deadline_in(start.timeout.value_or(default_client_timeout))));
+    keep(join_server(waiter, server_address_, spec, deadline_in(start.timeout.value_or(default_client_timeout))));
 }
 
 void Session::keep(std::unique_ptr<StarTeam> team) {
@@ -75,8 +75,8 @@ void Session::keep(std::unique_ptr<StarTeam> team) {
     first_->team = std::move(team);
 }
 
-// Closing delivers the last answer. If that fails the other end has gone, which changes nothing here.
-void Session::hang_up() {
+// Closing delivers the last reply. If it fails, the other end has already gone, and there is nobody to tell.
+void Session::disconnect() {
     try {
         first_->runtime.close();
     } catch (const weft::Error&) {
@@ -92,7 +92,7 @@ weft::Peer Session::reach(Waiter& from, std::uint16_t worker) const {
     return peer;
 }
 
-// A thread keeps the connection's worker going: it tells when the other end dies, and turns further clients away.
+// A thread keeps polling the connection's worker, to notice when the other end dies and to refuse further clients.
 void Session::become_job() {
     if (way_ == Start::Way::job) return;
     Opened& job =
@@ -108,7 +108,7 @@ void Session::close() {
         watch_.reset();
         job_->waiter.throw_if_interrupted();
     }
-    if (star_ != nullptr) star_->part();
+    if (star_ != nullptr) star_->leave();
     first_->runtime.close();
 }
 

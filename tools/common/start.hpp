@@ -12,7 +12,7 @@ namespace tool {
 inline constexpr std::uint16_t default_port = 9228;  // as in fabtests
 inline constexpr Seconds default_client_timeout{60};
 
-/// What the command line says of how a test's processes find each other. Hosts have no brackets.
+/// The options that say how a test's processes find each other. Host names are stored without brackets.
 struct Start {
     enum class Way : std::uint8_t { job, server, client };
 
@@ -22,10 +22,11 @@ struct Start {
     std::optional<std::uint16_t> client_port;
     std::optional<Seconds> timeout;
 
-    /// A host makes a client, and a place to listen a server. Otherwise it is a job if a launcher is there.
+    /// A process is a client if it names a host, and a server if it names an address or port to listen on. Otherwise it
+    /// is a rank of a job under a launcher, and a server without one.
     [[nodiscard]] Way way() const;
 
-    // Either flag for the port serves either end, so that both can have the same command line.
+    // Each end falls back on the other's port flag, so that both can use the same command line.
     [[nodiscard]] std::uint16_t port_to_listen() const {
         return server_port.value_or(client_port.value_or(default_port));
     }
@@ -34,13 +35,13 @@ struct Start {
     }
 };
 
-/// A name or an address, without any brackets. Empty if the text is neither, as when it has a port.
+/// Returns the name or address without brackets. Returns nothing if the text is neither, for example if it has a port.
 std::optional<std::string> read_host(std::string_view text);
 
-/// In the form that weft takes.
+/// Formats a host and a port as `Worker::connect` expects them.
 std::string address_of(const std::string& host, std::uint16_t port);
 
-/// Whether all of the host's addresses are. Throws if it has none.
+/// Whether every address of the host is a loopback address. Throws if the host has no address.
 bool is_loopback(const std::string& host);
 
 }  // namespace tool

@@ -11,7 +11,7 @@
 
 namespace tool {
 
-/// HOST, which follows any positional arguments that `app` has, and the flags of a server and a client.
+/// Adds the flags of a server and a client, and HOST as the last positional argument.
 inline void add_start_options(CLI::App& app, Start& start) {
     const auto add_host = [&](const char* names, const char* label, std::optional<std::string>& host,
                               const char* help) {

@@ -40,7 +40,7 @@ StarTeam::StarTeam(Waiter& waiter, std::uint32_t role, std::uint32_t server, std
         if (talks_to(source) && !arrived_.try_emplace(source, bytes.begin(), bytes.end()).second) throw_out_of_step();
     });
     waiter.worker().on_leave([this](weft::Peer peer, const weft::Status& status) {
-        if (!talks_to(peer) || (parting_ && status.done())) return;
+        if (!talks_to(peer) || (leaving_ && status.done())) return;
         throw_lost(peer == peers_[server_] ? "the server" : "a client", status);
     });
 }
@@ -55,7 +55,7 @@ void StarTeam::take(weft::Peer source, std::span<std::byte> into) {
     std::copy(entry.mapped().begin(), entry.mapped().end(), into.begin());
 }
 
-// Clients speak first, so none is sent anything before it has its handler.
+// Clients send first, so no client receives a message before it has registered its handler.
 void StarTeam::allgather(weft::Bytes mine, std::span<std::byte> all) {
     weft::Worker& worker = waiter().worker();
     if (role() != server_) {
@@ -76,8 +76,8 @@ void StarTeam::allgather(weft::Bytes mine, std::span<std::byte> all) {
     worker.push();
 }
 
-void StarTeam::part() {
-    parting_ = true;
+void StarTeam::leave() {
+    leaving_ = true;
     barrier();
 }
 

@@ -12,7 +12,7 @@
 
 namespace tool {
 
-/// The tools' own start-up and steering use handler ids from here on, and leave those below to the tests.
+/// Handler ids from this one up are for the tools' start-up and coordination. Tests use the ids below it.
 inline constexpr weft::HandlerId first_reserved_id = 100;
 
 /// The workers that take part in a test, as one of them sees them. Each has a role, counted from 0.
@@ -27,12 +27,12 @@ public:
     [[nodiscard]] std::uint32_t size() const noexcept { return size_; }
     [[nodiscard]] virtual weft::Peer peer(std::uint32_t role) const = 0;
 
-    // These are collective, and wait.
+    // These calls are collective and blocking.
 
     virtual void barrier() = 0;
     virtual void allgather(weft::Bytes mine, std::span<std::byte> all) = 0;
 
-    /// Every member's value, by role.
+    /// Returns every member's value, indexed by role.
     template <class Value>
     std::vector<Value> gather(const Value& mine) {
         std::vector<Value> all(size_);
@@ -40,7 +40,7 @@ public:
         return all;
     }
 
-    /// For a new runtime, whose ranks are these members.
+    /// Describes a job whose ranks are this team's members, for starting a new runtime.
     [[nodiscard]] weft::Job as_job();
 
 protected:
@@ -53,7 +53,7 @@ private:
     std::uint32_t size_;
 };
 
-/// Every worker of a job, by its collectives.
+/// A team of every worker of a job, which uses the job's collectives.
 class JobTeam final : public Team {
 public:
     explicit JobTeam(Waiter& waiter) noexcept : Team(waiter, waiter.worker().index(), waiter.worker().size()) {}
@@ -63,8 +63,8 @@ public:
     void allgather(weft::Bytes mine, std::span<std::byte> all) override;
 };
 
-/// A server and its clients, by messages through the server. It takes the worker's `on_leave`: a member that leaves
-/// before `part()` is an error of the worker.
+/// A server and its clients, whose collectives are messages through the server. It installs the worker's `on_leave`
+/// callback, which throws if a member disconnects before `leave()`.
 class StarTeam final : public Team {
 public:
     /// `peers` has an entry for each role. A client needs only the server's.
@@ -75,8 +75,8 @@ public:
     void barrier() override { allgather({}, {}); }
     void allgather(weft::Bytes mine, std::span<std::byte> all) override;
 
-    /// The last collective call.
-    void part();
+    /// The team's last collective call. After it, members may disconnect.
+    void leave();
 
 private:
     [[nodiscard]] bool talks_to(weft::Peer peer) const;
@@ -85,7 +85,7 @@ private:
     std::uint32_t server_;
     std::vector<weft::Peer> peers_;
     std::map<weft::Peer, std::vector<std::byte>> arrived_;
-    bool parting_ = false;
+    bool leaving_ = false;
 };
 
 /// Throws an error that says that `whom` has gone, and how.

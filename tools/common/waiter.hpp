@@ -16,18 +16,18 @@ using Seconds = std::chrono::duration<double>;
 
 inline constexpr Clock::time_point no_deadline = Clock::time_point::max();
 
-/// A worker, and the way that its thread waits on it.
+/// Waits on a worker, either inside weft or in the tool's own epoll. Another thread can interrupt the wait.
 class Waiter {
 public:
     explicit Waiter(weft::Worker& worker) noexcept : worker_(worker) {}
 
     [[nodiscard]] weft::Worker& worker() const noexcept { return worker_; }
 
-    /// From now on it sleeps in an epoll of its own, whatever the runtime's `wait` setting.
+    /// Makes later waits sleep in the tool's own epoll, whatever the runtime's `wait` setting is.
     void use_own_epoll();
     [[nodiscard]] bool own_epoll() const noexcept { return epoll_.open(); }
 
-    /// False if the deadline came first.
+    /// Makes progress until the predicate holds. Returns false if the deadline came first.
     template <class Predicate>
     bool until(Predicate predicate, Clock::time_point deadline = no_deadline) {
         const auto over = [&] { return predicate() || interrupted_; };
@@ -39,10 +39,10 @@ public:
     /// Waits for the operation to end, and throws if it failed.
     void await(const weft::Request& request);
 
-    /// Has the present or next wait throw `cause`, unless another cause came first. Any thread may call it.
+    /// Makes the current or next wait throw `cause`, unless an earlier one is pending. Any thread may call it.
     void interrupt(const std::exception_ptr& cause);
 
-    /// A cause is thrown once.
+    /// Throws the pending interruption, if there is one, and clears it.
     void throw_if_interrupted() {
         if (interrupted_) std::rethrow_exception(take_interruption());
     }
@@ -57,7 +57,7 @@ private:
     bool in_epoll(Predicate predicate, Clock::time_point deadline) {
         while (!predicate()) {
             if (time_until(deadline) <= weft::Timeout::zero()) return false;
-            // A wake from before the arming may not show on the descriptor, so the predicate has the last word.
+            // A wake-up from before `arm()` may not show on the descriptor, so check the predicate again.
             if (worker_.progress() == 0 && worker_.arm() && !predicate()) sleep(deadline);
         }
         worker_.push();

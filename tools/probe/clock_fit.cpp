@@ -14,7 +14,7 @@ struct Drifts {
     double least = -most_drift;
     double most = most_drift;
 
-    /// Keeps those of the lines that pass on or below `high`, and on or above `low`.
+    /// Keeps only the drifts of lines that pass on or below `high`, and on or above `low`.
     void pass_between(Point high, Point low) noexcept {
         const double run = high.x - low.x;
         const double rise = high.y - low.y;
@@ -141,7 +141,7 @@ std::optional<ClockLine> fit_clocks(const Samples& samples, Ticks ticks) {
 
     const bool bounded = drifts.least > -most_drift && drifts.most < most_drift;
     line.drift = bounded ? corridor.likeliest_of(drifts) : drifts.nearest(0);
-    // Where it can, the line makes no delay negative.
+    // If possible, place the line so that no one-way delay is negative.
     const Drifts causal = corridor.drifts_through({tightest.x, centre});
     if (!causal.empty()) line.drift = causal.nearest(line.drift);
     if (bounded) line.drift_bound = std::max(drifts.most - line.drift, line.drift - drifts.least);

@@ -26,10 +26,11 @@ struct Ticks {
     Nanoseconds server = 0;
 };
 
-/// Without a limit one sample would bound nothing. Linux can steer a clock by a tenth, and two in opposite ways.
+/// The largest drift that is considered, without which one sample would bound nothing. Linux can slew a clock by a
+/// tenth, and the two clocks in opposite directions.
 inline constexpr double most_drift = 0.25;
 
-/// Passes on the same samples whenever it is called. Each was sent after the one before had its reply.
+/// A sequence of samples, each sent after the reply to the one before. Every call must visit the same samples.
 using Samples = std::function<void(const std::function<void(const Sample&)>& take)>;
 
 /// No message arrives before it is sent, so a probe puts a ceiling on the offset, and a reply a floor. The drift's

@@ -10,12 +10,12 @@
 
 namespace tool::probe {
 
-/// A line for each sample.
+/// Writes a CSV row for each sample.
 class Csv {
 public:
     explicit Csv(const std::string& path);
 
-    /// Without a line, the one-way delays are left empty.
+    /// If no line fits the clocks, the one-way delays are left empty.
     void finish(const Spool& samples, const std::optional<ClockLine>& line, std::string_view timestamps);
 
 private:

@@ -22,8 +22,8 @@ Nanoseconds in_range(Nanoseconds stamp) {
 
 }  // namespace
 
-End::End(Team& team, const Plan& plan, Seconds patience)
-    : team_(team), patience_(std::chrono::duration_cast<Clock::duration>(patience)) {
+End::End(Team& team, const Plan& plan, Seconds step_timeout)
+    : team_(team), step_timeout_(std::chrono::duration_cast<Clock::duration>(step_timeout)) {
     for (const std::size_t size : plan.sizes) loads_.emplace_back(size, plan.verify);
     worker().on(probe_message, [this](const weft::Delivery& delivery) {
         arrival_ = Arrival{delivery.immediate(), {delivery.timestamp().value(), host_time()}};
@@ -48,10 +48,11 @@ void End::await(const weft::Request& request) {
 void End::throw_silent() const {
     throw std::runtime_error(fmt::format("lost the {}: it was silent for the --timeout of {} s",
                                          team_.role() == client_role ? "server" : "client",
-                                         Seconds(patience_).count()));
+                                         Seconds(step_timeout_).count()));
 }
 
-// The send's end may mark an acknowledgement, which is after the arrival. Only its start is before.
+// A send's completion stamp may be that of an acknowledgement, which comes after the arrival. Only its start is sure to
+// come before.
 Nanoseconds End::send_probe(std::uint64_t number) {
     weft::Request sent;
     const weft::Peer peer = other();
@@ -70,12 +71,12 @@ Nanoseconds End::take_probe(std::uint64_t number) {
     return in_range(arrival.stamp.on(source_));
 }
 
-Client::Client(Team& team, const Plan& plan, Seconds patience) : End(team, plan, patience) {
+Client::Client(Team& team, const Plan& plan, Seconds step_timeout) : End(team, plan, step_timeout) {
     worker().on(answer_message, [this](weft::Peer /*server*/, ServerStamps stamps) { answer_ = stamps; });
 }
 
 void Client::send_load() {
-    const Pattern* const load = load_before(number_);
+    const TestData* const load = load_before(number_);
     if (load == nullptr) return;
     worker().send(other(), load_message, load->payload(client_role, number_), {.completion = load_sent_});
 }
@@ -90,7 +91,7 @@ Sample Client::probe() {
     sample.server_received = in_range(stamps.received);
     sample.server_sent = in_range(stamps.sent);
     await(load_sent_);
-    if (const Pattern* const load = load_before(number_)) sample.load_bytes = load->size();
+    if (const TestData* const load = load_before(number_)) sample.load_bytes = load->size();
     ++number_;
     return sample;
 }
@@ -100,18 +101,18 @@ void Client::finish() {
     worker().send(other(), finish_message);
 }
 
-Server::Server(Team& team, const Plan& plan, Seconds patience)
-    : End(team, plan, patience),
+Server::Server(Team& team, const Plan& plan, Seconds step_timeout)
+    : End(team, plan, step_timeout),
       pace_(plan.pace()),
-      landing_(plan.sizes.empty() ? 0 : *std::max_element(plan.sizes.begin(), plan.sizes.end())) {
+      received_data_(plan.sizes.empty() ? 0 : *std::max_element(plan.sizes.begin(), plan.sizes.end())) {
     worker().on(question_message, [this](weft::Peer /*client*/) { asked_ = true; });
     worker().on(finish_message, [this](weft::Peer /*client*/) { finished_ = true; });
     const auto take_load = [this, verify = plan.verify](weft::Peer /*client*/, weft::Bytes payload) {
         const std::uint64_t number = loads_received_++;
-        const Pattern* const load = load_before(number);
+        const TestData* const load = load_before(number);
         if (verify && load != nullptr) load->check("message", client_role, number, payload);
     };
-    const auto place = [this](const weft::Offer& /*offer*/) { return std::optional(weft::Placement{landing_}); };
+    const auto place = [this](const weft::Offer& /*offer*/) { return std::optional(weft::Placement{received_data_}); };
     worker().on(load_message, take_load, {.place = place});
 }
 

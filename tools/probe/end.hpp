@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/pattern.hpp"
 #include "common/team.hpp"
+#include "common/test_data.hpp"
 #include "probe/clock_fit.hpp"
 #include "probe/options.hpp"
 #include "probe/stamps.hpp"
@@ -30,20 +30,20 @@ public:
     End(const End&) = delete;
     End& operator=(const End&) = delete;
 
-    /// Collective, and the first call.
+    /// Collective. Agrees on the clocks, and must be called first.
     Clocks agree(const ClockOffer& offer);
 
 protected:
-    /// `patience` is how long the other end may take over one step.
-    End(Team& team, const Plan& plan, Seconds patience);
+    /// `step_timeout` is how long the other end may take over one step.
+    End(Team& team, const Plan& plan, Seconds step_timeout);
     ~End() = default;
 
     /// The message that goes before a probe. Null if there is none.
-    [[nodiscard]] const Pattern* load_before(std::uint64_t number) const noexcept {
+    [[nodiscard]] const TestData* load_before(std::uint64_t number) const noexcept {
         return loads_.empty() ? nullptr : &loads_[number % loads_.size()];
     }
 
-    /// These return the time on the agreed clock. The next probe to come must have that number.
+    /// These return the stamp on the agreed clock. The next probe to arrive must carry the given number.
     Nanoseconds send_probe(std::uint64_t number);
     Nanoseconds take_probe(std::uint64_t number);
     [[nodiscard]] bool has_probe() const noexcept { return arrival_.has_value(); }
@@ -51,7 +51,7 @@ protected:
     /// weft does not fail a peer that is stopped or stuck, so every wait has a limit.
     template <class Predicate>
     void await(Predicate predicate, Clock::duration pause = {}) {
-        if (!waiter().until(predicate, Clock::now() + pause + patience_)) throw_silent();
+        if (!waiter().until(predicate, Clock::now() + pause + step_timeout_)) throw_silent();
     }
     void await(const weft::Request& request);
 
@@ -68,8 +68,8 @@ private:
     [[noreturn]] void throw_silent() const;
 
     Team& team_;
-    Clock::duration patience_;
-    std::vector<Pattern> loads_;
+    Clock::duration step_timeout_;
+    std::vector<TestData> loads_;
     weft::TimeSource source_ = weft::TimeSource::host;
     weft::SendTimestamps departure_;
     std::optional<Arrival> arrival_;
@@ -83,7 +83,7 @@ struct ServerStamps {
 
 class Client final : public End {
 public:
-    Client(Team& team, const Plan& plan, Seconds patience);
+    Client(Team& team, const Plan& plan, Seconds step_timeout);
 
     /// Sends the message that goes between probes, if there is one, and does not wait for it.
     void send_load();
@@ -98,14 +98,15 @@ private:
 
 class Server final : public End {
 public:
-    Server(Team& team, const Plan& plan, Seconds patience);
+    Server(Team& team, const Plan& plan, Seconds step_timeout);
 
-    /// Until the client has finished.
+    /// Answers probes until the client has finished.
     void serve();
 
 private:
     Clock::duration pace_;
-    std::vector<std::byte> landing_;  // a probe is handled after the message before it, so one is on its way at a time
+    std::vector<std::byte>
+        received_data_;  // a probe is handled after the message before it, so one is on its way at a time
     std::uint64_t loads_received_ = 0;
     bool asked_ = false;
     bool finished_ = false;

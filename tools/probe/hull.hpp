@@ -14,7 +14,7 @@ struct Point {
 /// The lower convex hull of some points. A line that passes below its few corners passes below them all.
 class Hull {
 public:
-    /// In the order of x.
+    /// Points must be added in order of x.
     void add(Point point) {
         if (!corners_.empty() && corners_.back().x == point.x) {
             if (corners_.back().y <= point.y) return;
@@ -28,7 +28,7 @@ public:
 
     [[nodiscard]] const std::vector<Point>& corners() const noexcept { return corners_; }
 
-    /// Infinite beyond the ends.
+    /// The slope is infinite beyond the first and the last corner.
     [[nodiscard]] double slope_at(double x) const noexcept {
         const auto next = std::find_if(corners_.begin(), corners_.end(), [x](Point corner) { return corner.x > x; });
         if (next == corners_.begin()) return -std::numeric_limits<double>::infinity();

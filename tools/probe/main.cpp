@@ -15,7 +15,7 @@
 namespace tool::probe {
 namespace {
 
-/// The client's samples, and what becomes of them.
+/// Stores the client's samples, and writes the report and the CSV file from them.
 class Results {
 public:
     explicit Results(const Options& options) : options_(options) {
@@ -50,7 +50,7 @@ private:
 };
 
 /// A server keeps its own -c unless the client has one.
-Agenda::Needs adopt(Options& options, std::string_view text) {
+TestSpec::Needs adopt(Options& options, std::string_view text) {
     Plan plan = read_plan(text);
     if (!plan.wait) plan.own_epoll = options.plan.own_epoll;
     options.plan = std::move(plan);
@@ -73,9 +73,9 @@ void measure(Client& client, const Clocks& clocks, const Plan& plan, Session& se
 void run(Options& options) {
     check_options(options);
     const weft::Settings settings = settings_of(options);
-    const Seconds patience = options.start.timeout.value_or(default_client_timeout);
+    const Seconds step_timeout = options.start.timeout.value_or(default_client_timeout);
     std::optional<Results> results;
-    if (options.start.way() == Start::Way::client) results.emplace(options);  // fails before the server is troubled
+    if (options.start.way() == Start::Way::client) results.emplace(options);  // fail before contacting the server
 
     std::optional<Client> client;
     std::optional<Server> server;
@@ -91,13 +91,13 @@ void run(Options& options) {
                            settings.timestamps == weft::Timestamps::nic};
 
     if (team.role() == server_role) {
-        server.emplace(team, options.plan, patience).agree(offer);
+        server.emplace(team, options.plan, step_timeout).agree(offer);
         server->serve();
         session.close();
         return;
     }
     if (!results) results.emplace(options);
-    const Clocks clocks = client.emplace(team, options.plan, patience).agree(offer);
+    const Clocks clocks = client.emplace(team, options.plan, step_timeout).agree(offer);
     if (options.start.way() == Start::Way::client) stop_at_interrupt();  // a launcher ends both ranks
     measure(*client, clocks, options.plan, session, *results);
 }

@@ -73,7 +73,7 @@ Plan read_plan(std::string_view text) {
 
 weft::Settings settings_of(const Options& options) {
     weft::Settings settings{.wait = options.plan.wait, .timestamps = options.timestamps};
-    // The time that a sleeper takes to wake would pass for a delay of the path.
+    // The wake-up time of a sleeping thread would be mistaken for network delay.
     if (!settings.wait && variable("WEFT_WAIT").empty()) settings.wait = weft::Wait::yield;
     if (settings.timestamps) return settings;
     for (const weft::SettingInfo& setting : weft::describe_settings(settings)) {

@@ -23,7 +23,7 @@ struct Plan : CommonPlan {
 
     std::optional<std::chrono::nanoseconds> interval;
 
-    /// From one probe to the next. A given number is spread over the duration, since it takes time to see a drift.
+    /// The time between probes. A given number of probes is spread over the duration, since a drift takes time to show.
     [[nodiscard]] std::chrono::nanoseconds pace() const noexcept {
         if (interval || !iterations) return interval.value_or(default_interval);
         const auto whole = static_cast<std::uint64_t>(duration.value_or(default_duration).count());
@@ -45,10 +45,10 @@ void declare_options(CLI::App& app, Options& options);
 /// Throws `WrongUse` for options that contradict each other.
 void check_options(const Options& options);
 
-/// A client's. Throws if it is bad.
+/// Parses the options that a client has sent. Throws if they are invalid.
 Plan read_plan(std::string_view text);
 
-/// From the options, and else from the variables. Timestamps are never off.
+/// Takes the settings from the options, or else from the environment. Timestamps are never off.
 weft::Settings settings_of(const Options& options);
 
 }  // namespace tool::probe

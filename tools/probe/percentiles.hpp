@@ -7,7 +7,7 @@
 
 namespace tool::probe {
 
-/// Each is the least of the times that such a share of them does not exceed.
+/// Nearest-rank percentiles: each is the smallest time that the given share of the times does not exceed.
 struct Percentiles {
     Nanoseconds min = 0;
     Nanoseconds p50 = 0;
@@ -16,10 +16,11 @@ struct Percentiles {
     Nanoseconds max = 0;
 };
 
-/// Passes on the same times, at least one, whenever it is called.
+/// A sequence of at least one time. Every call must visit the same times.
 using Series = std::function<void(const std::function<void(Nanoseconds)>& take)>;
 
-/// Exact, in a few passes and fixed memory. A histogram's rounding would hide all the jitter of a long path.
+/// Computes exact percentiles, in a few passes and fixed memory. A histogram's rounding would hide the jitter of a long
+/// path.
 Percentiles percentiles_of(const Series& series);
 
 }  // namespace tool::probe

@@ -34,7 +34,7 @@ void print_row(std::string_view name, const std::optional<Percentiles>& delays) 
     fmt::print("\n");
 }
 
-/// Without floating point, which would round the offset of a time of day.
+/// Uses integers, since a double would round the offset between a time-of-day clock and another.
 std::string as_seconds(Nanoseconds time) {
     constexpr Nanoseconds second = 1'000'000'000;
     return fmt::format("{}{}.{:09} s", time < 0 ? '-' : '+', std::abs(time / second), std::abs(time % second));
@@ -78,7 +78,7 @@ void Report::print_table(std::string_view provider, std::string_view timestamps)
                    as_seconds(line->offset), static_cast<double>(line->offset_bound) / 1e3,
                    static_cast<double>(line->moment - start) / 1e9);
         if (line->drift_bound) {
-            // Rounded up, and past the rounding of the drift, so that it stays a bound.
+            // Round the bound up, and add the rounding error of the drift, so that it is still a bound.
             const double bound = std::ceil(*line->drift_bound * ppm * 1e3 + 0.5) / 1e3;
             fmt::print("drift       {:+.3f} +/- {:.3f} ppm\n", line->drift * ppm, bound);
         } else {

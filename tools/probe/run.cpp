@@ -33,7 +33,7 @@ private:
     Clock::time_point next_;
 };
 
-// In slices, since a signal that another thread takes does not end a sleep.
+// Sleeps in short slices, since a signal that is delivered to another thread does not interrupt the sleep.
 void pause_until(Waiter& waiter, Clock::time_point time) {
     while (!interrupted && Clock::now() < time) {
         waiter.until([] { return false; }, std::min(time, Clock::now() + std::chrono::milliseconds(100)));

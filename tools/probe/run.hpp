@@ -6,7 +6,7 @@
 
 namespace tool::probe {
 
-/// From now on the first SIGINT ends the run as if its time were up, and a second ends the process.
+/// After this call, the first SIGINT ends the run as if its time were up, and a second one ends the process.
 void stop_at_interrupt();
 
 /// Warms up and then probes as the plan says, at least once. It shows its progress on a terminal.

@@ -6,7 +6,7 @@ namespace tool::probe {
 
 using Nanoseconds = std::int64_t;
 
-/// Stamps are from 0 to this, so that a difference of differences does not overflow. As a time of day it is in 2116.
+/// The largest valid stamp, chosen so that a difference of differences cannot overflow. As a time of day it is in 2116.
 inline constexpr Nanoseconds latest_stamp = (Nanoseconds{1} << 62) - 1;
 
 /// A probe and its reply. Each end's stamps are on its own clock.
@@ -17,7 +17,7 @@ struct Sample {
     Nanoseconds client_received = 0;
     std::uint64_t load_bytes = 0;  // of the message that went before it
 
-    /// Less the time that the server took to reply.
+    /// The round-trip time, without the time that the server took to reply.
     [[nodiscard]] Nanoseconds round_trip() const noexcept {
         return (client_received - client_sent) - (server_sent - server_received);
     }

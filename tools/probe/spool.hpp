@@ -10,7 +10,8 @@
 
 namespace tool::probe {
 
-/// Keeps the samples until the line is known, in a nameless file so that memory does not grow with their number.
+/// Stores the samples until the clocks have been fitted. They go in an unnamed file, so that memory does not grow with
+/// their number.
 class Spool {
 public:
     Spool();

@@ -15,13 +15,13 @@ namespace tool::run {
 /// its bytes. The answer is a length of 0 and every rank's bytes, or the length and text of an error.
 class Exchange {
 public:
-    /// Returns the new rank's end.
+    /// Creates the next rank's socket pair, and returns the rank's end.
     Descriptor add_rank();
 
     [[nodiscard]] pollfd interest(std::size_t rank) const noexcept;
     void serve(std::size_t rank);
 
-    /// Whoever waits for this rank, now or later, is told that it is gone.
+    /// Fails the current allgather and every later one, with an error that names this rank.
     void rank_ended(std::size_t rank);
 
 private:

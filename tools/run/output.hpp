@@ -9,8 +9,8 @@
 
 namespace tool::run {
 
-/// What waits for weft-run's standard output and error. It is one queue, so that lines stay whole when both are the
-/// same file, and it is written a little at a time, so that a reader that stalls does not stop the supervision.
+/// The queue of text for weft-run's standard output and error. There is one queue, so that lines stay whole when both
+/// are the same file. It is written a little at a time, so that a stalled reader cannot block the supervisor.
 class Output {
 public:
     void add(int target, std::string text);
@@ -22,10 +22,10 @@ public:
     void write_some();
     void write_all();
 
-    /// While this holds the ranks are not read, which slows them down.
+    /// While the queue is full the ranks' pipes are not read, which slows the ranks down.
     [[nodiscard]] bool full() const noexcept;
 
-    /// Some output could not be written.
+    /// Whether a write has failed.
     [[nodiscard]] bool broken() const noexcept { return broken_; }
 
 private:
@@ -35,7 +35,7 @@ private:
     bool broken_ = false;
 };
 
-/// Passes one stream of one rank on, in whole lines.
+/// Forwards one rank's standard output or error, in whole lines.
 class LineRelay {
 public:
     LineRelay(Descriptor source, int target) noexcept : source_(std::move(source)), target_(target) {}

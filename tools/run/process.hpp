@@ -13,8 +13,8 @@
 
 namespace tool::run {
 
-/// One rank, at the head of a process group of its own. It stays a zombie until this is destroyed, so that the group's
-/// id cannot pass to a stranger while it may still be signalled.
+/// One rank, which leads its own process group. It is not reaped until this object is destroyed, so that the group's id
+/// cannot be reused by another process while weft-run may still signal it.
 class Process {
 public:
     struct Start {
@@ -38,7 +38,7 @@ public:
     [[nodiscard]] pid_t id() const noexcept { return id_; }
     void signal_group(int signal) const noexcept { kill(-id_, signal); }
 
-    /// Empty while it runs. Then an empty text for success, or how it failed.
+    /// Returns nothing while the rank runs, an empty text if it succeeded, and otherwise how it failed.
     [[nodiscard]] std::optional<std::string> ending() const;
 
 private:

@@ -46,7 +46,7 @@ Descriptor catch_signals() {
 }  // namespace
 
 Supervisor::Supervisor(Plan plan)
-    : plan_(std::move(plan)), name_(random_name()), signals_(catch_signals()), guardian_(name_) {}
+    : plan_(std::move(plan)), name_(random_name()), signals_(catch_signals()), reaper_(name_) {}
 
 Supervisor::~Supervisor() {
     clean_up();
@@ -75,7 +75,7 @@ bool Supervisor::run() {
         relay.drain(output_);
         relay.close(output_);
     }
-    // Only a reader can hold things up now, and a signal should end that.
+    // From here only a slow reader of the output can block weft-run, and a signal should be able to end that.
     sigset_t all_but_pipe{};
     sigemptyset(&all_but_pipe);
     sigaddset(&all_but_pipe, SIGPIPE);
@@ -92,7 +92,7 @@ void Supervisor::clean_up() {
 void Supervisor::start_rank(const std::optional<cpu_set_t>& cpus) {
     const std::size_t rank = processes_.size();
     const Descriptor socket = exchange_.add_rank();
-    const Descriptor inquiry = plan_.timeout ? inquiry_.add_rank() : Descriptor();
+    const Descriptor inquiry = plan_.timeout ? status_query_.add_rank() : Descriptor();
     Pipe output;
     Pipe errors;
     Descriptor input;
@@ -114,7 +114,7 @@ void Supervisor::start_rank(const std::optional<cpu_set_t>& cpus) {
                        .errors = errors.writer.get(),
                        .inherited = {socket.get(), inquiry.get()},
                        .cpus = cpus});
-    guardian_.watch(processes_.back().id());
+    reaper_.watch(processes_.back().id());
     relays_.emplace_back(std::move(output.reader), STDOUT_FILENO);
     relays_.emplace_back(std::move(errors.reader), STDERR_FILENO);
     running_.push_back(rank);
@@ -170,7 +170,7 @@ void Supervisor::note_endings() {
         if (!ending) return false;
         exchange_.rank_ended(rank);
         if (!ending->empty() && stage_ <= Stage::questioned) {
-            relays_[2 * rank + 1].drain(output_);  // its own words on the matter come first
+            relays_[2 * rank + 1].drain(output_);  // print the rank's own error first
             say(fmt::format("rank {} {}", rank, *ending));
             any_failed = true;
         }
@@ -182,7 +182,7 @@ void Supervisor::note_endings() {
 
 void Supervisor::escalate() {
     if (stage_ == Stage::running) {
-        inquiry_.ask();
+        status_query_.ask();
         failed_ = true;
         stage_ = Stage::questioned;
         deadline_ = Clock::now() + time_to_answer;
@@ -201,8 +201,8 @@ void Supervisor::escalate() {
 void Supervisor::end_overdue_job() {
     std::string ranks = overdue_.size() == 1 ? "rank" : "ranks";
     for (const std::size_t rank : overdue_) ranks += fmt::format(" {}", rank);
-    // Before any rank ends, since the others would then wait for it no more.
-    const std::vector<std::string> answers = inquiry_.report(running_);
+    // Collect the answers before any rank is ended, since the others would then stop waiting for it.
+    const std::vector<std::string> answers = status_query_.report(running_);
     end_job(fmt::format("timed out after {} s with {} still running", plan_.timeout->count(), ranks), SIGTERM);
     for (const std::string& line : answers) say(line);
 }

@@ -2,10 +2,10 @@
 
 #include "common/descriptor.hpp"
 #include "run/exchange.hpp"
-#include "run/guardian.hpp"
-#include "run/inquiry.hpp"
 #include "run/output.hpp"
 #include "run/process.hpp"
+#include "run/reaper.hpp"
+#include "run/status_query.hpp"
 
 #include <chrono>
 #include <cstddef>
@@ -24,7 +24,7 @@ struct Plan {
     std::optional<std::chrono::duration<double>> timeout;
 };
 
-/// Starts the ranks of a job, and sees it to its end.
+/// Starts the ranks of a job, forwards their output and signals, and waits for them to exit.
 class Supervisor {
 public:
     explicit Supervisor(Plan plan);
@@ -55,9 +55,9 @@ private:
     Plan plan_;
     std::string name_;
     Descriptor signals_;
-    Guardian guardian_;
+    Reaper reaper_;
     Exchange exchange_;
-    Inquiry inquiry_;
+    StatusQuery status_query_;
     Output output_;
     Descriptor input_;  // to rank 0, which as a background group may not read the terminal itself
     std::deque<Process> processes_;

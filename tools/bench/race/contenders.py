@@ -1,0 +1,180 @@
+"""Runs one measurement of one library, between two pinned processes."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Mapping, Sequence
+
+DEADLINE = 120  # seconds, for any one program
+UCX_PORT = 13337
+
+
+class Failure(Exception):
+    """A program failed, or printed something else than its result."""
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A test of weft-bench at one size. A window of 0 leaves the test its default."""
+
+    test: str
+    size: int
+    window: int = 0
+
+    @property
+    def is_latency(self) -> bool:
+        return self.test == "latency"
+
+
+def environment(changes: Mapping[str, str]) -> dict[str, str]:
+    """Drops the libraries' variables, so that the user's shell cannot tune a contender."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("WEFT_", "FI_", "UCX_", "OMPI_"))}
+    return {**kept, **changes}
+
+
+def output_of(command: Sequence[object], changes: Mapping[str, str]) -> str:
+    words = [str(word) for word in command]
+    try:
+        result = subprocess.run(words, env=environment(changes), capture_output=True, text=True, timeout=DEADLINE)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Failure(str(error)) from error
+    if result.returncode != 0:
+        raise Failure(f"{' '.join(words)} ended with status {result.returncode}:\n{result.stderr}{result.stdout}")
+    return result.stdout
+
+
+def find(pattern: str, text: str) -> str:
+    match = re.search(pattern, text, re.MULTILINE)
+    if match is None:
+        raise Failure(f"there is no result in: {text!r}")
+    return match.group(1)
+
+
+def rate_in(text: str) -> float:
+    return float(json.loads(find(r"^(\{.*\})$", text))["messages_per_s"])
+
+
+@dataclass(frozen=True)
+class Gups:
+    rate: float  # updates a second
+    checksum: str
+
+    @staticmethod
+    def parse(text: str) -> "Gups":
+        return Gups(float(find(r"gups=(\S+)", text)) * 1e9, find(r"checksum=(\S+)", text))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Where the programs are, and the path that they are to take. Results are in messages a second."""
+
+    build: Path
+    ucx: Path
+    over_tcp: bool
+    seconds: float
+    libfabric: Path | None = None  # a folder of libraries, in place of the system's
+
+    def weft(self, traffic: Traffic, packing: bool = True) -> float:
+        changes = {} if packing else {"WEFT_AGGREGATE": "off"}
+        text = self._weft_run(self._bench("weft-bench", traffic), changes)
+        if (find(r'"provider":"([^"]*)"', text) == "local") == self.over_tcp:
+            raise Failure(f"weft took another path than the one to be measured: {text!r}")
+        return rate_in(text)
+
+    def weft_gups(self, log2_size: int) -> Gups:
+        return Gups.parse(self._weft_run([self.build / "examples/gups", "--log2-size", log2_size], {}))
+
+    def weft_on_links(self, traffic: Traffic, megabits: tuple[int, int], rails: str) -> float:
+        """Between two hosts made of namespaces, which two shaped links join."""
+        scripts = Path(__file__).resolve().parents[3] / "tests/launch/bin"
+        hosts = [scripts / "isolated", scripts / "with-rails", *(f"{rate}mbit" for rate in megabits)]
+        counts = ["-W", traffic.window, "-I", traffic.window, "-w", 4]
+        bench = ["weft-bench", "rate", "-S", traffic.size, *counts, "--json"]
+        path = f"{self.build.resolve() / 'tools'}:{os.environ['PATH']}"
+        return rate_in(output_of([*hosts, *bench], {**self._libfabric(), "WEFT_RAILS": rails, "PATH": path}))
+
+    def bare_libfabric(self, traffic: Traffic) -> float:
+        changes = {} if self.over_tcp else {"FI_PROVIDER": "shm"}
+        return rate_in(self._weft_run(self._bench("weft-bench-libfabric", traffic), changes))
+
+    def open_mpi(self, traffic: Traffic) -> float:
+        return rate_in(self._mpirun(self._bench("weft-bench-mpi", traffic)))
+
+    def open_mpi_gups(self, log2_size: int, batch: int) -> Gups:
+        return Gups.parse(self._mpirun([self.build / "tools/gups-mpi", log2_size, batch]))
+
+    def ucx_perftest(self, traffic: Traffic) -> float:
+        """ucx_perftest takes a count and not a duration, so a short run finds the count first."""
+        if (self, traffic) not in _ucx_counts:
+            rate = self._ucx_perftest(traffic, min(20_000, max(20, 10**8 // traffic.size)))
+            _ucx_counts[self, traffic] = max(20, int(rate * self.seconds / (2 if traffic.is_latency else 1)))
+        return self._ucx_perftest(traffic, _ucx_counts[self, traffic])
+
+    def _bench(self, program: str, traffic: Traffic) -> list[object]:
+        window = ["-W", traffic.window] if traffic.window else []
+        options = ["-S", traffic.size, *window, "--duration", self.seconds, "--json"]
+        return [self.build / "tools" / program, traffic.test, *options]
+
+    def _libfabric(self) -> dict[str, str]:
+        settings = {"FI_PROVIDER": "tcp"} if self.over_tcp else {}
+        return settings if self.libfabric is None else {**settings, "LD_LIBRARY_PATH": str(self.libfabric)}
+
+    def _weft_run(self, command: Sequence[object], changes: Mapping[str, str]) -> str:
+        return output_of([self.build / "tools/weft-run", "-n", 2, *command], {**self._libfabric(), **changes})
+
+    def _mpirun(self, command: Sequence[object]) -> str:
+        settings = {
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "self,tcp" if self.over_tcp else "self,vader",
+            "OMPI_MCA_btl_tcp_if_include": "lo",
+            "OMPI_MCA_oob_tcp_if_include": "lo",
+        }
+        return output_of(["mpirun.openmpi", "-n", 2, "--bind-to", "core", *command], settings)
+
+    def _ucx_perftest(self, traffic: Traffic, count: int) -> float:
+        settings = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"} if self.over_tcp else {"UCX_TLS": "sm,self"}
+        program = [str(self.ucx / "ucx_perftest"), "-p", str(UCX_PORT)]
+        test = ["-t", "ucp_am_lat" if traffic.is_latency else "ucp_am_bw", "-s", traffic.size]
+        # The other libraries deliver into the receiver's own buffer, so UCX must copy too.
+        copy = ["-y"] if traffic.size > 8 else []
+        window = ["-O", traffic.window] if traffic.window else []
+        first, second = two_cores()
+        serve = [*program, "-c", str(second)]
+        with subprocess.Popen(serve, env=environment(settings), stdout=subprocess.DEVNULL) as server:
+            try:
+                await_listener(server)
+                options = ["-c", first, "-n", count, "-w", count // 10 + 1, "-f", "-v"]
+                text = output_of([*program, "127.0.0.1", *test, *copy, *window, *options], settings)
+            finally:
+                server.kill()
+        # The last column is the overall rate.
+        return float(find(r"^ *\d+,.*,([\d.]+) *$", text))
+
+
+_ucx_counts: dict[tuple[Setup, Traffic], int] = {}
+
+
+def two_cores() -> tuple[int, int]:
+    """The first CPU of each of the first two cores, to which the launchers bind too."""
+    cores: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        cores.setdefault(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text(), cpu)
+    if len(cores) < 2:
+        raise Failure("the comparison needs two cores")
+    first, second, *_ = cores.values()
+    return first, second
+
+
+def await_listener(server: "subprocess.Popen[bytes]") -> None:
+    """Reads /proc, because the server would take a trial connection for its client."""
+    deadline = time.monotonic() + DEADLINE
+    while not re.search(rf":{UCX_PORT:04X} \S+ 0A ", Path("/proc/self/net/tcp").read_text()):
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise Failure("ucx_perftest's server did not start")
+        time.sleep(0.005)
