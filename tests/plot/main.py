@@ -1,5 +1,6 @@
 """Runs the tests of the packed weft-plot and reports in TAP: main.py WEFT-PLOT VERSION"""
 
+import importlib.util
 import os
 import sys
 import unittest
@@ -15,11 +16,7 @@ def cases_of(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
 
 
 def main() -> None:
-    from weft_plot.interpreter import need_matplotlib
-    from weft_plot.messages import Failure
-    try:
-        need_matplotlib()
-    except Failure:
+    if not importlib.util.find_spec("matplotlib"):
         print("ok 1 - weft-plot # SKIP matplotlib is not installed\n1..1")
         return
 

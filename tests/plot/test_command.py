@@ -53,10 +53,11 @@ class Command(Case):
             self.assertIn("is an input", self.run_tool("-", "-o", "in.png", status=2, stdin=file))
         self.assertEqual(source.read_text(), sample("bench-0.1.json"))
 
-    def test_without_matplotlib_it_takes_another_python_or_says_what_to_install(self) -> None:
+    def test_without_matplotlib_it_says_what_to_install(self) -> None:
         bare = (sys.executable, "-I", "-S", PROGRAM)
-        environment = {**os.environ, "PATH": str(self.folder)}
-        self.run_tool("--help", command=bare, env=environment)
-        self.assertIn("python3-matplotlib", self.run_tool("absent", status=1, command=bare, env=environment))
-        self.write(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n', "python3").chmod(0o755)
-        self.assertIn("cannot read absent", self.run_tool("absent", status=1, command=bare, env=environment))
+        self.run_tool("--help", command=bare)
+        self.assertIn("python3-matplotlib", self.run_tool("absent", status=1, command=bare))
+
+    def test_the_interpreter_does_not_depend_on_the_path(self) -> None:
+        self.write("#!/bin/sh\nexit 9\n", "python3").chmod(0o755)
+        self.run_tool("-", command=(PROGRAM,), input=result(), env={**os.environ, "PATH": str(self.folder)})

@@ -1,4 +1,3 @@
-import codecs
 import csv
 import io
 import re
@@ -65,8 +64,7 @@ class Variants(Case):
             self.assert_same(text, {
                 "CRLF": text.replace("\n", "\r\n"),
                 "UTF-8": text.encode("utf-8-sig"),
-                "UTF-16LE": codecs.BOM_UTF16_LE + text.encode("utf-16-le"),
-                "UTF-16BE": codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+                "a stray byte": b"caf\xe9\n" + text.encode(),
                 "noise": noise + text.replace("\n", noise),
                 "no last newline": text.rstrip(),
                 **{prefix: re.sub("(?m)^(?=.)", prefix, text)
@@ -77,7 +75,7 @@ class Variants(Case):
             self.assert_same(text, {
                 "semicolons": as_spreadsheet(text, ";"),
                 "sep": "sep=;\r\nOur results;;;\r\n;;;\r\n" + as_spreadsheet(text, ";"),
-                "tabs": as_spreadsheet(text, "\t").encode("utf-16"),
+                "tabs": as_spreadsheet(text, "\t"),
                 "quotes": as_spreadsheet(text, ",", csv.QUOTE_ALL)})
 
     def test_exponents_and_capital_truth_are_read(self) -> None:
@@ -137,6 +135,11 @@ class BadLines(Case):
         for content in ("", "hello\n", PROBE_HEADER, bytes(range(256)), b"PK\x03\x04", b"x" * (3 << 20)):
             with self.subTest(content[:20]), self.assertRaisesRegex(Failure, "/in (has no results|is not lines)"):
                 self.read(content)
+
+    def test_a_file_in_another_encoding_is_an_error_that_names_the_right_one(self) -> None:
+        for name in ("bench-0.1.json", "bench-0.1.csv", "bench-0.1.txt", "probe-0.1.csv"):
+            with self.subTest(name), self.assertRaisesRegex(Failure, "UTF-8"):
+                self.read(sample(name).encode("utf-16"))
 
 
 class LongRuns(Case):

@@ -1,14 +1,12 @@
-"""Packs the modules into one executable file, which runs wherever it is moved: pack.py OUTPUT VERSION MODULE..."""
+"""Packs the modules into one executable file, which runs in this interpreter: pack.py OUTPUT VERSION MODULE..."""
 
+import os
 import sys
 import zipfile
 from pathlib import Path
 
-# Any Python 3 must be able to parse this.
 ENTRY = """\
 import sys
-if sys.version_info < (3, 9):
-    sys.exit("weft-plot: this needs Python 3.9 or later, and python3 is " + sys.version.split()[0])
 from weft_plot.command import main
 sys.exit(main({version!r}))
 """
@@ -16,7 +14,7 @@ sys.exit(main({version!r}))
 
 def pack(output: Path, version: str, modules: list[Path]) -> None:
     with output.open("wb") as file:
-        file.write(b"#!/usr/bin/env python3\n")
+        file.write(b"#!" + os.fsencode(sys.executable) + b"\n")
         with zipfile.ZipFile(file, "w") as archive:
             # A bare ZipInfo has a fixed date, so the build is reproducible.
             archive.writestr(zipfile.ZipInfo("__main__.py"), ENTRY.format(version=version))

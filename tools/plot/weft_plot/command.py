@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from .interpreter import need_matplotlib
 from .messages import Failure, WrongUse, printable, quoted, say
 
 FORMATS = (".png", ".svg", ".pdf")
@@ -47,7 +46,7 @@ def is_same_file(source: str, output: Path) -> bool:
 
 
 def check_output(output: Path, files: list[str]) -> None:
-    """Comes before the reading, which can take a minute or use up a pipe."""
+    """Runs before the input is read, since reading can take a minute or use up a pipe."""
     if any(is_same_file(source, output) for source in files):
         raise WrongUse(f"{output} is an input, so the picture needs another name")
     if output.suffix.lower() not in FORMATS:
@@ -58,13 +57,13 @@ def check_output(output: Path, files: list[str]) -> None:
 
 def plot(files: list[str], output: Path) -> None:
     check_output(output, files)
-    need_matplotlib()
     try:
-        # Only now, so that --help and --version need nothing installed.
+        # Imported here, so that --help and --version need nothing installed.
         from .picture import render
         from .reader import read_file
     except ImportError as error:
-        raise Failure(f"{sys.executable} cannot load matplotlib, so install it again: {error}") from error
+        raise Failure(f"{sys.executable} cannot load matplotlib: {error}. Install the package python3-matplotlib, "
+                      f"or run: {sys.executable} -m pip install matplotlib") from error
 
     picture = render([read_file(path) for path in dict.fromkeys(files)], output.suffix[1:].lower())
     try:

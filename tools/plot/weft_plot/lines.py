@@ -1,6 +1,5 @@
 """Turns a file into lines, and takes off what a launcher or a terminal put on them."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -31,12 +30,11 @@ def undecorated(line: str) -> str:
 def blocks_of(path: str) -> Iterator[list[str]]:
     """Whole lines with their ends, about a megabyte at a time."""
     try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            text = io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors="backslashreplace")
+        with open(0 if path == "-" else path, encoding="utf-8-sig", errors="backslashreplace",
+                  closefd=path != "-") as text:
             while block := text.read(BLOCK_LETTERS):
                 rest_of_line = text.readline(BLOCK_LETTERS)
-                if len(rest_of_line) == BLOCK_LETTERS or block.startswith(("PK\x03\x04", "\x1f\\x8b")):
+                if len(rest_of_line) == BLOCK_LETTERS:
                     raise Failure(f"{name_of(path)} is not lines of text. Unpack it, or save it as CSV.")
                 yield io.StringIO(block + rest_of_line).readlines()
     except OSError as error:

@@ -129,4 +129,5 @@ def read_file(path: str) -> Contents:
         return reader.contents
     if reader.bad_lines:
         raise Failure(f"{name} has no results that can be used")
-    raise Failure(f"{name} has no results. Save them with weft-bench --json or --csv, or with weft-probe --csv.")
+    raise Failure(f"{name} has no results. Save them with weft-bench --json or --csv, or with weft-probe --csv, "
+                  "and keep the file in UTF-8.")
