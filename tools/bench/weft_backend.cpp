@@ -97,7 +97,8 @@ private:
         sender.after_reply -= sender.until_reply;
     }
 
-    void reply_to(weft::Peer source) {
+    // Inlined, this would make the handler save registers for every message.
+    [[gnu::noinline]] void reply_to(weft::Peer source) {
         Sender& sender = senders_[backend_.rank_of(source)];
         if (sender.after_reply == 0) ++streams_ended_;
         next_window(sender);
