@@ -13,12 +13,12 @@
 namespace tool::bench {
 
 struct Program {
-    const char* name;
-    const char* description;
-    const char* examples;
-    std::vector<Test> (*tests)();
+    const char* name = "";
+    const char* description = "";
+    const char* examples = "";
+    std::vector<Test> (*tests)() = nullptr;
     /// Starts the library, and calls `sweep`.
-    void (*run)(const Test& test, Options& options);
+    void (*run)(const Test& test, Options& options) = nullptr;
     bool has_weft_options = false;
 };
 

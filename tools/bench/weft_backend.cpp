@@ -139,10 +139,14 @@ private:
     std::uint64_t replies_awaited_ = 0;
 };
 
+namespace {
+
 /// A stream from every other rank to rank 0.
 struct Incast : Stream<WeftBackend> {
     Incast(WeftBackend& backend, const Shape& shape) : Stream(backend, shape, true) {}
 };
+
+}  // namespace
 
 std::vector<Test> weft_tests() {
     const std::vector<Test> many{
