@@ -25,7 +25,8 @@ void expect_prompt_rounds(int rounds, const std::function<void()>& round) {
 TEST_CASE("wake ends a sleep that has begun") {
     weft::detail::sim::Network network(0, {});
     const Mode mode = GENERATE(Mode::manual, Mode::epoll);
-    run_job({.ranks = 1, .settings = sleeping, .mode = mode, .network = &network}, [](Member& me) {
+    const weft::Settings settings{.wait = weft::Wait::sleep, .timestamps = weft::Timestamps::off};
+    run_job({.ranks = 1, .settings = settings, .mode = mode, .network = &network}, [](Member& me) {
         expect_prompt_rounds(10, [&] {
             std::atomic<bool> woken = false;
             const std::jthread other([&, before = LongSleeps::begun()](const std::stop_token& stop) {

@@ -126,7 +126,7 @@ void Workload::listen_for_messages(Scope scope) {
 }
 
 void Workload::send_echo(std::uint32_t to) {
-    if (!worker_->try_send(weft::Rank(to), echo_message, peers_[to].echoes_out).accepted()) return;
+    if (is_closing_ || !worker_->try_send(weft::Rank(to), echo_message, peers_[to].echoes_out).accepted()) return;
     ++peers_[to].echoes_out;
     ++balance_[echoes];
 }

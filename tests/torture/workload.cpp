@@ -39,7 +39,7 @@ void Workload::wait_until(const std::function<bool()>& predicate) {
         if (hooks_.wait_until) {
             hooks_.wait_until(holds);
         } else {
-            static_cast<void>(worker_->wait_until(holds));
+            worker_->wait_until(holds);
         }
     });
 }
@@ -195,15 +195,22 @@ void Workload::finish(weft::Runtime& runtime, Random& common) {
     // Credit and memory come back, from the living and the dead.
     wait_until([&] { return worker_->statistics().backlog_bytes == 0; });
 
-    if (!plan_.peers_may_fail) check_quiet_job(common);
-    is_closing_ = true;
+    if (plan_.peers_may_fail) {
+        // With a message stuck on a cut link, `close` would poll in rounds until the cut is found. That is half a
+        // minute of virtual time, which takes minutes to simulate. `flush` sleeps through it.
+        is_closing_ = true;
+        unless_peer_fails([&] { worker_->flush(); });
+    } else {
+        check_quiet_job(common);
+        is_closing_ = true;
+    }
     unless_peer_fails([&] { runtime.close(); });
 }
 
 void Workload::check_quiet_job(Random& common) {
     const bool closes_region = common.one_in(2);
     lock_.released([&] {
-        static_cast<void>(worker_->quiesce());
+        worker_->quiesce();
         if (closes_region) region_->close();
     });
     for (const PeerModel& peer : peers_)
