@@ -44,11 +44,11 @@ TEST_CASE("wake ends a sleep that has begun") {
 TEST_CASE("wake prevents a sleep that is about to begin") {
     run_job({.ranks = 1, .settings = sleeping}, [](Member& me) {
         me.start();
-        expect_prompt_rounds(10, [&] {
+        expect_prompt_rounds(100, [&] {
             int looks = 0;
             me.until([&] {
                 me.worker.wake();
-                return ++looks > 10;
+                return ++looks > 2;  // the first look comes before the wait's loop
             });
         });
         me.runtime.close();

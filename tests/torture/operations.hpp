@@ -93,7 +93,7 @@ public:
 
     /// For each call that takes the worker's lock. Unless a callback makes it, handlers may change the model meanwhile.
     template <class Call>
-    auto released(Call call) {
+    auto released(const Call& call) {
         if (in_callback_) return call();
         const Release release(mutex_);
         return call();

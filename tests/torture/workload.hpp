@@ -103,8 +103,8 @@ private:
     };
     struct BatchMessage {
         weft::Tag tag;
-        std::size_t size;
-        std::uint32_t key;
+        std::size_t size = 0;
+        std::uint32_t key = 0;
     };
     enum class Collective : std::uint8_t { broadcast, reduce, allreduce, allgather, alltoall, barrier, kinds };
 
