@@ -2,6 +2,9 @@
 
 #include "torture/workload.hpp"
 
+#include <unistd.h>
+
+#include <csignal>
 #include <cstdio>
 
 namespace {
@@ -77,6 +80,24 @@ std::string run(std::uint64_t seed) {
     return {};
 }
 
+std::array<char, 64> crash_notice{};
+std::array<struct sigaction, NSIG> earlier_actions{};
+
+// When this returns the fault happens again, and goes to the earlier handler, such as a sanitizer's.
+extern "C" void name_the_seed(int signal) {
+    [[maybe_unused]] const ssize_t written =
+        write(STDERR_FILENO, crash_notice.data(), std::strlen(crash_notice.data()));
+    sigaction(signal, &earlier_actions[signal], nullptr);
+}
+
+void name_the_seed_on_a_crash() {
+    struct sigaction action{};
+    action.sa_handler = name_the_seed;
+    action.sa_flags = SA_ONSTACK;
+    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
+        sigaction(signal, &action, &earlier_actions[signal]);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -85,7 +106,10 @@ int main(int argc, char** argv) try {
     const std::uint64_t count = std::stoull(argv[2]);
     constexpr int most_failures = 5;
     int failures = 0;
+    name_the_seed_on_a_crash();
     for (std::uint64_t seed = first; seed < first + count && failures < most_failures; ++seed) {
+        std::snprintf(crash_notice.data(), crash_notice.size(), "seed %s ends in a crash\n",
+                      std::to_string(seed).c_str());
         const std::string report = run(seed);
         std::fputs(report.c_str(), stderr);
         failures += report.empty() ? 0 : 1;
