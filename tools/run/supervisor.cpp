@@ -14,6 +14,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// The first rank to exit may only have heard of another's error, which that rank is still about to print.
+constexpr auto time_to_report = 100ms;
 constexpr auto grace = 1s;  // to act on a signal, or for a rank's children to finish their output
 
 constexpr auto time_to_answer = 500ms;  // a worker looks for the question ten times a second
@@ -169,7 +171,7 @@ void Supervisor::note_endings() {
         const std::optional<std::string> ending = processes_[rank].ending();
         if (!ending) return false;
         exchange_.rank_ended(rank);
-        if (!ending->empty() && stage_ <= Stage::questioned) {
+        if (!ending->empty() && stage_ < Stage::asked_to_end) {
             relays_[2 * rank + 1].drain(output_);  // print the rank's own error first
             say(fmt::format("rank {} {}", rank, *ending));
             any_failed = true;
@@ -177,10 +179,17 @@ void Supervisor::note_endings() {
         return true;
     });
     failed_ = failed_ || any_failed;
-    if (any_failed && !plan_.keep_going && !running_.empty()) end_job("a rank has failed", SIGTERM);
+    if (any_failed && !plan_.keep_going && !running_.empty() && stage_ != Stage::failing) {
+        stage_ = Stage::failing;
+        deadline_ = Clock::now() + time_to_report;
+    }
 }
 
 void Supervisor::escalate() {
+    if (stage_ == Stage::failing) {
+        end_job("a rank has failed", SIGTERM);
+        return;
+    }
     if (stage_ == Stage::running) {
         status_query_.ask();
         failed_ = true;
@@ -208,7 +217,7 @@ void Supervisor::end_overdue_job() {
 }
 
 void Supervisor::end_job(const std::string& reason, int signal) {
-    if (stage_ > Stage::questioned) return;
+    if (stage_ >= Stage::asked_to_end) return;
     say("ending the job: " + reason);
     failed_ = true;
     stage_ = Stage::asked_to_end;

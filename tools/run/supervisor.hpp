@@ -39,7 +39,7 @@ private:
     using Clock = std::chrono::steady_clock;
 
     /// Each stage lasts until no rank runs, or until `deadline_`.
-    enum class Stage { running, questioned, asked_to_end, killed };
+    enum class Stage { running, questioned, failing, asked_to_end, killed };
 
     void start_rank(const std::optional<cpu_set_t>& cpus);
     void serve_once(Clock::time_point until);
