@@ -37,6 +37,7 @@ subdir('packaging')
 # A project that embeds weft gets the library alone, unless it asks for more.
 have_tools = false
 examples = {}
+installed_docs = []
 foreach part : ['tools', 'examples', 'docs', 'tests']
   if get_option(part).disable_auto_if(meson.is_subproject()).allowed()
     subdir(part)

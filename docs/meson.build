@@ -1,5 +1,3 @@
-installed_docs = []
-
 lowdown = find_program('lowdown', required: get_option('docs'))
 foreach tool : lowdown.found() and have_tools ? ['bench', 'check', 'info', 'plot', 'probe', 'run'] : []
   installed_docs += custom_target(
