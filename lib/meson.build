@@ -8,7 +8,7 @@ if get_option('b_sanitize') == 'thread'
 endif
 subdir('base')
 subdir('transport')
-subdir('protocol')
+subdir('engine')
 subdir('bootstrap')
 subdir('connection')
 subdir('health')

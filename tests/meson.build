@@ -94,6 +94,7 @@ one_thread_sources = files(
   'unit/histogram.cpp',
   'unit/layers.cpp',
   'unit/matcher.cpp',
+  'unit/pool.cpp',
   'unit/receive_ring.cpp',
   'unit/settings.cpp',
   'unit/wire.cpp',

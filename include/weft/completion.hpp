@@ -31,7 +31,6 @@ protected:
 struct OperationId {
     const void* worker = nullptr;
     std::uint64_t id = 0;
-    std::uint8_t kind = 0;
 };
 
 struct RequestState {

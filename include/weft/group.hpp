@@ -28,7 +28,7 @@ class Worker;
 
 namespace detail {
 class WorkerCore;
-struct Roster;
+struct RankMap;
 }  // namespace detail
 
 /// Workers that share handler ids, tags and collectives, like an MPI communicator. A `Worker` is the group of the whole
@@ -294,7 +294,7 @@ private:
     detail::CursorTable* cursors_ = nullptr;
     std::uint32_t prefix_ = 0;  // the group's id, above a handler's
     detail::WorkerCore* core_;
-    std::shared_ptr<const detail::Roster> roster_;
+    std::shared_ptr<const detail::RankMap> rank_map_;
 };
 
 }  // namespace weft

@@ -18,6 +18,15 @@ WEFT_API std::string_view version() noexcept;
 /// The version of the libfabric that is loaded, such as "1.17".
 WEFT_API std::string libfabric_version();
 
+/// How one operation's data travels on one path, from some size on. The words may change.
+struct ProtocolRange {
+    std::string path;           ///< "local", or the provider's name.
+    std::string operation;      ///< Such as "tagged".
+    std::size_t from_size = 0;  ///< It holds up to the size of the operation's next range.
+    std::string protocol;       ///< Such as "eager".
+    std::string with_timeout;   ///< The protocol if the operation has a timeout.
+};
+
 /// The provider that a runtime uses, and which of its features are on. weft emulates those that are off.
 struct ProviderInfo {
     std::string provider;
@@ -33,6 +42,7 @@ struct ProviderInfo {
     std::optional<TimeSource> timestamps = {};  ///< Empty if they are off.
     bool local = false;           ///< Whether workers on this host are reached through shared memory instead.
     std::string local_note = {};  ///< Why they are not, or what that path lacks here. Empty if nothing.
+    std::vector<ProtocolRange> protocols = {};  ///< Between workers of this job that have the same settings.
 };
 
 struct ProviderVerdict {

@@ -12,6 +12,7 @@
 namespace weft {
 
 namespace detail {
+class RegionAccess;
 class Regions;
 struct RegionState;
 class WorkerCore;
@@ -68,7 +69,7 @@ public:
     void close(const Completion& completion = {});
 
 private:
-    friend class detail::Regions;
+    friend class detail::RegionAccess;
     friend class Worker;
     std::shared_ptr<detail::RegionState> state_;
     detail::WorkerCore* core_ = nullptr;

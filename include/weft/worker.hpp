@@ -38,6 +38,12 @@ struct ThreadOptions {
     std::optional<unsigned> cpu = {};
 };
 
+struct FlushOptions {
+    /// Ends when everything that was accepted before the call has reached its peer, or with the loss of some of it.
+    Completion completion = {};
+    Timeout timeout = forever;
+};
+
 /// An endpoint with its own buffers, like a UCX worker, and the `Group` of all the job's workers. One thread at a time
 /// may use it, besides its own progress thread. With `Options::shared_workers` any number may, except that `start` and
 /// `stop` need the worker to themselves, and one thread at a time may arm it, split, or call a group's collectives.
@@ -166,11 +172,13 @@ public:
     /// Waits until every message sent so far has reached its peer, handled or not, and every one-sided operation has
     /// taken effect. Call it before blocking outside weft. The peers must be making progress, so if all ranks are about
     /// to block, use `quiesce()` instead. It does not wait for a tagged payload that stays here until it is received:
-    /// one over the eager limit, or over half of this worker's share of the receiver's `tag_budget`. Always returns
+    /// one over 64 KiB, or over half of this worker's share of the receiver's `tag_budget`. Always returns
     /// true.
     bool flush() { return flush(forever); }
     /// The same, but returns false if the timeout expires first.
     [[nodiscard]] bool flush(Timeout timeout);
+    /// The same as an operation. With a completion it returns at once, and a handler may use it.
+    void flush(const FlushOptions& options);
 
     // Progress and waiting -------------------------------------------------------------------------------------------
 

@@ -37,7 +37,7 @@ void run_without_handlers(Workers workers, Instant deadline, Assign assign) {
     std::vector<Request> requests(workers.size());
     for (std::size_t index = 0; index < workers.size(); ++index) {
         WorkerCore::of(*workers[index]).use([&](Engine& engine) {
-            engine.collectives().post(0, assign(index), requests[index], Origin::own).throw_if_failed();
+            engine.modules().coll.post(0, assign(index), {requests[index], Origin::internal}).throw_if_failed();
         });
     }
     const auto is_pending = [](const Request& request) { return request.status().pending(); };
@@ -61,18 +61,18 @@ void run_without_handlers(Workers workers, Instant deadline, Assign assign) {
 
 /// Broadcasts or gathers `mine`. Each worker's collective owns its buffer, since it may outlive a call that times out.
 template <class Value>
-std::vector<Value> share(Workers workers, Instant deadline, Purpose purpose, std::span<const Value> mine) {
-    const std::size_t size = mine.size() * (purpose == Purpose::allgather ? workers[0]->size() : 1);
+std::vector<Value> share(Workers workers, Instant deadline, CollectiveKind purpose, std::span<const Value> mine) {
+    const std::size_t size = mine.size() * (purpose == CollectiveKind::allgather ? workers[0]->size() : 1);
     std::shared_ptr<std::vector<Value>> copy;
     run_without_handlers(workers, deadline, [&](std::size_t index) {
         copy = std::make_shared<std::vector<Value>>(size);
         const std::span<Value> own = std::span(*copy).subspan(
-            purpose == Purpose::allgather ? workers[index]->index() * mine.size() : 0, mine.size());
+            purpose == CollectiveKind::allgather ? workers[index]->index() * mine.size() : 0, mine.size());
         std::ranges::copy(mine, own.begin());
-        return Assignment{.purpose = purpose,
-                          .input = std::as_bytes(own),
-                          .output = std::as_writable_bytes(std::span(*copy)),
-                          .keep = copy};
+        return CollectiveArgs{.kind = purpose,
+                              .input = std::as_bytes(own),
+                              .output = std::as_writable_bytes(std::span(*copy)),
+                              .keep = copy};
     });
     return *copy;
 }
@@ -84,17 +84,19 @@ ClockOffset measure_clock_offset(Workers workers, Timeout timeout) {
     std::array<BarrierTimes, barriers_for_offset> barriers{};
     for (BarrierTimes& barrier : barriers) {
         barrier.entered = trace_time();
-        run_without_handlers(workers, deadline, [](std::size_t /*index*/) { return Assignment{Purpose::barrier}; });
+        run_without_handlers(workers, deadline,
+                             [](std::size_t /*index*/) { return CollectiveArgs{CollectiveKind::barrier}; });
         barrier.left = trace_time();
     }
-    const std::vector<BarrierTimes> of_first = share<BarrierTimes>(workers, deadline, Purpose::broadcast, barriers);
+    const std::vector<BarrierTimes> of_first =
+        share<BarrierTimes>(workers, deadline, CollectiveKind::broadcast, barriers);
     OffsetRange own{clock_identity()};
     for (std::size_t index = 0; index < barriers.size(); ++index) {
         own.narrow(barriers[index].entered - of_first[index].left, barriers[index].left - of_first[index].entered);
     }
 
     // Ranks that share a clock must get the same offset, or a message between them might seem to arrive before it left.
-    const std::vector<OffsetRange> all = share<OffsetRange>(workers, deadline, Purpose::allgather, {&own, 1});
+    const std::vector<OffsetRange> all = share<OffsetRange>(workers, deadline, CollectiveKind::allgather, {&own, 1});
     if (own.clock == all[0].clock) return {barriers.back().left};
     for (const OffsetRange& other : all) {
         if (other.clock == own.clock) own.narrow(other.least, other.most);

@@ -11,7 +11,7 @@ namespace {
 bool shutdown_is_done(Workers workers) {
     return std::all_of(workers.begin(), workers.end(), [](const Worker* worker) {
         const auto lock = WorkerCore::of(*worker).guard();
-        return WorkerCore::of(*worker).engine().goodbyes_done();
+        return WorkerCore::of(*worker).engine().shutdown_handshake_is_done();
     });
 }
 
@@ -31,24 +31,27 @@ std::string first_reasons(Workers workers) {
 bool has_lost_a_rank(Workers workers) {
     return std::ranges::any_of(workers, [](const Worker* worker) {
         const auto lock = WorkerCore::of(*worker).guard();
-        return WorkerCore::of(*worker).engine().collectives().job_is_broken();
+        return WorkerCore::of(*worker).engine().modules().coll.job_is_broken();
     });
 }
 
 /// A job that has lost a rank cannot quiesce, so this flushes instead: messages to the other ranks still arrive.
 void flush_to_survivors(Workers workers, Clock::time_point deadline) {
-    std::vector<std::uint64_t> flushes;
-    for (const Worker* const worker : workers)
-        flushes.push_back(WorkerCore::of(*worker).use([](Engine& engine) { return engine.begin_flush(); }));
+    std::vector<Request> flushes(workers.size());
+    bool is_first = true;
     const auto flushed = [&] {
+        bool all = true;
         for (std::size_t index = 0; index < workers.size(); ++index) {
-            WorkerCore& core = WorkerCore::of(*workers[index]);
-            const auto lock = core.guard();
-            Status status = core.engine().flush_status(flushes[index]);
-            if (status.failed()) status = core.engine().flush_status(flushes[index]);  // a loss is reported once
-            if (status.pending()) return false;
+            // A flush that reports a loss has not waited for the rest, so it is posted again.
+            if (is_first || flushes[index].status().code() == Code::peer_failed) {
+                WorkerCore::of(*workers[index]).use([&](Engine& engine) {
+                    static_cast<void>(engine.flush({flushes[index], Origin::internal}));
+                });
+            }
+            all = all && !flushes[index].status().pending();
         }
-        return true;
+        is_first = false;
+        return all;
     };
     wait_for(workers, flushed, deadline, WaitKind::uninterruptible, Awaited::closing);
 }
@@ -59,9 +62,9 @@ std::string reject_unexpected(Workers workers) {
     std::string words;
     for (const Worker* const worker : workers) {
         WorkerCore::of(*worker).use([&](Engine& engine) {
-            if (const Status unexpected = engine.tag_receives().unmatched(); unexpected.failed())
+            if (const Status unexpected = engine.modules().tag.receives.never_received(); unexpected.failed())
                 words += concat("; ", unexpected.message());
-            engine.tag_receives().refuse_all();
+            engine.modules().tag.receives.drop_all();
         });
     }
     constexpr std::chrono::seconds grace{1};
@@ -112,7 +115,7 @@ void RuntimeCore::close() {
 Status RuntimeCore::disconnect(Workers workers) {
     for (const auto& core : workers_) {
         core->use([&](Engine& engine) {
-            engine.refuse_outside_sends();
+            engine.begin_closing();
             core->connection_manager().close();
         });
         core->sleepers().wake();
@@ -152,7 +155,8 @@ Status RuntimeCore::quiesce_and_shut_down(Workers workers) {
 
     std::vector<std::shared_ptr<WorkerCore::Resumable>> calls;
     try {
-        const Assignment last{.purpose = Purpose::close, .more_follow = instrumentation_ && instrumentation_->aligns()};
+        const CollectiveArgs last{.kind = CollectiveKind::close,
+                                  .more_follow = instrumentation_ && instrumentation_->aligns()};
         for (const auto& core : workers_) calls.push_back(core->begin_or_resume(0, last));
     } catch (const Error& error) {
         return {error.code(), error.what()};
@@ -177,7 +181,7 @@ Status RuntimeCore::quiesce_and_shut_down(Workers workers) {
         return {error.code(), error.what()};
     }
 
-    for (const auto& core : workers_) core->engine().say_goodbye();
+    for (const auto& core : workers_) core->engine().begin_shutdown_handshake();
     if (!wait_for(
             workers, [&] { return shutdown_is_done(workers); }, deadline, WaitKind::mid_burst, Awaited::closing)) {
         return late("every message was handled, but some rank has not finished the shutdown handshake" +

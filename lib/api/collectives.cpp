@@ -9,36 +9,34 @@
 // The public collectives of `Group`, and `Worker::quiesce`.
 namespace weft {
 
-using detail::Assignment;
 using detail::Awaited;
 using detail::CallbackScope;
+using detail::CollectiveArgs;
+using detail::CollectiveKind;
 using detail::fail;
-using detail::Purpose;
 using detail::WorkerCore;
 
 namespace {
 
-void run(WorkerCore& core, const detail::Roster& group, Assignment assignment, const CollectiveOptions& options) {
-    detail::post_or_finish(core, "a collective with no completion", Awaited::collective, options.completion,
-                           [&](const Completion& chosen) {
-                               core.use([&](detail::Engine& engine) {
-                                   if (CallbackScope::origin() == detail::Origin::outside) core.end_resumable(group.id);
-                                   const auto scope = core.deadline_scope(detail::deadline_after(options.timeout));
-                                   engine.collectives()
-                                       .post(group.id, std::move(assignment), chosen, CallbackScope::origin())
-                                       .throw_if_failed();
-                               });
-                           });
+void run(WorkerCore& core, const detail::RankMap& group, CollectiveArgs args, const CollectiveOptions& options) {
+    const auto post = [&](const Completion& chosen) {
+        const detail::Post call = detail::post_now(chosen, options.timeout);
+        core.use([&](detail::Engine& engine) {
+            if (call.origin == detail::Origin::program) core.end_resumable(group.id);
+            engine.modules().coll.post(group.id, std::move(args), call).throw_if_failed();
+        });
+    };
+    detail::post_or_finish(core, "a collective with no completion", Awaited::collective, options.completion, post);
 }
 
 /// Runs a blocking collective that another message's error may interrupt, and that the same call then resumes. This is
 /// safe only for collectives that hold no memory of the caller's. Returns false if the timeout expired.
-bool run_resumably(WorkerCore& core, const detail::Roster& group, Assignment assignment,
-                   std::span<std::byte> value = {}, Timeout timeout = forever) {
+bool run_resumably(WorkerCore& core, const detail::RankMap& group, CollectiveArgs args, std::span<std::byte> value = {},
+                   Timeout timeout = forever) {
     CallbackScope::forbid("a collective with no completion");
-    assignment.input = value;
-    const Awaited awaited = assignment.purpose == Purpose::quiesce ? Awaited::quiescence : Awaited::collective;
-    const std::shared_ptr<WorkerCore::Resumable> call = core.begin_or_resume(group.id, std::move(assignment));
+    args.input = value;
+    const Awaited awaited = args.kind == CollectiveKind::quiesce ? Awaited::quiescence : Awaited::collective;
+    const std::shared_ptr<WorkerCore::Resumable> call = core.begin_or_resume(group.id, std::move(args));
     const auto ended = [&] { return !call->request.status().pending(); };
     if (!detail::wait_on_worker(core, ended, detail::WaitKind::interruptible, awaited, detail::deadline_after(timeout)))
         return false;
@@ -64,30 +62,31 @@ std::uint32_t root_index(const Group& group, Peer root) {
 
 void Group::barrier(const CollectiveOptions& options) {
     if (detail::Notifier::wanted(options.completion) || options.timeout != forever) {
-        run(*core_, *roster_, {Purpose::barrier}, options);
+        run(*core_, *rank_map_, {CollectiveKind::barrier}, options);
     } else {
-        run_resumably(*core_, *roster_, {Purpose::barrier});
+        run_resumably(*core_, *rank_map_, {CollectiveKind::barrier});
     }
 }
 
 void Group::broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options) {
-    run(*core_, *roster_,
-        {.purpose = Purpose::broadcast, .root = root_index(*this, root), .input = data, .output = data}, options);
+    run(*core_, *rank_map_,
+        {.kind = CollectiveKind::broadcast, .root = root_index(*this, root), .input = data, .output = data}, options);
 }
 
 void Group::reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,
                          std::span<std::byte> result, const CollectiveOptions& options) {
-    const Assignment assignment{root ? Purpose::reduce : Purpose::allreduce, root ? root_index(*this, *root) : 0,
-                                reduction_of(op, number), values, result};
-    if ((!root || assignment.root == index()) && result.size() != values.size()) {
+    const CollectiveArgs args{root ? CollectiveKind::reduce : CollectiveKind::allreduce,
+                              root ? root_index(*this, *root) : 0, reduction_of(op, number), values, result};
+    if ((!root || args.root == index()) && result.size() != values.size()) {
         fail(Code::invalid_argument, "a reduction has ", values.size() / number.size, " values, and room for ",
              result.size() / number.size, " results");
     }
-    run(*core_, *roster_, assignment, options);
+    run(*core_, *rank_map_, args, options);
 }
 
 void Group::reduce_value(Reduce op, detail::Number number, std::span<std::byte> value) {
-    run_resumably(*core_, *roster_, {.purpose = Purpose::allreduce, .reduction = reduction_of(op, number)}, value);
+    run_resumably(*core_, *rank_map_, {.kind = CollectiveKind::allreduce, .reduction = reduction_of(op, number)},
+                  value);
 }
 
 void Group::allgather(Bytes mine, std::span<std::byte> all, const CollectiveOptions& options) {
@@ -95,7 +94,7 @@ void Group::allgather(Bytes mine, std::span<std::byte> all, const CollectiveOpti
         fail(Code::invalid_argument, "an allgather of ", mine.size(), " bytes from each of ", size(),
              " members has room for ", all.size());
     }
-    run(*core_, *roster_, {.purpose = Purpose::allgather, .input = mine, .output = all}, options);
+    run(*core_, *rank_map_, {.kind = CollectiveKind::allgather, .input = mine, .output = all}, options);
 }
 
 void Group::alltoall(std::span<const Bytes> to, std::span<const std::span<std::byte>> from,
@@ -104,12 +103,12 @@ void Group::alltoall(std::span<const Bytes> to, std::span<const std::span<std::b
         fail(Code::invalid_argument, "an alltoall has lists of ", to.size(), " and ", from.size(),
              " buffers, and the group has ", size(), " members");
     }
-    run(*core_, *roster_,
-        {.purpose = Purpose::alltoall, .to = {to.begin(), to.end()}, .from = {from.begin(), from.end()}}, options);
+    run(*core_, *rank_map_,
+        {.kind = CollectiveKind::alltoall, .to = {to.begin(), to.end()}, .from = {from.begin(), from.end()}}, options);
 }
 
 bool Worker::quiesce(Timeout timeout) {
-    return run_resumably(*core_, *roster_, {Purpose::quiesce}, {}, timeout);
+    return run_resumably(*core_, *rank_map_, {CollectiveKind::quiesce}, {}, timeout);
 }
 
 }  // namespace weft

@@ -11,7 +11,7 @@ namespace weft {
 
 using detail::CallbackScope;
 using detail::Groups;
-using detail::Roster;
+using detail::RankMap;
 
 namespace {
 
@@ -53,7 +53,7 @@ std::vector<SplitRequest> agree(Group& parent, detail::WorkerCore& core, SplitRe
     }
 }
 
-std::vector<detail::PeerIndex> members_of(const Roster& parent, const std::vector<SplitRequest>& requests) {
+std::vector<detail::PeerIndex> members_of(const RankMap& parent, const std::vector<SplitRequest>& requests) {
     std::vector<detail::PeerIndex> members;
     for (std::uint32_t index = 0; index < parent.size; ++index) {
         if (requests[index].colour == requests[parent.own].colour) members.push_back(index);
@@ -76,23 +76,23 @@ Worker& Group::worker() const noexcept {
 }
 
 std::uint32_t Group::size() const noexcept {
-    return roster_->size;
+    return rank_map_->size;
 }
 
 std::uint32_t Group::index() const noexcept {
-    return roster_->own;
+    return rank_map_->own;
 }
 
 Peer Group::member(std::uint32_t index) const {
     if (index >= size()) {
         detail::fail(Code::invalid_argument, "member ", index, " is out of range: the group has ", size());
     }
-    return core_->engine().peers().peer_at(roster_->member(index));
+    return core_->engine().peers().peer_at(rank_map_->member(index));
 }
 
 std::optional<std::uint32_t> Group::index_of(Peer peer) const noexcept {
     const std::optional<detail::PeerIndex> worker = core_->engine().peers().index_of(peer);
-    return worker ? roster_->index_of(*worker) : std::nullopt;
+    return worker ? rank_map_->index_of(*worker) : std::nullopt;
 }
 
 std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::int64_t order, Timeout timeout) {
@@ -113,7 +113,7 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
         if (colour) {
             fresh.push_back(id);
             group = core_->add_group(
-                std::make_shared<const Roster>(id, roster_->member(index()), members_of(*roster_, requests)));
+                std::make_shared<const RankMap>(id, rank_map_->member(index()), members_of(*rank_map_, requests)));
         }
     }
     // No member may send in the new group before all members have created it.
@@ -125,7 +125,7 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
         // The split may have succeeded at other members, which would then wait for this member in the new group.
         const Status lost = detail::failure(Code::peer_failed, "the split that made this group failed at ",
                                             detail::name_of(worker().self()));
-        if (group) core_->use([&](detail::Engine& engine) { engine.collectives().abandon_group(id, lost); });
+        if (group) core_->use([&](detail::Engine& engine) { engine.modules().coll.break_group(id, lost); });
         core_->hand_over_groups(std::move(fresh));
         throw;
     }
@@ -137,13 +137,13 @@ void Group::add_handler(HandlerId id, detail::Shape shape, std::unique_ptr<detai
                         HandlerOptions options) {
     const auto lock = core_->guard();
     if (core_->recorder() != nullptr) handler = core_->recorder()->watch(prefix_ | id, std::move(handler));
-    core_->engine().handlers().add(prefix_ | id, {shape, std::move(handler), std::move(options)});
+    core_->engine().modules().am.handlers.add(prefix_ | id, {shape, std::move(handler), std::move(options)});
 }
 
 void Group::remove_handler(HandlerId id) {
     CallbackScope::forbid("off()");
     const auto lock = core_->guard();
-    core_->engine().handlers().remove(prefix_ | id);
+    core_->engine().modules().am.handlers.remove(prefix_ | id);
 }
 
 }  // namespace weft

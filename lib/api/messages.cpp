@@ -14,15 +14,18 @@ using detail::Engine;
 using detail::Instant;
 using detail::Notifier;
 using detail::Origin;
+using detail::PeerState;
+using detail::Post;
+using detail::RankMap;
 using detail::WorkerCore;
 
 namespace {
 
-// Handlers run while a send waits for credit, and may change or free its payload. So an eager payload is copied before
-// the wait. A rendezvous payload is read in place, and the program must leave it alone in any case.
-template <class Post>
+// Handlers run while a send waits for room, and may change or free its payload. So the send goes on with a copy if the
+// payload is small. A large one is read in place in any case.
+template <class TryPost>
 [[gnu::noinline]] void post_copy(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline,
-                                 Post post) {
+                                 TryPost try_post) {
     std::array<std::byte, wire::largest_frame_limit> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     Bytes copy;
     if (const std::size_t size = detail::total_size(parts); size <= core.worker().eager_limit(peer)) {
@@ -32,22 +35,22 @@ template <class Post>
         parts = {&copy, 1};
         options.region = nullptr;
     }
-    detail::post_blocking(core, peer, deadline,
-                          [&](Engine& /*engine*/, Origin origin) { return post(parts, options, origin); });
+    detail::post_blocking(core, peer, deadline, [&](Origin origin) { return try_post(parts, options, origin); });
 }
 
-/// Repeats `post(parts, options, origin)` until it is accepted.
-template <class Post>
-void post_payload(WorkerCore& core, Peer peer, Parts parts, const SendOptions& options, Instant deadline, Post post) {
-    const Status status = post(parts, options, CallbackScope::origin());
+/// Repeats `try_post(parts, options, origin)` until it is accepted.
+template <class TryPost>
+void post_payload(WorkerCore& core, Peer peer, Parts parts, const SendOptions& options, Instant deadline,
+                  TryPost try_post) {
+    const Status status = try_post(parts, options, CallbackScope::origin());
     if (status.retry()) [[unlikely]] {
-        post_copy(core, peer, parts, options, deadline, post);
+        post_copy(core, peer, parts, options, deadline, try_post);
     } else {
         status.throw_if_failed();
     }
 }
 
-// Whether a plain send must block until it ends: weft uses the caller's memory, and no completion reports the end.
+/// Whether a blocking send must wait for its end, because its payload is read in place and it has no completion.
 bool must_wait(const Group& group, Peer peer, Parts parts, const SendOptions& options) {
     if (Notifier::wanted(options.completion) || CallbackScope::origin() == Origin::handler) return false;
     if (options.timestamps != nullptr) return true;
@@ -58,17 +61,52 @@ bool must_wait(const Group& group, Peer peer, Parts parts, const SendOptions& op
            size > group.worker().eager_limit(peer);
 }
 
-template <class Post>
-void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline, Post post) {
-    Request request;
-    options.completion = request;
-    post_payload(core, peer, parts, options, deadline, post);
-    detail::finish(core, request, Awaited::send);
+template <class TryPost>
+void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline,
+                     TryPost try_post) {
+    detail::SpareRequest spare(core);
+    options.completion = spare.request;
+    post_payload(core, peer, parts, options, deadline, try_post);
+    detail::finish(core, spare.request, Awaited::send);
+}
+
+Status try_send_message(WorkerCore& core, const RankMap& group, Peer destination, HandlerId handler, Parts payload,
+                        const SendOptions& options, const Post& call) {
+    const std::uint32_t subject = detail::subject_of(group.id, handler);
+    return core.post([&](Engine& engine) {
+        // A worker with a lock hides its cursors from the inline send, so they are tried here, under the lock.
+        const bool is_plain = payload.size() == 1 && !options.immediate && !call.is_followed() &&
+                              options.region == nullptr && options.buffers.empty() && options.timestamps == nullptr;
+        if (is_plain && append(engine.cursors(), destination, subject, payload[0])) return Status();
+        return engine.send_to(group, destination, detail::total_size(payload), options.timestamps, call,
+                              [&](PeerState& peer, const Post& send) {
+                                  return engine.modules().am.sends.post(peer, subject, payload, options, send);
+                              });
+    });
+}
+
+Status try_send_tagged(WorkerCore& core, const RankMap& group, Peer destination, Tag tag, Bytes payload,
+                       const SendOptions& options, const Post& call) {
+    return core.post([&](Engine& engine) {
+        return engine.send_to(group, destination, payload.size(), options.timestamps, call,
+                              [&](PeerState& peer, const Post& send) {
+                                  return engine.modules().tag.sends.post(peer, group.id, tag, payload, options, send);
+                              });
+    });
+}
+
+Status try_post_call(WorkerCore& core, const RankMap& group, Peer destination, const detail::CallBytes& request,
+                     const Post& call) {
+    return core.post([&](Engine& engine) {
+        return engine.post_to(group, destination, call, [&](PeerState& peer) {
+            return engine.modules().am.calls.post(peer, group.id, request, call);
+        });
+    });
 }
 
 void check_blocking_receive(const ReceiveOptions& options) {
     CallbackScope::forbid("receive()");
-    if (options.envelope != nullptr || detail::Notifier::wanted(options.completion)) {
+    if (options.envelope != nullptr || Notifier::wanted(options.completion)) {
         detail::fail(Code::invalid_argument,
                      "receive() waits and returns the envelope: use post_receive() for a completion");
     }
@@ -78,120 +116,115 @@ void check_blocking_receive(const ReceiveOptions& options) {
 
 void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
     const Instant deadline = detail::deadline_after(options.timeout);
-    const auto post = [&](Parts payload, const SendOptions& chosen, Origin origin) {
-        return core_->try_send(*roster_, peer, message.id, payload, chosen, deadline, origin);
+    const auto try_post = [&](Parts payload, const SendOptions& chosen, Origin origin) {
+        return try_send_message(*core_, *rank_map_, peer, message.id, payload, chosen,
+                                {chosen.completion, origin, deadline.time_since_epoch()});
     };
     if (must_wait(*this, peer, parts, options)) [[unlikely]] {
-        post_and_finish(*core_, peer, parts, options, deadline, post);
+        post_and_finish(*core_, peer, parts, options, deadline, try_post);
     } else {
-        post_payload(*core_, peer, parts, options, deadline, post);
+        post_payload(*core_, peer, parts, options, deadline, try_post);
     }
 }
 
 void Group::send_bytes(Peer peer, HandlerId id, Bytes payload) {
-    if (core_->is_private() && core_->engine().send_first(*roster_, peer, id, payload)) return;
+    if (core_->is_private() && core_->engine().send_first(*rank_map_, peer, id, payload)) return;
     send(peer, Message<>{id}, Parts(&payload, 1));
 }
 
 Status Group::try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
-    return core_->try_send(*roster_, peer, message.id, parts, options, detail::deadline_after(options.timeout),
-                           CallbackScope::origin());
+    return try_send_message(*core_, *rank_map_, peer, message.id, parts, options,
+                            detail::post_now(options.completion, options.timeout));
 }
 
 void Group::call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
     const Instant deadline = detail::deadline_after(call.timeout);
-    detail::post_or_finish(
-        *core_, "a call with no completion", Awaited::call, completion, [&](const Completion& chosen) {
-            post_payload(*core_, peer, {&call.argument, 1}, {}, deadline,
-                         [&](Parts argument, const SendOptions& /*options*/, Origin origin) {
-                             const detail::CallBytes current{call.id, argument[0], call.result, call.result_size};
-                             return core_->post_with_deadline(deadline, [&](Engine& engine) {
-                                 return engine.calls().post(*roster_, peer, current, chosen, origin);
-                             });
-                         });
-        });
+    const auto post = [&](const Completion& chosen) {
+        const auto try_post = [&](Parts argument, const SendOptions& /*options*/, Origin origin) {
+            return try_post_call(*core_, *rank_map_, peer, {call.id, argument[0], call.result, call.result_size},
+                                 {chosen, origin, deadline.time_since_epoch()});
+        };
+        post_payload(*core_, peer, {&call.argument, 1}, {}, deadline, try_post);
+    };
+    detail::post_or_finish(*core_, "a call with no completion", Awaited::call, completion, post);
 }
 
 Status Group::try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
-    return core_->post_with_deadline(detail::deadline_after(call.timeout), [&](Engine& engine) {
-        return engine.calls().post(*roster_, peer, call, completion, CallbackScope::origin());
-    });
+    return try_post_call(*core_, *rank_map_, peer, call, detail::post_now(completion, call.timeout));
 }
 
 void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
     const Instant deadline = detail::deadline_after(options.timeout);
-    const auto post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
-        return core_->post_with_deadline(
-            deadline, [&](Engine& engine) { return engine.send(*roster_, peer, tag, parts[0], chosen, origin); });
+    const auto try_post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
+        return try_send_tagged(*core_, *rank_map_, peer, tag, parts[0], chosen,
+                               {chosen.completion, origin, deadline.time_since_epoch()});
     };
-    const bool may_wait = payload.size() > detail::TagSends::copy_limit || options.timestamps != nullptr;
+    const bool may_wait = payload.size() > detail::tagged_copy_limit || options.timestamps != nullptr;
     if (may_wait && must_wait(*this, peer, {&payload, 1}, options)) {
-        post_and_finish(*core_, peer, {&payload, 1}, options, deadline, post);
+        post_and_finish(*core_, peer, {&payload, 1}, options, deadline, try_post);
     } else {
-        post_payload(*core_, peer, {&payload, 1}, options, deadline, post);
+        post_payload(*core_, peer, {&payload, 1}, options, deadline, try_post);
     }
 }
 
 Status Group::try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
-    return core_->post_with_deadline(detail::deadline_after(options.timeout), [&](Engine& engine) {
-        return engine.send(*roster_, peer, tag, payload, options, CallbackScope::origin());
-    });
+    return try_send_tagged(*core_, *rank_map_, peer, tag, payload, options,
+                           detail::post_now(options.completion, options.timeout));
 }
 
 Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options) {
     check_blocking_receive(options);
     Envelope envelope;
-    Request request;
-    const Ticket ticket = post_receive(match, buffer, {&envelope, request, options.region, options.timeout});
-    // Another message's error may be the reason that this message never comes, so it interrupts an unmatched receive.
+    detail::SpareRequest spare(*core_);
+    const Ticket ticket = post_receive(match, buffer, {&envelope, spare.request, options.region, options.timeout});
+    // An error of the worker may be the reason why the message will never come, so it ends an unmatched receive.
     const auto ended = [&] {
-        if (core_->has_fault() && core_->engine().tag_receives().cancel(ticket)) core_->throw_fault();
-        return !request.status().pending();
+        if (core_->has_pending_error() && core_->engine().modules().tag.receives.cancel(ticket)) {
+            core_->throw_pending_error();
+        }
+        return !spare.request.status().pending();
     };
     detail::wait_on_worker(*core_, ended, detail::WaitKind::uninterruptible, Awaited::receive);
-    request.status().throw_if_failed();
+    spare.request.status().throw_if_failed();
     return envelope;
 }
 
 Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options) {
     check_blocking_receive(options);
     Envelope envelope;
-    Request request;
-    post_receive(claim, buffer, {&envelope, request, options.region, options.timeout});
-    detail::finish(*core_, request, Awaited::receive);
+    detail::SpareRequest spare(*core_);
+    post_receive(claim, buffer, {&envelope, spare.request, options.region, options.timeout});
+    detail::finish(*core_, spare.request, Awaited::receive);
     return envelope;
 }
 
 Ticket Group::post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options) {
-    return core_->use([&](Engine& engine) {
-        const auto scope = core_->deadline_scope(detail::deadline_after(options.timeout));
-        return engine.tag_receives().post(*roster_, match, buffer, options, CallbackScope::origin());
-    });
+    const Post call = detail::post_now(options.completion, options.timeout);
+    return core_->use(
+        [&](Engine& engine) { return engine.modules().tag.receives.post(*rank_map_, match, buffer, options, call); });
 }
 
 void Group::post_receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options) {
-    core_->use([&](Engine& engine) {
-        const auto scope = core_->deadline_scope(detail::deadline_after(options.timeout));
-        engine.tag_receives().post(*roster_, claim, buffer, options, CallbackScope::origin());
-    });
+    const Post call = detail::post_now(options.completion, options.timeout);
+    core_->use([&](Engine& engine) { engine.modules().tag.receives.post(*rank_map_, claim, buffer, options, call); });
 }
 
 bool Group::cancel(Ticket ticket) {
-    return core_->use([&](Engine& engine) { return engine.tag_receives().cancel(ticket); });
+    return core_->use([&](Engine& engine) { return engine.modules().tag.receives.cancel(ticket); });
 }
 
 std::optional<Envelope> Group::peek(const Match& match) const {
     const auto lock = core_->guard();
-    return core_->engine().tag_receives().peek(*roster_, match);
+    return core_->engine().modules().tag.receives.peek(*rank_map_, match);
 }
 
 std::optional<Claim> Group::claim(const Match& match) {
     const auto lock = core_->guard();
-    return core_->engine().tag_receives().claim(*roster_, match);
+    return core_->engine().modules().tag.receives.claim(*rank_map_, match);
 }
 
 void Group::discard(const Claim& claim) {
-    core_->use([&](Engine& engine) { engine.tag_receives().discard(*roster_, claim); });
+    core_->use([&](Engine& engine) { engine.modules().tag.receives.discard(*rank_map_, claim); });
 }
 
 }  // namespace weft

@@ -11,32 +11,37 @@ using detail::Awaited;
 using detail::CallbackScope;
 using detail::Engine;
 using detail::Notifier;
+using detail::OneSided;
 using detail::Origin;
+using detail::Post;
 using detail::WorkerCore;
 
 namespace {
 
-/// Repeats `post(one_sided, descriptor, origin)` until it is accepted. Outside handlers it first waits for the region's
-/// owner to validate the descriptor, so that this call throws for a wrong one. The descriptor is taken by value because
-/// handlers run meanwhile, and may move the caller's copy.
-template <class Post>
-void post_attached(WorkerCore& core, const Descriptor descriptor, Timeout timeout, Post post) {
-    Request attached;
-    detail::post_blocking(core, descriptor.owner(), detail::deadline_after(timeout),
-                          [&](Engine& engine, Origin origin) -> Status {
-                              if (origin == Origin::outside) {
-                                  Status status = attached.status();
-                                  if (status.done()) status = engine.one_sided().attach(descriptor, attached, origin);
-                                  if (!status.done()) return status.failed() ? status : Code::retry;
-                              }
-                              return post(engine.one_sided(), descriptor, origin);
-                          });
+/// Calls `post(one_sided, call)` once.
+template <class PostTo>
+Status try_post(WorkerCore& core, const Post& call, PostTo post) {
+    return core.post([&](Engine& engine) { return post(engine.modules().rma, call); });
 }
 
-template <class Post>
-Status try_post(WorkerCore& core, Timeout timeout, Post post) {
-    return core.post_with_deadline(detail::deadline_after(timeout),
-                                   [&](Engine& engine) { return post(engine.one_sided(), CallbackScope::origin()); });
+/// Repeats `post(one_sided, descriptor, call)` until it is accepted. Outside handlers it first has the owner check the
+/// descriptor, so that a wrong one is this call's own error. The descriptor is a copy, since handlers run meanwhile.
+template <class PostTo>
+void post_attached(WorkerCore& core, const Descriptor descriptor, const Completion& completion, Timeout timeout,
+                   PostTo post) {
+    const detail::Instant deadline = detail::deadline_after(timeout);
+    Request attached;
+    detail::post_blocking(core, descriptor.owner(), deadline, [&](Origin origin) {
+        return try_post(core, {completion, origin, deadline.time_since_epoch()},
+                        [&](OneSided& one_sided, const Post& call) -> Status {
+                            if (origin == Origin::program) {
+                                Status status = attached.status();
+                                if (status.done()) status = one_sided.attach(descriptor, {attached, origin});
+                                if (!status.done()) return status.failed() ? status : Code::retry;
+                            }
+                            return post(one_sided, descriptor, call);
+                        });
+    });
 }
 
 }  // namespace
@@ -44,7 +49,7 @@ Status try_post(WorkerCore& core, Timeout timeout, Post post) {
 Region Worker::register_memory(std::span<std::byte> memory, const RegionOptions& options) {
     const auto lock = core_->guard();
     Region region;
-    region.state_ = core_->engine().regions().open(memory, options.rights);
+    region.state_ = core_->engine().modules().rma.regions.open(memory, options.rights);
     region.core_ = core_;
     return region;
 }
@@ -79,7 +84,7 @@ void Region::close(const Completion& completion) {
     core_->use([&](Engine& engine) {
         if (waits && (state_->uses != 0 || state_->closing))
             CallbackScope::forbid("closing a region in use with no completion");
-        if (!waits || !state_->closing) engine.regions().close(*state_, completion).throw_if_failed();
+        if (!waits || !state_->closing) engine.modules().rma.regions.close(*state_, completion).throw_if_failed();
     });
     const std::shared_ptr<const detail::RegionState> state = state_;  // a handler may move this region
     const auto closed = [&] { return state->closed.load(); };
@@ -87,55 +92,53 @@ void Region::close(const Completion& completion) {
 }
 
 void Worker::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
-    const detail::Roster* const group = core_->group_to_notify(options);
-    const auto post = [&](const PutOptions& chosen) {
-        post_attached(*core_, target, options.timeout,
-                      [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
-                          return one_sided.put(region, segments, chosen, group, origin);
+    const detail::RankMap* const group = core_->group_to_notify(options);
+    const auto post = [&](const Completion& chosen) {
+        post_attached(*core_, target, chosen, options.timeout,
+                      [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
+                          return one_sided.put(region, segments, options, group, call);
                       });
     };
-    if (Notifier::wanted(options.completion) || Notifier::wanted(options.remote_completion) ||
-        CallbackScope::origin() == Origin::handler) {
-        post(options);
-        return;
+    if (Notifier::wanted(options.remote_completion) || CallbackScope::origin() == Origin::handler) {
+        post(options.completion);
+    } else {
+        detail::post_or_finish(*core_, "a put", Awaited::put, options.completion, post);
     }
-    Request request;
-    post({.completion = request, .notify = options.notify, .region = options.region});
-    detail::finish(*core_, request, Awaited::put);
 }
 
 Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
-    return try_post(*core_, options.timeout, [&](detail::OneSided& one_sided, Origin origin) {
-        return one_sided.put(target, segments, options, core_->group_to_notify(options), origin);
-    });
+    return try_post(*core_, detail::post_now(options.completion, options.timeout),
+                    [&](OneSided& one_sided, const Post& call) {
+                        return one_sided.put(target, segments, options, core_->group_to_notify(options), call);
+                    });
 }
 
 void Worker::get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
-    detail::post_or_finish(
-        *core_, "a get with no completion", Awaited::get, options.completion, [&](const Completion& chosen) {
-            post_attached(*core_, source, options.timeout,
-                          [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
-                              return one_sided.get(region, segments, {chosen, options.region}, origin);
-                          });
-        });
+    const auto post = [&](const Completion& chosen) {
+        post_attached(*core_, source, chosen, options.timeout,
+                      [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
+                          return one_sided.get(region, segments, options.region, call);
+                      });
+    };
+    detail::post_or_finish(*core_, "a get with no completion", Awaited::get, options.completion, post);
 }
 
 Status Worker::try_get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
-    return try_post(*core_, options.timeout, [&](detail::OneSided& one_sided, Origin origin) {
-        return one_sided.get(source, segments, options, origin);
-    });
+    return try_post(
+        *core_, detail::post_now(options.completion, options.timeout),
+        [&](OneSided& one_sided, const Post& call) { return one_sided.get(source, segments, options.region, call); });
 }
 
 bool Worker::append_atomic(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change) noexcept {
-    return core_->is_private() && core_->engine().one_sided().append(target, offset, change);
+    return core_->is_private() && core_->engine().modules().rma.append_atomic(target, offset, change);
 }
 
 void Worker::atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change, void* previous,
                          const Completion& completion, Timeout timeout) {
     const auto post = [&](const Completion& chosen) {
-        post_attached(*core_, target, timeout,
-                      [&](detail::OneSided& one_sided, const Descriptor& region, Origin origin) {
-                          return one_sided.atomic(region, offset, change, previous, chosen, origin);
+        post_attached(*core_, target, chosen, timeout,
+                      [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
+                          return one_sided.atomic(region, offset, change, previous, call);
                       });
     };
     if (previous == nullptr) {
@@ -148,8 +151,8 @@ void Worker::atomic_word(const Descriptor& target, std::size_t offset, const det
 Status Worker::try_atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change,
                                void* previous, const Completion& completion, Timeout timeout) {
     if (previous == nullptr && !Notifier::wanted(completion) && append_atomic(target, offset, change)) return {};
-    return try_post(*core_, timeout, [&](detail::OneSided& one_sided, Origin origin) {
-        return one_sided.atomic(target, offset, change, previous, completion, origin);
+    return try_post(*core_, detail::post_now(completion, timeout), [&](OneSided& one_sided, const Post& call) {
+        return one_sided.atomic(target, offset, change, previous, call);
     });
 }
 

@@ -22,18 +22,33 @@ bool wait_on_worker(WorkerCore& core, Predicate predicate, WaitKind kind, Awaite
          "WEFT_BACKLOG (WEFT_TAG_BUDGET for a tagged message).");
 }
 
-/// Repeats `post(engine, origin)` until it is accepted, and throws if it fails.
-template <class Post>
-void post_blocking(WorkerCore& core, Peer peer, Instant deadline, Post post) {
+/// The context of an operation that the calling thread posts now.
+inline Post post_now(const Completion& completion, Timeout timeout) noexcept {
+    return {completion, CallbackScope::origin(), deadline_after(timeout).time_since_epoch()};
+}
+
+/// A request for a call that waits. The worker keeps these between calls, since a request allocates on its first use.
+class SpareRequest {
+public:
+    explicit SpareRequest(WorkerCore& core) : request(core.take_spare_request()), core_(core) {}
+    ~SpareRequest() { core_.keep_spare_request(std::move(request)); }
+    SpareRequest(const SpareRequest&) = delete;
+    SpareRequest& operator=(const SpareRequest&) = delete;
+
+    Request request;
+
+private:
+    WorkerCore& core_;
+};
+
+/// Repeats `try_post(origin)` until it is accepted, and throws if it fails.
+template <class TryPost>
+void post_blocking(WorkerCore& core, Peer peer, Instant deadline, TryPost try_post) {
     const Origin origin = CallbackScope::origin();
     Status status;
-    const auto answered = [&] {
-        return !(status = core.post_with_deadline(deadline, [&](Engine& engine) {
-                    return post(engine, origin);
-                })).retry();
-    };
+    const auto answered = [&] { return !(status = try_post(origin)).retry(); };
     if (!answered()) [[unlikely]] {
-        if (origin != Origin::outside) refuse_in_handler(peer);
+        if (origin != Origin::program) refuse_in_handler(peer);
         if (!wait_on_worker(core, answered, WaitKind::mid_burst, Awaited::room, deadline)) {
             fail(Code::timed_out, "an operation for ", name_of(peer),
                  " timed out before it was accepted, and had no effect");
@@ -51,16 +66,17 @@ inline void finish(WorkerCore& core, const Request& request, Awaited awaited) {
 }
 
 /// Calls `post(completion)`. If the caller gave no completion, it posts with a request of its own and waits for that.
-template <class Post>
-void post_or_finish(WorkerCore& core, std::string_view call, Awaited awaited, const Completion& completion, Post post) {
+template <class PostWith>
+void post_or_finish(WorkerCore& core, std::string_view call, Awaited awaited, const Completion& completion,
+                    PostWith post) {
     if (Notifier::wanted(completion)) {
         post(completion);
         return;
     }
     CallbackScope::forbid(call);
-    Request request;
-    post(request);
-    finish(core, request, awaited);
+    SpareRequest spare(core);
+    post(spare.request);
+    finish(core, spare.request, awaited);
 }
 
 }  // namespace weft::detail

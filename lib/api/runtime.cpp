@@ -2,7 +2,7 @@
 
 #include "api/backends.hpp"
 #include "api/runtime_core.hpp"
-#include "base/scarcity.hpp"
+#include "base/resource_limits.hpp"
 #include "base/settings.hpp"
 #include "ofi/backend.hpp"
 

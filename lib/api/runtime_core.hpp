@@ -45,10 +45,10 @@ private:
     [[nodiscard]] WaitSettings wait_settings(bool oversubscribed) const noexcept;
     void set_up_connections(const Connections& connections);
     void choose_local_address(bool any_rank_needs_wildcard);
-    [[nodiscard]] std::vector<Card> exchange_cards() const;
-    void start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const Card> cards,
+    [[nodiscard]] std::vector<EndpointInfo> exchange_endpoint_info() const;
+    void start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const EndpointInfo> endpoint_info,
                        const SameHost& same_host, WaitSettings wait_settings);
-    WorkerCore& add_worker(std::unique_ptr<Transport> transport, std::span<const Card> cards,
+    WorkerCore& add_worker(std::unique_ptr<Transport> transport, std::span<const EndpointInfo> endpoint_info,
                            WaitSettings wait_settings);
 
     Status disconnect(std::span<Worker* const> workers);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "bootstrap/rank_location.hpp"
+#include "engine/core/limits.hpp"
 #include "local/node.hpp"
-#include "protocol/limits.hpp"
 
 #include <weft/options.hpp>
 

@@ -26,10 +26,12 @@ struct StartupField {
     enum : std::uint8_t { workers, wildcard, host, sharing, local_mode, rails, instrumentation };
 };
 
-Card decode_card(const std::string& field) {
-    const Card card = field.size() == sizeof(Card) ? wire::load<Card>(std::as_bytes(std::span(field)).data()) : Card{};
-    if (!card.terms.are_usable()) refuse_damaged_exchange();
-    return card;
+EndpointInfo decode_endpoint_info(const std::string& field) {
+    const auto info = field.size() == sizeof(EndpointInfo)
+                          ? wire::load<EndpointInfo>(std::as_bytes(std::span(field)).data())
+                          : EndpointInfo{};
+    if (!info.limits.are_usable()) refuse_damaged_exchange();
+    return info;
 }
 
 /// Whether peers from outside the job may come through more than one of this host's addresses.
@@ -81,10 +83,10 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     const bool one_host = ranks_here == job_.size;
     const SameHost same_host = set_up_shared_memory(job_, ranks, *limits_, worker_count_);
     const std::vector<std::string> providers = network.agree_on_providers(limits_->transport.peers, one_host);
-    const std::vector<Card> cards = exchange_cards();
+    const std::vector<EndpointInfo> endpoint_info = exchange_endpoint_info();
     for (const std::string& provider : providers) {
         try {
-            start_workers(network.open(provider, worker_count_, limits_->transport, one_host), cards, same_host,
+            start_workers(network.open(provider, worker_count_, limits_->transport, one_host), endpoint_info, same_host,
                           wait_settings(oversubscribed));
             break;
         } catch (const Error& error) {
@@ -114,6 +116,18 @@ void RuntimeCore::announce_provider(const SameHost& same_host) {
     provider_ = workers_.front()->transport().info();
     provider_.local = same_host.is_on;
     provider_.local_note = same_host.note;
+    const auto add_protocols = [&](const std::string& name, Path::Rma rma, bool local) {
+        const auto table = protocol_table(Path(*limits_, limits_->receive, rma, local), name);
+        provider_.protocols.insert(provider_.protocols.end(), table.begin(), table.end());
+    };
+    const Transport& transport = workers_.front()->transport();
+    const bool rma_is_safe = limits_->silence_limit == Time() || transport.deregistering_stops_rma();
+    if (same_host.is_on) {
+        const bool single_copy =
+            limits_->transport.rma && (!same_host.node || same_host.node->why_two_copies().empty());
+        add_protocols(std::string(local::provider_name), {single_copy ? local::Copier::largest : 0, true}, true);
+    }
+    add_protocols(provider_.provider, {provider_.rma && rma_is_safe ? provider_.rma_limit : 0}, false);
     log_.info("using ", provider_.provider, " on ", provider_.domain, same_host.is_on ? " and shared memory" : "",
               ", with ", job_.size, " ranks", same_host.note.empty() ? "" : ". Within this host: ", same_host.note);
     if (same_host.warns)
@@ -145,16 +159,18 @@ void RuntimeCore::join_simulation(const Options& options) {
 
     SimulationHooks::Endpoints endpoints = simulator->join(*limits_, worker_count_);
     for (std::unique_ptr<Transport>& transport : endpoints.transports) {
-        add_worker(std::move(transport), endpoints.cards, wait_settings(false)).timers().begin(nullptr, nullptr, log_);
+        add_worker(std::move(transport), endpoints.endpoint_info, wait_settings(false))
+            .timers()
+            .begin(nullptr, nullptr, log_);
     }
     provider_ = workers_.front()->transport().info();
 }
 
-WorkerCore& RuntimeCore::add_worker(std::unique_ptr<Transport> transport, std::span<const Card> cards,
+WorkerCore& RuntimeCore::add_worker(std::unique_ptr<Transport> transport, std::span<const EndpointInfo> endpoint_info,
                                     WaitSettings wait_settings) {
     const auto self = static_cast<PeerIndex>(std::size_t{job_.rank.value()} * worker_count_ + workers_.size());
     return *workers_.emplace_back(std::make_unique<WorkerCore>(std::move(transport), *limits_,
-                                                               PeerTable(self, worker_count_, cards),
+                                                               JobLayout{self, worker_count_, endpoint_info},
                                                                *connection_state_, wait_settings, shared_workers_));
 }
 
@@ -231,25 +247,27 @@ void RuntimeCore::choose_local_address(bool any_rank_needs_wildcard) {
     }
 }
 
-std::vector<Card> RuntimeCore::exchange_cards() const {
+std::vector<EndpointInfo> RuntimeCore::exchange_endpoint_info() const {
     const std::vector<Fields> all = run_on_all_ranks(job_, [&] {
         Secrets secrets;
-        return Fields{struct_as_text(Card{secrets.next(), limits_->terms, secrets.next()})};
+        return Fields{struct_as_text(EndpointInfo{secrets.next(), limits_->receive, secrets.next()})};
     });
-    std::vector<Card> cards;
-    for (const Fields& fields : all) cards.insert(cards.end(), worker_count_, decode_card(fields.at(0)));
-    return cards;
+    std::vector<EndpointInfo> endpoint_info;
+    for (const Fields& fields : all)
+        endpoint_info.insert(endpoint_info.end(), worker_count_, decode_endpoint_info(fields.at(0)));
+    return endpoint_info;
 }
 
-void RuntimeCore::start_workers(std::vector<std::unique_ptr<Transport>> transports, std::span<const Card> cards,
-                                const SameHost& same_host, WaitSettings wait_settings) {
+void RuntimeCore::start_workers(std::vector<std::unique_ptr<Transport>> transports,
+                                std::span<const EndpointInfo> endpoint_info, const SameHost& same_host,
+                                WaitSettings wait_settings) {
     run_on_all_ranks(job_, [&] {
         for (std::unique_ptr<Transport>& transport : transports) {
             if (same_host.node) {
                 transport = std::make_unique<local::LocalTransport>(std::move(transport), same_host.node,
                                                                     workers_.size(), limits_->transport);
             }
-            add_worker(std::move(transport), cards, wait_settings);
+            add_worker(std::move(transport), endpoint_info, wait_settings);
         }
         return Fields{};
     });

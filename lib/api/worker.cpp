@@ -31,10 +31,10 @@ std::size_t Worker::eager_limit(Peer peer) const {
     detail::PeerTable& peers = core_->engine().peers();
     const detail::PeerState* const state = peers.find(peer);
     if (state == nullptr) {
-        const Status absent = peers.no_such(peer);
+        const Status absent = peers.not_found(peer);
         detail::fail(absent.code(), absent.message());
     }
-    return wire::eager_limit(state->body_limit);
+    return state->path.eager_limit();
 }
 
 std::string Worker::provider_to(Peer peer) const {
@@ -48,7 +48,7 @@ Status Worker::status(Peer peer) const {
     const auto lock = core_->guard();
     detail::PeerTable& peers = core_->engine().peers();
     const detail::PeerState* const state = peers.find(peer);
-    return state != nullptr ? state->failure : peers.no_such(peer);
+    return state != nullptr ? state->failure : peers.not_found(peer);
 }
 
 void Worker::on_error(std::function<void(std::exception_ptr)> callback) {
@@ -61,12 +61,28 @@ void Worker::push() {
 
 bool Worker::flush(Timeout timeout) {
     CallbackScope::forbid("flush()");
-    const std::uint64_t flush = core_->use([](detail::Engine& engine) { return engine.begin_flush(); });
-    Status status;
-    wait_interruptibly(*core_, Awaited::flush, timeout,
-                       [&] { return !(status = core_->engine().flush_status(flush)).pending(); });
-    status.throw_if_failed();
-    return status.done();
+    detail::SpareRequest spare(*core_);
+    flush({.completion = spare.request});
+    // An error of the worker ends the wait, as it ends any other. A flush that has ended goes first, since it reports a
+    // loss only once.
+    const auto ended = [&] {
+        if (core_->has_pending_error() && core_->engine().ops().cancel(spare.request)) core_->throw_pending_error();
+        return !spare.request.status().pending();
+    };
+    const bool has_ended = detail::wait_on_worker(*core_, ended, detail::WaitKind::uninterruptible, Awaited::flush,
+                                                  detail::deadline_after(timeout));
+    if (!has_ended && cancel(spare.request)) return false;
+    spare.request.status().throw_if_failed();
+    return true;
+}
+
+void Worker::flush(const FlushOptions& options) {
+    detail::post_or_finish(*core_, "a flush with no completion", Awaited::flush, options.completion,
+                           [&](const Completion& chosen) {
+                               const detail::Post call = detail::post_now(chosen, options.timeout);
+                               core_->use([&](detail::Engine& engine) { return engine.flush(call); }).throw_if_failed();
+                               core_->push();
+                           });
 }
 
 std::size_t Worker::progress() {
@@ -76,7 +92,7 @@ std::size_t Worker::progress() {
     if (detail::simulator != nullptr) [[unlikely]] {
         core_->pace_simulated_polling(events != 0);
     }
-    core_->throw_fault();
+    core_->throw_pending_error();
     return events;
 }
 
@@ -96,8 +112,7 @@ bool Worker::wait(const Counter& counter, std::uint64_t ended, Timeout timeout) 
 }
 
 bool Worker::cancel(const Request& request) {
-    return core_->use(
-        [&](detail::Engine& engine) { return engine.cancel(request) || core_->connection_manager().cancel(request); });
+    return core_->use([&](detail::Engine& engine) { return engine.ops().cancel(request); });
 }
 
 std::string Worker::explain() const {

@@ -5,7 +5,7 @@ lib_sources += files(
   'log.cpp',
   'pages.cpp',
   'quantity.cpp',
-  'scarcity.cpp',
+  'resource_limits.cpp',
   'secrets.cpp',
   'settings.cpp',
   'status.cpp',

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -9,9 +10,11 @@
 
 namespace weft::detail {
 
-/// Objects at fixed addresses, each with an id that a peer may quote back: an id outlives its object harmlessly.
-/// The pool grows to the most that were ever in use, so its user must bound that. `T` has a field `id`.
-template <class T>
+/// Objects at fixed addresses, each with an id that a peer may quote back. An id is a slot's generation above its
+/// index. It is never 0 and never repeats, because a slot whose generation has run out is not used again.
+///
+/// The pool grows to the most objects that were ever in use, so its user must bound that. `T` has a field `id`.
+template <class T, class Generation = std::uint32_t>
 class Pool {
 public:
     template <class... Arguments>
@@ -21,14 +24,17 @@ public:
         Slot& slot = *slots_[index];
         T& object = slot.object.emplace(std::forward<Arguments>(arguments)...);
         free_.pop_back();
+        ++size_;
         object.id = std::uint64_t{++slot.generation} << index_bits | index;
         return object;
     }
 
     void destroy(T& object) {
         const auto index = static_cast<std::uint32_t>(object.id);
-        slots_[index]->object.reset();
-        free_.push_back(index);
+        Slot& slot = *slots_[index];
+        slot.object.reset();
+        --size_;
+        if (slot.generation != std::numeric_limits<Generation>::max()) free_.push_back(index);
     }
 
     [[nodiscard]] T* find(std::uint64_t id) noexcept {
@@ -37,9 +43,6 @@ public:
     }
 
     /// The low half of an id names an object too, but only while that lives.
-    [[nodiscard]] static std::uint32_t index_of(const T& object) noexcept {
-        return static_cast<std::uint32_t>(object.id);
-    }
     [[nodiscard]] T* at(std::uint32_t index) noexcept {
         return index < slots_.size() && slots_[index]->object ? &*slots_[index]->object : nullptr;
     }
@@ -52,7 +55,7 @@ public:
         }
     }
 
-    [[nodiscard]] std::size_t size() const noexcept { return slots_.size() - free_.size(); }
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
     [[nodiscard]] bool empty() const noexcept { return size() == 0; }
 
     void reserve(std::size_t count) {
@@ -64,7 +67,7 @@ private:
 
     struct Slot {
         std::optional<T> object;
-        std::uint32_t generation = 0;
+        Generation generation = 0;
     };
 
     void grow() {
@@ -74,6 +77,7 @@ private:
 
     std::vector<std::unique_ptr<Slot>> slots_;
     std::vector<std::uint32_t> free_;
+    std::size_t size_ = 0;
 };
 
 }  // namespace weft::detail

@@ -123,7 +123,7 @@ struct Names {
     [[nodiscard]] std::string allowed() const { return concat("up to ", most, " names, with commas between"); }
 };
 
-struct Path {
+struct FilePath {
     static constexpr std::size_t longest = 4000;
 
     // "off" turns the setting off, because a file of that name would surprise the user.
@@ -205,7 +205,7 @@ void for_each_setting(Visit visit) {
           "What weft writes to standard error.");
     visit("WEFT_STATS", &Settings::stats, Switch{}, "off",
           "At the end, each worker says on standard error what it did and where its time went.");
-    visit("WEFT_TRACE", &Settings::trace, Path{}, "off", "The file to which the ranks write a trace at the end.");
+    visit("WEFT_TRACE", &Settings::trace, FilePath{}, "off", "The file to which the ranks write a trace at the end.");
     visit("WEFT_TRACE_MEMORY", &Settings::trace_memory, Amount{Amount::bytes, 4 * kibibyte, 64 * gibibyte}, "8 MiB",
           "Room for a worker's latest events, at 48 bytes each.");
     visit("WEFT_MULTI_RECEIVE", &Settings::multi_receive, Switch{}, "on",

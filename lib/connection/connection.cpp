@@ -4,6 +4,14 @@
 #include <utility>
 
 namespace weft::detail {
+namespace {
+
+class Disconnect final : public Op {
+public:
+    [[nodiscard]] bool can_abort(Code /*why*/) const noexcept override { return false; }
+};
+
+}  // namespace
 
 Connection::Connection(ConnectionContext& context, Peer id, std::unique_ptr<ControlSocket> control,
                        std::unique_ptr<PeerSlot> slot)
@@ -17,9 +25,9 @@ Connection::Connection(ConnectionContext& context, Peer id, std::unique_ptr<Cont
         try {
             if (const auto callback = context.on_join) (*callback)({id, address});
         } catch (...) {
-            context.engine.faults().report(std::current_exception());
+            context.engine.errors().report(std::current_exception());
         }
-        context.engine.outsiders().announce(id);
+        context.engine.dynamic_peers().announce(id);
     };
     context.engine.callbacks().push(joined, {});
 }
@@ -45,7 +53,7 @@ ConnectionStage::Next Connection::advance(Instant now) {
         }
     }
     // The engine fails the peer's operations in its next turn. Their callbacks must run before `on_leave` does.
-    if (Outsiders::has_input(peer_) || !peer_.outside.buried) return {Recheck::soon};
+    if (Inbox::has_input(peer_) || !peer_.connection.is_cleaned_up) return {Recheck::soon};
     report_leave();
     return {};
 }
@@ -67,7 +75,9 @@ void Connection::listen() {
 }
 
 bool Connection::leave(Instant deadline, const Completion& completion) {
-    if (Notifier::wanted(completion)) waiting_.emplace_back(completion);
+    if (Notifier::wanted(completion)) {
+        waiting_.push_back(context().engine.ops().start<Disconnect>({.completion = &completion}).id);
+    }
     if (outcome_.failed()) fail_waiting();
     deadline_ = std::min(deadline_, deadline);
     if (control_ && !leaving_) {
@@ -77,23 +87,23 @@ bool Connection::leave(Instant deadline, const Completion& completion) {
     return true;
 }
 
-void Connection::explain(Reasons& reasons) const {
-    if (control_ && leaving_) reasons.wait_on(peer_, "leaving: no shutdown handshake from ", name_of(id()));
+void Connection::explain(Explanation& explanation) const {
+    if (control_ && leaving_) explanation.wait_on(peer_, "leaving: no shutdown handshake from ", name_of(id()));
 }
 
 void Connection::begin_leaving(Openness openness) {
-    if (!std::exchange(leaving_, true)) context().engine.outsiders().restrict(peer_, openness);
+    if (!std::exchange(leaving_, true)) context().engine.dynamic_peers().restrict(peer_, openness);
 }
 
 void Connection::compare_frame_counts() {
-    Outsiders& outsiders = context().engine.outsiders();
-    if (!peer_.outside.announced || !outsiders.is_settled(peer_)) return;
-    const wire::FrameCounts frame_counts{peer_.send_credit.frames_sent(), peer_.receive_credit.received()};
+    DynamicPeers& dynamic_peers = context().engine.dynamic_peers();
+    if (!peer_.connection.is_announced || !dynamic_peers.is_drained(peer_)) return;
+    const wire::FrameCounts frame_counts{peer_.out.sent, peer_.in.received};
     if (std::exchange(ours_, frame_counts) != frame_counts)
         control_->send(wire::ControlMessageKind::frame_counts, wire::bytes_of(frame_counts));
     if (shutdown_sent_ || theirs_ != wire::FrameCounts{frame_counts.handled, frame_counts.sent}) return;
-    outsiders.restrict(peer_, Openness::shut);
-    peer_.outside.has_everything = true;
+    dynamic_peers.restrict(peer_, Openness::shut);
+    peer_.connection.has_everything = true;
     control_->send(wire::ControlMessageKind::shutdown);
     shutdown_sent_ = true;
 }
@@ -104,14 +114,15 @@ void Connection::end(const Status& outcome) {
     const Status gone = outcome.code() == Code::peer_failed
                             ? outcome
                             : failure(Code::peer_failed, name_of(id()), outcome.done() ? " has left" : " was cut off");
-    context().engine.outsiders().end(peer_, gone);
+    context().engine.peers().end(peer_, gone);
     if (outcome.failed()) fail_waiting();
 }
 
 // Fails the pending disconnects at once, without waiting for rendezvous data that is still being read from the peer.
 void Connection::fail_waiting() {
     outcome_is_known_ = outcome_is_known_ || !waiting_.empty();
-    for (Notifier& notifier : std::exchange(waiting_, {})) notifier.end(outcome_, context().engine.callbacks());
+    Ops& ops = context().engine.ops();
+    for (const OpId id : std::exchange(waiting_, {})) ops.finish(*ops.find<Disconnect>(id), outcome_);
 }
 
 void Connection::report_leave() {
@@ -125,7 +136,7 @@ void Connection::report_leave() {
         }
     };
     owner.engine.callbacks().push(left, outcome_);
-    for (Notifier& notifier : waiting_) owner.engine.callbacks().end_in_turn(std::move(notifier), outcome_);
+    for (const OpId id : waiting_) owner.engine.ops().finish_after_callbacks(id, outcome_);
 }
 
 void Connection::abort(const Status& status) {

@@ -24,7 +24,7 @@ public:
     Next advance(Instant now) override;
     bool leave(Instant deadline, const Completion& completion) override;
     void abort(const Status& status) override;
-    void explain(Reasons& reasons) const override;
+    void explain(Explanation& explanation) const override;
 
 private:
     void begin_leaving(Openness openness);
@@ -45,7 +45,7 @@ private:
     std::optional<wire::FrameCounts> ours_;
     std::optional<wire::FrameCounts> theirs_;
     Instant deadline_ = Instant::max();
-    std::vector<Notifier> waiting_;
+    std::vector<OpId> waiting_;  // the program's disconnects
     Status outcome_;
     bool outcome_is_known_ = false;  // the program has learned it other than by `on_leave`
 };

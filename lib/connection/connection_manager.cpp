@@ -29,7 +29,7 @@ ConnectionManager::ConnectionManager(Engine& engine, const Transport& transport,
                                      bool has_sockets)
     : context_{engine, transport, shared,
                has_sockets ? FileDescriptor(epoll_create1(EPOLL_CLOEXEC), "epoll_create1") : FileDescriptor()},
-      worker_(engine.peers().home().second.worker()) {
+      worker_(engine.peers().global_id().second.worker()) {
     if (!shared.listener) return;
     listener_ = &*shared.listener;
     active_ = true;
@@ -67,28 +67,15 @@ void ConnectionManager::disconnect(Peer peer, Instant deadline, const Completion
         found->second->abort(failure(Code::cancelled, name_of(peer), " was given up before it had joined"));
         erase(peer);
     }
-    Notifier::end_at_once(completion, context_.engine.callbacks());
+    context_.engine.ops().complete_at_once(completion);
 }
 
-bool ConnectionManager::cancel(const Request& request) {
-    if (!request.status().pending()) return false;
-    const OperationId operation = Notifier::operation_of(request);
-    if (static_cast<OperationKind>(operation.kind) != OperationKind::dial) return false;
-    const auto peer = std::bit_cast<Peer>(operation.id);
-    advance(peer, std::chrono::steady_clock::now());  // it may have joined
-    const auto found = stages_.find(peer);
-    if (found == stages_.end() || dynamic_cast<Connector*>(found->second.get()) == nullptr) return false;
-    found->second->abort(given_up(Code::cancelled, name_of(peer)));
-    erase(peer);
-    return true;
-}
-
-void ConnectionManager::explain(Reasons& reasons) const {
-    for (const auto& stage : stages_) stage.second->explain(reasons);
+void ConnectionManager::explain(Explanation& explanation) const {
+    for (const auto& stage : stages_) stage.second->explain(explanation);
 }
 
 bool ConnectionManager::waits_for_engine() const noexcept {
-    return !on_polls_.empty() || context_.engine.outsiders().has_failed();
+    return !on_polls_.empty() || context_.engine.dynamic_peers().has_failed();
 }
 
 std::size_t ConnectionManager::poll() {
@@ -101,14 +88,14 @@ std::size_t ConnectionManager::poll() {
     const auto advance_each = [&](const std::vector<Peer>& peers) {
         for (const Peer peer : peers) events += advance(peer, now) ? 1U : 0U;
     };
-    advance_each(context_.engine.outsiders().take_failed());
+    advance_each(context_.engine.dynamic_peers().take_failed());
     advance_each(listed(on_polls_));
     if (now >= next_tick_) {
         next_tick_ = now + between_ticks;
         advance_each(listed(on_ticks_));
         if (must_accept_) accept(now);
-        context_.engine.outsiders().sweep();
-        active_ = context_.shared.listener || !stages_.empty() || context_.engine.peers().has_seated();
+        context_.engine.dynamic_peers().sweep();
+        active_ = context_.shared.listener || !stages_.empty() || context_.engine.peers().has_dynamic();
     }
     return events;
 }

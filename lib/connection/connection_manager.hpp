@@ -21,9 +21,7 @@ public:
     Peer connect(ServerAddress server, const ConnectOptions& options, Instant deadline);
     void disconnect(Peer peer, Instant deadline, const Completion& completion);
 
-    /// Returns true if the request belongs to a pending `connect` of this worker, which is now cancelled.
-    bool cancel(const Request& request);
-    void explain(Reasons& reasons) const;
+    void explain(Explanation& explanation) const;
 
     /// Whether `poll` can have anything to do.
     [[nodiscard]] bool is_active() const noexcept { return active_; }
@@ -50,7 +48,7 @@ public:
     [[nodiscard]] ConnectionContext& context() noexcept { return context_; }
 
 private:
-    Peer new_id() noexcept { return PeerTable::connection(context_.shared.serial++); }
+    Peer new_id() noexcept { return PeerTable::dynamic_peer(context_.shared.serial++); }
     std::size_t poll_descriptors(Instant now);
     void accept(Instant now);
     void add_pending_accept(FileDescriptor socket, const std::optional<wire::Hello>& hello, Instant now);

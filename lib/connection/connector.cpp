@@ -23,6 +23,20 @@ ServerAddress::ServerAddress(std::string_view text) : name(printable(trim(text))
     candidates = parsed.resolve();
 }
 
+/// Lets the program cancel the attempt, until the peer has joined.
+class Connector::Connect final : public Op {
+public:
+    explicit Connect(Connector& of) noexcept : connector(&of) {}
+
+    [[nodiscard]] std::string describe() const override { return name_of(connector->id()); }
+    [[nodiscard]] bool can_abort(Code /*why*/) const noexcept override {
+        return connector != nullptr && !connector->has_joined();
+    }
+    void on_abort(const Status& status) override { connector->abort(status); }
+
+    Connector* connector;  // null once it has succeeded
+};
+
 Connector::Connector(ConnectionContext& context, Peer id, ServerAddress server, const ConnectOptions& options,
                      Instant deadline)
     : ConnectionStage(context, id),
@@ -31,12 +45,19 @@ Connector::Connector(ConnectionContext& context, Peer id, ServerAddress server, 
              .has_key = context.shared.key.empty() ? 0U : 1U},
       timeout_(options.timeout),
       deadline_(deadline),
-      notifier_(options.completion) {
-    notifier_.name(context.engine.name_dial(token()));
+      op_(context.engine.ops().start<Connect>({.completion = &options.completion}, *this).id) {}
+
+Connector::Connect* Connector::op() const noexcept {
+    return context().engine.ops().find<Connect>(op_);
+}
+
+bool Connector::has_joined() const noexcept {
+    return phase_ == Phase::checking_fabric && slot_->peer->connection.is_established;
 }
 
 ConnectionStage::Next Connector::advance(Instant now) {
-    if (phase_ == Phase::checking_fabric && slot_->peer->outside.greeted) return succeed();
+    if (op() == nullptr) return {};
+    if (has_joined()) return succeed();
     try {
         while (step(now)) {
         }
@@ -78,7 +99,7 @@ bool Connector::step(Instant now) {
     if (phase_ == Phase::checking_fabric) {
         slot_->peer->failure.throw_if_failed();
         if (now >= next_try_) {
-            context().engine.outsiders().greet(*slot_->peer);
+            context().engine.dynamic_peers().send_hello(*slot_->peer);
             next_try_ = now + between_fabric_checks;
         }
         // Do not read: whatever the server sends from here on belongs to the `Connection`.
@@ -130,16 +151,17 @@ std::string Connector::obstacle() const {
 // The completion is queued like a callback, so that `on_join` has run before the program sees it.
 ConnectionStage::Next Connector::succeed() {
     auto connection = std::make_unique<Connection>(context(), id(), std::move(control_), std::move(slot_));
-    context().engine.callbacks().end_in_turn(std::move(notifier_), {});
+    op()->connector = nullptr;
+    context().engine.ops().finish_after_callbacks(op_, {});
     return {Recheck::soon, std::move(connection)};
 }
 
-void Connector::explain(Reasons& reasons) const {
-    reasons.note("connecting to ", server_.name, ": ", obstacle());
+void Connector::explain(Explanation& explanation) const {
+    if (op() != nullptr) explanation.note("connecting to ", server_.name, ": ", obstacle());
 }
 
 void Connector::abort(const Status& status) {
-    notifier_.end(status, context().engine.callbacks());
+    if (Connect* const connect = op()) context().engine.ops().finish(*connect, status);
 }
 
 }  // namespace weft::detail

@@ -27,9 +27,11 @@ public:
 
     Next advance(Instant now) override;
     void abort(const Status& status) override;
-    void explain(Reasons& reasons) const override;
+    void explain(Explanation& explanation) const override;
 
 private:
+    class Connect;
+
     enum class Phase : std::uint8_t {
         resting,
         connecting,
@@ -41,6 +43,8 @@ private:
     bool step(Instant now);
     void take(const ControlMessage& message);
     void start_over(Instant now, std::string_view cause);
+    [[nodiscard]] Connect* op() const noexcept;
+    [[nodiscard]] bool has_joined() const noexcept;
     Next succeed();
     [[nodiscard]] std::string obstacle() const;
 
@@ -48,7 +52,7 @@ private:
     wire::Hello hello_;
     std::chrono::nanoseconds timeout_;
     Instant deadline_;
-    Notifier notifier_;
+    OpId op_;  // the program's operation, which no longer exists once it has been cancelled
 
     Phase phase_ = Phase::resting;
     Instant next_try_;  // when to connect again, or to resend the first frame

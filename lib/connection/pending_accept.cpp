@@ -37,7 +37,7 @@ ConnectionStage::Next PendingAccept::advance(Instant now) {
 }
 
 ConnectionStage::Next PendingAccept::step(Instant now) {
-    if (slot_ && slot_->peer->outside.greeted) {
+    if (slot_ && slot_->peer->connection.is_established) {
         return {Recheck::soon, std::make_unique<Connection>(context(), id(), std::move(control_), std::move(slot_))};
     }
     if (const std::optional<ControlMessage> message = control_->receive()) {
@@ -45,7 +45,7 @@ ConnectionStage::Next PendingAccept::step(Instant now) {
         if (slot_) message->refuse();
         if (!handshake_) return {take_hello(*message) ? Recheck::periodically : Recheck::finished};
 
-        const EndpointInfo theirs = handshake_->check(*message);
+        const EndpointMessage theirs = handshake_->check(*message);
         slot_ = std::make_unique<PeerSlot>(context());
         handshake_->admit(theirs, *control_, id(), *slot_);
         handshake_->send_endpoint_info(*control_, *slot_);
@@ -63,7 +63,7 @@ bool PendingAccept::take_hello(const ControlMessage& message) {
     }
     TcpListener& listener = context().shared.listener.value();
     const std::uint16_t worker = listener.worker_for(hello);
-    if (worker != context().engine.peers().home().second.worker()) {
+    if (worker != context().engine.peers().global_id().second.worker()) {
         listener.hand_off(worker, {control_->release(), hello});
         return false;
     }

@@ -5,7 +5,7 @@
 #include "base/secrets.hpp"
 #include "connection/key.hpp"
 #include "connection/listener.hpp"
-#include "protocol/engine.hpp"
+#include "engine/engine.hpp"
 
 #include <weft/connection.hpp>
 
@@ -77,7 +77,7 @@ public:
     /// Fails whatever waits for this connection. The stage is destroyed next.
     virtual void abort(const Status& /*status*/) {}
 
-    virtual void explain(Reasons& /*reasons*/) const {}
+    virtual void explain(Explanation& /*explanation*/) const {}
 
 protected:
     [[nodiscard]] ConnectionContext& context() const noexcept { return context_; }
@@ -93,12 +93,12 @@ private:
 class PeerSlot {
 public:
     /// Throws if the worker has reached its limit of connections.
-    explicit PeerSlot(ConnectionContext& context) : outsiders_(context.engine.outsiders()) {
-        const std::optional<PeerIndex> slot = outsiders_.take_seat(context.shared.limit);
+    explicit PeerSlot(ConnectionContext& context) : dynamic_peers_(context.engine.dynamic_peers()) {
+        const std::optional<PeerIndex> slot = dynamic_peers_.take_slot(context.shared.limit);
         if (!slot) fail(Code::refused, "the worker has its limit of ", context.shared.limit, " connections");
         index = *slot;
     }
-    ~PeerSlot() { outsiders_.give_up_seat(index); }
+    ~PeerSlot() { dynamic_peers_.release_slot(index); }
     PeerSlot(const PeerSlot&) = delete;
     PeerSlot& operator=(const PeerSlot&) = delete;
 
@@ -106,7 +106,7 @@ public:
     PeerState* peer = nullptr;  // null until the peer is admitted
 
 private:
-    Outsiders& outsiders_;
+    DynamicPeers& dynamic_peers_;
 };
 
 }  // namespace weft::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/text.hpp"
-#include "protocol/budget.hpp"
+#include "engine/core/backlog.hpp"
 
 #include <string_view>
 #include <utility>
@@ -35,7 +35,7 @@ public:
     CallbackScope(const CallbackScope&) = delete;
     CallbackScope& operator=(const CallbackScope&) = delete;
 
-    [[nodiscard]] static Origin origin() noexcept { return depth != 0 ? Origin::handler : Origin::outside; }
+    [[nodiscard]] static Origin origin() noexcept { return depth != 0 ? Origin::handler : Origin::program; }
 
     /// Throws if this thread is inside a handler. `call` names the forbidden call in the error.
     static void forbid(std::string_view call) {

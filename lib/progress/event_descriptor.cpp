@@ -26,9 +26,10 @@ bool EventDescriptor::arm() {
     core_.sleepers().rearm(doorbell_);
     const bool woken = std::exchange(generation_seen_, generation + own_wakes) != generation ||
                        core_.sleepers().generation() != generation_seen_;
-    const Rest rest =
-        woken || core_.events() != events || core_.has_fault() ? Rest::none : core_.prepare_to_sleep(Caller::program);
-    if (rest == Rest::none) return false;
+    const Idle rest = woken || core_.events() != events || core_.has_pending_error()
+                          ? Idle::poll
+                          : core_.prepare_to_sleep(Caller::program);
+    if (rest == Idle::poll) return false;
 
     const Clock::time_point now = Clock::now();
     if (std::exchange(events_seen_, core_.events()) != core_.events()) idle_since_ = now;

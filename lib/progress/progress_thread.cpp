@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // The longest that the thread leaves a frame open while the program is still packing messages into it.
-constexpr Clock::duration linger = 50us;
+constexpr Clock::duration frame_linger = 50us;
 
 /// Blocks asynchronous signals. A thread started in this scope inherits the mask, so only the program's threads get
 /// them.
@@ -85,10 +85,10 @@ void ProgressThread::run(std::promise<void> serving) {
         } catch (...) {  // out of memory or descriptors; exceptions of handlers are caught earlier
             {
                 const auto lock = core_.guard();
-                core_.engine().faults().report(std::current_exception());
+                core_.engine().errors().report(std::current_exception());
             }
             core_.sleepers().wake();
-            std::this_thread::sleep_for(longest_sleep(Rest::sleep, {}));
+            std::this_thread::sleep_for(longest_sleep(Idle::sleep, {}));
         }
     }
 }
@@ -106,12 +106,12 @@ void ProgressThread::serve() {
         const unsigned activity = core_.take_activity();
         const bool program_drives = (activity & WorkerCore::made_progress) != 0;
         if (program_drives || (activity & WorkerCore::left_unsent) != 0) {
-            std::this_thread::sleep_for(program_drives ? 10 * linger : linger);
+            std::this_thread::sleep_for(program_drives ? 10 * frame_linger : frame_linger);
         }
         if ((activity & ~WorkerCore::made_progress) != 0) policy.reset();
         if (program_drives) continue;
         const Clock::time_point now = Clock::now();
-        if ((activity & WorkerCore::sent) != 0) burst_ends = now + linger;
+        if ((activity & WorkerCore::sent) != 0) burst_ends = now + frame_linger;
 
         const std::size_t events = core_.turn(Caller::progress_thread, now >= burst_ends);
         if (events != 0) {

@@ -2,8 +2,8 @@
 
 #include "base/instant.hpp"
 #include "base/text.hpp"
-#include "protocol/job_cards.hpp"
-#include "protocol/limits.hpp"
+#include "engine/core/endpoint_info.hpp"
+#include "engine/core/limits.hpp"
 
 #include <weft/options.hpp>
 
@@ -21,7 +21,7 @@ class SimulationHooks {
 public:
     struct Endpoints {
         std::vector<std::unique_ptr<Transport>> transports;  // one for each worker
-        std::span<const Card> cards;
+        std::span<const EndpointInfo> endpoint_info;
     };
 
     [[nodiscard]] virtual Job job() const = 0;

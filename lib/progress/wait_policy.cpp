@@ -43,8 +43,8 @@ private:
 
 // A nap adds at most an eighth to the time already waited. Even a full sleep is bounded, because some providers
 // establish their connections only while they are polled.
-Clock::duration longest_sleep(Rest rest, Clock::duration idle) noexcept {
-    return rest == Rest::nap ? std::clamp<Clock::duration>(idle / 8, 10us, 20ms) : 100ms;
+Clock::duration longest_sleep(Idle rest, Clock::duration idle) noexcept {
+    return rest == Idle::nap ? std::clamp<Clock::duration>(idle / 8, 10us, 20ms) : 100ms;
 }
 
 std::uint64_t generation_of(Workers workers) noexcept {
@@ -86,8 +86,8 @@ void WaitPolicy::sleep(std::uint64_t generation, Clock::duration idle, Clock::du
 
     for (const Worker* const worker : workers_) {
         WorkerCore& core = WorkerCore::of(*worker);
-        const Rest rest = core.prepare_to_sleep(caller_);
-        if (rest == Rest::none) {
+        const Idle rest = core.prepare_to_sleep(caller_);
+        if (rest == Idle::poll) {
             if (wait_settings_.oversubscribed) std::this_thread::yield();
             return;
         }
@@ -116,10 +116,10 @@ void WaitPolicy::sleep(std::uint64_t generation, Clock::duration idle, Clock::du
 void WaitPolicy::sleep_in_simulation(std::uint64_t generation, Clock::duration idle, Clock::time_point deadline) {
     for (const Worker* const worker : workers_) {
         WorkerCore& core = WorkerCore::of(*worker);
-        const Rest rest = core.prepare_to_sleep(caller_);
-        if (rest == Rest::none) return;
+        const Idle rest = core.prepare_to_sleep(caller_);
+        if (rest == Idle::poll) return;
         deadline = std::min(deadline, core.next_alarm());
-        if (rest == Rest::nap) deadline = std::min(deadline, Clock::now() + longest_sleep(rest, idle));
+        if (rest == Idle::nap) deadline = std::min(deadline, Clock::now() + longest_sleep(rest, idle));
     }
     if (generation_of(workers_) == generation) simulator->sleep_until(deadline);
 }

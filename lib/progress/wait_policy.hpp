@@ -12,7 +12,7 @@ namespace weft::detail {
 using Workers = std::span<Worker* const>;
 
 /// The longest that a thread may sleep after it has found no work for `idle`.
-Clock::duration longest_sleep(Rest rest, Clock::duration idle) noexcept;
+Clock::duration longest_sleep(Idle rest, Clock::duration idle) noexcept;
 
 /// A number that changes whenever any of the workers is woken. See `Sleepers`.
 std::uint64_t generation_of(Workers workers) noexcept;

@@ -10,7 +10,7 @@ namespace {
 bool holds(Workers workers, Condition condition, WaitKind kind) {
     const auto lock = workers.size() == 1 ? WorkerCore::of(*workers[0]).guard() : std::unique_lock<WorkerLock>();
     if (kind == WaitKind::interruptible) {
-        for (const Worker* const worker : workers) WorkerCore::of(*worker).throw_fault();
+        for (const Worker* const worker : workers) WorkerCore::of(*worker).throw_pending_error();
     }
     const CallbackScope scope;
     const ActiveWorkerScope active =
@@ -68,7 +68,7 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
     core.wake_groups();
     const CallbackScope scope;
     const auto holds = [&] {
-        if (core.has_fault() && kind == WaitKind::interruptible) core.throw_fault();
+        if (core.has_pending_error() && kind == WaitKind::interruptible) core.throw_pending_error();
         return condition();
     };
     const bool ends_burst = kind != WaitKind::mid_burst;

@@ -15,19 +15,37 @@ namespace {
 // and send every message down the locked path.
 constinit CursorTable no_cursors{};
 
+constexpr std::size_t most_spare_requests = 16;
+
+/// Reads the transport's clock, which is the adapter's, the host's or a simulation's.
+class TransportStamper final : public Stamper {
+public:
+    explicit TransportStamper(Transport& transport) noexcept : transport_(transport) {}
+    [[nodiscard]] TimeSource source() const noexcept override { return *transport_.info().timestamps; }
+    [[nodiscard]] Timestamp stamp(Moment moment) noexcept override { return {transport_.now(), source(), moment}; }
+
+private:
+    Transport& transport_;
+};
+
 }  // namespace
 
-WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers,
+WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, const JobLayout& job,
                        SharedConnectionState& connection_state, WaitSettings wait_settings, bool shared)
     : worker_(*this),
       transport_(std::move(transport)),
-      engine_(*transport_, limits, std::move(peers), connection_state.log),
+      engine_(*transport_, limits, job, connection_state.log),
       connection_manager_(engine_, *transport_, connection_state, simulator == nullptr),
       timers_(engine_, connection_manager_, *transport_),
       log_(connection_state.log),
       wait_settings_(wait_settings),
       shared_(shared) {
-    worker_.roster_ = engine_.groups().job();
+    worker_.rank_map_ = engine_.groups().job();
+    if (transport_->info().timestamps) {
+        stamper_ = std::make_unique<TransportStamper>(*transport_);
+        engine_.set_stamper(*stamper_);
+    }
+    spare_requests_.reserve(most_spare_requests);
     set_threaded(false, false);
     if (simulator != nullptr) simulator->register_worker(*this);
 }
@@ -41,7 +59,7 @@ WorkerCore::~WorkerCore() {
     }
     shut_down(false);
     for (Group* const group : groups_) group->core_ = nullptr;
-    while (!engine_.faults().empty()) log_.warn("an error was never reported: ", message_of(engine_.faults().take()));
+    while (!engine_.errors().empty()) log_.warn("an error was never reported: ", message_of(engine_.errors().take()));
 }
 
 Status WorkerCore::refuse_foreign() {
@@ -53,39 +71,28 @@ void WorkerCore::throw_foreign() {
     refuse_foreign().throw_if_failed();
 }
 
-Status WorkerCore::try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
-                            Instant deadline, Origin origin) {
-    if (is_private() && deadline == Instant::max()) return engine_.send(group, peer, handler, parts, options, origin);
-    const bool plain = parts.size() == 1 && !options.immediate && !Notifier::wanted(options.completion) &&
-                       options.region == nullptr && options.buffers.empty() && options.timestamps == nullptr;
-    return post_with_deadline(deadline, [&](Engine& engine) {
-        if (plain && append(engine.cursors(), peer, subject_of(group.id, handler), parts[0])) return Status();
-        return engine.send(group, peer, handler, parts, options, origin);
-    });
-}
-
 void WorkerCore::wake_other_threads() noexcept {
+    // A sleeping thread chose its wake-up time before any new deadline existed.
+    const Ops& ops = engine_.ops();
+    if (std::exchange(deadlines_seen_, ops.deadlines_set()) != ops.deadlines_set() &&
+        Instant(ops.next_deadline()) - Clock::now() < longest_sleep(Idle::sleep, {})) {
+        sleepers_.wake();
+    }
+    if (in_turn_) return;
     // The call may have ended an operation that another thread waits for. A call from a predicate wakes nobody, because
     // it would keep its own thread from ever sleeping.
-    if (shared_ && CallbackScope::origin() == Origin::outside) sleepers_.wake();
+    if (shared_ && CallbackScope::origin() == Origin::program) sleepers_.wake();
     if (!threaded_) return;
-    const bool rests = engine_.rest(handlers_on_thread_) == Rest::sleep;
-    note_activity(rests ? sent : sent | left_unsent);
+    const bool is_idle = engine_.idle(handlers_on_thread_) == Idle::sleep;
+    note_activity(is_idle ? sent : sent | left_unsent);
 }
 
-// A sleeping thread chose its wake-up time before this deadline existed, so wake it if the deadline is now the
-// earliest.
-void WorkerCore::wake_before(Instant deadline) noexcept {
-    const bool is_first = deadline.time_since_epoch() == engine_.deadlines().next();
-    if (locked_ && is_first && deadline - Clock::now() < longest_sleep(Rest::sleep, {})) sleepers_.wake();
-}
-
-std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const Roster> roster) {
+std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const RankMap> rank_map) {
     std::unique_ptr<Group> group(new Group(*this));
-    engine_.add_group(roster);
+    engine_.add_group(rank_map);
     group->cursors_ = worker_.cursors_;
-    group->prefix_ = subject_of(roster->id, 0);
-    group->roster_ = std::move(roster);
+    group->prefix_ = subject_of(rank_map->id, 0);
+    group->rank_map_ = std::move(rank_map);
     groups_.insert(group.get());
     return group;
 }
@@ -100,24 +107,27 @@ void WorkerCore::remove_group(Group& group) noexcept {
     const std::scoped_lock lock(lock_);
     const WakeOnExit wake_on_exit{this};
     groups_.erase(&group);
-    resumables_.erase(group.roster_->id);
-    engine_.remove_group(group.roster_->id);
-    handlers = engine_.handlers().take_group(group.roster_->id);
-    if (in_turn_) engine_.handlers().keep_for_turn(std::exchange(handlers, {}));
+    resumables_.erase(group.rank_map_->id);
+    engine_.remove_group(group.rank_map_->id);
+    handlers = engine_.modules().am.handlers.take_group(group.rank_map_->id);
+    if (!in_turn_) return;
+    // One of them may be running, so a callback keeps them until all handlers of the turn have returned.
+    const auto kept = std::make_shared<Handlers::Table>(std::exchange(handlers, {}));
+    engine_.callbacks().push([kept](const Status& /*status*/) {}, {});
 }
 
-const Roster* WorkerCore::group_to_notify(const PutOptions& options) const noexcept {
+const RankMap* WorkerCore::group_to_notify(const PutOptions& options) const noexcept {
     const Group& group = options.notify && options.notify->group != nullptr ? *options.notify->group : worker_;
-    return group.core_ == this ? group.roster_.get() : nullptr;
+    return group.core_ == this ? group.rank_map_.get() : nullptr;
 }
 
 void WorkerCore::close_from_destructor(RegionState& region) noexcept {
     {
         const std::scoped_lock lock(lock_);
         const WakeOnExit wake_on_exit{this};
-        if (region.closing || engine_.regions().close(region, {}).done()) return;
+        if (region.closing || engine_.modules().rma.regions.close(region, {}).done()) return;
     }
-    if (CallbackScope::origin() == Origin::outside && std::uncaught_exceptions() == 0) {
+    if (CallbackScope::origin() == Origin::program && std::uncaught_exceptions() == 0) {
         Worker* const self = &worker_;
         try {
             const auto closed = [&] { return region.closed.load(); };
@@ -130,8 +140,7 @@ void WorkerCore::close_from_destructor(RegionState& region) noexcept {
         }
     }
     const std::scoped_lock lock(lock_);
-    engine_.tag_receives().cancel_within(region);
-    engine_.regions().drop(region);
+    engine_.modules().rma.regions.drop(region);
 }
 
 bool WorkerCore::push() {
@@ -141,7 +150,7 @@ bool WorkerCore::push() {
     events_ += sent;
     engine_.end_burst();
     if (sent != 0 && shared_ && !in_turn_) sleepers_.wake();  // another thread's timed send may have ended
-    if (!locked_ || in_turn_ || engine_.rest(handlers_on_thread_ || shared_) == Rest::sleep) return false;
+    if (!locked_ || in_turn_ || engine_.idle(handlers_on_thread_ || shared_) == Idle::sleep) return false;
     sleepers_.wake();
     return true;
 }
@@ -176,12 +185,12 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
     return events;
 }
 
-std::size_t WorkerCore::pass_faults_to_callback() {
+std::size_t WorkerCore::pass_errors_to_callback() {
     std::size_t count = 0;
-    for (; !engine_.faults().empty() && error_callback_ && !error_of_callback_; ++count) {
+    for (; !engine_.errors().empty() && error_callback_ && !error_of_callback_; ++count) {
         const auto callback = error_callback_;  // a copy, because the callback may replace itself
         try {
-            (*callback)(engine_.faults().take());
+            (*callback)(engine_.errors().take());
         } catch (...) {
             error_of_callback_ = std::current_exception();
         }
@@ -190,12 +199,12 @@ std::size_t WorkerCore::pass_faults_to_callback() {
     return count;
 }
 
-void WorkerCore::throw_fault() {
+void WorkerCore::throw_pending_error() {
     const auto lock = guard();
-    if (!has_fault()) [[likely]] {
+    if (!has_pending_error()) [[likely]] {
         return;
     }
-    if (!error_of_callback_) std::rethrow_exception(engine_.faults().take());
+    if (!error_of_callback_) std::rethrow_exception(engine_.errors().take());
     sleepers_.wake();  // the errors queued behind this one can go to the callback now
     std::rethrow_exception(std::exchange(error_of_callback_, nullptr));
 }
@@ -205,17 +214,17 @@ void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> call
     error_callback_ = callback ? std::make_shared<decltype(callback)>(std::move(callback)) : nullptr;
 }
 
-std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group, Assignment assignment) {
+std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group, CollectiveArgs args) {
     const auto lock = guard();
     std::shared_ptr<Resumable>& last = resumables_[group];
-    if (last && last->signature == Signature::of(assignment)) return last;
+    if (last && last->signature == signature_of(args)) return last;
 
-    const auto call = std::make_shared<Resumable>(Resumable{Signature::of(assignment), {}});
-    std::copy(assignment.input.begin(), assignment.input.end(), call->value.begin());
-    assignment.input = assignment.output = std::span(call->value).first(assignment.input.size());
-    assignment.keep = call;
-    const Origin origin = assignment.purpose == Purpose::close ? Origin::own : Origin::outside;
-    engine_.collectives().post(group, std::move(assignment), call->request, origin).throw_if_failed();
+    const auto call = std::make_shared<Resumable>(Resumable{signature_of(args), {}});
+    std::copy(args.input.begin(), args.input.end(), call->value.begin());
+    args.input = args.output = std::span(call->value).first(args.input.size());
+    args.keep = call;
+    const Origin origin = args.kind == CollectiveKind::close ? Origin::internal : Origin::program;
+    engine_.modules().coll.post(group, std::move(args), {call->request, origin}).throw_if_failed();
     if (locked_) sleepers_.wake();
     return last = call;
 }
@@ -225,14 +234,14 @@ void WorkerCore::end_resumable(GroupId group) {
     resumables_[group].reset();
 }
 
-Rest WorkerCore::prepare_to_sleep(Caller caller) {
+Idle WorkerCore::prepare_to_sleep(Caller caller) {
     const auto lock = guard();
-    if (engine_.is_shut_down() || !polls(caller)) return Rest::sleep;
+    if (engine_.is_shut_down() || !polls(caller)) return Idle::sleep;
     const bool may_call = calls_program(caller);
-    if (may_call && error_callback_ && !error_of_callback_ && !engine_.faults().empty()) return Rest::none;
-    const Rest rest = engine_.rest(may_call);
-    if (rest == Rest::none || !transport_->arm()) return Rest::none;
-    return !transport_->wait_set().complete || connection_manager_.waits_for_engine() ? Rest::nap : rest;
+    if (may_call && error_callback_ && !error_of_callback_ && !engine_.errors().empty()) return Idle::poll;
+    const Idle idle = engine_.idle(may_call);
+    if (idle == Idle::poll || !transport_->arm()) return Idle::poll;
+    return !transport_->wait_set().complete || connection_manager_.waits_for_engine() ? Idle::nap : idle;
 }
 
 Instant WorkerCore::next_alarm() {
@@ -241,7 +250,7 @@ Instant WorkerCore::next_alarm() {
 }
 
 void WorkerCore::pace_simulated_polling(bool found_events) {
-    simulator->pace_polling(found_events || prepare_to_sleep(Caller::program) == Rest::none, next_alarm());
+    simulator->pace_polling(found_events || prepare_to_sleep(Caller::program) == Idle::poll, next_alarm());
 }
 
 void WorkerCore::explain_long_wait() {
@@ -291,7 +300,7 @@ void WorkerCore::stop_thread() {
 }
 
 void WorkerCore::report_unmatched() {
-    const Status status = engine_.tag_receives().unmatched();
+    const Status status = engine_.modules().tag.receives.never_received();
     if (!status.failed()) return;
     if (!error_callback_) status.throw_if_failed();
     const CallbackScope scope;

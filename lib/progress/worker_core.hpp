@@ -1,11 +1,11 @@
 #pragma once
 
 #include "connection/connection_manager.hpp"
+#include "engine/engine.hpp"
 #include "progress/callback_scope.hpp"
 #include "progress/sleepers.hpp"
 #include "progress/worker_lock.hpp"
 #include "progress/worker_timers.hpp"
-#include "protocol/engine.hpp"
 #include "trace/recorder.hpp"
 #include "transport/transport.hpp"
 
@@ -51,7 +51,7 @@ public:
         std::array<std::byte, sizeof(std::uint64_t)> value{};
     };
 
-    WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, PeerTable peers,
+    WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, const JobLayout& job,
                SharedConnectionState& connection_state, WaitSettings wait_settings, bool shared);
     ~WorkerCore();
     WorkerCore(const WorkerCore&) = delete;
@@ -74,7 +74,7 @@ public:
     /// Starts recording, before the program can use the worker. `memory` is the number of bytes for trace events.
     void record(std::size_t memory) {
         recorder_ = std::make_unique<Recorder>(memory);
-        engine_.observe(*recorder_);
+        engine_.set_observer(*recorder_);
     }
     /// Null unless WEFT_TRACE or WEFT_STATS is set.
     [[nodiscard]] Recorder* recorder() const noexcept { return recorder_.get(); }
@@ -101,41 +101,22 @@ public:
         return is_foreign() ? refuse_foreign() : use(action);
     }
 
-    /// Gives a deadline to the operations that are posted in its scope. Hold it inside the lock.
-    class DeadlineScope {
-    public:
-        DeadlineScope(WorkerCore& core, Instant deadline) noexcept
-            : core_(core),
-              deadline_(deadline),
-              scope_(core.engine_.deadlines(), deadline.time_since_epoch()),
-              timers_before_(core.engine_.deadlines().started()) {}
-        ~DeadlineScope() {
-            if (core_.engine_.deadlines().started() != timers_before_) [[unlikely]] {
-                core_.wake_before(deadline_);
-            }
+    /// For `SpareRequest`.
+    Request take_spare_request() {
+        const auto lock = guard();
+        if (spare_requests_.empty()) return {};
+        Request request = std::move(spare_requests_.back());
+        spare_requests_.pop_back();
+        return request;
+    }
+    void keep_spare_request(Request request) noexcept {
+        const auto lock = locked_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
+        if (request.status().done() && spare_requests_.size() < spare_requests_.capacity()) {
+            spare_requests_.push_back(std::move(request));
         }
-        DeadlineScope(const DeadlineScope&) = delete;
-        DeadlineScope& operator=(const DeadlineScope&) = delete;
-
-    private:
-        WorkerCore& core_;
-        Instant deadline_;
-        Deadlines::Scope scope_;
-        std::uint64_t timers_before_;
-    };
-    [[nodiscard]] DeadlineScope deadline_scope(Instant deadline) noexcept { return {*this, deadline}; }
-    template <class Action>
-    Status post_with_deadline(Instant deadline, Action action) {
-        return post([&](Engine& engine) {
-            const auto scope = deadline_scope(deadline);
-            return action(engine);
-        });
     }
 
-    Status try_send(const Roster& group, Peer peer, HandlerId handler, Parts parts, const SendOptions& options,
-                    Instant deadline, Origin origin);
-
-    std::unique_ptr<Group> add_group(std::shared_ptr<const Roster> roster);
+    std::unique_ptr<Group> add_group(std::shared_ptr<const RankMap> rank_map);
     void remove_group(Group& group) noexcept;
 
     void hand_over_groups(std::vector<GroupId> groups);
@@ -151,7 +132,7 @@ public:
     }
 
     /// The group of a put's notification. Null if that group belongs to another worker.
-    [[nodiscard]] const Roster* group_to_notify(const PutOptions& options) const noexcept;
+    [[nodiscard]] const RankMap* group_to_notify(const PutOptions& options) const noexcept;
 
     /// Closes a region from its destructor, and waits for that unless it is in a handler or the stack is unwinding.
     void close_from_destructor(RegionState& region) noexcept;
@@ -166,26 +147,26 @@ public:
         std::size_t events = connection_manager_.is_active() ? connection_manager_.poll() : 0;
         in_turn_ = true;
         events += engine_.progress(turn);
-        if (turn.may_call && error_callback_) events += pass_faults_to_callback();
+        if (turn.may_call && error_callback_) events += pass_errors_to_callback();
         in_turn_ = false;
         events_ += events;
         return events;
     }
 
     /// Throws the oldest pending error, unless the `on_error` callback will take it.
-    void throw_fault();
-    [[nodiscard]] bool has_fault() noexcept {
-        return error_of_callback_ || (!engine_.faults().empty() && !error_callback_);
+    void throw_pending_error();
+    [[nodiscard]] bool has_pending_error() noexcept {
+        return error_of_callback_ || (!engine_.errors().empty() && !error_callback_);
     }
     void set_error_callback(std::function<void(std::exception_ptr)> callback);
 
     /// Posts a collective on at most one number. If the group's last collective was the same call and was interrupted,
     /// it returns that one instead.
-    std::shared_ptr<Resumable> begin_or_resume(GroupId group, Assignment assignment);
+    std::shared_ptr<Resumable> begin_or_resume(GroupId group, CollectiveArgs args);
     void end_resumable(GroupId group);
 
     /// Says whether the caller may sleep, and how deeply. It arms the transport if the caller `polls`.
-    Rest prepare_to_sleep(Caller caller);
+    Idle prepare_to_sleep(Caller caller);
 
     /// The time at which a sleep must end so that no deadline is missed.
     Instant next_alarm();
@@ -221,13 +202,12 @@ public:
 private:
     struct WakeOnExit {
         ~WakeOnExit() {
-            if (core->locked_ && !core->in_turn_) core->wake_other_threads();
+            if (core->locked_) core->wake_other_threads();
         }
         WorkerCore* core;
     };
 
     void wake_other_threads() noexcept;
-    void wake_before(Instant deadline) noexcept;
     [[nodiscard]] bool calls_program(Caller caller) const noexcept {
         return (caller == Caller::progress_thread) == handlers_on_thread_;
     }
@@ -238,12 +218,13 @@ private:
     [[gnu::cold]] static void throw_foreign();
     void set_threaded(bool threaded, bool handlers_on_thread);
     void note_activity(unsigned activity) noexcept;
-    std::size_t pass_faults_to_callback();
+    std::size_t pass_errors_to_callback();
 
     Worker worker_;
     std::unique_ptr<Recorder> recorder_;
     std::unique_ptr<Transport> transport_;
     const WaitSet first_wait_set_ = transport_->wait_set();
+    std::unique_ptr<Stamper> stamper_;
     Engine engine_;
     ConnectionManager connection_manager_;
     WorkerTimers timers_;
@@ -252,6 +233,8 @@ private:
     std::shared_ptr<std::function<void(std::exception_ptr)>> error_callback_;
     std::exception_ptr error_of_callback_;
     std::uint64_t events_ = 0;
+    std::uint64_t deadlines_seen_ = 0;
+    std::vector<Request> spare_requests_;
     std::unordered_set<Group*> groups_;
     std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
 

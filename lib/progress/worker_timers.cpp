@@ -32,14 +32,14 @@ std::size_t WorkerTimers::run_due() {
     const Instant now = Clock::now();
     engine_.set_time(now.time_since_epoch());
     if (now >= next_tick_) tick(now);
-    return engine_.expire();
+    return engine_.ops().expire(engine_.time());
 }
 
 void WorkerTimers::tick(Instant now) {
     next_tick_ = now + tick_period;
     transport_.tick();
     monitor_newly_used();
-    engine_.check_silence();
+    engine_.tick();
     if (simulator == nullptr) engine_.check_refusals();
     if (status_query_ != nullptr && status_query_->is_pending()) answer_status_query();
     if (!failure_detector_) return;
@@ -53,16 +53,18 @@ bool WorkerTimers::declare_failed(const FailureDetector::Failure& failed) {
     const std::uint32_t workers = engine_.peers().workers_per_rank();
     const PeerIndex first = failed.rank * workers;
     for (PeerIndex peer = first; peer < first + workers; ++peer) {
-        const auto& link = engine_.peers().at(peer).link;
-        if (link.heard_ever && engine_.time() - link.heard_at < tick_period / 2) return false;
+        const auto& liveness = engine_.peers().at(peer).liveness;
+        if (liveness.heard_ever && engine_.time() - liveness.heard_at < tick_period / 2) return false;
     }
-    for (PeerIndex peer = first; peer < first + workers; ++peer) engine_.note_departure(peer, failed.cause);
+    for (PeerIndex peer = first; peer < first + workers; ++peer) {
+        engine_.liveness().on_peer_gone(engine_.peers().at(peer), failed.cause);
+    }
     return true;
 }
 
 void WorkerTimers::monitor(PeerIndex peer) {
     const Rank rank = engine_.peers().peer_at(peer).rank();
-    if (rank == engine_.peers().home().second.rank() || transport_.monitor(peer)) return;
+    if (rank == engine_.peers().global_id().second.rank() || transport_.monitor(peer)) return;
     if (failure_detector_) failure_detector_->monitor(rank.value());
 }
 
@@ -70,26 +72,27 @@ void WorkerTimers::monitor_newly_used() {
     for (const PeerIndex peer : engine_.peers().take_newly_used()) monitor(peer);
 }
 
-Reasons WorkerTimers::explain() {
-    Reasons reasons = engine_.explain();
-    connection_manager_.explain(reasons);
-    return reasons;
+Explanation WorkerTimers::explain() {
+    Explanation explanation = engine_.explain();
+    connection_manager_.explain(explanation);
+    return explanation;
 }
 
 void WorkerTimers::answer_status_query() {
-    const Reasons reasons = explain();
-    std::vector<std::string> lines = reasons.lines();
+    const Explanation explanation = explain();
+    std::vector<std::string> lines = explanation.lines();
     if (engine_.peers().workers_per_rank() > 1) {
-        for (std::string& line : lines) line = concat("worker ", engine_.peers().home().second.worker(), ": ", line);
+        for (std::string& line : lines)
+            line = concat("worker ", engine_.peers().global_id().second.worker(), ": ", line);
     }
-    std::exchange(status_query_, nullptr)->answer(reasons.awaited(), lines);
+    std::exchange(status_query_, nullptr)->answer(explanation.awaited(), lines);
 }
 
 Instant WorkerTimers::prepare_to_sleep() {
-    const Instant deadline(engine_.deadlines().next());
+    const Instant deadline(engine_.ops().next_deadline());
     if (simulator == nullptr) return std::min(deadline, connection_manager_.next_alarm());
     monitor_newly_used();
-    return engine_.has_silence_limit() ? std::min(deadline, next_tick_) : deadline;
+    return engine_.needs_tick() ? std::min(deadline, next_tick_) : deadline;
 }
 
 }  // namespace weft::detail

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "connection/connection_manager.hpp"
+#include "engine/engine.hpp"
 #include "health/failure_detector.hpp"
 #include "health/status_query.hpp"
 #include "progress/clock.hpp"
-#include "protocol/engine.hpp"
 
 #include <optional>
 #include <vector>
@@ -26,14 +26,14 @@ public:
     std::size_t run() {
         const Instant now = Clock::roughly_now();
         engine_.set_time(now.time_since_epoch());
-        return now >= next_tick_ || engine_.deadlines().next() != never || simulator != nullptr ? run_due() : 0;
+        return now >= next_tick_ || engine_.ops().next_deadline() != never || simulator != nullptr ? run_due() : 0;
     }
 
     /// The latest time at which a sleep must end. Outside a simulation every sleep is short enough not to miss a tick.
     Instant prepare_to_sleep();
 
     /// What the worker waits for, in its job and its connections.
-    [[nodiscard]] Reasons explain();
+    [[nodiscard]] Explanation explain();
 
 private:
     std::size_t run_due();

@@ -19,18 +19,18 @@ Links::Links(EventQueue& event_queue, const std::set<Cut>& cuts, std::uint32_t r
       cuts_(cuts),
       workers_(workers),
       wake_rank_(std::move(wake_rank)),
-      cards_(std::size_t{ranks} * workers),
-      closed_(cards_.size()),
-      watchers_(cards_.size()),
+      endpoint_info_(std::size_t{ranks} * workers),
+      closed_(endpoint_info_.size()),
+      watchers_(endpoint_info_.size()),
       network_([&] {
           const std::uint64_t seed = event_queue.random()();
-          return sim::Network(seed, sim::Quirks::from_seed(seed), *this, cards_.size());
+          return sim::Network(seed, sim::Quirks::from_seed(seed), *this, endpoint_info_.size());
       }()) {}
 
 std::vector<std::unique_ptr<Transport>> Links::open(std::uint32_t rank, const Limits& limits) {
     std::vector<std::unique_ptr<Transport>> transports;
     for (std::size_t slot = std::size_t{rank} * workers_; transports.size() < workers_; ++slot) {
-        cards_[slot] = {event_queue_.random()(), limits.terms, event_queue_.random()()};
+        endpoint_info_[slot] = {event_queue_.random()(), limits.receive, event_queue_.random()()};
         transports.push_back(network_.open_at(slot, limits.transport));
     }
     opened_ += workers_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/job_cards.hpp"
+#include "engine/core/endpoint_info.hpp"
 #include "sim/network.hpp"
 #include "simulator/event_queue.hpp"
 
@@ -21,8 +21,8 @@ public:
 
     [[nodiscard]] std::uint16_t workers() const noexcept { return workers_; }
     std::vector<std::unique_ptr<Transport>> open(std::uint32_t rank, const Limits& limits);
-    [[nodiscard]] std::span<const Card> cards() const noexcept { return cards_; }
-    [[nodiscard]] bool is_complete() const noexcept { return opened_ == cards_.size(); }
+    [[nodiscard]] std::span<const EndpointInfo> endpoint_info() const noexcept { return endpoint_info_; }
+    [[nodiscard]] bool is_complete() const noexcept { return opened_ == endpoint_info_.size(); }
 
     void crash(std::uint32_t rank) noexcept;
     /// Call after adding a cut to the simulation.
@@ -45,7 +45,7 @@ private:
     const std::set<Cut>& cuts_;
     std::uint16_t workers_;
     std::function<void(std::uint32_t)> wake_rank_;
-    std::vector<Card> cards_;
+    std::vector<EndpointInfo> endpoint_info_;
     std::size_t opened_ = 0;
     std::vector<bool> closed_;
     std::vector<std::set<std::size_t>> watchers_;  // of each slot

@@ -87,7 +87,7 @@ void SimulatedRank::take_turn() {
 
 void SimulatedRank::work(Instant::duration duration) {
     spend(duration);
-    if (CallbackScope::origin() == Origin::outside) unwind_if_over();
+    if (CallbackScope::origin() == Origin::program) unwind_if_over();
 }
 
 void SimulatedRank::sleep_until(Instant time) {
@@ -113,7 +113,7 @@ Job SimulatedRank::job() const {
 
 SimulationHooks::Endpoints SimulatedRank::join(const Limits& limits, std::uint16_t workers) {
     Links& links = simulation_.links_of_job(jobs_, workers);
-    Endpoints endpoints{links.open(rank_, limits), links.cards()};
+    Endpoints endpoints{links.open(rank_, limits), links.endpoint_info()};
     ++jobs_;
     if (links.is_complete()) simulation_.note_start();
     for (is_joining_ = true; !links.is_complete(); sleep_until(Instant::max())) {
@@ -127,8 +127,8 @@ SimulationHooks::Endpoints SimulatedRank::join(const Limits& limits, std::uint16
     return endpoints;
 }
 
-std::vector<Reasons> SimulatedRank::explain() const {
-    std::vector<Reasons> all;
+std::vector<Explanation> SimulatedRank::explain() const {
+    std::vector<Explanation> all;
     for (WorkerCore* const core : cores_) {
         core->engine().set_time(event_queue_.now());
         all.push_back(core->engine().explain());

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/core/explanation.hpp"
 #include "progress/simulation_hooks.hpp"
-#include "protocol/reasons.hpp"
 #include "simulator/event_queue.hpp"
 #include "simulator/fiber.hpp"
 
@@ -41,7 +41,7 @@ public:
     /// The number of runtimes that this rank has begun to start.
     [[nodiscard]] std::size_t jobs() const noexcept { return jobs_; }
     /// What each of its workers is waiting for.
-    [[nodiscard]] std::vector<Reasons> explain() const;
+    [[nodiscard]] std::vector<Explanation> explain() const;
 
 private:
     /// Thrown to unwind the rank. It is not a std::exception, so that the program's catch blocks let it pass.

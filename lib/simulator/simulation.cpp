@@ -157,7 +157,7 @@ std::string Simulation::describe_waits() const {
     for (std::uint32_t rank = 0; rank < options_.ranks; ++rank) {
         if (ranks_[rank].has_ended()) continue;
         std::string& own = words[rank];
-        for (const Reasons& reasons : ranks_[rank].explain()) {
+        for (const Explanation& reasons : ranks_[rank].explain()) {
             for (const Peer peer : reasons.awaited()) graph[rank].insert(peer.rank().value());
             for (const std::string& line : reasons.lines()) own += concat("rank ", rank, ": ", line, '\n');
         }

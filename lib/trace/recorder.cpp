@@ -1,6 +1,7 @@
 #include "trace/recorder.hpp"
 
-#include "protocol/groups.hpp"
+#include "engine/core/groups.hpp"
+#include "engine/core/peer_table.hpp"
 #include "wire/record.hpp"
 
 #include <unistd.h>
@@ -119,7 +120,7 @@ void Recorder::end_stall(Peer peer) {
     if (stall.empty()) return;
     const Time end = trace_time();
     // All connections share one entry, because clients come and go without limit and memory must not grow with them.
-    spent_.stalled[peer.is_connection() ? PeerTable::connection(0) : peer] += end - stall.mapped();
+    spent_.stalled[peer.is_connection() ? PeerTable::dynamic_peer(0) : peer] += end - stall.mapped();
     keep({.begin = stall.mapped(), .end = end, .peer = peer, .kind = Event::Kind::stall});
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/observer.hpp"
+#include "engine/channel/observer.hpp"
 #include "trace/event.hpp"
 
 #include <weft/detail/payload.hpp>

@@ -1,8 +1,7 @@
 #include "trace/trace_events.hpp"
 
 #include "base/scramble.hpp"
-#include "protocol/groups.hpp"
-#include "wire/record.hpp"
+#include "engine/modules.hpp"
 
 #include <algorithm>
 
@@ -41,27 +40,7 @@ private:
 };
 
 std::string contents_of(const Event& frame) {
-    using Kind = wire::Kind;
-    const auto kind = static_cast<Kind>(frame.detail);
-    switch (kind) {
-        case Kind::run:
-        case Kind::immediate: return "messages";
-        case Kind::offer:
-        case Kind::bundle:
-        case Kind::bundle_offer: return "offer";
-        case Kind::call:
-        case Kind::call_offer: return "call";
-        case Kind::reply: return "reply";
-        case Kind::tagged:
-        case Kind::tagged_offer: return "tagged";
-        case Kind::write: return "put";
-        case Kind::changes:
-        case Kind::exchange: return "atomics";
-        case Kind::chunk: return "data";
-        case Kind::parcel:
-        case Kind::parcel_offer: return "collective";
-        default: return frame.detail == 0 || kind == Kind::want ? "credit" : "control";
-    }
+    return frame.bytes == 0 ? "credit" : Modules::label_of(frame.detail);
 }
 
 /// The id of a flow event, the same at sender and receiver. Viewers need a number that a double holds exactly.

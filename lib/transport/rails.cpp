@@ -45,8 +45,8 @@ std::size_t Rails::home() {
     return *home_;
 }
 
-void Rails::abandon_peer(PeerIndex peer) noexcept {
-    for (std::size_t rail = 0; rail < (peer < peers_ ? rails_.size() : 1); ++rail) rails_[rail]->abandon_peer(peer);
+void Rails::fail_peer(PeerIndex peer) noexcept {
+    for (std::size_t rail = 0; rail < (peer < peers_ ? rails_.size() : 1); ++rail) rails_[rail]->fail_peer(peer);
     const auto found = traffic_.find(peer);
     if (found == traffic_.end()) return;
     for (Transfer* each = found->second.queue.front(); each != nullptr; each = each->next) {
@@ -66,15 +66,15 @@ std::unique_ptr<Registration> Rails::register_memory(Bytes memory, Access access
     return all;
 }
 
-Status Rails::send(PeerIndex peer, const Departure& frame, Operation& operation) {
+Status Rails::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
     const std::size_t rail = peer < peers_ ? home() : 0;
-    Departure departure = frame;
+    OutgoingFrame departure = frame;
     departure.registration = on_rail(frame.registration, rail);
     return rails_[rail]->send(peer, departure, operation);
 }
 
 Status Rails::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
-                   Operation& operation) {
+                   TransportRequest& operation) {
     return start(peer, {.remote = from,
                         .size = into.size(),
                         .into = into.data(),
@@ -83,7 +83,7 @@ Status Rails::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
 }
 
 Status Rails::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                    Operation& operation) {
+                    TransportRequest& operation) {
     return start(peer, {.remote = to,
                         .size = from.size(),
                         .from = from.data(),
@@ -164,7 +164,7 @@ void Rails::end(Piece& piece, const Status& status) {
     if (!traffic.queue.empty()) to_advance_.add_once(traffic);
 }
 
-std::size_t Rails::poll(Listener& listener) {
+std::size_t Rails::poll(TransportEvents& listener) {
     std::size_t events = 0;
     for (const auto& rail : rails_) {
         polled_ = rail.get();
@@ -180,7 +180,7 @@ std::size_t Rails::poll(Listener& listener) {
 std::size_t Rails::report_ends() {
     std::size_t count = 0;
     ended_.drain([&](Transfer& transfer) {
-        Operation& operation = *transfer.operation;
+        TransportRequest& operation = *transfer.operation;
         const Status status = transfer.failure;
         Traffic& traffic = *transfer.traffic;
         transfers_.destroy(transfer);

@@ -30,10 +30,10 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
     [[nodiscard]] Address address() const override { return rails_[0]->address(); }
     void set_peers(std::span<const Address> /*addresses*/) override {}
-    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override {
-        rails_[0]->add_peer(peer, address, route, pairing);
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) override {
+        rails_[0]->add_peer(peer, address, route, ids);
     }
-    void abandon_peer(PeerIndex peer) noexcept override;
+    void fail_peer(PeerIndex peer) noexcept override;
     void remove_peer(PeerIndex peer) noexcept override { rails_[0]->remove_peer(peer); }
     [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override {
         return peer < peers_ && info_.rma ? std::numeric_limits<std::size_t>::max() : 0;
@@ -43,12 +43,12 @@ public:
         return rails_[0]->deregistering_stops_rma();
     }
 
-    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
-                Operation& operation) override;
+                TransportRequest& operation) override;
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                 Operation& operation) override;
-    std::size_t poll(Listener& listener) override;
+                 TransportRequest& operation) override;
+    std::size_t poll(TransportEvents& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return polled_->pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override;
     bool arm() override;
@@ -70,7 +70,7 @@ private:
         std::byte* into = nullptr;  // for a read
         const std::byte* from = nullptr;
         const Registration* registration = nullptr;
-        Operation* operation = nullptr;
+        TransportRequest* operation = nullptr;
 
         std::size_t started = 0;
         std::size_t pieces = 0;  // in flight
@@ -88,7 +88,7 @@ private:
         Traffic* next = nullptr;
     };
 
-    struct Piece final : Operation {
+    struct Piece final : TransportRequest {
         Piece(Rails& rails, Transfer& of, std::size_t on) noexcept : owner(&rails), transfer(&of), rail(on) {}
         void on_end(const Status& status) override { owner->end(*this, status); }
 

@@ -46,12 +46,12 @@ ReceiveRing::Buffer* ReceiveRing::find(void* context) noexcept {
 }
 
 void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std::optional<std::uint32_t> cq_data,
-                          Listener& listener, std::optional<Time> time) {
+                          TransportEvents& listener, std::optional<Time> time) {
     const std::size_t offset = traits_.multi_receive ? reinterpret_cast<std::uintptr_t>(at) -
                                                            reinterpret_cast<std::uintptr_t>(buffer.memory.data())
                                                      : 0;
     if (offset > buffer.memory.size() || size > buffer.memory.size() - offset) [[unlikely]] {
-        listener.on_fault(failure(Code::transport_error, "the provider put a frame outside its receive buffer"));
+        listener.on_error(failure(Code::transport_error, "the provider put a frame outside its receive buffer"));
         damage(buffer);
         return;
     }

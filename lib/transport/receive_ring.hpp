@@ -19,7 +19,7 @@ namespace weft::detail {
 class ReceiveRing {
 public:
     struct Buffer {
-        Operation::Context context;  // first, so that a provider's context pointer is the buffer's address
+        TransportRequest::Context context;  // first, so that a provider's context pointer is the buffer's address
         std::span<std::byte> memory;
         std::uint32_t index = 0;
 
@@ -50,7 +50,7 @@ public:
 
     /// Hands a completed frame to the listener. `at` may be null without multi-receive.
     void deliver(Buffer& buffer, const void* at, std::size_t size, std::optional<std::uint32_t> cq_data,
-                 Listener& listener, std::optional<Time> time = {});
+                 TransportEvents& listener, std::optional<Time> time = {});
 
     /// Call when a receive into the buffer has failed, after which its count of bytes can never add up.
     void damage(Buffer& buffer);

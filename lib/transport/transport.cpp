@@ -23,7 +23,7 @@ std::optional<TimeSource> choose_time_source(Timestamps wanted, std::string_view
     return wanted != Timestamps::host && why_no_nic.empty() ? TimeSource::nic : TimeSource::host;
 }
 
-Status check_departure(const Departure& frame, std::size_t frame_limit) {
+Status check_outgoing_frame(const OutgoingFrame& frame, std::size_t frame_limit) {
     const std::size_t size = frame.bytes.size();
     if (size > frame_limit) [[unlikely]] {
         return failure(Code::invalid_argument, "a frame of ", size, " bytes is over the limit of ", frame_limit);

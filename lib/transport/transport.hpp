@@ -32,7 +32,7 @@ using Time = std::chrono::nanoseconds;
 
 /// The ids that distinguish a connection from all others, even earlier ones between the same workers. The other end has
 /// the two swapped.
-struct Pairing {
+struct ConnectionIds {
     std::uint64_t ours = 0;
     std::uint64_t theirs = 0;
 };
@@ -65,17 +65,17 @@ constexpr bool is_remote(Access access) noexcept {
 
 /// A send, read or write that is posted to a transport. It must not move or be destroyed until it ends, is cancelled,
 /// or the transport is shut down.
-class Operation {
+class TransportRequest {
 public:
     /// Providers may write to an operation's context, so this starts with room for an `fi_context2`.
     struct Context {
         std::array<void*, 8> scratch{};
-        Operation* operation = nullptr;
+        TransportRequest* operation = nullptr;
     };
 
-    Operation() noexcept { context.operation = this; }
-    Operation(const Operation&) = delete;
-    Operation& operator=(const Operation&) = delete;
+    TransportRequest() noexcept { context.operation = this; }
+    TransportRequest(const TransportRequest&) = delete;
+    TransportRequest& operator=(const TransportRequest&) = delete;
 
     /// Called once, from `poll`, for a post that answered `pending`.
     virtual void on_end(const Status& status) = 0;
@@ -83,11 +83,11 @@ public:
     Context context;
 
 protected:
-    ~Operation() = default;
+    ~TransportRequest() = default;
 };
 
 /// A frame to be sent.
-struct Departure {
+struct OutgoingFrame {
     Bytes bytes;  // not empty, a multiple of 8 long, and no longer than either end's frame limit
     const Registration* registration = nullptr;
     std::optional<std::uint32_t> cq_data;
@@ -97,11 +97,11 @@ struct Departure {
     std::optional<Time>* acknowledged = nullptr;
 };
 
-/// The value of `Arrival::buffer` for a frame that cannot be pinned.
+/// The value of `IncomingFrame::buffer` for a frame that cannot be pinned.
 inline constexpr std::uint32_t no_buffer = 0xffffffff;
 
 /// A frame that has been received.
-struct Arrival {
+struct IncomingFrame {
     Bytes bytes;  // 8-byte aligned, and valid during `on_frame`
     std::optional<std::uint32_t> cq_data;
     std::uint32_t buffer = 0;       // for `pin`
@@ -109,19 +109,19 @@ struct Arrival {
 };
 
 /// Receives a transport's events. All of these are called from inside `Transport::poll`.
-class Listener {
+class TransportEvents {
 public:
     /// Frames come in any order. The listener may post from here, but not poll.
-    virtual void on_frame(const Arrival& arrival) = 0;
+    virtual void on_frame(const IncomingFrame& arrival) = 0;
     /// An error that belongs to no operation.
-    virtual void on_fault(const Status& status) = 0;
+    virtual void on_error(const Status& status) = 0;
     /// A frame to or from some peer was lost, and the provider does not say which.
     virtual void on_loss(const Status& status) = 0;
     /// Nothing more will reach this peer. Frames whose sends had completed may have been lost too.
     virtual void on_peer_failure(PeerIndex peer, const Status& status) = 0;
 
 protected:
-    ~Listener() = default;
+    ~TransportEvents() = default;
 };
 
 /// How a transport is to receive, and which of its features it may use.
@@ -176,7 +176,7 @@ public:
     virtual void set_peers(std::span<const Address> addresses) = 0;
 
     /// Adds a dynamic peer. Its address came over `route` and has not been validated. Throws if it is unusable.
-    virtual void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) = 0;
+    virtual void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) = 0;
 
     /// Asks to be told, through the listener, when this worker of the job dies, even if nothing is ever sent to it.
     /// Returns false if the transport cannot detect that.
@@ -184,7 +184,7 @@ public:
     /// Called about ten times a second while the worker makes progress, for work that must not depend on the poll rate.
     virtual void tick() noexcept {}
     /// The engine has failed this peer. A transport that is able to ends the peer's operations, in a later poll.
-    virtual void abandon_peer(PeerIndex /*peer*/) noexcept {}
+    virtual void fail_peer(PeerIndex /*peer*/) noexcept {}
 
     /// Removes a dynamic peer whose operations have all ended. Its index may be added again.
     virtual void remove_peer(PeerIndex peer) noexcept = 0;
@@ -214,22 +214,22 @@ public:
     /// Destroying a registration then takes its memory back, and `cancel` works.
     [[nodiscard]] virtual bool can_cancel_rma(PeerIndex /*peer*/) const noexcept { return false; }
 
-    virtual Status send(PeerIndex peer, const Departure& frame, Operation& operation) = 0;
+    virtual Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) = 0;
 
     virtual Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
-                        Operation& operation) = 0;
+                        TransportRequest& operation) = 0;
 
     /// Once the write has ended, a frame that is sent to the peer arrives after the written bytes are visible there.
     virtual Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                         Operation& operation) = 0;
+                         TransportRequest& operation) = 0;
 
     /// If `can_cancel_rma`, drops a pending read or write: its local memory is never touched again, `on_end` is never
     /// called, and the operation may be reused at once. Part of the data may have been copied. It does nothing to an
     /// operation that has ended, and may be called from inside `poll`.
-    virtual void cancel(PeerIndex /*peer*/, Operation& /*operation*/) noexcept {}
+    virtual void cancel(PeerIndex /*peer*/, TransportRequest& /*operation*/) noexcept {}
 
     /// Reports a bounded batch of events to the listener and to operations, and returns their number.
-    virtual std::size_t poll(Listener& listener) = 0;
+    virtual std::size_t poll(TransportEvents& listener) = 0;
 
     /// Keeps the bytes of the frame that `on_frame` is delivering, until the result is dropped, on any thread and at
     /// any time. Returns null if the buffer cannot be spared.
@@ -273,6 +273,6 @@ std::optional<TimeSource> choose_time_source(Timestamps wanted, std::string_view
 
 /// Every transport makes this check before it sends. A frame that is too long would overrun the peer's buffer on some
 /// providers, and an empty one would be missed by the receive ring's count of bytes.
-Status check_departure(const Departure& frame, std::size_t frame_limit);
+Status check_outgoing_frame(const OutgoingFrame& frame, std::size_t frame_limit);
 
 }  // namespace weft::detail

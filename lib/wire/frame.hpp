@@ -12,11 +12,11 @@
 namespace weft::wire {
 
 /// Ranks with different versions refuse each other at start-up.
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 enum class Lane : std::uint8_t {
-    control,   // acted on at arrival, in any order; bounded by the requests that it answers
-    messages,  // numbered, and sent against credit
+    control,   // processed at arrival, in any order; needs no credit
+    messages,  // numbered, delivered in order, and sent against credit
 };
 
 /// What the receiver needs before it can check anything else. It fits the 32 bits of CQ data that verbs and efa have.
@@ -37,26 +37,26 @@ struct Envelope {
 
 using Trailer = std::uint64_t;  // the packed envelope
 
-/// The state of the opposite direction, carried by every frame. Each field is the low half of a count that only
-/// rises, so a receipt that is overtaken by a later one does no harm.
-struct Receipt {
-    std::uint32_t received = 0;     // message frames that have arrived, with no gap
-    std::uint32_t limit = 0;        // blocks that the peer may have sent in all
-    std::uint32_t fresh_limit = 0;  // the same, for sends from outside handlers
+/// The acknowledgement for the opposite direction, which every frame carries. Each field is the low half of a count
+/// that only rises, so an acknowledgement that is overtaken by a later one does no harm.
+struct Ack {
+    std::uint32_t received = 0;       // message frames that have arrived, with no gap
+    std::uint32_t limit = 0;          // blocks that the peer may have sent in all
+    std::uint32_t program_limit = 0;  // the same, for sends from outside handlers
 };
 
 struct FrameHeader {
     std::uint64_t token = 0;
     std::uint32_t sequence = 0;  // of a message frame
-    Receipt receipt;
+    Ack ack;
 };
 static_assert(sizeof(FrameHeader) == 24);
 
-/// In whole words, since a load stalls if it spans several stores that are still on their way.
+/// Stores whole words, because a later load that spans several pending stores would stall.
 inline void store_header(std::byte* at, const FrameHeader& header) noexcept {
     store(at, header.token);
-    store(at + 8, header.sequence | std::uint64_t{header.receipt.received} << 32U);
-    store(at + 16, header.receipt.limit | std::uint64_t{header.receipt.fresh_limit} << 32U);
+    store(at + 8, header.sequence | std::uint64_t{header.ack.received} << 32U);
+    store(at + 16, header.ack.limit | std::uint64_t{header.ack.program_limit} << 32U);
 }
 
 inline FrameHeader load_header(const std::byte* at) noexcept {

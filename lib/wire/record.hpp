@@ -8,84 +8,68 @@
 #include <cstdint>
 #include <optional>
 
-// A record is a header, then `count` items of `size` bytes, each padded to a multiple of 8.
+// A record is a header, then `count` items of `size` bytes, each padded to a multiple of 8. What an item holds is
+// defined by the module that the record belongs to, in the file records.hpp of its folder.
 namespace weft::wire {
 
-enum class Kind : std::uint8_t {
-    // On the message lane, for the program's handlers. The subject names the handler.
-    run = 1,       // items: payloads
-    immediate,     // Immediate, then the payload
-    offer,         // OfferHead, then Segments
-    call,          // CallHead, then the argument
-    call_offer,    // as an offer
-    bundle,        // BundleHead, then the manifest
-    bundle_offer,  // BundleHead, then the manifest's Extent
-    // On the message lane, served at arrival. The subject is a group for the first two, and a Use from `detach` on.
-    tagged,        // TagHead, then the payload
-    tagged_offer,  // TagHead, then an Extent
-    withdraw,      // Withdraw
-    attach,        // Attach
-    detach,        // nothing
-    write,         // WriteHead, then data
-    changes,       // items: Changes
-    exchange,      // Exchange
-    fence,         // Fence
-    // On the control lane. The subject holds Marks.
-    want,          // Limit
-    confirm,       // Confirm
-    pull,          // Pull
-    chunk,         // ChunkHead, then data
-    finished,      // Finished
-    reply,         // ReplyHead, then data
-    tag_want,      // Limit
-    tag_grant,     // Limit
-    attached,      // Attached
-    revoke,        // Revoke
-    answer,        // Answer
-    parcel,        // ParcelHead, then data
-    parcel_offer,  // ParcelHead, then an Extent
-    goodbye,       // nothing
-    greeting,      // nothing
-};
+/// A record's kind: a module's number in the high four bits, and one of that module's opcodes in the low four.
+using Kind = std::uint8_t;
 
-constexpr bool is_served(Kind kind) noexcept {
-    return kind >= Kind::tagged && kind <= Kind::fence;
+inline constexpr std::size_t max_modules = 16;
+
+constexpr Kind first_kind_of(unsigned module) noexcept {
+    return static_cast<Kind>(module << 4U);
+}
+constexpr unsigned module_of(Kind kind) noexcept {
+    return static_cast<unsigned>(kind) >> 4U;
 }
 
-struct Mark {
-    /// It can give an idle worker something to do, so quiescence counts it as it does a frame of messages.
+/// Active messages are module 0. Only their records run handlers, so only they can be made to wait at the receiver.
+inline constexpr unsigned active_message_module = 0;
+
+/// The subject of a record on the control lane.
+struct ControlFlags {
+    /// The record can give an idle worker something to do, so quiescence counts it like a frame of messages.
     static constexpr std::uint32_t counted = 1;
-    /// A call must not return while the provider may still hold it.
+    /// The call that sent the record does not return while the provider may still hold it.
     static constexpr std::uint32_t awaited = 2;
-    /// Of a chunk or an answer: the region's memory was gone. Of a parcel: the group has failed, and its data says why.
-    static constexpr std::uint32_t lost = 4;
-    /// Of a chunk that is lost: its sender has given up the operation.
-    static constexpr std::uint32_t withdrawn = 8;
-    /// Of a greeting: it asks for a sign of life, gives one, or says that its receiver is taken for failed.
-    static constexpr std::uint32_t hail = 16;
-    static constexpr std::uint32_t sign_of_life = 32;
-    static constexpr std::uint32_t dismissal = 64;
 };
 
+/// From the top bit down: subject (32 bits), kind (8), a flag for large items (1), item size (10 bits, or 16 with the
+/// flag) and item count (13, or 7). Small items thus share a header by the thousand, and large ones still fit.
 struct RecordHeader {
-    static constexpr std::uint32_t max_count = (1U << 11) - 1;
+    static constexpr std::uint32_t least_large_item = 1024;
+    static constexpr std::uint32_t large_flag = 1U << 23U;
 
-    Kind kind = Kind::run;
+    static constexpr unsigned count_bits(bool large) noexcept { return large ? 7 : 13; }
+    static constexpr std::uint32_t max_count(std::size_t size) noexcept {
+        return (1U << count_bits(size >= least_large_item)) - 1;
+    }
+
+    Kind kind = 0;
     std::uint32_t subject = 0;
     std::uint32_t size = 0;  // below 2^16
     std::uint32_t count = 1;
 
     [[nodiscard]] constexpr std::uint64_t pack() const noexcept {
-        return std::uint64_t{subject} << 32 | std::uint64_t{size} << 16 | std::uint64_t{count} << 5 |
-               static_cast<std::uint64_t>(kind);
+        const bool large = size >= least_large_item;
+        return std::uint64_t{subject} << 32U | std::uint32_t{kind} << 24U | (large ? large_flag : 0) |
+               size << count_bits(large) | count;
     }
     static constexpr RecordHeader unpack(std::uint64_t bits) noexcept {
-        return {static_cast<Kind>(bits & 0x1fU), static_cast<std::uint32_t>(bits >> 32),
-                static_cast<std::uint32_t>(bits >> 16 & 0xffffU), static_cast<std::uint32_t>(bits >> 5 & max_count)};
+        const auto low = static_cast<std::uint32_t>(bits);
+        const unsigned shift = count_bits((low & large_flag) != 0);
+        return {static_cast<Kind>(low >> 24U), static_cast<std::uint32_t>(bits >> 32U),
+                (low & (large_flag - 1)) >> shift, low & ((1U << shift) - 1)};
     }
 };
 
 inline constexpr std::size_t record_header_size = sizeof(std::uint64_t);
+
+/// The largest payload that fits one frame, behind a record's header and up to 16 bytes of its module's own header.
+constexpr std::size_t eager_limit(std::size_t body_limit) noexcept {
+    return body_limit - record_header_size - 16;
+}
 
 struct Record {
     RecordHeader header;
@@ -105,5 +89,18 @@ inline std::optional<Record> take_record(Bytes& body) noexcept {
     body = rest.subspan(length);
     return Record{header, rest.first(length)};
 }
+
+/// The 32 bits that a sender may attach to an active or tagged message.
+struct Immediate {
+    std::uint32_t value = 0;
+    std::uint32_t present = 0;
+
+    static Immediate from(std::optional<std::uint32_t> immediate) noexcept {
+        return {immediate.value_or(0), immediate ? 1U : 0U};
+    }
+    [[nodiscard]] std::optional<std::uint32_t> get() const noexcept {
+        return present != 0 ? std::optional(value) : std::nullopt;
+    }
+};
 
 }  // namespace weft::wire

@@ -45,7 +45,7 @@ std::optional<Claims> update(std::atomic<Claims>& claims, Change change) noexcep
 }  // namespace
 
 Status Copier::start(LocalPeer& local_peer, Direction direction, std::span<std::byte> here, RemoteMemory there,
-                     Operation& operation) {
+                     TransportRequest& operation) {
     if (here.size() < least_shared) return keys_.copy(local_peer, direction, here, there);
     Copy& copy = copy_pool_.create();
     copy.local_peer = &local_peer;
@@ -62,7 +62,7 @@ Status Copier::start(LocalPeer& local_peer, Direction direction, std::span<std::
 }
 
 // The copy stays in the list until the next poll, because this may be called while `copy_some` walks that list.
-void Copier::cancel(const Operation& operation) noexcept {
+void Copier::cancel(const TransportRequest& operation) noexcept {
     std::uint64_t id = 0;
     std::memcpy(&id, static_cast<const void*>(operation.context.scratch.data()), sizeof(id));
     Copy* const copy = copy_pool_.find(id);
@@ -175,7 +175,7 @@ bool Copier::is_over(Copy& copy) noexcept {
 
 void Copier::end(Copy& copy) {
     if (copy.shared_claims) copy.local_peer->claims_in_use &= static_cast<std::uint16_t>(~(1U << *copy.shared_claims));
-    Operation* const operation = copy.operation;
+    TransportRequest* const operation = copy.operation;
     const Status status = std::move(copy.failure);
     copy_pool_.destroy(copy);
     if (operation != nullptr) operation->on_end(status);

@@ -25,10 +25,10 @@ public:
         : local_peers_(local_peers), rings_(rings), keys_(keys) {}
 
     Status start(LocalPeer& local_peer, Direction direction, std::span<std::byte> here, RemoteMemory there,
-                 Operation& operation);
+                 TransportRequest& operation);
 
     /// Implements `Transport::cancel`, in constant time.
-    void cancel(const Operation& operation) noexcept;
+    void cancel(const TransportRequest& operation) noexcept;
     void on_copy_request(LocalPeer& local_peer, Bytes bytes);
 
     /// Copies a bounded number of bytes, and completes the copies that have finished. Returns the number of events.
@@ -62,7 +62,7 @@ private:
         Direction direction = Direction::read;
         std::span<std::byte> here;
         RemoteMemory there;
-        Operation* operation = nullptr;  // null once it is cancelled
+        TransportRequest* operation = nullptr;  // null once it is cancelled
         std::atomic<Claims> own_claims;
         std::optional<std::uint16_t> shared_claims;  // its index in `Ring::claims`, if help was requested
         std::unique_ptr<Registration> exposure;

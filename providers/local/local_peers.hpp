@@ -14,7 +14,7 @@ namespace weft::detail::local {
 struct InPlaceSend {
     std::uint64_t id = 0;
     std::uint64_t slot = 0;  // counted from the ring's first use
-    Operation* operation = nullptr;
+    TransportRequest* operation = nullptr;
     InPlaceSend* next = nullptr;
 };
 

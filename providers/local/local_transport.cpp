@@ -35,9 +35,9 @@ Transport& LocalTransport::active_network() noexcept {
     return *network_;
 }
 
-void LocalTransport::add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) {
+void LocalTransport::add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) {
     network_has_peers_ = true;
-    active_network().add_peer(peer, address, route, pairing);
+    active_network().add_peer(peer, address, route, ids);
 }
 
 bool LocalTransport::monitor(PeerIndex peer) {
@@ -46,8 +46,8 @@ bool LocalTransport::monitor(PeerIndex peer) {
     return local_peer != nullptr;
 }
 
-void LocalTransport::abandon_peer(PeerIndex peer) noexcept {
-    if (!is_local(peer)) active_network().abandon_peer(peer);
+void LocalTransport::fail_peer(PeerIndex peer) noexcept {
+    if (!is_local(peer)) active_network().fail_peer(peer);
 }
 
 std::size_t LocalTransport::rma_limit(PeerIndex peer) const noexcept {
@@ -65,28 +65,28 @@ std::unique_ptr<Registration> LocalTransport::register_for(PeerIndex peer, Bytes
     return exposure;
 }
 
-Status LocalTransport::send(PeerIndex peer, const Departure& frame, Operation& operation) {
+Status LocalTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
     LocalPeer* const local_peer = local_peers_.find(peer);
     return local_peer != nullptr ? rings_.send(*local_peer, frame, operation)
                                  : active_network().send(peer, frame, operation);
 }
 
 Status LocalTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
-                            const Registration* registration, Operation& operation) {
+                            const Registration* registration, TransportRequest& operation) {
     LocalPeer* const local_peer = local_peers_.find(peer);
     return local_peer != nullptr ? copier_.start(*local_peer, Direction::read, into, from, operation)
                                  : active_network().read(peer, from, into, registration, operation);
 }
 
 Status LocalTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                             Operation& operation) {
+                             TransportRequest& operation) {
     LocalPeer* const local_peer = local_peers_.find(peer);
     if (local_peer == nullptr) return active_network().write(peer, to, from, registration, operation);
     const std::span source(const_cast<std::byte*>(from.data()), from.size());  // the kernel has no const iovec
     return copier_.start(*local_peer, Direction::write, source, to, operation);
 }
 
-void LocalTransport::cancel(PeerIndex peer, Operation& operation) noexcept {
+void LocalTransport::cancel(PeerIndex peer, TransportRequest& operation) noexcept {
     if (is_local(peer)) {
         copier_.cancel(operation);
     } else {
@@ -94,7 +94,7 @@ void LocalTransport::cancel(PeerIndex peer, Operation& operation) noexcept {
     }
 }
 
-std::size_t LocalTransport::poll(Listener& listener) {
+std::size_t LocalTransport::poll(TransportEvents& listener) {
     std::size_t events = 0;
     for (LocalPeer* const local_peer : local_peers_.to_poll()) events += rings_.collect(*local_peer, listener);
     events += copier_.advance();
@@ -105,7 +105,7 @@ std::size_t LocalTransport::poll(Listener& listener) {
     return events;
 }
 
-[[gnu::noinline]] std::size_t LocalTransport::poll_network(Listener& listener) {
+[[gnu::noinline]] std::size_t LocalTransport::poll_network(TransportEvents& listener) {
     const PollThrottle::Clock::time_point start = PollThrottle::Clock::now();
     if (!std::exchange(just_armed_, false) && !throttle_.is_due(start)) return 0;
     const std::size_t events = network_->poll(listener);
@@ -113,7 +113,7 @@ std::size_t LocalTransport::poll(Listener& listener) {
     return events;
 }
 
-[[gnu::noinline]] std::size_t LocalTransport::do_housekeeping(Listener& listener) {
+[[gnu::noinline]] std::size_t LocalTransport::do_housekeeping(TransportEvents& listener) {
     polls_until_housekeeping_ = polls_between_housekeeping;
     local_peers_.sweep();
     const PollThrottle::Clock::time_point now = PollThrottle::Clock::now();
@@ -135,7 +135,7 @@ std::size_t LocalTransport::poll(Listener& listener) {
 }
 
 // Frames that the peer published before it ended are still delivered, even if it never rang the doorbell.
-void LocalTransport::declare_failed(LocalPeer& local_peer, Listener& listener) {
+void LocalTransport::declare_failed(LocalPeer& local_peer, TransportEvents& listener) {
     while (rings_.collect(local_peer, listener) != 0) {
     }
     local_peer.gone = true;

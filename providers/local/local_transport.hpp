@@ -26,10 +26,10 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return network_->info(); }
     [[nodiscard]] Address address() const override { return network_->address(); }
     void set_peers(std::span<const Address> addresses) override { network_->set_peers(addresses); }
-    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) override;
     bool monitor(PeerIndex peer) override;
     void tick() noexcept override { polls_until_housekeeping_ = 1; }
-    void abandon_peer(PeerIndex peer) noexcept override;
+    void fail_peer(PeerIndex peer) noexcept override;
     void remove_peer(PeerIndex peer) noexcept override { network_->remove_peer(peer); }
 
     [[nodiscard]] bool is_local(PeerIndex peer) const noexcept override {
@@ -46,13 +46,13 @@ public:
     [[nodiscard]] bool can_cancel_rma(PeerIndex peer) const noexcept override {
         return is_local(peer) || network_->can_cancel_rma(peer);
     }
-    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
-                Operation& operation) override;
+                TransportRequest& operation) override;
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                 Operation& operation) override;
-    void cancel(PeerIndex peer, Operation& operation) noexcept override;
-    std::size_t poll(Listener& listener) override;
+                 TransportRequest& operation) override;
+    void cancel(PeerIndex peer, TransportRequest& operation) noexcept override;
+    std::size_t poll(TransportEvents& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return network_->pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override;
     bool arm() override;
@@ -65,9 +65,9 @@ private:
         copier_.on_copy_request(local_peer, request);
     }
     Transport& active_network() noexcept;
-    std::size_t poll_network(Listener& listener);
-    std::size_t do_housekeeping(Listener& listener);
-    void declare_failed(LocalPeer& local_peer, Listener& listener);
+    std::size_t poll_network(TransportEvents& listener);
+    std::size_t do_housekeeping(TransportEvents& listener);
+    void declare_failed(LocalPeer& local_peer, TransportEvents& listener);
 
     std::unique_ptr<Transport> network_;
     LocalPeers local_peers_;

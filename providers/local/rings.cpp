@@ -17,7 +17,7 @@ Bytes part_of(Bytes whole, std::uint64_t offset, std::size_t size) noexcept {
     return within ? whole.subspan(offset, size) : Bytes();
 }
 
-std::uint64_t header_of(const Departure& frame, SlotHeader::Kind kind) noexcept {
+std::uint64_t header_of(const OutgoingFrame& frame, SlotHeader::Kind kind) noexcept {
     return SlotHeader{.kind = kind,
                       .words = static_cast<std::uint32_t>(frame.bytes.size() / word_size),
                       .has_cq_data = frame.cq_data.has_value(),
@@ -27,10 +27,10 @@ std::uint64_t header_of(const Departure& frame, SlotHeader::Kind kind) noexcept 
 
 }  // namespace
 
-Status Rings::send(LocalPeer& to, const Departure& frame, Operation& operation) {
+Status Rings::send(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& operation) {
     const std::size_t size = frame.bytes.size();
     if (size > to.frame_limit || size == 0 || size % word_size != 0) [[unlikely]] {
-        return check_departure(frame, to.frame_limit);
+        return check_outgoing_frame(frame, to.frame_limit);
     }
     if (to.gone) [[unlikely]] {
         return LocalPeers::exit_status(to);
@@ -43,7 +43,7 @@ Status Rings::send(LocalPeer& to, const Departure& frame, Operation& operation) 
     return {};
 }
 
-[[gnu::noinline]] Status Rings::send_in_place(LocalPeer& to, const Departure& frame, Operation& operation) {
+[[gnu::noinline]] Status Rings::send_in_place(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& operation) {
     const Bytes frames = local_peers_.own().frames();
     const std::uint64_t offset =
         reinterpret_cast<std::uintptr_t>(frame.bytes.data()) - reinterpret_cast<std::uintptr_t>(frames.data());
@@ -77,7 +77,7 @@ void Rings::send_copy_request(LocalPeer& to, Bytes request) noexcept {
     publish(to, SlotHeader{.kind = SlotHeader::Kind::request}.pack(), request);
 }
 
-std::size_t Rings::receive(LocalPeer& from, Listener& listener) {
+std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
     from.recent = true;
     std::size_t count = 0;
     do {
@@ -92,7 +92,7 @@ std::size_t Rings::receive(LocalPeer& from, Listener& listener) {
         } else if (frame.empty()) [[unlikely]] {
             listener.on_peer_failure(from.peer, failure(Code::protocol_error, "its shared memory is damaged"));
         } else {
-            Arrival arrival{frame, std::nullopt, no_buffer};
+            IncomingFrame arrival{frame, std::nullopt, no_buffer};
             if (header.has_cq_data) arrival.cq_data = header.cq_data;
             listener.on_frame(arrival);
         }
@@ -123,7 +123,7 @@ void Rings::end_in_place_sends(LocalPeer& local_peer, const Status& status) {
 
 void Rings::end_oldest_send(LocalPeer& local_peer, const Status& status) {
     InPlaceSend& in_place = local_peer.in_place_sends.pop_front();
-    Operation& operation = *in_place.operation;
+    TransportRequest& operation = *in_place.operation;
     in_place_pool_.destroy(in_place);
     operation.on_end(status);
 }

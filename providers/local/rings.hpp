@@ -25,7 +25,7 @@ public:
         in_place_pool_.reserve(layout.frame_bytes / layout.frame_limit);
     }
 
-    Status send(LocalPeer& to, const Departure& frame, Operation& operation);
+    Status send(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& operation);
 
     [[nodiscard]] static bool has_room(LocalPeer& to) noexcept {
         if (to.sent - to.known_consumed <= to.out_mask) [[likely]] {
@@ -39,7 +39,7 @@ public:
     void send_copy_request(LocalPeer& to, Bytes request) noexcept;
 
     /// Receives a bounded batch from the peer, and completes the in-place sends that it has consumed.
-    std::size_t collect(LocalPeer& from, Listener& listener) {
+    std::size_t collect(LocalPeer& from, TransportEvents& listener) {
         const std::size_t events = from.has_arrival() ? receive(from, listener) : 0;
         return from.in_place_sends.empty() ? events : events + end_consumed_sends(from);
     }
@@ -47,9 +47,9 @@ public:
     void end_in_place_sends(LocalPeer& local_peer, const Status& status);
 
 private:
-    Status send_in_place(LocalPeer& to, const Departure& frame, Operation& operation);
+    Status send_in_place(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& operation);
     void publish(LocalPeer& to, std::uint64_t header, Bytes bytes) noexcept;
-    std::size_t receive(LocalPeer& from, Listener& listener);
+    std::size_t receive(LocalPeer& from, TransportEvents& listener);
     std::size_t end_consumed_sends(LocalPeer& local_peer);
     void end_oldest_send(LocalPeer& local_peer, const Status& status);
 

@@ -1,7 +1,7 @@
 #include "ofi/diagnosis.hpp"
 
 #include "base/quantity.hpp"
-#include "base/scarcity.hpp"
+#include "base/resource_limits.hpp"
 #include "ofi/backend.hpp"
 #include "ofi/handles.hpp"
 #include "ofi/quirks.hpp"

@@ -2,7 +2,7 @@
 
 #include "base/pages.hpp"
 #include "base/quantity.hpp"
-#include "base/scarcity.hpp"
+#include "base/resource_limits.hpp"
 #include "ofi/diagnosis.hpp"
 #include "transport/locked_memory.hpp"
 
@@ -16,7 +16,7 @@
 namespace weft::detail::ofi {
 namespace {
 
-static_assert(sizeof(Operation::Context::scratch) >= sizeof(fi_context2));
+static_assert(sizeof(TransportRequest::Context::scratch) >= sizeof(fi_context2));
 
 constexpr std::size_t completions_in_batch = 32;
 constexpr unsigned polls_between_events = 64;  // reading the event queue takes a lock
@@ -36,8 +36,8 @@ void* descriptor_of(const Registration* registration) noexcept {
     return registration != nullptr ? registration->descriptor : nullptr;
 }
 
-Operation& operation_of(void* context) noexcept {
-    return *static_cast<Operation::Context*>(context)->operation;
+TransportRequest& operation_of(void* context) noexcept {
+    return *static_cast<TransportRequest::Context*>(context)->operation;
 }
 
 std::string_view kind_of_operation(std::uint64_t flags) noexcept {
@@ -123,7 +123,7 @@ Status OfiTransport::posted(long result, std::string_view call, Code accepted) c
 }
 
 template <class Call>
-Status OfiTransport::post(Operation& operation, std::string_view name, Call call) {
+Status OfiTransport::post(TransportRequest& operation, std::string_view name, Call call) {
     if (!objects_.quirks.errors_repeat) [[likely]] {
         return posted(call(&operation.context), name, Code::pending);
     }
@@ -133,8 +133,8 @@ Status OfiTransport::post(Operation& operation, std::string_view name, Call call
     return status;
 }
 
-Status OfiTransport::send(PeerIndex peer, const Departure& frame, Operation& operation) {
-    if (Status status = check_departure(frame, info().frame_limit); !status.done()) return status;
+Status OfiTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
+    if (Status status = check_outgoing_frame(frame, info().frame_limit); !status.done()) return status;
     fid_ep* const endpoint = objects_.endpoint.get();
     const void* const data = frame.bytes.data();
     const std::size_t size = frame.bytes.size();
@@ -151,7 +151,7 @@ Status OfiTransport::send(PeerIndex peer, const Departure& frame, Operation& ope
 }
 
 Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
-                          const Registration* registration, Operation& operation) {
+                          const Registration* registration, TransportRequest& operation) {
     return post(operation, "fi_read", [&](void* context) {
         return fi_read(objects_.endpoint.get(), into.data(), into.size(), descriptor_of(registration), peers_[peer],
                        from.address, from.keys[0], context);
@@ -160,7 +160,7 @@ Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
 
 // Where a send may overtake a write, as on efa, the write ends only once it has been delivered.
 Status OfiTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                           Operation& operation) {
+                           TransportRequest& operation) {
     const iovec local{const_cast<std::byte*>(from.data()), from.size()};  // libfabric has no const iovec
     const fi_rma_iov remote{to.address, from.size(), to.keys[0]};
     void* descriptor = descriptor_of(registration);
@@ -184,7 +184,7 @@ Status OfiTransport::post_buffers() {
     return status;
 }
 
-std::size_t OfiTransport::poll(Listener& listener) {
+std::size_t OfiTransport::poll(TransportEvents& listener) {
     std::array<fi_cq_data_entry, completions_in_batch> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     const ssize_t result = fi_cq_read(objects_.completions.get(), entries.data(), entries.size());
     const std::size_t count = result > 0 ? static_cast<std::size_t>(result) : 0;
@@ -193,16 +193,16 @@ std::size_t OfiTransport::poll(Listener& listener) {
     if (result == -FI_EAVAIL) {
         complete_with_error(listener);
     } else if (result < 0 && result != -FI_EAGAIN) {
-        listener.on_fault(posted(result, "fi_cq_read", Code::done));
+        listener.on_error(posted(result, "fi_cq_read", Code::done));
     }
 
     const Status status = post_buffers();
-    if (!std::exchange(posting_fails_, status.failed()) && status.failed()) listener.on_fault(status);
+    if (!std::exchange(posting_fails_, status.failed()) && status.failed()) listener.on_error(status);
     const std::size_t events = objects_.events && --polls_until_events_ == 0 ? read_events(listener) : 0;
     return (result == -FI_EAVAIL ? 1 : count) + events;
 }
 
-void OfiTransport::complete(const fi_cq_data_entry& entry, std::optional<Time> polled, Listener& listener) {
+void OfiTransport::complete(const fi_cq_data_entry& entry, std::optional<Time> polled, TransportEvents& listener) {
     ReceiveRing::Buffer* const buffer = ring_.find(entry.op_context);
     if (buffer == nullptr) {
         if (entry.op_context != nullptr) operation_of(entry.op_context).on_end({});
@@ -218,7 +218,7 @@ void OfiTransport::complete(const fi_cq_data_entry& entry, std::optional<Time> p
     if (info().multi_receive && (entry.flags & FI_MULTI_RECV) != 0) ring_.release(*buffer);
 }
 
-void OfiTransport::complete_with_error(Listener& listener) {
+void OfiTransport::complete_with_error(TransportEvents& listener) {
     fi_cq_err_entry entry{};
     if (fi_cq_readerr(objects_.completions.get(), &entry, 0) != 1) return;
 
@@ -243,7 +243,7 @@ void OfiTransport::complete_with_error(Listener& listener) {
 }
 
 // The event queue reports failures of the provider's own traffic, such as its handshake with a peer that has died.
-std::size_t OfiTransport::read_events(Listener& listener) {
+std::size_t OfiTransport::read_events(TransportEvents& listener) {
     fid_eq* const queue = objects_.events.get();
     std::uint32_t kind = 0;
     fi_eq_entry event{};

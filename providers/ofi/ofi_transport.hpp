@@ -20,7 +20,7 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return objects_.features; }
     [[nodiscard]] Address address() const override { return peers_.own(); }
     void set_peers(std::span<const Address> addresses) override { peers_.set_job(addresses); }
-    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing /*pairing*/) override {
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds /*ids*/) override {
         peers_.add(peer, address, route);
     }
     void remove_peer(PeerIndex peer) noexcept override { peers_.remove(peer); }
@@ -28,12 +28,12 @@ public:
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override {
         return !objects_.quirks.rma_outlives_registration;
     }
-    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
-                Operation& operation) override;
+                TransportRequest& operation) override;
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                 Operation& operation) override;
-    std::size_t poll(Listener& listener) override;
+                 TransportRequest& operation) override;
+    std::size_t poll(TransportEvents& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override { return WaitSet(objects_.wait_descriptor); }
     bool arm() override;
@@ -43,12 +43,12 @@ public:
 private:
     [[nodiscard]] Status posted(long result, std::string_view call, Code accepted) const;
     template <class Call>
-    Status post(Operation& operation, std::string_view name, Call call);
+    Status post(TransportRequest& operation, std::string_view name, Call call);
     void try_pinning(std::size_t size);
     Status post_buffers();
-    void complete(const fi_cq_data_entry& entry, std::optional<Time> polled, Listener& listener);
-    void complete_with_error(Listener& listener);
-    std::size_t read_events(Listener& listener);
+    void complete(const fi_cq_data_entry& entry, std::optional<Time> polled, TransportEvents& listener);
+    void complete_with_error(TransportEvents& listener);
+    std::size_t read_events(TransportEvents& listener);
     [[nodiscard]] Status failure_of(std::string_view what, int error, int provider_error, const char* detail) const;
 
     Endpoint objects_;

@@ -14,16 +14,16 @@ namespace weft::detail::ofi {
 /// the repeated errors.
 class Proxies {
 public:
-    class Proxy final : public Operation {
+    class Proxy final : public TransportRequest {
     public:
         explicit Proxy(Proxies& owner) noexcept : owner_(owner) {}
 
         void on_end(const Status& status) override {
-            if (Operation* const operation = detach(status)) operation->on_end(status);
+            if (TransportRequest* const operation = detach(status)) operation->on_end(status);
         }
 
         /// Detaches the real operation. Call it directly for a post that was not accepted.
-        Operation* detach(const Status& status) noexcept {
+        TransportRequest* detach(const Status& status) noexcept {
             if (operation_ != nullptr) owner_.put_back(*this, status.failed());
             return std::exchange(operation_, nullptr);
         }
@@ -34,10 +34,10 @@ public:
         friend Proxies;
 
         Proxies& owner_;
-        Operation* operation_ = nullptr;
+        TransportRequest* operation_ = nullptr;
     };
 
-    Proxy& take(Operation& operation) {
+    Proxy& take(TransportRequest& operation) {
         Proxy& proxy = free_.empty() ? all_.emplace_back(*this) : free_.pop_front();
         proxy.operation_ = &operation;
         return proxy;

@@ -75,7 +75,7 @@ void SimTransport::set_peers(std::span<const Address> addresses) {
     random_.seed(network_.seed_ * peers_.size() + index_);
 }
 
-void SimTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/, Pairing /*pairing*/) {
+void SimTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/, ConnectionIds /*ids*/) {
     peers_.resize(std::max<std::size_t>(peers_.size(), peer + 1), no_slot);
     peers_[peer] = std::stoul(address);
 }
@@ -129,8 +129,8 @@ Status SimTransport::admit(PeerIndex peer, Bytes memory, const Registration* reg
     return chance(quirks_.retry_percent) ? Code::retry : Code::done;
 }
 
-Status SimTransport::send(PeerIndex peer, const Departure& frame, Operation& operation) {
-    if (Status status = check_departure(frame, info_.frame_limit); !status.done()) return status;
+Status SimTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
+    if (Status status = check_outgoing_frame(frame, info_.frame_limit); !status.done()) return status;
     if (frame.cq_data && !info_.cq_data) return failure(Code::transport_error, "CQ data was sent where there is none");
     const std::scoped_lock lock(network_.mutex_);
     const bool injected = frame.may_inject && frame.acknowledged == nullptr && frame.bytes.size() <= info_.inject_limit;
@@ -144,7 +144,7 @@ Status SimTransport::send(PeerIndex peer, const Departure& frame, Operation& ope
 }
 
 Status SimTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
-                          const Registration* registration, Operation& operation) {
+                          const Registration* registration, TransportRequest& operation) {
     if (!info_.rma || into.size() > info_.rma_limit) return failure(Code::transport_error, "a read is not allowed");
     const std::scoped_lock lock(network_.mutex_);
     if (Status status = admit(peer, into, registration, false); !status.done()) return status;
@@ -162,7 +162,7 @@ Status SimTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte
 
 // As over tcp, a write completes before it has landed, unless `confirm_writes` is set. It lands before later frames.
 Status SimTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                           Operation& operation) {
+                           TransportRequest& operation) {
     if (!info_.rma || from.size() > info_.rma_limit) return failure(Code::transport_error, "a write is not allowed");
     const std::scoped_lock lock(network_.mutex_);
     if (Status status = admit(peer, from, registration, false); !status.done()) return status;
@@ -213,7 +213,7 @@ void SimTransport::note_gone(PeerIndex peer, const Status& cause) {
 }
 
 // Reports dead peers, after the frames that they had sent.
-std::size_t SimTransport::report_gone(Listener& listener) {
+std::size_t SimTransport::report_gone(TransportEvents& listener) {
     return std::erase_if(gone_, [&](const auto& gone) {
         const auto is_theirs = [&](const auto& each) {
             return !each.packet.bytes.empty() && each.packet.from == gone.first;
@@ -306,12 +306,12 @@ Status SimTransport::copy_from(PeerIndex peer, RemoteMemory from, std::span<std:
     return {};
 }
 
-void SimTransport::complete_frame(const Event& event, Listener& listener) {
+void SimTransport::complete_frame(const Event& event, TransportEvents& listener) {
     Posted& posted = *event.posted;
     ReceiveRing::Buffer& buffer = *posted.buffer;
     if (event.status.failed()) {
         ring_.damage(buffer);
-        listener.on_fault(event.status);
+        listener.on_error(event.status);
     } else {
         std::byte* const at = buffer.memory.data() + event.offset;
         std::copy(event.packet.bytes.begin(), event.packet.bytes.end(), at);
@@ -330,7 +330,7 @@ void SimTransport::complete_frame(const Event& event, Listener& listener) {
     }
 }
 
-std::size_t SimTransport::poll(Listener& listener) {
+std::size_t SimTransport::poll(TransportEvents& listener) {
     std::size_t count = 0;
     for (; count < events_in_batch; ++count) {
         const std::optional<Event> event = next_event();
@@ -345,7 +345,7 @@ std::size_t SimTransport::poll(Listener& listener) {
         }
     }
     for (; stray_writes_ != 0; --stray_writes_) {
-        listener.on_fault(failure(Code::transport_error, "a write named memory that is not registered for it"));
+        listener.on_error(failure(Code::transport_error, "a write named memory that is not registered for it"));
     }
     post_buffers();
     return count + report_gone(listener);

@@ -19,7 +19,7 @@ public:
     struct Queued {
         Packet packet;
         SimTransport* sender = nullptr;  // if it waits for a completion
-        Operation* operation = nullptr;
+        TransportRequest* operation = nullptr;
         Bytes source = {};
         std::vector<std::byte> as_posted = {};
         std::optional<RemoteMemory> write_to = {};  // if it is a write, and not a frame
@@ -32,18 +32,18 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
     [[nodiscard]] Address address() const override { return std::to_string(slot_); }
     void set_peers(std::span<const Address> addresses) override;
-    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) override;
     void remove_peer(PeerIndex peer) noexcept override { peers_[peer] = no_slot; }
     bool monitor(PeerIndex peer) override;
 
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return true; }
-    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
-                Operation& operation) override;
+                TransportRequest& operation) override;
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                 Operation& operation) override;
-    std::size_t poll(Listener& listener) override;
+                 TransportRequest& operation) override;
+    std::size_t poll(TransportEvents& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override;
     bool arm() override;
@@ -74,7 +74,7 @@ private:
         std::size_t offset = 0;
         Packet packet = {};
         bool releases = false;
-        Operation* operation = nullptr;
+        TransportRequest* operation = nullptr;
         Status status = {};
         std::span<std::byte> into = {};
         RemoteMemory from = {};
@@ -88,14 +88,14 @@ private:
     [[nodiscard]] std::size_t slot_of(PeerIndex peer) const noexcept { return peers_.empty() ? peer : peers_[peer]; }
     void transmit(PeerIndex peer, Queued frame);
     void add_event(Event event);
-    std::size_t report_gone(Listener& listener);
+    std::size_t report_gone(TransportEvents& listener);
     void post_buffers();
     void place_frames();
     std::optional<Event> next_event();
     [[nodiscard]] std::optional<Bytes> resolve(RemoteMemory remote, std::size_t size, Access access) const;
     Status copy_from(PeerIndex peer, RemoteMemory from, std::span<std::byte> into) const;
     void apply_write(const Queued& write);
-    void complete_frame(const Event& event, Listener& listener);
+    void complete_frame(const Event& event, TransportEvents& listener);
     void ring_doorbell();
 
     Network& network_;

@@ -53,11 +53,11 @@ void Peers::set_job(std::span<const Address> addresses) {
     }
 }
 
-void Peers::add(PeerIndex index, const Address& address, Pairing pairing) {
+void Peers::add(PeerIndex index, const Address& address, ConnectionIds ids) {
     const Path path = choose_path(own_, PortAddress::decode(address));
     if (index >= remotes_.size()) remotes_.resize(std::size_t{index} + 1);
-    added_[pairing.ours] = index;
-    remotes_[index] = {path, pairing, nullptr, {}, true};
+    added_[ids.ours] = index;
+    remotes_[index] = {path, ids, nullptr, {}, true};
 }
 
 // Flushes the queue pair. Requests to a peer that has stopped with no receive posted would otherwise be retried for
@@ -69,7 +69,7 @@ void Peers::abandon(PeerIndex index) noexcept {
 void Peers::remove(PeerIndex index) noexcept {
     if (index >= remotes_.size() || !remotes_[index].known) return;
     end(remotes_[index], Code::cancelled);
-    added_.erase(remotes_[index].pairing.ours);
+    added_.erase(remotes_[index].ids.ours);
     remotes_[index] = {};
 }
 
@@ -129,12 +129,12 @@ Peers::Channel& Peers::channel_of(PeerIndex index) {
 
 bool Peers::greet(const Remote& remote) {
     const Channel& channel = *remote.channel;
-    const ConnectMessage message{remote.pairing, self_, channel.pair.number(), channel.pair.first_packet(),
+    const ConnectMessage message{remote.ids, self_, channel.pair.number(), channel.pair.first_packet(),
                                  channel.stage == Stage::connected ? 1U : 0U};
     return connector_.send(message, remote.path, channel.address);
 }
 
-void Peers::on_ud_completion(const ibv_wc& completion, Listener& listener) {
+void Peers::on_ud_completion(const ibv_wc& completion, TransportEvents& listener) {
     std::optional<ConnectMessage> message;
     try {
         if (WorkId::unpack(completion.wr_id).kind == WorkId::Kind::connect_out) {
@@ -157,11 +157,11 @@ void Peers::on_ud_completion(const ibv_wc& completion, Listener& listener) {
 }
 
 std::optional<PeerIndex> Peers::sender_of(const ConnectMessage& message) const {
-    const auto added = added_.find(message.pairing.theirs);
+    const auto added = added_.find(message.ids.theirs);
     if (added == added_.end() && message.sender >= job_size_) return std::nullopt;
     const PeerIndex index = added != added_.end() ? added->second : message.sender;
-    const Pairing& pairing = remotes_[index].pairing;
-    if (pairing.ours != message.pairing.theirs || pairing.theirs != message.pairing.ours) return std::nullopt;
+    const ConnectionIds& ids = remotes_[index].ids;
+    if (ids.ours != message.ids.theirs || ids.theirs != message.ids.ours) return std::nullopt;
     return index;
 }
 
@@ -196,7 +196,7 @@ Peers::Channel* Peers::find(std::uint32_t pair) noexcept {
     return found != channels_.end() ? found->second.get() : nullptr;
 }
 
-void Peers::on_work_completion(const ibv_wc& completion, std::optional<Time> time, Listener& listener) {
+void Peers::on_work_completion(const ibv_wc& completion, std::optional<Time> time, TransportEvents& listener) {
     Channel* const channel = find(completion.qp_num);
     if (channel == nullptr) return;
     const std::uint32_t request = WorkId::unpack(completion.wr_id).number;
@@ -211,7 +211,7 @@ void Peers::on_work_completion(const ibv_wc& completion, std::optional<Time> tim
     channel->pair.complete(request, channel->failure, std::nullopt);  // the first cause, not the flush error
 }
 
-void Peers::on_pair_error(std::uint32_t pair, const Status& cause, Listener& listener) {
+void Peers::on_pair_error(std::uint32_t pair, const Status& cause, TransportEvents& listener) {
     if (pair == connector_.number()) fail_all(cause, listener);
     const Channel* const channel = find(pair);
     if (channel == nullptr || channel->stage == Stage::ending) return;
@@ -219,13 +219,13 @@ void Peers::on_pair_error(std::uint32_t pair, const Status& cause, Listener& lis
     listener.on_peer_failure(channel->peer, cause);
 }
 
-void Peers::fail_all(const Status& cause, Listener& listener) {
+void Peers::fail_all(const Status& cause, TransportEvents& listener) {
     if (failure_.failed()) return;
     failure_ = cause;
     for (Remote& remote : remotes_) {
         if (remote.channel != nullptr) end(remote, cause);
     }
-    listener.on_fault(cause);
+    listener.on_error(cause);
 }
 
 void Peers::end(Remote& remote, const Status& cause) noexcept {

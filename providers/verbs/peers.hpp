@@ -32,7 +32,7 @@ public:
 
     [[nodiscard]] Address address() const { return own_.encode(); }
     void set_job(std::span<const Address> addresses);
-    void add(PeerIndex index, const Address& address, Pairing pairing);
+    void add(PeerIndex index, const Address& address, ConnectionIds ids);
     void abandon(PeerIndex index) noexcept;
     void remove(PeerIndex index) noexcept;
 
@@ -41,16 +41,16 @@ public:
         return channel != nullptr && channel->stage == Stage::open ? channel->pair.post(request) : approach(index);
     }
 
-    void on_ud_completion(const ibv_wc& completion, Listener& listener);
-    void on_work_completion(const ibv_wc& completion, std::optional<Time> time, Listener& listener);
+    void on_ud_completion(const ibv_wc& completion, TransportEvents& listener);
+    void on_work_completion(const ibv_wc& completion, std::optional<Time> time, TransportEvents& listener);
     void on_empty_send(std::uint32_t pair) noexcept;
-    void on_pair_error(std::uint32_t pair, const Status& cause, Listener& listener);
+    void on_pair_error(std::uint32_t pair, const Status& cause, TransportEvents& listener);
 
     /// The queue pair will take no more buffers from the shared queue.
     void on_last_receive(std::uint32_t pair) noexcept;
 
     /// Fails every peer, for good. The listener is told of the first cause only.
-    void fail_all(const Status& cause, Listener& listener);
+    void fail_all(const Status& cause, TransportEvents& listener);
 
     /// Destroys the failed queue pairs that have been flushed, given that all completions from before `drained` have
     /// been handled. Returns how many it destroyed.
@@ -75,7 +75,7 @@ private:
 
     struct Remote {
         Path path;
-        Pairing pairing;
+        ConnectionIds ids;
         Channel* channel = nullptr;  // from the first use until a failure
         Status failure;
         bool known = false;
@@ -101,7 +101,7 @@ private:
     PeerIndex self_ = 0;
     std::size_t job_size_ = 0;
     std::vector<Remote> remotes_;
-    std::unordered_map<std::uint64_t, PeerIndex> added_;                    // by our half of the pairing
+    std::unordered_map<std::uint64_t, PeerIndex> added_;                    // by our half of the ids
     std::unordered_map<std::uint32_t, std::unique_ptr<Channel>> channels_;  // by the queue pair's number
     List<Channel> ending_;
     Status failure_;

@@ -37,7 +37,7 @@ struct WorkRequest {
     ibv_sge local = {};  // may be empty
     RemoteMemory remote = {};
     std::uint32_t immediate = 0;
-    Operation* operation = nullptr;  // if null, the request must fit inline, and is done once posted
+    TransportRequest* operation = nullptr;  // if null, the request must fit inline, and is done once posted
     std::optional<Time>* acknowledged = nullptr;
 };
 
@@ -73,7 +73,7 @@ public:
 
 private:
     struct Slot {
-        Operation* operation = nullptr;
+        TransportRequest* operation = nullptr;
         std::optional<Time>* acknowledged = nullptr;
         ibv_wr_opcode opcode = IBV_WR_SEND;
     };

@@ -13,7 +13,7 @@ namespace weft::detail::verbs {
 
 /// What one end of a reliable connection (RC) must know of the other to connect its queue pair.
 struct ConnectMessage {
-    Pairing pairing;       // as the sender has it
+    ConnectionIds ids;     // as the sender has it
     PeerIndex sender = 0;  // its index in its own job
     std::uint32_t pair = 0;
     std::uint32_t first_packet = 0;

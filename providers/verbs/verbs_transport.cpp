@@ -72,13 +72,13 @@ VerbsTransport::VerbsTransport(const Port& port, const Settings& resolved, const
     watch_descriptor(epoll_->get(), device_.context()->async_fd, EPOLLIN);
 }
 
-void VerbsTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/, Pairing pairing) {
+void VerbsTransport::add_peer(PeerIndex peer, const Address& address, const Route& /*route*/, ConnectionIds ids) {
     if (!peers_) fail(Code::closed, "the transport has been shut down");
-    peers_->add(peer, address, pairing);
+    peers_->add(peer, address, ids);
 }
 
-Status VerbsTransport::send(PeerIndex peer, const Departure& frame, Operation& operation) {
-    if (Status status = check_departure(frame, info_.frame_limit); !status.done()) return status;
+Status VerbsTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
+    if (Status status = check_outgoing_frame(frame, info_.frame_limit); !status.done()) return status;
     const bool injected = frame.may_inject && frame.acknowledged == nullptr && frame.bytes.size() <= info_.inject_limit;
     return post(peer, {.opcode = frame.cq_data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND,
                        .local = element_of(frame.bytes, frame.registration),
@@ -88,18 +88,18 @@ Status VerbsTransport::send(PeerIndex peer, const Departure& frame, Operation& o
 }
 
 Status VerbsTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
-                            const Registration* registration, Operation& operation) {
+                            const Registration* registration, TransportRequest& operation) {
     return transfer(peer, IBV_WR_RDMA_READ, from, into, registration, operation);
 }
 
 // Later frames use the same queue pair, so they cannot overtake the write.
 Status VerbsTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                             Operation& operation) {
+                             TransportRequest& operation) {
     return transfer(peer, IBV_WR_RDMA_WRITE, to, from, registration, operation);
 }
 
 Status VerbsTransport::transfer(PeerIndex peer, ibv_wr_opcode opcode, RemoteMemory remote, Bytes local,
-                                const Registration* registration, Operation& operation) {
+                                const Registration* registration, TransportRequest& operation) {
     if (local.size() > info_.rma_limit) [[unlikely]] {
         return failure(Code::invalid_argument, "a transfer of ", local.size(), " bytes is over the limit of ",
                        info_.rma_limit);
@@ -120,7 +120,7 @@ Status VerbsTransport::post_buffers() {
     return error == 0 ? Status() : device_.failure_of("ibv_post_srq_recv", error);
 }
 
-std::size_t VerbsTransport::poll(Listener& listener) {
+std::size_t VerbsTransport::poll(TransportEvents& listener) {
     if (!peers_) return 0;
     const Time began = coarse_now();
     const std::span<const ibv_wc> batch = completions_.take();
@@ -130,7 +130,7 @@ std::size_t VerbsTransport::poll(Listener& listener) {
     if (const Status status = post_buffers(); status.failed()) peers_->fail_all(status, listener);
     if (completions_.health().failed()) peers_->fail_all(completions_.health(), listener);
     if (NicClock* const clock = completions_.clock()) {
-        if (const Status fault = clock->take_fault(); fault.failed()) listener.on_fault(fault);
+        if (const Status fault = clock->take_fault(); fault.failed()) listener.on_error(fault);
     }
     // After a sleep, an empty batch may mean that an asynchronous event caused the wake-up.
     if (began >= next_event_check_ || (batch.empty() && may_have_slept_)) [[unlikely]] {
@@ -142,7 +142,7 @@ std::size_t VerbsTransport::poll(Listener& listener) {
     return events;
 }
 
-void VerbsTransport::complete(const ibv_wc& completion, Listener& listener) {
+void VerbsTransport::complete(const ibv_wc& completion, TransportEvents& listener) {
     if (completion.status == IBV_WC_WR_FLUSH_ERR) [[unlikely]] {
         take_events(listener);  // one of them may say why
     }
@@ -156,7 +156,7 @@ void VerbsTransport::complete(const ibv_wc& completion, Listener& listener) {
     }
 }
 
-void VerbsTransport::receive(const ibv_wc& completion, Listener& listener) {
+void VerbsTransport::receive(const ibv_wc& completion, TransportEvents& listener) {
     ReceiveRing::Buffer& buffer = ring_[WorkId::unpack(completion.wr_id).number];
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
         ring_.damage(buffer);
@@ -173,7 +173,7 @@ void VerbsTransport::receive(const ibv_wc& completion, Listener& listener) {
 }
 
 // Each event is acknowledged before it is acted on, because its object cannot be destroyed until then.
-std::size_t VerbsTransport::take_events(Listener& listener) {
+std::size_t VerbsTransport::take_events(TransportEvents& listener) {
     std::size_t count = 0;
     for (ibv_async_event event{}; ibv_get_async_event(device_.context(), &event) == 0; ++count) {
         const ibv_event_type type = event.event_type;
@@ -186,7 +186,7 @@ std::size_t VerbsTransport::take_events(Listener& listener) {
 }
 
 // The subject is the number of a queue pair or of a port.
-void VerbsTransport::on_event(ibv_event_type type, std::uint32_t subject, Listener& listener) {
+void VerbsTransport::on_event(ibv_event_type type, std::uint32_t subject, TransportEvents& listener) {
     const auto cause = [&] {
         return failure(Code::transport_error, device_.port().name(), " reports: ", ibv_event_type_str(type));
     };
@@ -200,7 +200,7 @@ void VerbsTransport::on_event(ibv_event_type type, std::uint32_t subject, Listen
         case IBV_EVENT_DEVICE_FATAL: peers_->fail_all(cause(), listener); break;
         case IBV_EVENT_PORT_ERR:  // the queue pairs outlive a short outage
         case IBV_EVENT_LID_CHANGE:
-            if (subject == device_.port().number) listener.on_fault(cause());
+            if (subject == device_.port().number) listener.on_error(cause());
             break;
         default: break;  // the other events are informational
     }

@@ -19,8 +19,8 @@ public:
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return info_; }
     [[nodiscard]] Address address() const override { return peers_->address(); }
     void set_peers(std::span<const Address> addresses) override { peers_->set_job(addresses); }
-    void add_peer(PeerIndex peer, const Address& address, const Route& route, Pairing pairing) override;
-    void abandon_peer(PeerIndex peer) noexcept override {
+    void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) override;
+    void fail_peer(PeerIndex peer) noexcept override {
         if (peers_) peers_->abandon(peer);
     }
     void remove_peer(PeerIndex peer) noexcept override {
@@ -30,12 +30,12 @@ public:
         return device_.register_memory(memory, access);
     }
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return true; }
-    Status send(PeerIndex peer, const Departure& frame, Operation& operation) override;
+    Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
-                Operation& operation) override;
+                TransportRequest& operation) override;
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
-                 Operation& operation) override;
-    std::size_t poll(Listener& listener) override;
+                 TransportRequest& operation) override;
+    std::size_t poll(TransportEvents& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return ring_.pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override { return WaitSet(epoll_ ? epoll_->get() : -1); }
     bool arm() override;
@@ -57,12 +57,12 @@ private:
         return peers_ ? peers_->post(peer, request) : Status(Code::closed);
     }
     Status transfer(PeerIndex peer, ibv_wr_opcode opcode, RemoteMemory remote, Bytes local,
-                    const Registration* registration, Operation& operation);
+                    const Registration* registration, TransportRequest& operation);
     Status post_buffers();
-    void complete(const ibv_wc& completion, Listener& listener);
-    void receive(const ibv_wc& completion, Listener& listener);
-    std::size_t take_events(Listener& listener);
-    void on_event(ibv_event_type type, std::uint32_t subject, Listener& listener);
+    void complete(const ibv_wc& completion, TransportEvents& listener);
+    void receive(const ibv_wc& completion, TransportEvents& listener);
+    std::size_t take_events(TransportEvents& listener);
+    void on_event(ibv_event_type type, std::uint32_t subject, TransportEvents& listener);
 
     // In the order that closes them correctly.
     Device device_;

@@ -95,7 +95,7 @@ void a_sum_of_reals_has_the_same_bits_on_every_rank_whoever_comes_last(Member& m
     }
 }
 
-void any_number_may_be_posted_and_none_ends_before_all_have_begun(Member& me) {
+void any_number_may_be_posted_and_they_end_in_turn(Member& me) {
     constexpr std::uint32_t rounds = 6;
     const std::uint64_t before = me.worker.statistics().collectives;
     std::deque<Memory> data;
@@ -117,7 +117,7 @@ void any_number_may_be_posted_and_none_ends_before_all_have_begun(Member& me) {
     };
     if (me.rank != 1) post();
     me.meet_while_progressing(true);
-    inspect(me, [&] { EXPECT(order.empty()); });
+    inspect(me, [&] { EXPECT(order.size() <= 1); });  // a broadcast need not wait for all, but a barrier does
     me.meet();
     if (me.rank == 1) in_handler(me, post);
     me.until([&] { return order.size() == posted; });
@@ -127,17 +127,22 @@ void any_number_may_be_posted_and_none_ends_before_all_have_begun(Member& me) {
     EXPECT_EQ(me.worker.statistics().collectives - before, posted);
 }
 
+// A broadcast or a reduction may end on some members before the mistake is found: see protocol/collectives.cpp.
 void members_that_disagree_all_fail_and_can_go_on(Member& me) {
     const bool odd = me.rank == me.size - 1;
     for (const std::size_t size : {8UL, 40'000UL}) {
         Words words(size / 8);
         Memory data(size);
         Memory all(size * me.size);
-        EXPECT_ERROR(odd ? me.worker.allgather(data, all) : me.worker.broadcast(Rank(0), data), "disagree");
-        EXPECT_ERROR(me.worker.broadcast(Rank(odd ? 1 : 0), data), "disagree");
-        EXPECT_ERROR(me.worker.broadcast(Rank(0), std::span(data).first(odd ? 7 : size)), "disagree");
+        EXPECT_ERROR(odd ? me.worker.allgather(data, all) : me.worker.barrier(), "allgather of ");
+        const std::size_t block = odd ? 7 : size;
+        EXPECT_ERROR(me.worker.allgather(std::span(data).first(block), std::span(all).first(block * me.size)),
+                     "disagree");
         EXPECT_ERROR(me.worker.allreduce(odd ? Reduce::min : Reduce::max, words, words), "disagree");
-        EXPECT_ERROR(odd ? me.worker.reduce(Rank(0), Reduce::sum, words, words) : me.worker.barrier(), "disagree");
+        EXPECT_ERROR(odd ? me.worker.reduce(Rank(me.rank), Reduce::sum, words, words) : me.worker.barrier(),
+                     "disagree");
+        // Each waits for the next, so no step is ever sent.
+        if (me.size == 3) EXPECT_ERROR(me.worker.broadcast(Rank((me.rank + 1) % me.size), data), "disagree");
 
         Exchange exchange(me.worker, {size});
         if (odd) exchange.from[0] = exchange.from[0].first(size - 1);
@@ -201,7 +206,7 @@ TEST_CASE("collectives combine every type, run in turn, and fail on all ranks th
          each_operation_combines_elements<std::int64_t>, each_operation_combines_elements<std::uint64_t>,
          each_operation_combines_elements<float>, each_operation_combines_elements<double>,
          a_sum_of_reals_has_the_same_bits_on_every_rank_whoever_comes_last,
-         any_number_may_be_posted_and_none_ends_before_all_have_begun, members_that_disagree_all_fail_and_can_go_on,
+         any_number_may_be_posted_and_they_end_in_turn, members_that_disagree_all_fail_and_can_go_on,
          wrong_arguments_are_refused_in_the_call, only_barrier_and_sum_throw_errors_of_the_worker_and_then_resume});
 }
 

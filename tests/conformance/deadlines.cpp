@@ -55,8 +55,11 @@ TEST_CASE("every operation ends at its deadline while its peer sleeps, and the p
             EXPECT_ERROR(me.worker.call(peer, measure, memory, {.result = &word, .timeout = timeout}), "timed out");
             EXPECT_ERROR(me.worker.receive({peer, weft::Tag{2}}, memory, {.timeout = timeout}),
                          "a receive for tag 2 from rank 1 timed out");
-            EXPECT_ERROR(me.worker.get(theirs, 0, memory, {.timeout = timeout}),
-                         "a get from a region of rank 1 timed out");
+            // Within a host a get needs nothing from its target.
+            if (test::target().has_ring()) {
+                EXPECT_ERROR(me.worker.get(theirs, 0, memory, {.timeout = timeout}),
+                             "a get from a region of rank 1 timed out");
+            }
             EXPECT_ERROR(
                 me.worker.atomic(theirs, 0, weft::Atomic<std::uint64_t>{}, {.previous = &word, .timeout = timeout}),
                 "timed out");
@@ -107,7 +110,10 @@ TEST_CASE("operations with a deadline that is not reached move their data whole"
                   if (me.rank == 1) got.assign(large, {});
                   me.worker.broadcast(Rank(0), got, {.timeout = timeout});
                   EXPECT(got == sent);
-                  EXPECT_EQ(me.worker.statistics().reads + me.worker.statistics().writes, before.reads + before.writes);
+                  // Only within a host can an RMA be taken back at its deadline.
+                  const weft::Statistics after = me.worker.statistics();
+                  const bool used_rma = after.reads + after.writes != before.reads + before.writes;
+                  EXPECT(used_rma == (!test::target().has_ring() && me.runtime.provider().rma));
                   me.worker.barrier();
                   region.close();
               }});

@@ -58,7 +58,7 @@ TEST_CASE("an unknown handler or a payload of the wrong size is an error at the 
             send(numbers.id, 6);
             EXPECT_ERROR(send(77, 50'000),
                          "rejected: rank 1 rejected a message of 50000 bytes for handler 77: no handler");
-            EXPECT_ERROR(send(number.id, 50'000), "does not fit the handler's payload type");
+            EXPECT_ERROR(send(number.id, 50'000), "handler 1 takes 4 bytes");
             streams.send(me.next);
         }
         me.runtime.close();

@@ -146,6 +146,29 @@ TEST_CASE("flush returns only once the receiver has taken the messages") {
     });
 }
 
+TEST_CASE("a flush with a completion returns at once and can time out") {
+    run_job({.mode = Mode::manual}, [](Member& me) {
+        Streams streams(me, cycle({64}));
+        me.worker.barrier();
+        me.meet();
+        weft::Request flushed;
+        if (me.rank == 0) {
+            streams.send(me.next, 100);
+            weft::Request hurried;
+            me.worker.flush({.completion = hurried, .timeout = 20ms});
+            me.worker.flush({.completion = flushed});
+            EXPECT(me.worker.wait(hurried).code() == weft::Code::timed_out);
+            EXPECT(flushed.status().pending());
+        }
+        me.meet();
+        if (me.rank == 0) me.worker.wait(flushed).throw_if_failed();
+        me.meet_while_progressing(me.rank == 1);
+        if (me.rank == 1) streams.await(100);
+        me.meet();
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("a job too large to divide the budget borrows credit for each frame") {
     run_job({.ranks = 7, .settings = {.memory = 48 * 1024}}, [](Member& me) {
         Streams streams(me, cycle({8, 968, 8, 8, 500, 5000}));

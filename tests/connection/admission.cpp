@@ -176,11 +176,11 @@ TEST_CASE("a server hangs up on what is not its protocol, and tells another vers
     CHECK(answer_to(wire::bytes_of(wire::ControlMessageHeader{.kind = wire::ControlMessageKind::shutdown})).empty());
     CHECK_CONTAINS(answer_to(wire::bytes_of(wire::ControlMessageHeader{.version = 99})), "speaks wire version 99");
 
-    const Terms usable{.frame_limit = 1024, .window = 1, .frame_window = 1, .tag_window = 1024};
+    const ReceiveLimits usable{.frame_limit = 1024, .window = 1, .frame_window = 1, .tag_window = 1024};
     const std::string provider = weft::Runtime().provider().provider;
     const auto size = static_cast<std::uint32_t>(provider.size());
-    const std::vector<std::pair<EndpointInfo, std::string>> cases{
-        {{{1, {}, {}, 0, size}, provider, "no terms"}, ""},
+    const std::vector<std::pair<EndpointMessage, std::string>> cases{
+        {{{1, {}, {}, 0, size}, provider, "no limits"}, ""},
         {{{1, {}, usable, 0, ~0U}, provider, "a name beyond the end"}, ""},
         {{{1, {}, usable, 0, size}, provider, std::string(longest_address + 1, 'a')}, ""},
         {{{1, {}, usable, 0, size}, provider, "no socket's address"}, "is neither IPv4 nor IPv6"},

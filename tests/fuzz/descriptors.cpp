@@ -33,7 +33,7 @@ void run(weft::Bytes input) {
     std::ranges::transform(take<Damage>(input), bytes, bytes.begin(), std::bit_xor<>());
     const auto descriptor = std::bit_cast<weft::Descriptor>(bytes);
 
-    OneSided& one_sided = victim.cluster[0].one_sided();
+    OneSided& one_sided = victim.cluster[0].modules().rma;
     std::uint64_t accepted = 0;
     for (int left = 8; left != 0 && !input.empty(); --left) {
         const auto use = take<Use>(input);
@@ -45,11 +45,12 @@ void run(weft::Bytes input) {
         switch (use.kind % 3) {
             case 0:
                 status = one_sided.put(descriptor, put, {.remote_completion = victim.ended}, &victim.cluster.job(0),
-                                       Origin::handler);
+                                       {{}, Origin::handler});
                 break;
-            case 1: status = one_sided.get(descriptor, get, {victim.ended}, Origin::handler); break;
+            case 1: status = one_sided.get(descriptor, get, nullptr, {victim.ended, Origin::handler}); break;
             default:
-                status = one_sided.atomic(descriptor, use.offset, change, &victim.word, victim.ended, Origin::handler);
+                status =
+                    one_sided.atomic(descriptor, use.offset, change, &victim.word, {victim.ended, Origin::handler});
         }
         if (status.accepted()) ++accepted;
     }

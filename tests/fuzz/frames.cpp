@@ -14,7 +14,7 @@ constexpr std::uint32_t target = 1;
 /// Starts the same operations on both engines, so that each is asked for every kind of answer.
 void start_operations(Victim& victim, std::size_t at, const weft::Descriptor& far) {
     Engine& engine = victim.cluster[at];
-    const Roster& job = victim.cluster.job(at);
+    const RankMap& job = victim.cluster.job(at);
     const weft::Rank peer(1 - at);
     const auto buffer = [&](std::size_t index) { return std::span(victim.buffers[index]); };
     const std::array<weft::Buffer, 2> attached{{{buffer(0)}, {buffer(0).first(8)}}};
@@ -27,29 +27,30 @@ void start_operations(Victim& victim, std::size_t at, const weft::Descriptor& fa
         static_cast<void>(std::ranges::count(payload, std::byte{}));
     });
     const auto measure = [](weft::Peer /*source*/, weft::Bytes argument) { return std::uint64_t{argument.size()}; };
-    engine.handlers().add(
+    engine.modules().am.handlers.add(
         1,
         {{1, true, 1, 8}, std::make_unique<CallHandler<weft::Bytes, std::uint64_t, decltype(measure)>>(measure), {}});
-    engine.tag_receives().post(job, weft::Match{peer, {1}}, buffer(2), {.completion = ended}, origin);
+    victim.cluster.receive(at, {peer, {1}}, buffer(2), ended);
 
-    for (const std::size_t size : {std::size_t{8}, buffer(0).size()}) {
+    for (const std::size_t size : {std::size_t{8}, std::size_t{1016}, buffer(0).size()}) {
         static_cast<void>(victim.cluster.send(at, 1 - at, 0, buffer(0).first(size), {.completion = ended}, origin));
-        static_cast<void>(engine.send(job, peer, weft::Tag{size % 7 == 1 ? 2U : 1U}, buffer(0).first(size),
-                                      {.completion = ended}, origin));
-        static_cast<void>(engine.calls().post(job, peer, {1, buffer(0).first(size), &victim.word, 8}, ended, origin));
+        static_cast<void>(
+            victim.cluster.send_tagged(at, peer, size == 8 ? 2 : 1, buffer(0).first(size), {ended, origin}));
+        static_cast<void>(victim.cluster.call(at, peer, {1, buffer(0).first(size), &victim.word, 8}, {ended, origin}));
     }
     static_cast<void>(
         victim.cluster.send(at, 1 - at, 0, {}, {.immediate = 1, .completion = ended, .buffers = attached}, origin));
-    static_cast<void>(engine.one_sided().get(far, get, {ended}, origin));
-    static_cast<void>(engine.one_sided().put(far, put, {.remote_completion = ended}, &job, origin));
-    static_cast<void>(engine.one_sided().atomic(far, 0, {.operand = 1}, &victim.word, ended, origin));
-    static_cast<void>(engine.one_sided().atomic(far, 0, {.operand = 1}, nullptr, {}, origin));
+    static_cast<void>(engine.modules().rma.get(far, get, nullptr, {ended, origin}));
+    static_cast<void>(engine.modules().rma.put(far, put, {.remote_completion = ended}, &job, {{}, origin}));
+    static_cast<void>(engine.modules().rma.atomic(far, 0, {.operand = 1}, &victim.word, {ended, origin}));
+    static_cast<void>(engine.modules().rma.atomic(far, 0, {.operand = 1}, nullptr, {{}, origin}));
     const auto values = buffer(3 + at).first(2400);
-    static_cast<void>(engine.collectives().post(0, {Purpose::allreduce, 0, {}, values, values}, ended, origin));
+    static_cast<void>(
+        engine.modules().coll.post(0, {CollectiveKind::allreduce, 0, {}, values, values}, {ended, origin}));
 }
 
 void start_operations(Victim& victim) {
-    const auto other = victim.cluster[0].regions().open(victim.buffers[5], weft::Rights::read_write);
+    const auto other = victim.cluster[0].modules().rma.regions.open(victim.buffers[5], weft::Rights::read_write);
     start_operations(victim, 0, victim.region->descriptor);
     start_operations(victim, 1, other->descriptor);
 }
@@ -91,18 +92,17 @@ void run(weft::Bytes input) {
         sim::Packet packet{0, target, std::vector<std::byte>(sizeof(wire::FrameHeader) + padded(body.size())),
                            wire::Envelope{0, static_cast<wire::Lane>(lane % 4)}.pack()};
         // The lane's higher bits choose frames that come early, and a peer that gives no credit.
-        const auto received = static_cast<std::uint32_t>(peer.send_credit.frames_sent());
-        const wire::Receipt receipt =
-            lane < 128 ? wire::Receipt{received, 8 * received + 8, 8 * received + 8} : wire::Receipt{};
-        wire::store_header(packet.bytes.data(), {token, sequence + lane / 4U % 4U, receipt});
+        const auto received = static_cast<std::uint32_t>(peer.out.sent);
+        const wire::Ack ack = lane < 128 ? wire::Ack{received, 8 * received + 8, 8 * received + 8} : wire::Ack{};
+        wire::store_header(packet.bytes.data(), {token, sequence + lane / 4U % 4U, ack});
         std::ranges::copy(body, packet.bytes.begin() + sizeof(wire::FrameHeader));
         if (lane % 16 == 1) ++sequence;
         victim.network.forge(packet);
         for (int turn = 0; turn < 2; ++turn) victim.cluster[target].progress({});
     }
     static_cast<void>(victim.cluster[target].explain().lines());
-    for (Faults& faults = victim.cluster[target].faults(); !faults.empty();)
-        allow_errors([&] { std::rethrow_exception(faults.take()); });
+    for (ErrorQueue& errors = victim.cluster[target].errors(); !errors.empty();)
+        allow_errors([&] { std::rethrow_exception(errors.take()); });
     victim.check_guards();
 }
 

@@ -14,19 +14,21 @@ std::string control_message_of(wire::ControlMessageKind kind, std::string_view b
            std::string(body);
 }
 
-void admit_and_use(const EndpointInfo& theirs) {
+void admit_and_use(const EndpointMessage& theirs) {
     static_cast<void>(SocketAddress::decode(std::as_bytes(std::span(theirs.address))));
     Victim victim;
     Engine& server = victim.cluster[1];
-    const weft::Peer id = PeerTable::connection(1);
-    const Acquaintance acquaintance{
-        id, {1, theirs.head.terms, theirs.head.job}, 2, theirs.head.at_home, theirs.head.slot};
-    server.outsiders().on_greeting(
-        server.outsiders().admit(server.outsiders().take_seat(1).value(), acquaintance, "0", {}));
+    const weft::Peer id = PeerTable::dynamic_peer(1);
+    const DynamicPeerInfo info{
+        id, {1, theirs.head.limits, theirs.head.job}, 2, theirs.head.in_its_job, theirs.head.slot};
+    DynamicPeers& peers = server.dynamic_peers();
+    PeerState& peer = peers.add(peers.take_slot(1).value(), info, "0", {});
+    peer.connection.is_established = true;
+    peer.openness = Openness::open;
     for (const std::size_t size : {0UL, 400UL, 3000UL}) {
         const weft::Bytes payload = weft::Bytes(victim.buffers[0]).first(size);
-        static_cast<void>(server.send(victim.cluster.job(1), id, 0, {&payload, 1}, {}, Origin::handler));
-        static_cast<void>(server.send(victim.cluster.job(1), id, weft::Tag{}, payload, {}, Origin::handler));
+        static_cast<void>(victim.cluster.send(1, id, 0, payload, {}, Origin::handler));
+        static_cast<void>(victim.cluster.send_tagged(1, id, 0, payload, {{}, Origin::handler}));
     }
     victim.run(3);
 }
@@ -40,7 +42,7 @@ void read(const ControlMessage& message) {
             break;
         case wire::ControlMessageKind::refusal: fail(weft::Code::refused, printable(as_text(message.body)));
         case wire::ControlMessageKind::endpoint_info: {
-            const EndpointInfo theirs = EndpointInfo::decode(message.body);
+            const EndpointMessage theirs = EndpointMessage::decode(message.body);
             require(theirs.encode() == message.body, "endpoint information is read whole");
             admit_and_use(theirs);
             break;
@@ -52,7 +54,7 @@ void read(const ControlMessage& message) {
 }  // namespace
 
 std::vector<std::string> seeds() {
-    const EndpointInfo endpoint_info{
+    const EndpointMessage endpoint_info{
         {7, weft::Rank(0), {1024, 16, 4, 8, 4096}, 1, 3}, "tcp", SocketAddress{IpAddress::version_4(1), 9}.encode()};
     return {control_message_of(wire::ControlMessageKind::hello, struct_as_text(wire::Hello{})) +
                 control_message_of(wire::ControlMessageKind::endpoint_info, as_text(endpoint_info.encode())),

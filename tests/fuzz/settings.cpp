@@ -3,8 +3,8 @@
 #include "base/settings.hpp"
 #include "base/host_port.hpp"
 #include "base/text.hpp"
+#include "engine/core/limits.hpp"
 #include "fuzz/target.hpp"
-#include "protocol/limits.hpp"
 
 namespace fuzz {
 
@@ -31,7 +31,7 @@ void run(weft::Bytes input) {
         const weft::Settings resolved = resolve_settings({}, environment);
         static_cast<void>(describe(resolved));
         for (const std::size_t workers : {1UL, 1000UL, 1UL << 28U})
-            require(Limits(resolved, workers).terms.are_usable(), "settings that are taken can be used");
+            require(Limits(resolved, workers).receive.are_usable(), "settings that are taken can be used");
     });
 }
 

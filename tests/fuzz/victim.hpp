@@ -13,8 +13,8 @@ struct Victim {
 
     explicit Victim(bool rma = true) : network(0, weft::detail::sim::Quirks{.rma = rma}) {
         weft::detail::Secrets::seeded = &secrets;
-        region = cluster[1].regions().open(std::span(memory).subspan(guard, memory.size() - 2 * guard),
-                                           weft::Rights::read_write);
+        region = cluster[1].modules().rma.regions.open(std::span(memory).subspan(guard, memory.size() - 2 * guard),
+                                                       weft::Rights::read_write);
     }
     ~Victim() { weft::detail::Secrets::seeded = nullptr; }
     Victim(const Victim&) = delete;

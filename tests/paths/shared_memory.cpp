@@ -195,9 +195,9 @@ TEST_CASE("memory that has been taken back is not copied, from either side") {
     SECTION("by a reader that shuts down") {
         reading.ends[1]->shut_down();
     }
-    struct : Listener {
-        void on_frame(const Arrival& /*arrival*/) override {}
-        void on_fault(const weft::Status& /*status*/) override {}
+    struct : TransportEvents {
+        void on_frame(const IncomingFrame& /*arrival*/) override {}
+        void on_error(const weft::Status& /*status*/) override {}
         void on_loss(const weft::Status& /*status*/) override {}
         void on_peer_failure(PeerIndex /*peer*/, const weft::Status& /*status*/) override {}
     } indifferent;

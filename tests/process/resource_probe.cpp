@@ -54,6 +54,20 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
     };
     weft::Counter counter;
     const std::array<std::byte, 100> payload{};
+    // A burst of tagged messages that come before their receives, and one that comes after.
+    weft::Request posted;
+    std::array<std::byte, 5000> buffer{};
+    const auto exchange_tagged = [&] {
+        constexpr std::array<std::size_t, 4> sizes{0, 8, 100, 5000};
+        worker.post_receive({other, {sizes.size()}}, buffer, {.completion = posted, .timeout = 1min});
+        for (std::uint64_t tag = 0; tag <= sizes.size(); ++tag) {
+            static constexpr std::array<std::byte, 5000> zeros{};
+            worker.send(other, weft::Tag{tag}, std::span(zeros).first(sizes[tag % sizes.size()]));
+        }
+        worker.wait(posted).throw_if_failed();
+        for (std::uint64_t tag = 0; tag < sizes.size(); ++tag) worker.receive({other, {tag}}, buffer);
+        meet();
+    };
     const auto exercise = [&](std::uint64_t rounds) {
         for (std::uint64_t round = 0; round < rounds; ++round) {
             for (std::uint64_t value = 0; value < round * 20; ++value) worker.send(other, number, value);
@@ -63,6 +77,7 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
             worker.send(worker.self(), number, 0, {.completion = [&](const weft::Status& /*status*/) { ++handled; }});
             worker.send(other, raw, payload, {.immediate = 1});
             worker.wait_until([&, before = echoes] { return echoes != before; });
+            exchange_tagged();
         }
         worker.flush();
         meet();
@@ -74,7 +89,12 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
             meet();
         }
     };
-    exercise(2);  // a peer's state is made on first use, and the line to its beacon in the ticks after that
+    // The pools for unexpected messages grow to the most that have waited at once.
+    constexpr std::uint64_t most_waiting = 16;
+    for (std::uint64_t tag = 0; tag < most_waiting; ++tag) worker.send(other, weft::Tag{tag}, buffer);
+    meet();
+    for (std::uint64_t tag = 0; tag < most_waiting; ++tag) worker.receive({other, {tag}}, buffer);
+    exercise(2);  // a peer's state is made on first use, and the socket to its monitor port in the ticks after that
     pass_ticks();
     const std::uint64_t before = test::allocations();
     exercise(400);

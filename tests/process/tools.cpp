@@ -71,6 +71,15 @@ TEST_CASE("weft-info names the provider that FI_PROVIDER or an option picks, and
     CHECK(shell_ok("weft-run -n 3 weft-info --json").json().size() == 1);
 }
 
+TEST_CASE("weft-info prints the protocol of each operation by its size") {
+    const auto info = shell_ok("weft-info -p tcp --json").json().at(0);
+    std::vector<std::string> tagged;
+    for (const auto& range : info["protocols"]) {
+        if (range["operation"] == "tagged") tagged.push_back(range["protocol"].get<std::string>());
+    }
+    CHECK(tagged == std::vector<std::string>{"eager", "eager, in fragments", "rendezvous, by RMA read"});
+}
+
 TEST_CASE("a misspelt variable draws one warning, on standard error") {
     const auto outcome = shell("WEFT_AGREGATE=off weft-run -n 3 hello");
     CHECK(outcome.status == 0);

@@ -2,7 +2,6 @@
 #include "support/pattern.hpp"
 #include "support/property.hpp"
 #include "wire/frame.hpp"
-#include "wire/items.hpp"
 
 using namespace weft::detail;
 namespace wire = weft::wire;
@@ -57,13 +56,14 @@ TEST_CASE("a malformed record is an error that names the peer and the cause, and
         const char* cause;
     };
     const Case bad = GENERATE(
-        Case{{wire::Kind::run, 0, 4000, 1}, "runs past the end"}, Case{{wire::Kind::run, 0, 8, 0}, "is empty"},
-        Case{{static_cast<wire::Kind>(31), 0, 8, 1}, "kind 31"},
-        Case{{wire::Kind::immediate, 0, 4, 1}, "is not a message"}, Case{{wire::Kind::offer, 0, 8, 1}, "do not add up"},
-        Case{{wire::Kind::bundle, 0, 8, 1}, "do not add up"}, Case{{wire::Kind::call, 0, 4, 1}, "is not a message"},
-        Case{{wire::Kind::tagged, 0, 8, 1}, "wrong size"}, Case{{wire::Kind::attach, 0, 8, 1}, "wrong size"},
-        Case{{wire::Kind::write, 0, 8, 1}, "what it was granted"},
-        Case{{wire::Kind::detach, 0, 8, 1}, "what it was granted"});
+        Case{{wire::am::messages, 0, 4000, 1}, "runs past the end"}, Case{{wire::am::messages, 0, 8, 0}, "is empty"},
+        Case{{15, 0, 8, 1}, "kind 15"}, Case{{255, 0, 8, 1}, "kind 255"},
+        Case{{wire::am::with_immediate, 0, 4, 1}, "is not a message"},
+        Case{{wire::am::large, 0, 8, 1}, "do not add up"}, Case{{wire::am::large_indirect, 0, 8, 1}, "do not add up"},
+        Case{{wire::am::call, 0, 4, 1}, "is not a message"}, Case{{wire::tag::eager, 0, 8, 1}, "wrong size"},
+        Case{{wire::tag::fragment, 0, 8, 1}, "wrong size"}, Case{{wire::rma::attach, 0, 8, 1}, "wrong size"},
+        Case{{wire::rma::write, 0, 8, 1}, "what it was granted"},
+        Case{{wire::rma::detach, 0, 8, 1}, "what it was granted"}, Case{{wire::coll::step, 0, 8, 1}, "is unknown"});
     Pair pair;
     pair.send(1);
     pair.tamper = [&](sim::Packet& packet) { wire::store(&packet.bytes[body_at], bad.header.pack()); };
@@ -80,24 +80,38 @@ TEST_CASE("a malformed record is an error that names the peer and the cause, and
 TEST_CASE("control records that answer nothing are errors, and change nothing") {
     Pair pair;
     pair.send(1);
-    pair.forge_control(wire::Kind::pull, wire::Pull{5, 0, 0, 1 << 20});
-    pair.forge_control(wire::Kind::chunk, std::array<std::uint64_t, 3>{1, 0, 0});
-    pair.forge_control(wire::Kind::finished, wire::Finished{5});
-    pair.forge_control(wire::Kind::want, wire::Limit{1 << 30});
-    pair.forge_control(wire::Kind::parcel, wire::ParcelHead{77});
-    pair.forge_control(wire::Kind::parcel, wire::Limit{});
-    pair.forge_control(wire::Kind::parcel_offer, wire::ParcelHead{});
-    pair.forge_control(wire::Kind::reply, wire::ReplyHead{});
-    pair.forge_control(wire::Kind::attached, wire::Attached{1, 0, {}});
-    pair.forge_control(wire::Kind::revoke, wire::Revoke{1});
-    pair.forge_control(wire::Kind::answer, wire::Answer{1});
-    pair.forge_control(wire::Kind::run, wire::Limit{});
+    const wire::channel::Total word;
+    pair.forge_control(wire::rendezvous::cts, wire::rendezvous::Cts{5, 0, 0, 1 << 20});
+    pair.forge_control(wire::rendezvous::data, std::array<std::uint64_t, 3>{1, 0, 0});
+    pair.forge_control(wire::rendezvous::fin, wire::rendezvous::Fin{5});
+    pair.forge_control(wire::channel::credit_request, wire::channel::Total{1 << 30});
+    pair.forge_control(wire::channel::hello, word);
+    pair.forge_control(wire::coll::step, word);
+    pair.forge_control(wire::coll::step_rts, wire::coll::StepHeader{});
+    pair.forge_control(wire::am::reply, wire::am::ReplyHeader{});
+    pair.forge_control(wire::rma::attached, wire::rma::Attached{1, 0, {}});
+    pair.forge_control(wire::rma::revoke, wire::rma::Revoke{1});
+    pair.forge_control(wire::rma::answer, wire::rma::Answer{1});
+    pair.forge_control(wire::am::messages, word);
     pair.send(3000);
     CHECK(pair.cluster.quiesce());
     CHECK(pair.handled == std::vector<std::size_t>{1, 3000});
     const auto errors = pair.cluster.take_errors(1);
     CHECK(errors.size() == 12);
     for (const std::string& error : errors) CHECK_CONTAINS(error, "malformed frame from rank 0");
+}
+
+TEST_CASE("a request for more tagged credit than one message can cost is an error, and takes none of the budget") {
+    Pair pair;
+    pair.send(1);
+    const std::uint64_t window = pair.cluster.limits.receive.tag_window;
+    const std::uint64_t limit = GENERATE_COPY(window + window / 2 + 1, ~std::uint64_t{0});
+    pair.forge_control(wire::tag::credit_request, wire::tag::Number{limit});
+    pair.send(2);
+    CHECK(pair.cluster.take_errors(1).size() == 1);
+    const ReceiveCredit& credit = pair.cluster[1].peers().at(0).state<PeerTags>().receive_credit;
+    CHECK(credit.limit() == window);
+    CHECK(credit.shortfall() == 0);
 }
 
 TEST_CASE("a repeated frame is an error, and is not handled twice") {
@@ -147,7 +161,7 @@ TEST_CASE("a send that the transport fails ends what was pending for that peer, 
     const auto source = test::pattern(9000, 0);
     const weft::Bytes payload = source;
     weft::Request request;
-    CHECK(pair.cluster.send(0, 1, 0, payload, {.completion = request}, Origin::outside).pending());
+    CHECK(pair.cluster.send(0, 1, 0, payload, {.completion = request}, Origin::program).pending());
     pair.cluster[1].shut_down();
     static_cast<void>(pair.cluster.send(0, 1, 0, {}));
     for (int turn = 0; turn < 3; ++turn) pair.cluster[0].progress({});

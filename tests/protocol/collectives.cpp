@@ -3,6 +3,8 @@
 
 #include <bit>
 
+#include <numeric>
+
 using namespace weft::detail;
 
 namespace {
@@ -23,14 +25,14 @@ public:
     }
 
     /// Returns how many members have `expected` as their result.
-    std::size_t run(Purpose purpose, std::uint32_t root, const Words& expected) {
+    std::size_t run(CollectiveKind kind, std::uint32_t root, const Words& expected) {
         const auto assignment_of = [&](std::size_t member) {
-            results_[member] = purpose == Purpose::broadcast ? values[member] : Words(expected.size());
-            const bool reduces = purpose == Purpose::reduce || purpose == Purpose::allreduce;
-            return Assignment{purpose, root,
-                              reduces ? Reduction{weft::Reduce::sum, Number::of<std::uint64_t>()} : Reduction{},
-                              memory_of(purpose == Purpose::broadcast ? results_[member] : values[member]),
-                              memory_of(results_[member])};
+            results_[member] = kind == CollectiveKind::broadcast ? values[member] : Words(expected.size());
+            const bool reduces = kind == CollectiveKind::reduce || kind == CollectiveKind::allreduce;
+            return CollectiveArgs{kind, root,
+                                  reduces ? Reduction{weft::Reduce::sum, Number::of<std::uint64_t>()} : Reduction{},
+                                  memory_of(kind == CollectiveKind::broadcast ? results_[member] : values[member]),
+                                  memory_of(results_[member])};
         };
         REQUIRE(cluster_.run_collective(assignment_of));
         return static_cast<std::size_t>(std::count(results_.begin(), results_.end(), expected));
@@ -43,13 +45,13 @@ public:
         };
         std::vector<std::vector<Words>> got(size_, std::vector<Words>(size_));
         const auto assignment_of = [&](std::size_t member) {
-            Assignment assignment{Purpose::alltoall};
+            CollectiveArgs args{CollectiveKind::alltoall};
             for (std::size_t other = 0; other < size_; ++other) {
                 got[member][other].resize(size_for(other, member));
-                assignment.to.emplace_back(memory_of(values[member]).first(8 * size_for(member, other)));
-                assignment.from.push_back(memory_of(got[member][other]));
+                args.to.emplace_back(memory_of(values[member]).first(8 * size_for(member, other)));
+                args.from.push_back(memory_of(got[member][other]));
             }
-            return assignment;
+            return args;
         };
         REQUIRE(cluster_.run_collective(assignment_of));
         return std::all_of(got.begin(), got.end(), [&](const std::vector<Words>& from) {
@@ -82,24 +84,25 @@ TEST_CASE("every collective gives the right result for any number of members, in
         all.insert(all.end(), values.begin(), values.end());
     }
     for (const std::uint32_t root : {0U, size / 2, size - 1}) {
-        CHECK(members.run(Purpose::broadcast, root, members.values[root]) == size);
-        CHECK(members.run(Purpose::reduce, root, sum) == 1);
+        CHECK(members.run(CollectiveKind::broadcast, root, members.values[root]) == size);
+        CHECK(members.run(CollectiveKind::reduce, root, sum) == 1);
     }
-    CHECK(members.run(Purpose::allreduce, 0, sum) == size);
-    CHECK(members.run(Purpose::allgather, 0, all) == size);
+    CHECK(members.run(CollectiveKind::allreduce, 0, sum) == size);
+    CHECK(members.run(CollectiveKind::allgather, 0, all) == size);
     CHECK(members.exchange_all());
 }
 
 TEST_CASE("a collective takes a logarithmic number of rounds") {
     const std::uint32_t size = GENERATE(5U, 1000U, 4096U);
-    const Purpose purpose =
-        GENERATE(Purpose::barrier, Purpose::broadcast, Purpose::reduce, Purpose::allreduce, Purpose::allgather);
+    const CollectiveKind kind = GENERATE(CollectiveKind::barrier, CollectiveKind::broadcast, CollectiveKind::reduce,
+                                         CollectiveKind::allreduce, CollectiveKind::allgather);
     std::vector<std::byte> memory(std::size_t{size} * 1024);
-    const std::span<std::byte> data = std::span(memory).first(purpose == Purpose::barrier ? 0 : 1024);
-    const Assignment assignment{purpose, 0, {}, data, purpose == Purpose::allgather ? memory : data};
+    const std::span<std::byte> data = std::span(memory).first(kind == CollectiveKind::barrier ? 0 : 1024);
+    const CollectiveArgs args{kind, 0, {}, data, kind == CollectiveKind::allgather ? memory : data};
     for (const std::uint32_t member : {0U, 1U, size / 2, size - 1}) {
-        const Plan plan(assignment, member, size, 512);
-        const auto rounds = std::count_if(plan.steps.begin(), plan.steps.end(),
+        Schedule schedule;
+        schedule.build(args, member, size, most_calls_ahead - 1);
+        const auto rounds = std::count_if(schedule.steps.begin(), schedule.steps.end(),
                                           [](const Step& step) { return step.kind == Step::Kind::wait; });
         CHECK(rounds <= 3 * static_cast<long>(std::bit_width(size)) + 2);
     }
@@ -114,8 +117,9 @@ TEST_CASE("when a member dies in a collective, no other hangs or takes wrong dat
     data[0] = test::pattern(5000, 0);
     std::vector<weft::Request> requests(size);
     for (std::uint32_t member = 0; member < size; ++member) {
-        const Assignment broadcast{.purpose = Purpose::broadcast, .input = data[member], .output = data[member]};
-        REQUIRE(cluster[member].collectives().post(0, broadcast, requests[member], Origin::outside).pending());
+        const CollectiveArgs broadcast{
+            .kind = CollectiveKind::broadcast, .input = data[member], .output = data[member]};
+        REQUIRE(cluster[member].modules().coll.post(0, broadcast, {requests[member], Origin::program}).pending());
     }
     cluster.run_until([] { return false; }, turns_before);
     cluster[0].shut_down();
@@ -127,5 +131,82 @@ TEST_CASE("when a member dies in a collective, no other hangs or takes wrong dat
         CAPTURE(turns_before, member);
         const weft::Status status = requests[member].status();
         CHECK((status.done() ? data[member] == data[0] : status.code() == weft::Code::peer_failed));
+    }
+}
+
+TEST_CASE("a broadcast's root waits for nobody, until it is a bounded number of calls ahead") {
+    constexpr std::uint32_t size = 5;
+    constexpr std::uint64_t calls = 3 * most_calls_ahead;
+    sim::Network network(GENERATE(1U, 2U));
+    test::Cluster cluster(network, size, {.memory = 96 * 1024});
+    std::vector<std::vector<std::uint64_t>> values(size, std::vector<std::uint64_t>(calls));
+    std::iota(values[0].begin(), values[0].end(), 1);
+    std::vector<weft::Counter> ended(size);
+    const auto post_all = [&](std::uint32_t member) {
+        for (std::uint64_t& value : values[member]) {
+            const std::span<std::byte> data = weft::memory_of(value);
+            const CollectiveArgs broadcast{.kind = CollectiveKind::broadcast, .input = data, .output = data};
+            REQUIRE(cluster[member].modules().coll.post(0, broadcast, {ended[member]}).pending());
+        }
+    };
+    post_all(0);
+    cluster.run_until([] { return false; }, 2000);
+    CHECK(ended[0].successes() == most_calls_ahead - 1);
+
+    for (std::uint32_t member = 1; member < size; ++member) post_all(member);
+    CHECK(cluster.quiesce());
+    for (std::uint32_t member = 0; member < size; ++member) {
+        CHECK(ended[member].successes() == calls);
+        CHECK(values[member] == values[0]);
+    }
+}
+
+// Some of these pairs send each other nothing, and some wait for nothing.
+TEST_CASE("whichever two calls the members make, none hangs, some hear of it, and the group goes on") {
+    struct Call {
+        CollectiveKind kind;
+        std::uint32_t root;
+    };
+    constexpr std::array<Call, 8> calls{{{CollectiveKind::barrier, 0},
+                                         {CollectiveKind::broadcast, 0},
+                                         {CollectiveKind::broadcast, 1},
+                                         {CollectiveKind::reduce, 0},
+                                         {CollectiveKind::reduce, 1},
+                                         {CollectiveKind::allreduce, 0},
+                                         {CollectiveKind::allgather, 0},
+                                         {CollectiveKind::quiesce, 0}}};
+    const std::uint32_t size = GENERATE(2U, 3U, 6U);
+    const std::size_t bytes = GENERATE(8UL, 5000UL);
+    const std::uint32_t odd = GENERATE(0U, 1U);
+    sim::Network network(size + odd);
+    test::Cluster cluster(network, size, {.memory = 96 * 1024});
+    std::vector<std::vector<std::byte>> memory(size, std::vector<std::byte>(size * bytes));
+
+    for (std::size_t pair = 0; pair < calls.size() * calls.size(); ++pair) {
+        if (pair / calls.size() == pair % calls.size()) continue;
+        CAPTURE(size, bytes, odd, pair);
+        std::vector<weft::Request> requests(size);
+        for (std::uint32_t member = 0; member < size; ++member) {
+            const Call call = calls[member == odd ? pair / calls.size() : pair % calls.size()];
+            const bool has_data = call.kind != CollectiveKind::barrier && call.kind != CollectiveKind::quiesce;
+            const std::span<std::byte> data = std::span(memory[member]).first(has_data ? bytes : 0);
+            const CollectiveArgs args{
+                call.kind, call.root, {}, data, call.kind == CollectiveKind::allgather ? memory[member] : data};
+            REQUIRE(cluster[member].modules().coll.post(0, args, {requests[member]}).pending());
+        }
+        int turns = 0;
+        REQUIRE(cluster.run_until([&] {
+            ++turns;
+            for (std::uint32_t member = 0; turns % 50 == 0 && member < size; ++member) cluster[member].tick();
+            return std::ranges::none_of(requests, [](const weft::Request& each) { return each.status().pending(); });
+        }));
+        REQUIRE(cluster.quiesce());
+
+        std::string told;
+        for (std::uint32_t member = 0; member < size; ++member) {
+            told += requests[member].status().message();
+            for (const std::string& error : cluster.take_errors(member)) told += error;
+        }
+        CHECK_CONTAINS(told, "disagree on a collective call");
     }
 }

@@ -23,7 +23,7 @@ TEST_CASE("300 senders flood one receiver that has 48 KiB, and what waits for it
         return in_order == (size - 1) * each;
     };
     CHECK(cluster.run_until(send_until_all_arrive));
-    CHECK(network.longest_queue() <= std::size_t{size} * cluster.limits.terms.frame_window);
+    CHECK(network.longest_queue() <= std::size_t{size} * cluster.limits.receive.frame_window);
 }
 
 TEST_CASE("senders that have stopped in mid-transfer do not keep a large message of another from arriving") {
@@ -36,7 +36,7 @@ TEST_CASE("senders that have stopped in mid-transfer do not keep a large message
     const weft::Bytes payload = source;
     weft::Counter ended;
     for (std::uint32_t rank = 1; rank < size; ++rank) {
-        REQUIRE(cluster.send(rank, 0, 0, payload, {.completion = ended}, Origin::outside).pending());
+        REQUIRE(cluster.send(rank, 0, 0, payload, {.completion = ended}, Origin::program).pending());
         cluster[0].progress({});
     }
     for (int turn = 0; turn < 1000; ++turn) {

@@ -6,27 +6,22 @@ using weft::Rank;
 
 namespace {
 
-weft::Ticket receive(test::Cluster& cluster, std::size_t at, const weft::Match& match, std::span<std::byte> buffer,
-                     const weft::Completion& completion) {
-    return cluster[at].tag_receives().post(cluster.job(at), match, buffer, {.completion = completion}, Origin::outside);
-}
-
 weft::Status send_tagged(test::Cluster& cluster, std::size_t from, std::size_t to, std::uint64_t tag,
-                         weft::Bytes payload, Origin origin = Origin::outside,
+                         weft::Bytes payload, Origin origin = Origin::program,
                          const weft::Completion& completion = {}) {
-    return cluster[from].tag_sends().post(cluster.job(from), Rank(to), {tag}, payload, {.completion = completion},
-                                          origin);
+    return cluster.send_tagged(from, Rank(to), tag, payload, {completion, origin});
 }
 
 /// Rank 0 has one operation of each kind pending with rank 1, which takes no more turns.
 struct Stuck {
     explicit Stuck(bool rma) : network(0, {.rma = rma}) {
-        const weft::Descriptor theirs = cluster[1].regions().open(far, weft::Rights::read_write)->descriptor;
-        const std::shared_ptr<RegionState> ours = cluster[0].regions().open(near, weft::Rights::read_write);
+        const weft::Descriptor theirs =
+            cluster[1].modules().rma.regions.open(far, weft::Rights::read_write)->descriptor;
+        const std::shared_ptr<RegionState> ours = cluster[0].modules().rma.regions.open(near, weft::Rights::read_write);
         weft::Request attached;
         weft::Request attached_back;
-        REQUIRE(cluster[0].one_sided().attach(theirs, attached, Origin::outside).pending());
-        REQUIRE(cluster[1].one_sided().attach(ours->descriptor, attached_back, Origin::outside).pending());
+        REQUIRE(cluster[0].modules().rma.attach(theirs, {attached}).pending());
+        REQUIRE(cluster[1].modules().rma.attach(ours->descriptor, {attached_back}).pending());
         REQUIRE(cluster.quiesce());
 
         Engine& engine = cluster[0];
@@ -34,18 +29,18 @@ struct Stuck {
         const std::array get{weft::GetSegment{0, into}};
         const std::vector<weft::Buffer> buffers(100, {source});
         const std::array posted{
-            engine.one_sided().put(theirs, put, {.remote_completion = ended}, &cluster.job(0), Origin::handler),
-            engine.one_sided().atomic(theirs, 0, {}, &previous, ended, Origin::handler),
-            engine.calls().post(cluster.job(0), Rank(1), {0, {}, nullptr, 0}, ended, Origin::handler),
-            engine.calls().post(cluster.job(0), Rank(1), {0, source, nullptr, 0}, ended, Origin::handler),
+            engine.modules().rma.put(theirs, put, {.remote_completion = ended}, &cluster.job(0), {{}, Origin::handler}),
+            engine.modules().rma.atomic(theirs, 0, {}, &previous, {ended, Origin::handler}),
+            cluster.call(0, Rank(1), {0, {}, nullptr, 0}, {ended, Origin::handler}),
+            cluster.call(0, Rank(1), {0, source, nullptr, 0}, {ended, Origin::handler}),
             send_tagged(cluster, 0, 1, 0, source, Origin::handler, ended),
             cluster.send(0, 1, 0, {}, {.completion = ended, .buffers = buffers}, Origin::handler),
-            engine.collectives().post(0, {Purpose::barrier}, ended, Origin::outside),
-            engine.collectives().post(0, {Purpose::barrier}, ended, Origin::outside),
-            engine.one_sided().get(theirs, get, {ended}, Origin::handler),
-            engine.regions().close(*ours, closed)};
+            engine.modules().coll.post(0, {CollectiveKind::barrier}, {ended, Origin::program}),
+            engine.modules().coll.post(0, {CollectiveKind::barrier}, {ended, Origin::program}),
+            engine.modules().rma.get(theirs, get, nullptr, {ended, Origin::handler}),
+            engine.modules().rma.regions.close(*ours, closed)};
         for (const weft::Status& status : posted) REQUIRE(status.pending());
-        receive(cluster, 0, {Rank(1)}, into, ended);
+        cluster.receive(0, {Rank(1)}, into, ended);
     }
 
     static constexpr std::uint64_t operations = 10;
@@ -57,7 +52,7 @@ struct Stuck {
     weft::Counter ended;
     weft::Request closed;
     sim::Network network;
-    test::Cluster cluster{network, 2, {.memory = 96 * 1024}};
+    test::Cluster cluster{network, 2, {.memory = 128 * 1024}};
 };
 
 }  // namespace
@@ -67,10 +62,12 @@ TEST_CASE(
     Stuck stuck(GENERATE(true, false));
     const bool peer_fails = GENERATE(true, false);
     stuck.cluster[peer_fails ? 1 : 0].shut_down();
+    weft::Request flushed;
     if (peer_fails) {
-        stuck.cluster[0].begin_flush();
+        REQUIRE(stuck.cluster[0].flush({flushed}).pending());
         for (int turn = 0; turn < 20; ++turn) stuck.cluster[0].progress({});
         CHECK(stuck.cluster[0].statistics().backlog_bytes == 0);
+        CHECK(flushed.status().code() == weft::Code::peer_failed);
     }
     CHECK(stuck.ended.errors() == Stuck::operations);
     CHECK(stuck.ended.successes() == 0);
@@ -93,7 +90,7 @@ TEST_CASE("among 60 senders, those whose tagged messages fill the budget keep no
     std::vector<std::byte> buffer(large.size());
     for (int round = 0; round < 20; ++round) {
         weft::Request received;
-        receive(cluster, 0, {Rank(1), {2}}, buffer, received);
+        cluster.receive(0, {Rank(1), {2}}, buffer, received);
         REQUIRE(cluster.run_until(
             [&] { return !received.status().pending() || send_tagged(cluster, 1, 0, 2, large).done(); }));
         REQUIRE(cluster.run_until([&] { return flood() && received.status().done(); }));
@@ -116,7 +113,7 @@ TEST_CASE("tagged messages from a handler wait for the receiver's budget, and ke
     };
     for (; received < 2000; ++received) {
         weft::Request request;
-        receive(cluster, 1, {.ignore = ~0ULL}, buffer, request);
+        cluster.receive(1, {.ignore = ~0ULL}, buffer, request);
         REQUIRE(cluster.run_until([&] {
             send_more();
             return request.status().done();
@@ -133,15 +130,15 @@ TEST_CASE("a target that runs no handlers still serves a put behind a message th
     test::Cluster cluster(network, 2, {.memory = 200 * 1024});
     cluster.on(1, 0, [](weft::Peer /*source*/, weft::Bytes /*payload*/) {});
     std::vector<std::byte> memory(50'000);
-    const weft::Descriptor target = cluster[1].regions().open(memory, weft::Rights::read_write)->descriptor;
+    const weft::Descriptor target = cluster[1].modules().rma.regions.open(memory, weft::Rights::read_write)->descriptor;
     REQUIRE(cluster.send(0, 1, 0, {}).done());
 
     const std::vector<std::byte> source = test::pattern(memory.size(), 0);
     weft::Request visible;
     const std::array put{weft::PutSegment{0, source}};
     REQUIRE(cluster[0]
-                .one_sided()
-                .put(target, put, {.remote_completion = visible}, &cluster.job(0), Origin::outside)
+                .modules()
+                .rma.put(target, put, {.remote_completion = visible}, &cluster.job(0), {{}, Origin::program})
                 .pending());
     for (int turn = 0; turn < 100'000 && visible.status().pending(); ++turn) {
         cluster[0].progress({});
@@ -150,4 +147,71 @@ TEST_CASE("a target that runs no handlers still serves a put behind a message th
     CHECK(visible.status().done());
     CHECK(memory == source);
     CHECK(cluster[1].statistics().messages_handled == 0);
+}
+
+// With a cost in the square of their number, this would take many minutes.
+TEST_CASE("cancelling many tagged operations costs the same for each") {
+    constexpr std::size_t count = 100'000;
+    sim::Network network(0, {.rma = false});
+    test::Cluster cluster(network, 2, {.tag_budget = 256 << 20});
+    std::vector<std::byte> memory(100'000);
+    std::vector<weft::Request> sends(count);
+    std::vector<weft::Request> receives(count);
+    for (std::size_t index = 0; index < count; ++index) {
+        REQUIRE(cluster.run_until([&] { return send_tagged(cluster, 0, 1, 1, memory, {}, sends[index]).pending(); }));
+        cluster.receive(1, {Rank(0), {2}}, memory, receives[index]);
+    }
+    REQUIRE(cluster.run_until([&] { return cluster[1].statistics().tagged_held == count; }));
+
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+    std::size_t cancelled = 0;
+    for (std::size_t index = count; index-- != 0 && std::chrono::steady_clock::now() < deadline;) {
+        if (cluster[0].ops().cancel(sends[index]) && cluster[1].ops().cancel(receives[index])) ++cancelled;
+        cluster.run_until([] { return false; }, 1);
+    }
+    CHECK(cancelled == count);
+    CHECK(cluster.quiesce());
+    CHECK(cluster[1].statistics().tagged_held == 0);
+}
+
+TEST_CASE("a tagged message of several frames needs no handshake, whenever its receive is posted") {
+    const int turns_before_receive = GENERATE(0, 1, 2, 3, 5, 100);
+    const std::size_t room = GENERATE(0UL, 20'000UL, 65'536UL);
+    sim::Network network(GENERATE(1U, 2U));
+    test::Cluster cluster(network, 2, {});
+    const std::vector<std::byte> payload = test::pattern(65'536, 7);
+    REQUIRE(send_tagged(cluster, 0, 1, 1, payload).done());
+    CHECK(cluster[0].statistics().tagged_sent == 1);
+    cluster.run_until([] { return false; }, turns_before_receive);
+
+    std::vector<std::byte> buffer(room);
+    weft::Request received;
+    cluster.receive(1, {Rank(0), {1}}, buffer, received);
+    REQUIRE(cluster.run_until([&] { return !received.status().pending(); }));
+    CHECK(received.status().code() == (room == payload.size() ? weft::Code::done : weft::Code::truncated));
+    CHECK(std::ranges::equal(buffer, std::span(payload).first(room)));
+    CHECK(cluster[1].statistics().reads == 0);
+    CHECK(cluster[0].peers().at(1).ops_in(Scope::none) == 0);
+    CHECK(cluster.take_errors(1).empty());
+}
+
+TEST_CASE("a sender that dies between the fragments of a tagged message fails its receive") {
+    const bool is_posted_first = GENERATE(true, false);
+    sim::Network network(0, sim::Quirks{});
+    test::Cluster cluster(network, 2, {});
+    int frames = 0;
+    network.intercept([&](sim::Packet& packet) {
+        if (packet.from == 0 && frames++ != 0) packet.bytes[0] ^= std::byte{1};  // a stranger's token, so it is dropped
+    });
+    std::vector<std::byte> buffer(60'000);
+    weft::Request received;
+    if (is_posted_first) cluster.receive(1, {.tag = {1}}, buffer, received);
+    REQUIRE(send_tagged(cluster, 0, 1, 1, test::pattern(buffer.size(), 0)).done());
+    cluster.run_until([] { return false; }, 20);
+    CHECK(cluster[1].statistics().tagged_held == (is_posted_first ? 0 : 1));
+
+    cluster[1].peers().fail(cluster[1].peers().at(0), "it died");
+    cluster[1].progress({});
+    CHECK(received.status().code() == (is_posted_first ? weft::Code::peer_failed : weft::Code::done));
+    CHECK(cluster[1].statistics().tagged_held == 0);
 }

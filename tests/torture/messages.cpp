@@ -164,7 +164,7 @@ void Workload::send(std::uint32_t to) {
     for (const Segment& segment : scatter(operation.memory)) {
         constexpr std::size_t surely_eager = 256;
         if (has_buffers && segment.offset + segment.memory.size() > surely_eager) {
-            buffers.push_back({segment.memory});
+            buffers.emplace_back().bytes = segment.memory;
         } else {
             parts.emplace_back(segment.memory);
         }

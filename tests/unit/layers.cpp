@@ -30,21 +30,21 @@ TEST_CASE("includes point one way") {
         {"lib/base", {"base"}},
         {"lib/wire", {"base", "wire"}},
         {"lib/transport", {"base", "transport"}},
-        {"lib/protocol", {"base", "wire", "transport", "protocol"}},
+        {"lib/engine", {"base", "wire", "transport", "engine"}},
         {"lib/bootstrap", {"base", "wire", "bootstrap"}},
-        {"lib/connection", {"base", "wire", "transport", "protocol", "connection"}},
-        {"lib/trace", {"base", "wire", "transport", "protocol", "trace"}},
+        {"lib/connection", {"base", "wire", "transport", "engine", "connection"}},
+        {"lib/trace", {"base", "wire", "transport", "engine", "trace"}},
         {"lib/health", {"base", "transport", "bootstrap", "health"}},
-        {"lib/progress", {"base", "transport", "protocol", "connection", "health", "trace", "progress"}},
+        {"lib/progress", {"base", "transport", "engine", "connection", "health", "trace", "progress"}},
         {"lib/api",
-         {"base", "wire", "transport", "protocol", "bootstrap", "connection", "health", "trace", "progress", "api",
+         {"base", "wire", "transport", "engine", "bootstrap", "connection", "health", "trace", "progress", "api",
           "local", "ofi", "verbs"}},
-        {"lib/simulator", {"base", "transport", "protocol", "progress", "sim", "simulator"}},
+        {"lib/simulator", {"base", "transport", "engine", "progress", "sim", "simulator"}},
         {"providers/local", {"base", "transport", "local"}},
         {"providers/ofi", {"base", "transport", "ofi"}},
         {"providers/verbs", {"base", "transport", "verbs"}},
         {"providers/sim", {"base", "transport", "sim"}},
-        {"tools", {"common", "run", "bench", "check", "probe", "compare", "rivals"}},
+        {"tools", {"common", "run", "bench", "check", "probe"}},
         {"examples", {"program.hpp"}},
     };
     for (const auto& layer : allowed) {
@@ -52,7 +52,7 @@ TEST_CASE("includes point one way") {
             CAPTURE(file, header);
             if (header.starts_with('"')) CHECK(layer.second.contains(header.substr(1, header.find('/') - 1)));
             if (header.starts_with("<rdma/"))
-                CHECK((layer.first == "providers/ofi" || test::contains(file, "/compare/")));
+                CHECK((layer.first == "providers/ofi" || test::contains(file, "/bench/")));
             if (header.starts_with("<infiniband/")) CHECK(layer.first == "providers/verbs");
         });
     }
@@ -65,15 +65,45 @@ TEST_CASE("the C API is built on the public C++ classes alone") {
     });
 }
 
-TEST_CASE("public headers need only the standard library, and the protocol has no thread, clock or system call") {
+TEST_CASE("public headers need only the standard library, and the engine has no thread, clock or system call") {
     for_each_include("include", [](const std::string& file, const std::string& header) {
         CAPTURE(file, header);
         const bool of_c = header == "<stdbool.h" || header == "<stddef.h" || header == "<stdint.h";
         const bool of_mpi = header == "<mpi.h" && test::contains(file, "/mpi.");
         CHECK((header.starts_with("<weft/") || of_c || of_mpi || !test::contains(header, ".")));
     });
-    for_each_include("lib/protocol", [](const std::string& file, const std::string& header) {
+    for_each_include("lib/engine", [](const std::string& file, const std::string& header) {
         CAPTURE(file, header);
         CHECK(!(header == "<thread" || header == "<mutex" || header == "<chrono" || header.ends_with(".h")));
     });
+}
+
+TEST_CASE("the engine's folders are layers too, and no kind of operation includes another") {
+    const std::map<std::string, int> level{{"core", 0}, {"channel", 1}, {"rendezvous", 2}};
+    constexpr int of_modules = 3;
+    const auto level_of = [&](const std::string& folder) {
+        return level.contains(folder) ? level.at(folder) : of_modules;
+    };
+    for (const auto& entry : fs::directory_iterator(fs::path(WEFT_SOURCE_DIR) / "lib/engine")) {
+        if (!entry.is_directory()) continue;
+        const std::string own = entry.path().filename();
+        for_each_include("lib/engine/" + own, [&](const std::string& file, const std::string& header) {
+            if (!header.starts_with("\"engine/")) return;
+            CAPTURE(file, header);
+            const std::string other = fs::path(header).parent_path().filename();
+            CHECK((other == own || level_of(other) < level_of(own)));
+        });
+    }
+}
+
+TEST_CASE("the engine reads no clock") {
+    for (const auto& file : fs::recursive_directory_iterator(fs::path(WEFT_SOURCE_DIR) / "lib/engine")) {
+        if (file.is_directory()) continue;
+        std::ifstream text(file.path());
+        for (std::string line; std::getline(text, line);) {
+            CAPTURE(file.path(), line);
+            if (test::contains(line, "now()") || test::contains(line, "clock_gettime")) FAIL_CHECK("it reads a clock");
+        }
+    }
+    CHECK(fs::exists(fs::path(WEFT_SOURCE_DIR) / "lib/engine/engine.hpp"));
 }

@@ -1,4 +1,4 @@
-#include "protocol/matcher.hpp"
+#include "engine/tag/matcher.hpp"
 
 #include "support/property.hpp"
 
@@ -35,7 +35,7 @@ TEST_CASE("the matcher pairs what a walk through two lists would") {
         std::mt19937_64 random(seed);
         Matcher matcher;
         std::list<PostedEntry> posted;
-        std::list<HeldEntry> held;
+        std::list<UnexpectedEntry> held;
         for (int step = 0; step < 400; ++step) {
             const Pattern message{random() % 8, 0, static_cast<PeerIndex>(random() % 3),
                                   static_cast<GroupId>(random() % 2)};
@@ -49,12 +49,12 @@ TEST_CASE("the matcher pairs what a walk through two lists would") {
                 pair_or_keep(
                     matcher, posted, matcher.receive_for(message),
                     [&](const PostedEntry& each) { return takes(each.pattern, message); },
-                    [&] { matcher.hold(held.emplace_back(HeldEntry{message})); });
+                    [&] { matcher.add(held.emplace_back(UnexpectedEntry{message})); });
             } else {
                 pair_or_keep(
                     matcher, held, matcher.message_for(receive),
-                    [&](const HeldEntry& each) { return takes(receive, each.pattern); },
-                    [&] { matcher.post(posted.emplace_back(PostedEntry{receive})); });
+                    [&](const UnexpectedEntry& each) { return takes(receive, each.pattern); },
+                    [&] { matcher.add(posted.emplace_back(PostedEntry{receive})); });
             }
         }
     });

@@ -10,7 +10,7 @@ using Buffer = ReceiveRing::Buffer;
 namespace {
 
 /// Four buffers of 2 KiB, for frames of at most 1 KiB.
-struct Ring final : Listener {
+struct Ring final : TransportEvents {
     explicit Ring(bool release_comes_last)
         : ring({.frame_limit = 1024, .buffer_count = 4, .buffer_size = 2048}, {true, release_comes_last, 64}),
           buffers(reposted()) {}
@@ -25,10 +25,10 @@ struct Ring final : Listener {
         ring.deliver(*buffers[index], buffers[index]->memory.data() + offset, size, std::nullopt, *this);
     }
 
-    void on_frame(const Arrival& arrival) override { aligned += test::is_aligned(arrival.bytes.data()) ? 1 : 0; }
-    void on_fault(const weft::Status& /*status*/) override { ++faults; }
-    void on_loss(const weft::Status& status) override { on_fault(status); }
-    void on_peer_failure(PeerIndex /*peer*/, const weft::Status& status) override { on_fault(status); }
+    void on_frame(const IncomingFrame& arrival) override { aligned += test::is_aligned(arrival.bytes.data()) ? 1 : 0; }
+    void on_error(const weft::Status& /*status*/) override { ++faults; }
+    void on_loss(const weft::Status& status) override { on_error(status); }
+    void on_peer_failure(PeerIndex /*peer*/, const weft::Status& status) override { on_error(status); }
 
     ReceiveRing ring;
     std::vector<Buffer*> buffers;

@@ -1,7 +1,7 @@
 #include "base/settings.hpp"
 #include "base/quantity.hpp"
 #include "base/text.hpp"
-#include "protocol/limits.hpp"
+#include "engine/core/limits.hpp"
 #include "support/catch.hpp"
 #include "support/property.hpp"
 
@@ -102,7 +102,8 @@ TEST_CASE("a worker's buffers stay within its memory setting, and its credit wit
         const auto peers = *rc::gen::inRange<std::size_t>(1, 64) << *rc::gen::inRange(0U, 10U);
         const Limits limits(resolve_settings({.memory = memory}, {}), peers);
         RC_ASSERT(limits.buffer_bytes() <= memory);
-        RC_ASSERT(limits.terms.window * peers + limits.terms.reserve <= limits.hold_blocks + peers);
-        RC_ASSERT(std::max(limits.terms.window / 2, limits.terms.reserve) * 256 >= limits.terms.frame_limit);
+        RC_ASSERT(limits.receive.window * peers + limits.receive.shared_blocks <= limits.hold_blocks + peers);
+        RC_ASSERT(std::max(limits.receive.window / 2, limits.receive.shared_blocks) * 256 >=
+                  limits.receive.frame_limit);
     });
 }

@@ -8,8 +8,8 @@ using namespace weft::wire;
 
 TEST_CASE("record headers and envelopes survive packing") {
     test::check_property([](std::uint32_t subject, std::uint16_t size) {
-        const RecordHeader header{static_cast<Kind>(*rc::gen::inRange(1, 32)), subject, size,
-                                  *rc::gen::inRange(1U, RecordHeader::max_count + 1)};
+        const RecordHeader header{static_cast<Kind>(*rc::gen::inRange(0, 256)), subject, size,
+                                  *rc::gen::inRange(1U, RecordHeader::max_count(size) + 1)};
         const RecordHeader back = RecordHeader::unpack(header.pack());
         RC_ASSERT(back.kind == header.kind && back.subject == subject && back.size == size &&
                   back.count == header.count);

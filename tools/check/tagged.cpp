@@ -56,8 +56,9 @@ public:
     /// `which` is a match or a claim.
     template <class Which>
     PostedReceive& post(const Which& which, weft::Counter* counter = nullptr) {
-        const weft::Completion completion = counter != nullptr ? weft::Completion(*counter) : request_;
-        trial_.worker().post_receive(which, memory_.first(room_), {.envelope = &envelope_, .completion = completion});
+        weft::ReceiveOptions options{.envelope = &envelope_, .completion = request_};
+        if (counter != nullptr) options.completion = *counter;
+        trial_.worker().post_receive(which, memory_.first(room_), options);
         return *this;
     }
     PostedReceive& post() { return post(match_for(trial_, number_)); }

@@ -51,6 +51,18 @@ Json name_of(std::optional<weft::TimeSource> source) {
     return *source == weft::TimeSource::nic ? "nic" : "host";
 }
 
+Json describe(const std::vector<weft::ProtocolRange>& protocols) {
+    Json rows = Json::array();
+    for (const weft::ProtocolRange& range : protocols) {
+        rows.push_back({{"path", range.path},
+                        {"operation", range.operation},
+                        {"from_bytes", range.from_size},
+                        {"protocol", range.protocol},
+                        {"with_timeout", range.with_timeout}});
+    }
+    return rows;
+}
+
 Json describe(weft::Runtime& runtime) {
     const weft::ProviderInfo& info = runtime.provider();
     return {{"local", info.local},
@@ -64,6 +76,7 @@ Json describe(weft::Runtime& runtime) {
               {"rma", info.rma},
               {"wait_descriptor", info.wait_descriptor},
               {"timestamps", name_of(info.timestamps)}}},
+            {"protocols", describe(info.protocols)},
             {"limits",
              {{"frame_bytes", info.frame_limit},
               {"eager_bytes", runtime.worker().eager_limit(runtime.rank())},
@@ -83,6 +96,17 @@ void print_row(std::string_view indent, std::string_view name, const Json& value
     fmt::print("{:<22}{}\n", fmt::format("{}{}", indent, tool::printable(name)), tool::printable(text));
 }
 
+void print_protocols(const Json& rows) {
+    constexpr std::string_view line = "  {:<14}{:<17}{:>10}  {}{}\n";
+    fmt::print(line, "path", "operation", "from bytes", "protocol", "");
+    for (const Json& row : rows) {
+        const bool differs = row.at("with_timeout") != row.at("protocol");
+        fmt::print(line, tool::printable(text_of(row.at("path"))), text_of(row.at("operation")),
+                   text_of(row.at("from_bytes")), text_of(row.at("protocol")),
+                   differs ? " (with a timeout: " + text_of(row.at("with_timeout")) + ")" : "");
+    }
+}
+
 void print_table(const Json& report) {
     for (const auto& entry : report.items()) {
         if (!entry.value().is_structured()) {
@@ -90,6 +114,10 @@ void print_table(const Json& report) {
             continue;
         }
         if (!entry.value().empty()) fmt::print("\n{}\n", entry.key());
+        if (entry.key() == "protocols") {
+            print_protocols(entry.value());
+            continue;
+        }
         for (const auto& row : entry.value().items()) {
             if (row.value().is_object()) {
                 print_row("  ", row.value().at("provider").get<std::string>(), row.value().at("reason"));

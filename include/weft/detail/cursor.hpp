@@ -33,9 +33,9 @@ constexpr std::size_t cursor_slot(Peer peer) noexcept {
     return (peer.rank().value() + peer.worker() * worker_stride) % std::tuple_size_v<CursorTable>;
 }
 
-/// `subject` is a group's id above a handler's. The library puts other subjects above those, for its own records.
+/// `subject` is a group's id above a handler's. The library puts a record's kind above those, which is 0 here.
 constexpr std::uint64_t cursor_key(std::uint64_t subject, std::size_t size) noexcept {
-    constexpr int subject_bits = 33;
+    constexpr int subject_bits = 40;
     constexpr std::size_t too_large = 0xffff;  // for a frame, so that no size wraps around to a small one
     return std::uint64_t{size < too_large ? size : too_large} << subject_bits | subject;
 }

@@ -1,0 +1,142 @@
+#include "engine/am/calls.hpp"
+
+#include "engine/am/peer_messages.hpp"
+
+#include <utility>
+
+namespace weft::detail {
+
+using wire::am::CallHeader;
+using wire::am::ReplyHeader;
+
+void reply(const Batch& batch, Bytes result) {
+    const ReplyTo& to = *batch.owner->reply_to;
+    to.calls.reply(to.peer, to.call, result);
+}
+
+/// Its buffer is for the result. Its children carry a large argument or a large result.
+class Calls::Call final : public Op {
+public:
+    explicit Call(HandlerId handler) noexcept : handler_(handler) {}
+
+    [[nodiscard]] std::string describe() const override {
+        return concat("a call to handler ", handler_, " of ", name_of(peer->id));
+    }
+
+    // The handler does not run if the argument did not arrive, so no reply will come.
+    Status on_refusal(const Status& reason) override {
+        finished = true;
+        return reason;
+    }
+
+    void on_end() override {
+        if (failed()) failure = detail::failure(failure.code(), describe(), " failed: ", failure.message());
+    }
+
+private:
+    HandlerId handler_;
+};
+
+/// A copy of a result that does not fit a frame.
+class Calls::LargeReply final : public Source {
+public:
+    explicit LargeReply(Inbox& inbox) noexcept : inbox_(inbox) {}
+
+    [[nodiscard]] std::string describe() const override { return concat("a reply to ", name_of(peer->id)); }
+
+    void on_end() override {
+        --peer->state<PeerMessages>().large_replies;
+        inbox_.retry_stalled();
+    }
+
+private:
+    Inbox& inbox_;
+};
+
+Status Calls::post(PeerState& peer, GroupId group, const CallBytes& request, const Post& call) {
+    if (!call.is_followed()) return Notifier::missing("a call");
+    const Bytes argument = request.argument;
+    const bool is_eager = select_protocol(peer.path, {Use::active_message, argument.size()}) == Protocol::eager;
+    const std::size_t charge =
+        backlog_.capped((is_eager ? Ops::footprint : MessageSends::large_footprint) + request.result_size);
+    if (!channel_.outbox.admits(peer, call.origin, charge) ||
+        (is_eager && !backlog_.admits(peer, call.origin, charge + argument.size()))) {
+        return Code::retry;
+    }
+
+    OpSpec spec = call.spec(&peer, Scope::quiesce, charge);
+    spec.buffer = {static_cast<std::byte*>(request.result), request.result_size, nullptr,
+                   request.result != nullptr ? MemoryKind::host : MemoryKind::none};
+    Op& op = ops_.start<Call>(spec, request.id);
+    const CallHeader header{op.id, request.result_size};
+    const std::uint32_t subject = subject_of(group, request.id);
+    if (is_eager) {
+        channel_.outbox.post(peer, Item::of(wire::am::call, subject, header, {&argument, 1}), Origin::internal);
+    } else {
+        sends_.post_large(op, subject, {.call = header, .immediate = {}}, {&argument, 1}, nullptr, call);
+    }
+    sends_.count(argument.size());
+    return Code::pending;
+}
+
+bool Calls::on_reply(const Received& received) {
+    PeerState& peer = received.peer;
+    Bytes data = received.item();
+    const std::optional<ReplyHeader> header = wire::take<ReplyHeader>(data);
+    auto* const call = header ? ops_.find<Call>(header->call, peer) : nullptr;
+    if (call == nullptr || call->finished) return false;
+
+    Status status;
+    if (received.kind() == wire::am::large_reply) {
+        const std::optional<Rts> rts = wire::take_all<Rts>(data);
+        if (!rts || rts->size != call->buffer.size) return false;
+        if (call->buffer.has_memory()) {
+            rendezvous_.receive(*call, peer, *rts, call->buffer);
+        } else {
+            rendezvous_.decline(peer, rts->source, {});
+        }
+    } else if (header->code == 0) {
+        if (data.size() != call->buffer.size) return false;
+        copy_at(call->buffer, 0, data);
+    } else {
+        const auto code = static_cast<Code>(header->code);
+        if (code != Code::unknown_handler && code != Code::wrong_size && code != Code::call_failed) return false;
+        status = {code, printable(as_text(data))};
+    }
+    ops_.finish(*call, status);
+    return true;
+}
+
+bool Calls::may_answer(const PeerState& peer) noexcept {
+    constexpr std::uint32_t most_large_replies = 2;
+    const auto* const state = peer.find_state<PeerMessages>();
+    return !Control::is_congested(peer) && (state == nullptr || state->large_replies < most_large_replies);
+}
+
+void Calls::answer(PeerState& peer, std::uint32_t subject, const CallHeader& call, Batch batch) {
+    const ReplyTo reply_to{*this, peer, call.call};
+    batch.owner->reply_to = &reply_to;
+    if (const Status status = handlers_.dispatch_call(subject, call, batch); status.failed()) {
+        const std::string_view reason = status.message().substr(0, peer.path.eager_limit());
+        channel_.control.post(peer, wire::am::reply, ReplyHeader{call.call, static_cast<std::uint64_t>(status.code())},
+                              0, std::as_bytes(std::span(reason)));
+    }
+    batch.owner->reply_to = nullptr;
+    // Like the first message of a burst, so that a lone reply does not wait for the other handlers of the turn.
+    const std::uint64_t burst = channel_.outbox.burst();
+    if (std::exchange(last_burst_, burst) != burst) channel_.control.push(peer);
+}
+
+void Calls::reply(PeerState& peer, std::uint64_t call, Bytes result) {
+    if (select_protocol(peer.path, {Use::active_message, result.size()}) == Protocol::eager) {
+        channel_.control.post(peer, wire::am::reply, ReplyHeader{call}, 0, result);
+        return;
+    }
+    auto& source = ops_.start<LargeReply>({.peer = &peer, .scope = Scope::quiesce}, channel_.inbox);
+    ++peer.state<PeerMessages>().large_replies;
+    source.keep_copy_of({&result, 1});
+    const Rts rts = rendezvous_.expose(source, Use::active_message);
+    channel_.control.post(peer, wire::am::large_reply, ReplyHeader{call}, 0, wire::bytes_of(rts));
+}
+
+}  // namespace weft::detail

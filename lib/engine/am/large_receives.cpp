@@ -1,0 +1,304 @@
+#include "engine/am/large_receives.hpp"
+
+#include "base/quantity.hpp"
+#include "base/resource_limits.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <new>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+using wire::am::LargeHeader;
+
+constexpr std::size_t most_incoming = 256;
+constexpr std::uint32_t most_incoming_from_peer = 16;
+constexpr std::size_t allocation_ahead = mebibyte;  // for one peer; beyond it, the peer has one allocation at a time
+
+/// Sizes come from a peer, so their sums saturate.
+constexpr std::size_t add_sizes(std::size_t sum, std::size_t size) noexcept {
+    constexpr std::size_t most = std::numeric_limits<std::size_t>::max() / 4;
+    return std::min(sum + std::min(size, most), most);
+}
+
+bool is_valid(const LargeHeader& header, const PeerState& peer) noexcept {
+    if (header.has_buffers == 0) {
+        return header.count != 0 && header.count <= wire::am::max_parts && header.inline_size == 0;
+    }
+    return header.count != 0 && header.count <= wire::am::max_buffers && header.inline_size <= peer.path.body_limit &&
+           header.call.call == 0;
+}
+
+}  // namespace
+
+/// Its children fetch the data. It ends after its handler has run, which a failure of the sender does not prevent.
+class LargeReceives::Incoming final : public Op {
+public:
+    Incoming(LargeReceives& owner, Message contents) noexcept : message(std::move(contents)), owner_(owner) {
+        survives_peer = true;
+    }
+
+    [[nodiscard]] bool can_abort(Code /*why*/) const noexcept override { return false; }
+    void explain(Explanation& /*explanation*/) const override {}
+
+    void on_child_end() override {
+        if (!children.empty()) return;
+        owner_.fetched_.add_once(peer->state<PeerMessages>());
+        owner_.channel_.inbox.retry_stalled();
+    }
+
+    void on_end() override {
+        --peer->inbox.fetching;
+        --owner_.incoming_;
+        peer->state<PeerMessages>().allocated -= message.charge;
+        owner_.allocated_ -= message.charge;
+    }
+
+    Message message;
+
+private:
+    LargeReceives& owner_;
+};
+
+/// Fetches a list that did not fit its frame, while the record waits in the inbox.
+class LargeReceives::ListFetch final : public Op {
+public:
+    ListFetch(LargeReceives& owner, std::size_t size) : list(size), owner_(owner) {
+        survives_peer = true;
+        owner.list_bytes_ += size;
+    }
+
+    void explain(Explanation& /*explanation*/) const override {}
+    void on_child_end() override { owner_.channel_.inbox.retry_stalled(); }
+    void on_end() override {
+        owner_.list_bytes_ -= list.size();
+        owner_.channel_.inbox.retry_stalled();
+    }
+
+    std::vector<std::byte> list;
+
+private:
+    LargeReceives& owner_;
+};
+
+Status LargeReceives::on_record(const Received& received, bool may_call) {
+    PeerState& peer = received.peer;
+    Bytes list = received.item();
+    const std::optional<LargeHeader> header = wire::take<LargeHeader>(list);
+    const bool is_indirect = received.kind() == wire::am::large_indirect;
+    const Rts of_list = wire::take_all<Rts>(list).value_or(Rts{});
+    if (!header || !is_valid(*header, peer) || (is_indirect ? of_list.size : list.size()) != header->list_size()) {
+        return Code::protocol_error;
+    }
+    if (header->call.call != 0 && !Calls::may_answer(peer)) return Code::pending;
+    if (!is_indirect) return accept(received, *header, list, may_call);
+
+    const std::optional<Bytes> fetched = fetch_list(peer, of_list);
+    if (!fetched || (!fetched->empty() && accept(received, *header, *fetched, may_call).pending()))
+        return Code::pending;
+    ops_.finish(*ops_.find<ListFetch>(std::exchange(peer.state<PeerMessages>().list_fetch, 0)));
+    return {};
+}
+
+// Nothing until the list has come, and no bytes if it cannot.
+std::optional<Bytes> LargeReceives::fetch_list(PeerState& peer, const Rts& rts) {
+    OpId& id = peer.state<PeerMessages>().list_fetch;
+    if (const auto* const fetch = ops_.find<ListFetch>(id)) {
+        if (!fetch->children.empty()) return std::nullopt;
+        return fetch->failed() ? Bytes() : Bytes(fetch->list);
+    }
+    if (list_bytes_ == 0 || list_bytes_ + rts.size <= allocation_limit_) {
+        auto& fetch = ops_.start<ListFetch>({.peer = &peer, .scope = Scope::quiesce}, *this, rts.size);
+        rendezvous_.receive(fetch, peer, rts, TypedBuffer::to_write(fetch.list));
+        id = fetch.id;
+    }
+    return std::nullopt;
+}
+
+Status LargeReceives::accept(const Received& received, const LargeHeader& header, Bytes list, bool may_call) {
+    Draft draft{{header, received.subject(), received.time}};
+    draft.message.inline_payload.assign(list.begin(), list.begin() + header.inline_size);
+    list = list.subspan(padded(header.inline_size));
+    while (const std::optional<Rts> rts = wire::take<Rts>(list)) {
+        draft.list.push_back(*rts);
+        if (header.has_buffers != 0 || draft.sizes.empty()) draft.sizes.push_back(0);
+        draft.sizes.back() = add_sizes(draft.sizes.back(), rts->size);
+    }
+
+    const Status status = find_memory(received.peer, draft, may_call);
+    if (status.pending()) return Code::pending;
+    if (status.done()) {
+        start(received.peer, draft);
+        return {};
+    }
+    // The words would be too much memory to repeat for a million buffers.
+    constexpr std::size_t most_with_reason = 64;
+    for (std::size_t index = 0; index < draft.list.size(); ++index) {
+        rendezvous_.decline(received.peer, draft.list[index].source, index < most_with_reason ? status : status.code());
+    }
+    return {};
+}
+
+// A failure is the reason to decline the message.
+Status LargeReceives::find_memory(PeerState& peer, Draft& draft, bool may_call) {
+    Message& message = draft.message;
+    if (first_in_line_ == &peer) first_in_line_ = nullptr;
+    if (peer.failed()) return peer.failure;
+
+    const bool has_buffers = message.header.has_buffers != 0;
+    const std::size_t payload_size = has_buffers ? message.inline_payload.size() : draft.sizes[0];
+    const Handlers::Entry* const entry = handlers_.find(message.subject);
+    if (!Handlers::takes(entry, payload_size, message.call())) {
+        // The handler of an earlier message may yet register this one's.
+        if (peer.inbox.fetching != 0 || !may_call) return Code::pending;
+        if (message.call() == nullptr) handlers_.report_mismatch(message.subject, peer.id, payload_size, 1);
+        return handlers_.explain_mismatch(message.subject, message.call());
+    }
+    const bool allocates = !entry->options.place;
+    if (!allocates && !may_call) return Code::pending;
+
+    std::size_t size = 0;
+    for (const std::size_t each : draft.sizes) size = allocates ? add_sizes(padded(size), each) : 0;
+    if (size > allocation_limit_) {
+        return {Code::rejected,
+                "it is over that rank's WEFT_ALLOCATION_LIMIT, and the handler has no placement callback"};
+    }
+    message.charge = std::min(size + (has_buffers ? draft.list.size() * Ops::footprint : 0), allocation_limit_);
+    if (!has_room(peer, message.charge)) return Code::pending;
+    return allocates ? allocate(peer, draft, size) : place(peer, draft, *entry);
+}
+
+bool LargeReceives::has_room(PeerState& peer, std::size_t charge) {
+    const std::uint32_t from_peer = peer.inbox.fetching;
+    if (incoming_ == most_incoming || from_peer == most_incoming_from_peer ||
+        (from_peer != 0 && !under_share(from_peer, incoming_, most_incoming))) {
+        return false;
+    }
+    if (charge == 0) return true;
+    const std::size_t for_peer = peer.state<PeerMessages>().allocated;
+    if (for_peer != 0 && for_peer + charge > allocation_ahead) return false;
+    // A message near the limit would never find room among smaller ones, so those queue behind it.
+    if (first_in_line_ != nullptr) return false;
+    if (allocated_ + charge > allocation_limit_) first_in_line_ = &peer;
+    return first_in_line_ == nullptr;
+}
+
+Status LargeReceives::place(const PeerState& peer, Draft& draft, const Handlers::Entry& entry) {
+    Message& message = draft.message;
+    const HandlerId handler = handler_of(message.subject);
+    const bool has_buffers = message.header.has_buffers != 0;
+    const std::size_t alignment = has_buffers ? 1 : entry.shape.alignment;
+    Offer offer{
+        peer.id, 0, message.header.immediate.get(), 0, has_buffers ? draft.sizes.size() : 0, message.inline_payload};
+    try {
+        for (; offer.buffer_index < draft.sizes.size(); ++offer.buffer_index) {
+            offer.size = draft.sizes[offer.buffer_index];
+            const std::optional<Placement> placement = entry.options.place(offer);
+            if (!placement) break;
+            if (placement->memory.size() < offer.size) {
+                fail(Code::wrong_size, "the placement callback of handler ", handler, " gave ",
+                     placement->memory.size(), " bytes for a message of ", offer.size, " from ", name_of(peer.id));
+            }
+            if (reinterpret_cast<std::uintptr_t>(placement->memory.data()) % alignment != 0) {
+                fail(Code::invalid_argument, "the placement callback of handler ", handler,
+                     " gave memory that is not aligned to ", alignment, " bytes, as its payload type needs");
+            }
+            const std::span<std::byte> memory = placement->memory.first(offer.size);
+            ops_.check_region(placement->region, memory).throw_if_failed();
+            draft.regions.push_back(RegionAccess::share(placement->region));
+            message.places.push_back(memory);
+        }
+    } catch (...) {
+        errors_.report(std::current_exception());
+    }
+    if (message.places.size() == draft.sizes.size()) return {};
+    return {Code::rejected, "its placement callback did not take it"};
+}
+
+Status LargeReceives::allocate(const PeerState& peer, Draft& draft, std::size_t size) {
+    auto* const memory = static_cast<std::byte*>(operator new(size, std::nothrow));
+    if (memory == nullptr) {
+        errors_.report(failure(Code::rejected, "cannot allocate ", size, " bytes for a message from ", name_of(peer.id),
+                               '.', nearly_reached_limits()));
+        return {Code::rejected, "that rank is at its limit on memory"};
+    }
+    draft.message.allocation = std::shared_ptr<void>(memory, [](void* allocated) { operator delete(allocated); });
+    std::size_t used = 0;
+    for (const std::size_t each : draft.sizes) {
+        draft.message.places.emplace_back(memory + padded(used), each);
+        used = padded(used) + each;
+    }
+    draft.regions.resize(draft.sizes.size());
+    return {};
+}
+
+void LargeReceives::start(PeerState& peer, Draft& draft) {
+    auto& incoming = ops_.start<Incoming>({.peer = &peer, .scope = Scope::quiesce}, *this, std::move(draft.message));
+    const Message& message = incoming.message;
+    auto& from_peer = peer.state<PeerMessages>();
+    from_peer.incoming.push_back(incoming);
+    from_peer.allocated += message.charge;
+    allocated_ += message.charge;
+    ++peer.inbox.fetching;
+    ++incoming_;
+
+    std::size_t offset = 0;  // in a large payload
+    for (std::size_t index = 0; index < draft.list.size(); ++index) {
+        const Rts& rts = draft.list[index];
+        const std::size_t place = message.header.has_buffers != 0 ? index : 0;
+        const TypedBuffer whole = TypedBuffer::to_write(message.places[place], draft.regions[place].get());
+        rendezvous_.receive(incoming, peer, rts, whole.slice(offset, rts.size));
+        if (message.header.has_buffers == 0) offset += rts.size;
+    }
+}
+
+std::size_t LargeReceives::deliver() {
+    std::size_t count = 0;
+    if (!fetched_.empty()) channel_.control.push();  // a slow handler must not delay the FIN
+    fetched_.drain([&](PeerMessages& from_peer) {
+        for (; !from_peer.incoming.empty() && from_peer.incoming.front().children.empty(); ++count) {
+            Incoming& incoming = *ops_.find<Incoming>(from_peer.incoming.front().id);
+            run_handler(incoming);
+            ops_.finish(incoming);
+        }
+    });
+    return count;
+}
+
+void LargeReceives::run_handler(Incoming& incoming) {
+    const Message& message = incoming.message;
+    PeerState& peer = *incoming.peer;
+    const bool has_buffers = message.header.has_buffers != 0;
+    const Bytes payload = has_buffers ? Bytes(message.inline_payload) : message.places[0];
+    // A sender that gave up knows it. Only a program that placed the message has to hear, to take its memory back.
+    if (incoming.failure.code() == Code::cancelled && message.allocation) return;
+    if (incoming.failed()) {
+        errors_.report(failure(incoming.failure.code(), "lost a message of ", payload.size(), " bytes from ",
+                               name_of(peer.id), " for handler ", handler_of(message.subject), ": ",
+                               incoming.failure.message()));
+        return;
+    }
+    ++statistics_.large_handled;
+    PayloadOwner owner = handlers_.owner_of(message.arrived);
+    Batch batch{.source = peer.id,
+                .immediate = message.header.immediate.get(),
+                .placed = !has_buffers && !message.allocation,
+                .payloads = payload.data(),
+                .size = payload.size(),
+                .count = 1,
+                .owner = &owner};
+    if (has_buffers) {
+        batch.buffers = message.places;
+    } else {
+        owner.allocation = message.allocation;
+    }
+    if (message.call() != nullptr) {
+        calls_.answer(peer, message.subject, *message.call(), batch);
+    } else {
+        handlers_.dispatch(message.subject, batch);
+    }
+}
+
+}  // namespace weft::detail

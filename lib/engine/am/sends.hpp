@@ -1,0 +1,71 @@
+#pragma once
+
+#include "engine/am/records.hpp"
+#include "engine/channel/outbox.hpp"
+#include "engine/core/ops.hpp"
+#include "engine/rendezvous/rendezvous.hpp"
+
+#include <weft/message.hpp>
+#include <weft/statistics.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace weft::detail {
+
+/// The sender's side of active messages. One that fits a frame is copied into the outbox. For a larger one, or one with
+/// buffers, a record with their RTS goes in its place, and so keeps its place in the order.
+class MessageSends {
+public:
+    MessageSends(Ops& ops, const Backlog& backlog, Outbox& outbox, Rendezvous& rendezvous,
+                 Statistics& statistics) noexcept
+        : ops_(ops), backlog_(backlog), outbox_(outbox), rendezvous_(rendezvous), statistics_(statistics) {}
+
+    /// A large payload is copied unless the call is followed.
+    Status post(PeerState& peer, std::uint32_t subject, Parts payload, const SendOptions& options, const Post& call);
+
+    /// The fast path for a message with no options that begins a burst. If it returns false, it has done nothing.
+    bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
+        if (select_protocol(peer.path, {Use::active_message, payload.size()}) != Protocol::eager ||
+            !outbox_.post_first(peer, subject, payload)) {
+            return false;
+        }
+        count(payload.size());
+        return true;
+    }
+
+    /// Sends an empty message that weft has accepted on the program's behalf, such as the notification of a put.
+    void post_notification(PeerState& peer, std::uint32_t subject, std::uint32_t immediate);
+
+    /// Offers a large payload, whose parts become children of `parent`, and posts the record for it.
+    void post_large(Op& parent, std::uint32_t subject, wire::am::LargeHeader header, Parts payload, RegionState* region,
+                    const Post& call);
+
+    /// What an operation that calls `post_large` is charged.
+    static constexpr std::size_t large_footprint = 2 * Ops::footprint;
+
+    void count(std::size_t bytes) noexcept {
+        ++statistics_.messages_sent;
+        statistics_.bytes_sent += bytes;
+    }
+
+private:
+    class Send;
+
+    Status post_eager(PeerState& peer, Item item, const SendOptions& options, const Post& call);
+    Status post_by_rendezvous(PeerState& peer, const Item& message, const SendOptions& options, const Post& call);
+    Status post_with_buffers(PeerState& peer, const Item& message, const SendOptions& options, const Post& call);
+    Status check_buffers(const PeerState& peer, std::size_t payload_size, std::span<const Buffer> buffers,
+                         const Post& call) const;
+    void post_list(Op& parent, std::uint32_t subject, const wire::am::LargeHeader& header, Bytes list,
+                   const Post& call);
+
+    Ops& ops_;
+    const Backlog& backlog_;
+    Outbox& outbox_;
+    Rendezvous& rendezvous_;
+    Statistics& statistics_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,211 @@
+#include "engine/channel/inbox.hpp"
+
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+bool is_active_message(const wire::RecordHeader& header) noexcept {
+    return wire::module_of(header.kind) == wire::active_message_module;
+}
+
+}  // namespace
+
+Inbox::Inbox(Control& control, PeerTable& peers, BlockStore& store, const ModuleTable& modules, const Limits& limits,
+             Statistics& statistics)
+    : control_(control),
+      peers_(peers),
+      store_(store),
+      modules_(modules),
+      statistics_(statistics),
+      credit_(*this, limits.receive.shared_blocks, false),
+      scratch_(limits.transport.frame_limit) {}
+
+// The fast path, for a frame of one record that is next in order and has nothing ahead of it.
+bool Inbox::accept_single(const InboundFrame& frame, bool may_call) {
+    PeerState& peer = frame.peer;
+    const std::size_t size = frame.body.size();
+    if (size < wire::record_header_size || size > peer.path.body_limit) return false;
+    const Received received{peer,
+                            {wire::RecordHeader::unpack(wire::load<std::uint64_t>(frame.body.data())),
+                             frame.body.subspan(wire::record_header_size)},
+                            frame.time,
+                            frame.buffer};
+    const wire::RecordHeader& header = received.record.header;
+    if (header.count == 0 || wire::record_header_size + padded(header.size) * header.count != size ||
+        frame.sequence != static_cast<std::uint32_t>(peer.in.received) || peer.is_dynamic() ||
+        !peer.inbox.held.empty() || !peer.inbox.early.empty() || !peer.in.credit.admit(wire::blocks_for(size)))
+        [[unlikely]] {
+        return false;
+    }
+    const bool runs_handler = is_active_message(header);
+    if (!runs_handler) pass_to_module(received);
+    ++peer.in.received;
+    if (!runs_handler || handler_->handle(received, may_call)) [[likely]] {
+        credit_.release(peer.in.credit, wire::blocks_for(size));
+    } else {
+        release_or_hold(frame, size);
+    }
+    control_.consider_ack(peer);
+    return true;
+}
+
+void Inbox::accept_any(const InboundFrame& frame, bool may_call) {
+    PeerState& peer = frame.peer;
+    const std::uint64_t sequence = wire::widen(frame.sequence, peer.in.received);
+    const auto repeats = [&](const StoredFrame& early) { return early.sequence == sequence; };
+    if (frame.body.empty() || frame.body.size() > peer.path.body_limit || peer.inbox.early.find(repeats) != nullptr ||
+        sequence - peer.in.received >= peer.in.frame_window ||
+        !peer.in.credit.admit(wire::blocks_for(frame.body.size()))) [[unlikely]] {
+        peers_.malformed(peer, "frame ", frame.sequence, " of ", frame.body.size(),
+                         " bytes is empty, too long, repeated, or beyond its sender's credit");
+        return;
+    }
+    if (sequence != peer.in.received || (peer.is_dynamic() && !peer.connection.is_announced)) [[unlikely]] {
+        store_early(frame, sequence);
+        return;
+    }
+
+    // An acknowledgement says that the frame's puts and atomics have been applied, and any handler may send one.
+    Bytes rest = pass_to_modules(peer, frame.body, frame.time);
+    ++peer.in.received;
+    if (peer.inbox.held.empty()) rest = handle(frame, rest, may_call);
+    release_or_hold(frame, rest.size());
+    catch_up(peer);
+}
+
+void Inbox::release_or_hold(const InboundFrame& frame, std::size_t unhandled) {
+    PeerState& peer = frame.peer;
+    if (unhandled == 0) {
+        credit_.release(peer.in.credit, wire::blocks_for(frame.body.size()));
+        return;
+    }
+    peer.inbox.held.push_back(store(frame, 0));
+    peer.inbox.held.back()->leave_unhandled(unhandled);
+    ready_.add_once(peer);
+}
+
+void Inbox::catch_up(PeerState& peer) {
+    while (!peer.inbox.early.empty() && peer.inbox.early.front()->sequence == peer.in.received) take_early(peer);
+    control_.consider_ack(peer);
+}
+
+void Inbox::pass_to_module(const Received& received) {
+    Module* const module = modules_[wire::module_of(received.kind())];
+    if (module == nullptr || !module->on_message(received)) [[unlikely]] {
+        peers_.malformed(received.peer, "a record of kind ", int{received.kind()}, " and ", received.item().size(),
+                         " bytes is unknown, has the wrong size, or goes beyond what it was granted");
+    }
+}
+
+// Returns the records from the first active message on.
+Bytes Inbox::pass_to_modules(PeerState& peer, Bytes records, ArrivalTime time) {
+    std::optional<Bytes> rest;
+    while (!records.empty()) {
+        const Bytes here = records;
+        const std::optional<wire::Record> record = wire::take_record(records);
+        if (!record) return rest.value_or(here);  // `handle` reports it
+        if (!is_active_message(record->header)) {
+            pass_to_module({peer, *record, time});
+        } else if (!rest) {
+            rest = here;
+        }
+    }
+    return rest.value_or(Bytes());
+}
+
+// Handles the active messages among the records, and returns the records from the first that must wait.
+Bytes Inbox::handle(const InboundFrame& frame, Bytes records, bool may_call) {
+    while (!records.empty()) {
+        Bytes rest = records;
+        const std::optional<wire::Record> record = wire::take_record(rest);
+        if (!record) [[unlikely]] {
+            peers_.malformed(frame.peer, "a record is empty, or runs past the end of its frame");
+            return {};
+        }
+        if (is_active_message(record->header) &&
+            !handler_->handle({frame.peer, *record, frame.time, frame.buffer}, may_call)) {
+            break;
+        }
+        records = rest;
+    }
+    return records;
+}
+
+Bytes Inbox::unhandled_records(const StoredFrame& frame) noexcept {
+    frame.copy_to(scratch_.data());
+    return Bytes(scratch_).first(frame.size).subspan(frame.handled);
+}
+
+void Inbox::take_early(PeerState& peer) {
+    StoredFrame& frame = peer.inbox.early.pop_front();
+    frame.leave_unhandled(pass_to_modules(peer, unhandled_records(frame), frame.arrived).size());
+    ++peer.in.received;
+    if (frame.handled == frame.size) {
+        drop(peer, frame);
+    } else {
+        peer.inbox.held.push_back(frame);
+        ready_.add_once(peer);
+    }
+}
+
+StoredFrame& Inbox::store(const InboundFrame& frame, std::uint64_t sequence) {
+    StoredFrame& stored = store_.create_frame();
+    store_.append(stored, frame.body);
+    stored.sequence = sequence;
+    stored.arrived = frame.time;
+    ++statistics_.frames_held;
+    return stored;
+}
+
+void Inbox::store_early(const InboundFrame& frame, std::uint64_t sequence) {
+    FrameQueue& early = frame.peer.inbox.early;
+    StoredFrame* previous = nullptr;
+    for (StoredFrame* each = early.front(); each != nullptr && each->sequence < sequence; each = each->next) {
+        previous = each;
+    }
+    early.insert_after(previous, store(frame, sequence));
+}
+
+std::size_t Inbox::drain() {
+    std::size_t count = 0;
+    if (std::exchange(retry_, false)) {
+        count = handler_->handle_fetched();
+        while (!stalled_.empty()) ready_.push_back(stalled_.front());
+    }
+    ready_.drain([&](PeerState& peer) {
+        FrameQueue& held = peer.inbox.held;
+        while (!held.empty()) {
+            StoredFrame& frame = *held.front();
+            const Bytes records = unhandled_records(frame);
+            const Bytes rest = handle({peer, 0, records, no_buffer, frame.arrived}, records, true);
+            if (rest.size() != records.size()) ++count;
+            if (!rest.empty()) {
+                frame.leave_unhandled(rest.size());
+                stalled_.push_back(peer);
+                break;
+            }
+            drop(peer, held.pop_front());
+        }
+        control_.consider_ack(peer);
+    });
+    return count;
+}
+
+void Inbox::drop(PeerState& peer, StoredFrame& frame) {
+    credit_.release(peer.in.credit, wire::blocks_for(frame.size));
+    store_.destroy(frame);
+}
+
+bool Inbox::on_credit_request(PeerState& peer, std::uint64_t limit) {
+    return peer.in.may_request && credit_.on_request(peer.in.credit, limit, wire::blocks_for(peer.path.body_limit));
+}
+
+// What had arrived in order is still handled.
+void Inbox::on_peer_failure(PeerState& peer) {
+    while (!peer.inbox.early.empty()) drop(peer, peer.inbox.early.pop_front());
+    credit_.reclaim(peer.in.credit);
+    retry_stalled();
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,154 @@
+#include "engine/channel/link.hpp"
+
+namespace weft::detail {
+
+void SendFrame::on_end(const Status& status) {
+    link->end(*this, status);
+}
+
+Link::Link(Transport& transport, const Limits& limits, PeerTable& peers, const Backlog& backlog, Statistics& statistics)
+    : transport_(transport),
+      peers_(peers),
+      backlog_(backlog),
+      statistics_(statistics),
+      has_cq_data_(transport.info().cq_data),
+      size_(limits.send_frames) {
+    std::span<std::byte> memory = transport.frame_memory();
+    if (memory.empty()) memory = pages_.emplace(limits.send_bytes()).bytes();
+    registration_ = transport.register_memory(memory, Access::local);
+    for (std::size_t index = 0; index < size_; ++index) {
+        free_.push_back(frames_.emplace_back(*this, &memory[index * limits.transport.frame_limit]));
+    }
+}
+
+void Link::release(SendFrame& frame) noexcept {
+    --frames_held(*frame.peer, frame.priority);
+    if (std::exchange(frame.awaited, false)) uncount_awaited(*frame.peer);
+    --used_;
+    free_.insert_after(nullptr, frame);
+}
+
+void Link::on_peer_failure(PeerState& peer) noexcept {
+    if (peer.link.awaited == 0) return;
+    for (SendFrame& frame : frames_) {
+        if (frame.peer == &peer && std::exchange(frame.awaited, false)) uncount_awaited(peer);
+    }
+}
+
+// The local peer that last read the frame still has its cache lines. A copy would wait for a few of them at a time,
+// while one store to each line requests many at once.
+void Link::prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept {
+    constexpr std::size_t line_size = 64;
+    if (pages_) return;
+    std::byte* const body = frame.body();
+    for (std::size_t at = 0; at < size; at += line_size) body[at] = {};
+}
+
+// New credit from a congested worker serves only the peer's handlers and its backlog. Those always get credit, so
+// backlogs always drain, and holding back the peer's program cannot deadlock.
+inline std::uint64_t Link::program_limit_for(const PeerState& peer) const noexcept {
+    const ReceiveCredit& credit = peer.in.credit;
+    return is_congested_by(peer) ? std::max(peer.in.program_limit, credit.released()) : credit.limit();
+}
+
+inline void Link::write_header(SendFrame& frame, wire::Lane lane, std::size_t body_size, std::uint64_t program_limit) {
+    const PeerState& peer = *frame.peer;
+    const wire::Ack ack{static_cast<std::uint32_t>(peer.in.received),
+                        static_cast<std::uint32_t>(peer.in.credit.limit()), static_cast<std::uint32_t>(program_limit)};
+    wire::store_header(frame.memory, {peer.token_out, static_cast<std::uint32_t>(peer.out.sent), ack});
+    const std::uint32_t envelope = wire::Envelope{peer.source, lane}.pack();
+    std::size_t size = sizeof(wire::FrameHeader) + body_size;
+    if (!has_cq_data_) {
+        wire::store(frame.memory + size, wire::Trailer{envelope});
+        size += sizeof(wire::Trailer);
+    }
+    // Field by field, since the compiler would build the whole struct on the stack and stall as it copied that.
+    frame.outgoing.bytes = {frame.memory, size};
+    frame.outgoing.registration = registration_.get();
+    if (has_cq_data_) frame.outgoing.cq_data = envelope;
+    frame.outgoing.may_inject = !frame.awaited;
+    frame.outgoing.acknowledged = nullptr;
+}
+
+bool Link::send(SendFrame& frame, wire::Lane lane, std::size_t body_size) {
+    PeerState& peer = *frame.peer;
+    const std::uint64_t program_limit = program_limit_for(peer);
+    write_header(frame, lane, body_size, program_limit);
+    if (frame.timed != 0) [[unlikely]] {
+        start_timing(frame);
+    }
+    if (observer != nullptr) [[unlikely]] {
+        observer->begin_send({peer, lane, static_cast<std::uint32_t>(peer.out.sent), {frame.body(), body_size}});
+    }
+    if (peer.index == peers_.self()) {
+        loopback_.push_back(frame);
+    } else if (peer.failed()) [[unlikely]] {
+        end(frame, peer.failure);
+    } else {
+        const Status status = transport_.send(peer.index, frame.outgoing, frame);
+        if (status.retry()) {
+            ++statistics_.retries;
+            peer.link.refused = true;
+            return false;
+        }
+        if (!status.pending()) {
+            end(frame, status);
+        } else if (peer.path.local && std::exchange(frame.awaited, false)) {
+            uncount_awaited(peer);  // a frame in shared memory needs nothing more from its sender
+        }
+    }
+    if (observer != nullptr) [[unlikely]] {
+        observer->end_send();
+    }
+    ++statistics_.frames_sent;
+    peer.link.contacted = true;
+    peer.link.refused = false;
+    peer.in.acknowledged = peer.in.received;
+    peer.in.program_limit = program_limit;
+    if (program_limit < peer.in.credit.grant()) throttled_.add_once(peer);
+    return true;
+}
+
+bool Link::send_to_failed(PeerState& peer, wire::Kind kind) {
+    SendFrame* const frame = acquire(peer, Priority::control);
+    if (frame == nullptr) return false;
+    wire::store(frame->body(), wire::RecordHeader{kind}.pack());
+    write_header(*frame, wire::Lane::control, wire::record_header_size, peer.in.program_limit);
+    const Status status = transport_.send(peer.index, frame->outgoing, *frame);
+    if (!status.pending()) release(*frame);
+    return !status.retry();
+}
+
+void Link::start_timing(SendFrame& frame) const noexcept {
+    frame.acknowledged.reset();
+    if (stamper->source() == TimeSource::nic) frame.outgoing.acknowledged = &frame.acknowledged;
+    frame.start = stamper->stamp(Moment::posted);
+}
+
+void Link::end_timing(const SendFrame& frame, const Status& status) const {
+    const Timestamp end = frame.acknowledged ? Timestamp{*frame.acknowledged, TimeSource::nic, Moment::acknowledged}
+                                             : stamper->stamp(Moment::ended);
+    on_timed_frame(frame.timed, {frame.start, end}, status);
+}
+
+inline void Link::end(SendFrame& frame, const Status& status) {
+    if (status.failed()) [[unlikely]] {
+        peers_.fail(*frame.peer, status.message());
+    }
+    if (frame.timed != 0) [[unlikely]] {
+        end_timing(frame, status.failed() ? frame.peer->failure : status);
+    }
+    release(frame);
+}
+
+std::size_t Link::deliver_loopback(TransportEvents& listener) {
+    std::size_t count = 0;
+    loopback_.drain([&](SendFrame& frame) {
+        listener.on_frame({frame.outgoing.bytes, frame.outgoing.cq_data, no_buffer});
+        end(frame, {});
+        ++count;
+    });
+    return count;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,95 @@
+#include "engine/channel/liveness.hpp"
+
+#include "base/quantity.hpp"
+#include "base/resource_limits.hpp"
+#include "engine/channel/records.hpp"
+
+#include <algorithm>
+
+namespace weft::detail {
+
+// A closing worker leaves once it has shaken hands with the peers that it has talked to. So a peer that this worker has
+// never used may have closed in order while this worker is still closing, and that is no failure.
+bool Liveness::may_have_closed(const PeerState& peer) const noexcept {
+    const bool was_sent_to = peer.out.sent != 0 || !peer.outbox.backlog.empty() || peer.outbox.open != nullptr;
+    return peers_.stage == Stage::closing && !peer.is_dynamic() && !peer.liveness.heard_ever && !peer.liveness.needed &&
+           !was_sent_to;
+}
+
+void Liveness::on_peer_gone(PeerState& peer, std::string_view cause) {
+    if (may_have_closed(peer)) {
+        gone_.emplace_back(&peer, cause);
+    } else {
+        peers_.fail(peer, cause);
+    }
+}
+
+void Liveness::fail_needed() {
+    std::erase_if(gone_, [&](const auto& gone) {
+        if (may_have_closed(*gone.first)) return false;
+        peers_.fail(*gone.first, gone.second);
+        return true;
+    });
+}
+
+void Liveness::check_silence(Time now) {
+    if (!has_silence_limit() || peers_.stage >= Stage::shutdown_handshake) return;
+    // Time in which this worker made no progress counts for little, since it pinged nobody and heard no answer.
+    const Time passed = std::clamp(now - std::exchange(last_check_, now), Time(), silence_limit_ / 4);
+    peers_.for_each_used([&](PeerState& peer) {
+        auto& state = peer.liveness;
+        const bool is_joining = peer.is_dynamic() && !peer.connection.is_established;
+        if (peer.failed() || peer.index == peers_.self() || is_joining || may_have_closed(peer)) return;
+        if (std::exchange(state.heard_lately, false)) {
+            state.silence = 0;
+            state.pinged = false;
+            return;
+        }
+        constexpr std::uint32_t whole = 1U << 30U;
+        state.silence += static_cast<std::uint32_t>(
+            whole * (static_cast<double>(passed.count()) / static_cast<double>(silence_limit_.count())));
+        if (state.silence >= whole) {
+            peers_.fail(peer,
+                        concat("it has been silent for ", format_duration(silence_limit_), " (WEFT_SILENCE_LIMIT)"));
+            tell_failed(peer);
+        } else if (state.silence >= whole / 8 && !state.pinged) {
+            state.pinged = true;
+            control_.post_bytes(peer, wire::channel::ping);
+        }
+    });
+}
+
+void Liveness::check_refusals(Time now, std::uint64_t retries) {
+    constexpr Time patience(3'000'000'000);
+    if (std::exchange(retries_seen_, retries) == retries || refusing_since_ == Time()) refusing_since_ = now;
+    if (now - refusing_since_ < patience) return;
+    refusing_since_ = now;
+
+    const std::string limits = nearly_reached_limits();
+    if (limits.empty()) return;
+    peers_.for_each_used([&](PeerState& peer) {
+        if (peer.link.refused && !peer.link.contacted) {
+            peers_.fail(peer, "the provider makes no connection to it." + limits);
+        }
+    });
+}
+
+void Liveness::tell_failed(PeerState& peer) {
+    if (peer.liveness.knows_it_failed || peer.is_dynamic() || peer.index == peers_.self() ||
+        peers_.stage >= Stage::shutdown_handshake) {
+        return;
+    }
+    peer.liveness.knows_it_failed = link_.send_to_failed(peer, wire::channel::declared_failed);
+}
+
+// Any record that already waits for the peer serves as the answer, so a flood of pings takes no memory.
+void Liveness::on_ping(PeerState& peer) {
+    if (peer.control.records.empty()) control_.post_bytes(peer, wire::channel::pong);
+}
+
+void Liveness::on_declared_failed(PeerState& peer) {
+    peer.liveness.knows_it_failed = true;
+    peers_.fail(peer, "it had taken this worker for failed, and no longer listens");
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,343 @@
+#include "engine/channel/outbox.hpp"
+
+#include "engine/channel/records.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t stored_size(std::size_t bytes) noexcept {
+    return wire::blocks_for(bytes) * BlockStore::footprint;
+}
+
+constexpr std::size_t record_size(const Item& item) noexcept {
+    return wire::record_header_size + padded(item.size);
+}
+
+bool joins_run(const PeerState& peer, const Item& item) noexcept {
+    const auto& box = peer.outbox;
+    return box.run_at != nullptr && box.run.kind == item.kind && box.run.subject == item.subject &&
+           box.run.size == item.size && box.run.count < wire::RecordHeader::max_count(item.size);
+}
+
+/// The bytes that the item adds to the frame that is being packed.
+std::size_t growth(const PeerState& peer, const Item& item) noexcept {
+    return joins_run(peer, item) ? padded(item.size) : record_size(item);
+}
+
+/// Where the frame that is being packed can grow without taking more credit or more of the backlog.
+std::span<std::byte> spare_room(const PeerState& peer) noexcept {
+    const auto& box = peer.outbox;
+    if (box.backlog.empty()) {
+        if (box.open == nullptr) return {};
+        return {box.open->body() + box.open_size, box.open_room - box.open_size};
+    }
+    const std::span<std::byte> spare = box.backlog.back()->spare();
+    return spare.first(std::min<std::size_t>(spare.size(), peer.path.body_limit - box.backlog.back()->size));
+}
+
+/// `write(bytes)` appends to a frame, and returns where the bytes now lie.
+template <class Write>
+void pack(PeerState& peer, const Item& item, Write write) {
+    auto& box = peer.outbox;
+    if (joins_run(peer, item)) {
+        ++box.run.count;
+        wire::store(box.run_at, box.run.pack());
+    } else {
+        box.run = {.kind = item.kind, .subject = item.subject, .size = static_cast<std::uint32_t>(item.size)};
+        std::byte* const header = write(wire::bytes_of(box.run.pack()));
+        box.run_at = item.run.items != nullptr ? header : nullptr;
+    }
+    constexpr std::array<std::byte, payload_alignment> zeros{};
+    if (!item.header.empty()) write(item.header);
+    for (const Bytes part : item.parts) {
+        if (!part.empty()) write(part);
+    }
+    if (padded(item.size) != item.size) write(Bytes(zeros).first(padded(item.size) - item.size));
+}
+
+}  // namespace
+
+bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
+    auto& box = peer.outbox;
+    if (origin == Origin::internal && (peer.failed() || peers_.stage >= Stage::shutdown_handshake)) return true;
+    close_cursor(peer);
+    if (origin == Origin::program && holds_back(peer)) return false;
+    unacknowledged_.add_once(peer);
+    if (item.timed != 0) [[unlikely]] {
+        return post_timed(peer, item, origin);
+    }
+    if (!make_room(peer, item)) {
+        if (!enqueue(peer, item, origin)) return false;
+        if (aggregate_) open_cursor(peer, item);
+        return true;
+    }
+
+    pack(peer, item, [&](Bytes bytes) {
+        std::byte* const at = box.open->body() + box.open_size;
+        std::memcpy(at, bytes.data(), bytes.size());
+        box.open_size += static_cast<std::uint32_t>(bytes.size());
+        return at;
+    });
+    if ((box.burst != burst_ && !item.more) || !aggregate_ || box.open_room - box.open_size < padded(item.size)) {
+        box.burst = burst_;
+        send_open(peer);
+        if (box.open == nullptr && box.backlog.empty()) return true;
+    } else {
+        open_cursor(peer, item);
+    }
+    unsent_.add_once(peer);
+    return true;
+}
+
+bool Outbox::post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
+    auto& box = peer.outbox;
+    const std::size_t size = wire::record_header_size + padded(payload.size());
+    if ((box.burst == burst_ && aggregate_) || box.open != nullptr || !box.backlog.empty() || holds_back(peer) ||
+        wire::blocks_for(size) > peer.out.available()) [[unlikely]] {
+        return false;
+    }
+    SendFrame* const frame = link_.acquire(peer, Priority::bulk);
+    if (frame == nullptr) return false;
+    std::byte* const body = frame->body();
+    wire::store(body + size - payload_alignment, std::uint64_t{0});
+    wire::store(body,
+                wire::RecordHeader{.subject = subject, .size = static_cast<std::uint32_t>(payload.size())}.pack());
+    if (payload.size() == payload_alignment) {
+        std::memcpy(body + wire::record_header_size, payload.data(), payload_alignment);
+    } else {
+        std::ranges::copy(payload, body + wire::record_header_size);
+    }
+    box.burst = burst_;
+    if (!send(*frame, size)) [[unlikely]] {
+        box.open = frame;
+        box.open_size = box.open_room = static_cast<std::uint32_t>(size);
+        ++frames_waiting_;
+        move_open_to_backlog(peer);
+        unsent_.add_once(peer);
+    }
+    unacknowledged_.add_once(peer);
+    return true;
+}
+
+// The frame goes by way of the backlog, so that it waits for credit like any other.
+bool Outbox::post_timed(PeerState& peer, const Item& item, Origin origin) {
+    auto& box = peer.outbox;
+    if (box.open != nullptr) send_open(peer);
+    if (!enqueue(peer, item, origin)) return false;
+    box.backlog.back()->timed = true;
+    timed_frames_.emplace(box.backlog.back(), item.timed);
+    if (box.open == nullptr) send_backlog(peer);
+    return true;
+}
+
+bool Outbox::make_room(PeerState& peer, const Item& item) {
+    auto& box = peer.outbox;
+    if (!box.backlog.empty()) return false;
+    if (box.open != nullptr) {
+        if (aggregate_ && box.open_size + growth(peer, item) <= box.open_room) return true;
+        send_open(peer);
+        if (box.open != nullptr || !box.backlog.empty()) return false;
+    }
+    const std::size_t room = std::min<std::size_t>(peer.path.body_limit, peer.out.available() * wire::block_size);
+    if (room < record_size(item)) return false;
+    box.open = link_.acquire(peer, Priority::bulk);
+    if (box.open == nullptr) return false;
+    box.open_size = 0;
+    box.open_room = static_cast<std::uint32_t>(room);
+    if (box.streaming && box.burst == burst_) link_.prepare_to_fill(*box.open, room);
+    ++frames_waiting_;
+    return true;
+}
+
+bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
+    auto& box = peer.outbox;
+    unsent_.add_once(peer);
+    StoredFrame* frame = box.backlog.back();
+    // A frame for which credit has been requested must not grow, or the grant would be too small for it.
+    const bool sealed = frame == nullptr || frame->timed || item.timed != 0 ||
+                        (frame == box.backlog.front() && peer.out.credit.has_request());
+    const bool joins = !sealed && aggregate_ && frame->size + growth(peer, item) <= peer.path.body_limit;
+
+    // The program may have one frame waiting for each peer. That is enough to keep a burst to many peers from taking
+    // one round trip after another, and so little that a stopped peer does not hold up the rest.
+    if (origin == Origin::program && box.backlog_frames > (joins ? 1U : 0U)) return false;
+    const std::size_t cost = joins ? stored_size(frame->size + growth(peer, item)) - stored_size(frame->size)
+                                   : stored_size(record_size(item));
+    if (!backlog_.admits(peer, origin, cost + item.reserve)) return false;
+
+    backlog_.charge_frame(peer, cost);
+    if (!joins) frame = &extend_backlog(peer);
+    pack(peer, item, [&](Bytes bytes) {
+        store_.append(*frame, bytes);
+        return frame->tail(bytes.size());
+    });
+    return true;
+}
+
+StoredFrame& Outbox::extend_backlog(PeerState& peer) {
+    StoredFrame& frame = store_.create_frame();
+    peer.outbox.backlog.push_back(frame);
+    if (peer.outbox.backlog_frames++ == 0 && link_.observer != nullptr) link_.observer->begin_stall(peer.id);
+    peer.outbox.run_at = nullptr;
+    ++frames_waiting_;
+    return frame;
+}
+
+void Outbox::drop_backlog_front(PeerState& peer) noexcept {
+    StoredFrame& frame = peer.outbox.backlog.pop_front();
+    backlog_.refund_frame(peer, stored_size(frame.size));
+    if (frame.timed) timed_frames_.erase(&frame);
+    store_.destroy(frame);
+    --frames_waiting_;
+    if (--peer.outbox.backlog_frames != 0) return;
+    peer.outbox.run_at = nullptr;
+    if (link_.observer != nullptr) link_.observer->end_stall(peer.id);
+}
+
+void Outbox::open_cursor(PeerState& peer, const Item& item) noexcept {
+    auto& box = peer.outbox;
+    if (box.run_at == nullptr || box.run.size == 0) return;
+    const std::size_t slot = cursor_slot(peer.id);
+    if (cursor_owners_[slot].peer != nullptr) close_cursor(*cursor_owners_[slot].peer);
+    const std::size_t stride = padded(box.run.size);
+    const std::span<std::byte> spare = spare_room(peer);
+    const std::size_t room =
+        std::min<std::size_t>(spare.size() / stride, wire::RecordHeader::max_count(box.run.size) - box.run.count);
+    const std::uint64_t key = cursor_key(cursor_subject(box.run.kind, box.run.subject), box.run.size);
+    cursors_[slot] = {peer.id, key, spare.data(), spare.data() + room * stride};
+    cursor_owners_[slot] = {&peer, item.run};
+    box.cursor_exposed = true;
+}
+
+void Outbox::close_cursor(PeerState& peer) noexcept {
+    auto& box = peer.outbox;
+    if (!box.cursor_exposed) return;
+    const std::size_t slot = cursor_slot(peer.id);
+    const auto appended = static_cast<std::uint32_t>(cursors_[slot].next - spare_room(peer).data());
+    const std::uint32_t count = appended / static_cast<std::uint32_t>(padded(box.run.size));
+    (box.backlog.empty() ? box.open_size : box.backlog.back()->size) += appended;
+    box.run.count += count;
+    wire::store(box.run_at, box.run.pack());
+
+    const Item::Counters counters = std::exchange(cursor_owners_[slot], {}).counters;
+    *counters.items += count;
+    if (counters.bytes != nullptr) *counters.bytes += std::uint64_t{count} * box.run.size;
+    cursors_[slot] = {};
+    box.cursor_exposed = false;
+}
+
+void Outbox::close_cursors() noexcept {
+    for (const CursorOwner& owner : cursor_owners_) {
+        if (owner.peer != nullptr) close_cursor(*owner.peer);
+    }
+}
+
+inline bool Outbox::send(SendFrame& frame, std::size_t size) {
+    PeerState& peer = *frame.peer;
+    if (!link_.send(frame, wire::Lane::messages, size)) return false;
+    peer.out.credit.spend(wire::blocks_for(size));
+    ++peer.out.sent;
+    ++frames_sent_;
+    return true;
+}
+
+void Outbox::send_open(PeerState& peer) {
+    auto& box = peer.outbox;
+    close_cursor(peer);
+    box.streaming = box.open_size > peer.path.body_limit / 2;
+    if (send(*box.open, box.open_size)) {
+        forget_open(peer);
+    } else {
+        move_open_to_backlog(peer);
+    }
+}
+
+// A peer that is still connecting, or has stopped, must not keep a send frame from the others.
+void Outbox::move_open_to_backlog(PeerState& peer) {
+    auto& box = peer.outbox;
+    if (!box.backlog.empty() || !backlog_.admits(peer, Origin::program, stored_size(box.open_size))) return;
+    backlog_.charge_frame(peer, stored_size(box.open_size));
+    store_.append(extend_backlog(peer), {box.open->body(), box.open_size});
+    link_.release(*box.open);
+    forget_open(peer);
+}
+
+void Outbox::forget_open(PeerState& peer) noexcept {
+    auto& box = peer.outbox;
+    box.open = nullptr;
+    if (box.backlog.empty()) box.run_at = nullptr;
+    --frames_waiting_;
+}
+
+void Outbox::send_backlog(PeerState& peer) {
+    auto& box = peer.outbox;
+    close_cursor(peer);
+    while (!box.backlog.empty()) {
+        const StoredFrame& stored = *box.backlog.front();
+        const std::uint32_t blocks = wire::blocks_for(stored.size);
+        if (blocks > peer.out.available()) {
+            if (!std::exchange(box.waiting_for_credit, true)) ++statistics_.credit_waits;
+            if (const std::uint64_t limit = peer.out.may_request ? peer.out.credit.request(blocks) : 0) {
+                control_.post(peer, wire::channel::credit_request, wire::channel::Total{limit});
+            }
+            return;
+        }
+        box.waiting_for_credit = false;
+        SendFrame* const frame = link_.acquire(peer, Priority::bulk);
+        if (frame != nullptr) {
+            link_.prepare_to_fill(*frame, stored.size);
+            stored.copy_to(frame->body());
+            if (stored.timed) frame->timed = timed_frames_.at(&stored);
+        }
+        if (frame == nullptr || !send(*frame, stored.size)) {
+            if (frame != nullptr) link_.release(*frame);
+            unsent_.add_once(peer);
+            return;
+        }
+        drop_backlog_front(peer);
+    }
+}
+
+void Outbox::push() {
+    unsent_.drain([&](PeerState& peer) {
+        if (peer.outbox.open != nullptr) send_open(peer);
+        if (peer.outbox.open != nullptr) {
+            unsent_.add_once(peer);
+        } else {
+            send_backlog(peer);
+        }
+    });
+}
+
+void Outbox::request_acks() {
+    unacknowledged_.drain([&](PeerState& peer) {
+        auto& box = peer.outbox;
+        const std::uint64_t target = peer.out.sent + (box.open != nullptr ? 1 : 0) + box.backlog_frames;
+        if (peer.out.acknowledged == target) return;
+        unacknowledged_.push_back(peer);
+        if (std::exchange(box.flush_target, target) != target) {
+            control_.post(peer, wire::channel::ack_request, wire::channel::Total{target});
+        }
+    });
+}
+
+bool Outbox::has_requested_acks() const noexcept {
+    for (const PeerState& peer : unacknowledged_) {  // NOLINT(readability-use-anyofallof): it is no standard iterator
+        if (peer.out.acknowledged < peer.outbox.flush_target) return false;
+    }
+    return true;
+}
+
+bool Outbox::on_peer_failure(PeerState& peer) {
+    close_cursor(peer);
+    if (peer.outbox.open != nullptr) send_open(peer);  // the link drops it
+    for (; !peer.outbox.backlog.empty(); ++peer.out.sent) drop_backlog_front(peer);
+    peer.outbox.waiting_for_credit = false;
+    return std::exchange(peer.out.acknowledged, peer.out.sent) == peer.out.sent;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,163 @@
+#pragma once
+
+#include "base/linked_list.hpp"
+#include "engine/channel/control.hpp"
+#include "engine/channel/link.hpp"
+#include "engine/core/backlog.hpp"
+#include "engine/core/block_store.hpp"
+#include "engine/core/peer_table.hpp"
+#include "wire/record.hpp"
+
+#include <weft/detail/cursor.hpp>
+#include <weft/statistics.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+
+namespace weft::detail {
+
+/// One item of a record for the message lane: `header`, then `parts`.
+struct Item {
+    /// The statistics to which items are added that inline code appends through a cursor.
+    struct Counters {
+        std::uint64_t* items = nullptr;
+        std::uint64_t* bytes = nullptr;
+    };
+
+    template <wire::Plain Header>
+    static Item of(wire::Kind kind, std::uint32_t subject, const Header& header, Parts parts = {}) noexcept {
+        return {kind, subject, wire::bytes_of(header), parts, sizeof(Header) + total_size(parts)};
+    }
+
+    wire::Kind kind = 0;
+    std::uint32_t subject = 0;
+    Bytes header = {};
+    Parts parts = {};
+    std::size_t size = 0;     // of them all
+    Counters run = {};        // if set, later items of the same kind, subject and size join its record
+    bool more = false;        // another item follows in the same call, and should share the frame
+    std::size_t reserve = 0;  // the backlog must have so much more room, for what will follow the item
+    OpId timed = 0;           // if set, the item gets a frame of its own, whose times go to this operation
+};
+
+/// The subject of the cursor for a run of items. The inline send knows only the kind 0, of plain active messages.
+constexpr std::uint64_t cursor_subject(wire::Kind kind, std::uint32_t subject) noexcept {
+    return std::uint64_t{kind} << 32U | subject;
+}
+
+/// The sending half of the message lane. The first message of a burst leaves at once, and those that follow are packed
+/// into the peer's open frame. A message that has no credit or no frame is packed in the same way into the backlog.
+class Outbox {
+public:
+    Outbox(Link& link, Control& control, const PeerTable& peers, BlockStore& store, Backlog& backlog,
+           Statistics& statistics, bool aggregate) noexcept
+        : link_(link),
+          control_(control),
+          peers_(peers),
+          store_(store),
+          backlog_(backlog),
+          statistics_(statistics),
+          aggregate_(aggregate) {}
+
+    /// False if the item is not accepted now. An internal one always is, and is dropped if it can no longer be sent.
+    bool post(PeerState& peer, const Item& item, Origin origin);
+
+    /// The same for an item whose operation ends as soon as it is accepted. The caller then tells the completion.
+    bool post(PeerState& peer, Item item, const Post& call) {
+        item.timed = call.timed_frame;
+        item.reserve += Notifier::footprint(call.completion);
+        return (item.reserve == 0 || backlog_.admits(call.origin, item.reserve)) && post(peer, item, call.origin);
+    }
+
+    /// The fast path for an active message that begins a burst. If it returns false, it has done nothing.
+    bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload);
+
+    /// Whether an operation may begin that keeps `bytes` of the backlog. It then posts its items as internal.
+    [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
+        return admits(peer, origin) && backlog_.admits_operation(peer, origin, bytes);
+    }
+    [[nodiscard]] bool admits(const PeerState& peer, Origin origin) const noexcept {
+        return origin != Origin::program || (!holds_back(peer) && wants_more(peer));
+    }
+
+    /// Whether an operation with many items should post the next one now, so that they do not fill the backlog.
+    [[nodiscard]] static bool wants_more(const PeerState& peer) noexcept { return peer.outbox.backlog_frames <= 1; }
+
+    /// Sends the open frames and the backlogs, as far as credit allows.
+    void push();
+
+    /// Lets the next message to each peer, or to one, leave at once.
+    void end_burst() noexcept { ++burst_; }
+    static void end_burst(PeerState& peer) noexcept { peer.outbox.burst = 0; }
+    [[nodiscard]] std::uint64_t burst() const noexcept { return burst_; }
+
+    /// Takes the acknowledgement that a frame from the peer carries.
+    void on_ack(PeerState& peer, const wire::Ack& ack) noexcept {
+        PeerState::Outgoing& out = peer.out;
+        wire::advance(out.acknowledged, ack.received);
+        out.acknowledged = std::min(out.acknowledged, out.sent);
+        wire::advance(out.program_limit, ack.program_limit);
+        std::uint64_t limit = out.credit.limit();
+        wire::advance(limit, ack.limit);
+        out.credit.on_grant(limit);
+        if (!peer.outbox.backlog.empty()) unsent_.add_once(peer);
+    }
+
+    /// Asks every peer to acknowledge what has been accepted for it so far.
+    void request_acks();
+    [[nodiscard]] bool has_requested_acks() const noexcept;
+
+    /// Drops what waits for the peer. False if the peer had not acknowledged everything.
+    bool on_peer_failure(PeerState& peer);
+
+    /// Takes back a cursor, and counts the items that inline code has appended through it.
+    void close_cursor(PeerState& peer) noexcept;
+    void close_cursors() noexcept;
+    [[nodiscard]] CursorTable& cursors() noexcept { return cursors_; }
+
+    /// Whether `push` has something to try. Frames that wait for credit do not count.
+    [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
+    [[nodiscard]] bool empty() const noexcept { return frames_waiting_ == 0; }
+    [[nodiscard]] std::uint64_t frames_sent() const noexcept { return frames_sent_; }
+
+private:
+    struct CursorOwner {
+        PeerState* peer = nullptr;
+        Item::Counters counters;
+    };
+
+    [[nodiscard]] bool holds_back(const PeerState& peer) const noexcept {
+        return backlog_.congested() || peer.out.is_throttled();
+    }
+    bool post_timed(PeerState& peer, const Item& item, Origin origin);
+    bool make_room(PeerState& peer, const Item& item);
+    bool enqueue(PeerState& peer, const Item& item, Origin origin);
+    void open_cursor(PeerState& peer, const Item& item) noexcept;
+    void send_open(PeerState& peer);
+    void move_open_to_backlog(PeerState& peer);
+    void forget_open(PeerState& peer) noexcept;
+    void send_backlog(PeerState& peer);
+    bool send(SendFrame& frame, std::size_t size);
+    StoredFrame& extend_backlog(PeerState& peer);
+    void drop_backlog_front(PeerState& peer) noexcept;
+
+    Link& link_;
+    Control& control_;
+    const PeerTable& peers_;
+    BlockStore& store_;
+    Backlog& backlog_;
+    Statistics& statistics_;
+    bool aggregate_;
+    std::uint64_t burst_ = 1;
+    std::size_t frames_waiting_ = 0;
+    std::uint64_t frames_sent_ = 0;
+    LinkedList<PeerState, PeerLists::Unsent> unsent_;
+    LinkedList<PeerState, PeerLists::Unacknowledged> unacknowledged_;
+    std::unordered_map<const StoredFrame*, OpId> timed_frames_;
+    CursorTable cursors_{};
+    std::array<CursorOwner, std::tuple_size_v<CursorTable>> cursor_owners_{};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "engine/coll/group_collectives.hpp"
+#include "engine/core/module.hpp"
+
+#include <weft/statistics.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+
+namespace weft::detail {
+
+/// The module for collectives. It keeps the state of each of a worker's groups, and passes their records to it.
+class Collectives final : public Module {
+public:
+    Collectives(PeerTable& peers, const Groups& groups, Ops& ops, ErrorQueue& errors, Control& control,
+                Rendezvous& rendezvous, Statistics& statistics, IdleTotals idle_totals);
+
+    void add_group(const std::shared_ptr<const RankMap>& members);
+    /// Whether the id is in use. A destroyed group keeps its id until the collectives that it had posted have ended.
+    [[nodiscard]] bool has_group(GroupId group);
+
+    Status post(GroupId group, CollectiveArgs args, const Post& call);
+
+    /// Fails every collective of the group from now on, on all of its members.
+    void break_group(GroupId group, const Status& status) { by_group_.at(group).abort({.and_later = 1}, status); }
+    [[nodiscard]] bool job_is_broken() const { return by_group_.at(0).is_broken(); }
+
+    bool on_control(const Received& received) override;
+    void on_peer_failure(PeerState& peer, bool is_error) override;
+    void on_group_removed(GroupId group) override { retire_if_unused(group); }
+    void on_tick() override;
+    [[nodiscard]] bool needs_tick() const override;
+
+private:
+    bool on_step(const Received& received, const wire::coll::StepHeader& header, Bytes data);
+    bool on_abort(const PeerState& peer, wire::coll::Abort abort, Bytes reason);
+    void retire_if_unused(GroupId group);
+    void forget_idle();
+
+    PeerTable& peers_;
+    const Groups& groups_;
+    Ops& ops_;
+    ErrorQueue& errors_;
+    Control& control_;
+    Rendezvous& rendezvous_;
+    Statistics& statistics_;
+    IdleTotals idle_totals_;
+    std::unordered_map<std::uint32_t, GroupCollectives> by_group_;
+    LinkedList<GroupCollectives> running_;  // and some that have finished since they were last looked at
+    /// For each destroyed group, the first call for which a step is a mistake of the program's.
+    std::unordered_map<std::uint32_t, std::uint64_t> retired_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,111 @@
+#pragma once
+
+#include "engine/channel/control.hpp"
+#include "engine/coll/aborts.hpp"
+#include "engine/coll/schedule.hpp"
+#include "engine/core/ops.hpp"
+#include "engine/rendezvous/rendezvous.hpp"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+namespace weft::detail {
+
+/// What a worker has sent and what it has handled, of everything that can give an idle worker something to do.
+using Totals = std::array<std::uint64_t, 2>;
+
+/// Gives the worker's totals if it is idle, and otherwise nothing.
+using IdleTotals = std::function<std::optional<Totals>()>;
+
+/// Runs one group's collectives, one after another in the order posted.
+///
+/// Each step carries its call's number and signature, so a member that has made another call finds that out as soon as
+/// it gets a step, and fails the call everywhere. Two members may also just wait for each other, so one that has waited
+/// long sends its signature by itself, as a probe.
+///
+/// Quiescence is an allreduce of the `Totals`, repeated. A worker adds its own only while it is idle, so two rounds in
+/// a row with equal and unchanged sums mean that nothing is left.
+class GroupCollectives : public ListNode<GroupCollectives> {
+public:
+    GroupCollectives(const IdleTotals& idle_totals, std::shared_ptr<const RankMap> members, PeerTable& peers, Ops& ops,
+                     ErrorQueue& errors, Control& control, Rendezvous& rendezvous);
+
+    Status post(CollectiveArgs args, const Post& call);
+
+    /// `data` is the step's data or RTS, as `kind` says. False if the record is malformed.
+    bool on_step(PeerState& peer, wire::Kind kind, const wire::coll::StepHeader& header, Bytes data);
+    /// Fails the calls that `abort` names, once their buffers are free, and tells the other members.
+    void abort(const wire::coll::Abort& abort, const Status& status);
+
+    void on_tick();
+    [[nodiscard]] bool needs_tick() const noexcept { return !expected_.empty() && ticks_ < ticks_before_probe; }
+
+    [[nodiscard]] const RankMap& members() const noexcept { return *members_; }
+    [[nodiscard]] bool is_broken() const noexcept { return aborts_.is_broken(); }
+    [[nodiscard]] bool is_running() const noexcept { return !queue_.empty(); }
+    [[nodiscard]] std::uint64_t calls_ended() const noexcept { return call_; }
+    /// Whether it can go on with no word from a peer, and so keeps the worker from being idle.
+    [[nodiscard]] bool is_busy() const noexcept;
+
+private:
+    class Collective;
+
+    /// A step, or a probe, that came before this member was ready for it.
+    struct EarlyStep {
+        wire::Kind kind = wire::coll::step;
+        Signature signature;
+        std::vector<std::byte> data;
+    };
+    using StepKey = std::tuple<std::uint64_t, std::uint32_t, std::uint32_t>;  // call, member, label
+
+    static constexpr unsigned ticks_before_probe = 2;
+
+    [[nodiscard]] Collective& current() const noexcept;
+    [[nodiscard]] PeerState& peer_of(std::uint32_t member) const { return peers_.at(members_->member(member)); }
+
+    void advance();
+    bool begin(Collective& collective);
+    bool take_step(Collective& collective, const Step& step);
+    bool end_round(Collective& collective);
+    void send(Collective& collective, const Step& step);
+    void receive(Collective& collective, const Step& step);
+    void accept(Collective& collective, const Step& step, wire::Kind kind, Bytes data);
+    [[nodiscard]] const Signature* signature_of_call(std::uint64_t call) const noexcept;
+    void on_mismatch(std::uint64_t call, const Signature& ours, const Signature& theirs);
+    void decline(PeerState& peer, std::uint64_t call, wire::Kind kind, Bytes data);
+    void explain(const Collective& collective, Explanation& explanation) const;
+
+    const IdleTotals& idle_totals_;
+    std::shared_ptr<const RankMap> members_;
+    PeerTable& peers_;
+    Ops& ops_;
+    ErrorQueue& errors_;
+    Control& control_;
+    Rendezvous& rendezvous_;
+    Aborts aborts_;
+    LinkedList<Collective> queue_;
+    std::uint64_t posted_ = 0;
+    std::uint64_t call_ = 0;          // the number of the call that is running, or is next
+    std::vector<Signature> history_;  // of the latest calls that have begun, as a ring
+    std::map<StepKey, EarlyStep> early_;
+
+    // Of the call that is running.
+    bool has_begun_ = false;
+    Schedule schedule_;
+    std::size_t next_step_ = 0;
+    std::vector<const Step*> expected_;
+    std::vector<const PeerState*> sent_to_;  // whose steps may not have left yet
+    Status wrong_size_;
+    unsigned ticks_ = 0;  // that the current wait has lasted
+    Totals totals_{};
+    std::optional<Totals> previous_totals_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,119 @@
+#pragma once
+
+#include "engine/core/block_store.hpp"
+#include "engine/core/limits.hpp"
+#include "engine/core/peer_state.hpp"
+
+#include <weft/status.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace weft::detail {
+
+/// Who posts an operation.
+enum class Origin : std::uint8_t {
+    program,   // the program, outside any handler; it can wait for room
+    handler,   // a handler or callback, which cannot wait
+    internal,  // weft, for an operation whose room was checked when it was accepted
+};
+
+/// The one rule for a resource that peers share: a peer may take more while it holds less than one of `parts` equal
+/// parts of what the others leave. Its share shrinks as the resource fills, so stopped peers never take all of it.
+constexpr bool under_share(std::size_t held, std::size_t used, std::size_t capacity, std::size_t parts = 5) noexcept {
+    return parts * held + (used - held) < capacity;
+}
+
+/// Bounds the memory that accepted operations keep at their sender: frames that cannot leave yet, copies of payloads,
+/// and the operations' own state. Dynamic peers have a separate budget, so that stopped clients cannot stall the job.
+class Backlog {
+public:
+    explicit Backlog(const Limits& limits) noexcept
+        : capacity_(limits.backlog_bytes), one_frame_(2 * limits.transport.frame_limit) {}
+
+    /// The program's sends are admitted only while three quarters are free, so they alone never cause `congested()`.
+    [[nodiscard]] bool admits(Origin origin, std::size_t bytes) const noexcept {
+        if (origin == Origin::internal) return true;
+        if (origin == Origin::handler) return used_ + bytes <= capacity_;
+        return used_ < capacity_ / 4 && used_ + bytes <= capacity_ / 2;
+    }
+
+    [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
+        if (!peer.is_dynamic()) return admits(origin, bytes);
+        const std::size_t wanted = peer.charged + bytes;
+        return origin == Origin::internal || wanted <= one_frame_ ||
+               under_share(wanted, dynamic_used_ + bytes, dynamic_capacity(), peer.charged == 0 ? 1 : 4);
+    }
+
+    /// Whether an operation that keeps `bytes` fits, together with a block for its record.
+    [[nodiscard]] bool admits_operation(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
+        const std::size_t with_record = bytes + BlockStore::footprint;
+        return peer.charged + with_record <= limit_for(peer, origin) && admits(peer, origin, with_record);
+    }
+
+    /// A failure if an operation that copies a payload of `size`, and keeps `bytes` in all, could never be admitted.
+    Status check_copy(const PeerState& peer, Origin origin, std::size_t size, std::size_t bytes) const;
+
+    /// State that grows with a list of the caller's is charged no more than this, so that a list of any length fits.
+    [[nodiscard]] std::size_t capped(std::size_t bytes) const noexcept { return std::min(bytes, capacity_ / 16); }
+
+    /// While this holds, the program's sends wait, and so do those of the peers' programs to this worker.
+    [[nodiscard]] bool congested() const noexcept { return used_ > capacity_ / 2; }
+
+    /// Whether so much waits for a client that its own messages should not be handled yet. Only a server does this, so
+    /// the two ends cannot wait for each other.
+    [[nodiscard]] bool throttles(const PeerState& peer) const noexcept {
+        constexpr std::uint32_t most_frames = 4;
+        return peer.is_dynamic() && !peer.connection.is_initiator &&
+               (peer.outbox.backlog_frames > most_frames ||
+                (peer.charged != 0 && !under_share(peer.charged, dynamic_used_, dynamic_capacity(), 8)));
+    }
+
+    /// For callbacks that wait to run, which belong to no peer.
+    void charge(std::size_t bytes) noexcept { used_ += bytes; }
+    void refund(std::size_t bytes) noexcept { used_ -= bytes; }
+
+    void charge_operation(PeerState& peer, std::size_t bytes) noexcept {
+        peer.charged += bytes;
+        used_by(peer) += bytes;
+    }
+    void refund_operation(PeerState& peer, std::size_t bytes) noexcept {
+        peer.charged -= bytes;
+        used_by(peer) -= bytes;
+        if (peer.is_dynamic() && !peer.inbox.held.empty()) relieved_ = true;
+    }
+
+    /// Frames count against a dynamic peer's share. For the job's peers the outbox limits their number instead.
+    void charge_frame(PeerState& peer, std::size_t bytes) noexcept {
+        peer.is_dynamic() ? charge_operation(peer, bytes) : charge(bytes);
+    }
+    void refund_frame(PeerState& peer, std::size_t bytes) noexcept {
+        peer.is_dynamic() ? refund_operation(peer, bytes) : refund(bytes);
+    }
+
+    /// Whether a client that was throttled may have room again.
+    [[nodiscard]] bool is_relieved() const noexcept { return relieved_; }
+    bool take_relieved() noexcept { return std::exchange(relieved_, false); }
+
+    [[nodiscard]] std::size_t used() const noexcept { return used_ + dynamic_used_; }
+
+private:
+    /// The most that the operations with one peer may keep.
+    [[nodiscard]] std::size_t limit_for(const PeerState& peer, Origin origin) const noexcept {
+        constexpr std::size_t own_state = 640;  // so that a small backlog still has nearly an eighth for a copy
+        if (origin != Origin::handler) return capacity_ / 8 + own_state;
+        return peer.is_dynamic() ? capacity_ / 2 : capacity_;
+    }
+    [[nodiscard]] std::size_t dynamic_capacity() const noexcept { return 2 * capacity_; }
+    std::size_t& used_by(const PeerState& peer) noexcept { return peer.is_dynamic() ? dynamic_used_ : used_; }
+
+    std::size_t capacity_;
+    std::size_t one_frame_;  // with its overhead, and an operation's
+    std::size_t used_ = 0;
+    std::size_t dynamic_used_ = 0;
+    bool relieved_ = false;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,92 @@
+#include "engine/core/completion.hpp"
+
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+Callback resume_waiter(std::shared_ptr<RequestState> request) {
+    return [request = std::move(request)](const Status& /*status*/) {
+        if (Waiter* const waiter = request->waiter.exchange(nullptr)) waiter->resume();
+    };
+}
+
+}  // namespace
+
+Callbacks::Callbacks(Backlog& backlog, ErrorQueue& errors) : backlog_(backlog), errors_(errors) {
+    constexpr std::size_t usual = 64;
+    entries_.reserve(usual);
+}
+
+void Callbacks::push(Callback callback, Status status) {
+    due_.push_back(entries_.create(std::move(callback), std::move(status)));
+    backlog_.charge(footprint);
+}
+
+std::size_t Callbacks::run() {
+    std::size_t count = 0;
+    due_.drain([&](Entry& entry) {
+        backlog_.refund(footprint);
+        try {
+            entry.callback(entry.status);
+        } catch (...) {
+            errors_.report(std::current_exception());
+        }
+        entries_.destroy(entry);
+        ++count;
+    });
+    return count;
+}
+
+Status Notifier::check(const Completion& completion) {
+    if (const Request* const request = request_of(completion); request != nullptr && request->status().pending()) {
+        return failure(Code::invalid_argument, "the request still follows an operation that has not ended");
+    }
+    if (const Callback* callback = std::get_if<Callback>(&completion.target_); callback != nullptr && !*callback) {
+        return failure(Code::invalid_argument, "the completion callback is empty");
+    }
+    return {};
+}
+
+void Notifier::complete_at_once(const Completion& completion, Callbacks& callbacks) {
+    if (Request* const* request = std::get_if<Request*>(&completion.target_)) {
+        if (!(*request)->status().done()) (*request)->state_.reset();
+        return;
+    }
+    Notifier notifier;
+    notifier.bind(completion, {});
+    notifier.notify({}, callbacks);
+}
+
+void Notifier::bind(const Completion& completion, const OperationId& operation) {
+    if (Request* const* request = std::get_if<Request*>(&completion.target_)) {
+        // A request allocates only on its first use, unless a copy of it or a coroutine still has the last result.
+        std::shared_ptr<RequestState>& state = (*request)->state_;
+        if (state.use_count() != 1) state = std::make_shared<RequestState>();
+        target_ = state;  // its atomic increment orders these writes after the reads of the state's last sharer
+        state->ended.store(false, std::memory_order_relaxed);
+        state->operation = operation;
+    } else if (Counter* const* counter = std::get_if<Counter*>(&completion.target_)) {
+        target_ = (*counter)->state_;
+    } else if (const Callback* callback = std::get_if<Callback>(&completion.target_)) {
+        target_ = *callback;
+    }
+}
+
+bool Notifier::notify(const Status& status, Callbacks& callbacks) {
+    if (const auto* request = std::get_if<std::shared_ptr<RequestState>>(&target_)) {
+        (*request)->status = status;
+        (*request)->ended = true;
+        if ((*request)->waiter != nullptr) callbacks.push(resume_waiter(*request), {});
+    } else if (const auto* counter = std::get_if<std::shared_ptr<CounterState>>(&target_)) {
+        (status.failed() ? (*counter)->errors : (*counter)->successes).fetch_add(1, std::memory_order_release);
+    } else if (Callback* callback = std::get_if<Callback>(&target_)) {
+        callbacks.push(std::move(*callback), status);
+    } else {
+        return false;
+    }
+    target_ = {};
+    return true;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "base/list.hpp"
+#include "base/pool.hpp"
+#include "base/text.hpp"
+#include "engine/core/backlog.hpp"
+#include "engine/core/error_queue.hpp"
+
+#include <weft/completion.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <variant>
+
+namespace weft::detail {
+
+/// The callbacks of operations that have ended. They wait here for a turn that may run the program's code.
+class Callbacks {
+public:
+    /// What each waiting callback is charged to the backlog.
+    static constexpr std::size_t footprint = 128;
+
+    Callbacks(Backlog& backlog, ErrorQueue& errors);
+
+    void push(Callback callback, Status status);
+
+    /// Runs the callbacks that wait now. Any that those add wait for the next turn.
+    std::size_t run();
+
+    [[nodiscard]] bool empty() const noexcept { return due_.empty(); }
+
+private:
+    struct Entry {
+        Entry(Callback function, Status outcome) : callback(std::move(function)), status(std::move(outcome)) {}
+        Callback callback;
+        Status status;
+        std::uint64_t id = 0;
+        Entry* next = nullptr;
+    };
+
+    Backlog& backlog_;
+    ErrorQueue& errors_;
+    Pool<Entry> entries_;
+    List<Entry> due_;
+};
+
+/// An operation's reference to its `Completion`. It stays valid if the program moves or drops its request or counter.
+class Notifier {
+public:
+    [[nodiscard]] static bool wanted(const Completion& completion) noexcept { return completion.target_.index() != 0; }
+
+    /// What the completion will be charged to the backlog once its operation has ended.
+    [[nodiscard]] static std::size_t footprint(const Completion& completion) noexcept {
+        return std::holds_alternative<Callback>(completion.target_) ? Callbacks::footprint : 0;
+    }
+
+    /// Done if an operation may be posted with this completion.
+    static Status check(const Completion& completion);
+
+    /// The failure of an operation that needs a completion and has none.
+    static Status missing(std::string_view operation) {
+        return failure(Code::invalid_argument, operation,
+                       " needs a completion here, since the call cannot wait for it");
+    }
+
+    /// Null unless the completion is a request.
+    [[nodiscard]] static const Request* request_of(const Completion& completion) noexcept {
+        Request* const* const request = std::get_if<Request*>(&completion.target_);
+        return request != nullptr ? *request : nullptr;
+    }
+    /// The request must be pending.
+    [[nodiscard]] static OperationId operation_of(const Request& request) noexcept { return request.state_->operation; }
+
+    /// For an operation that has succeeded within the call that posted it.
+    static void complete_at_once(const Completion& completion, Callbacks& callbacks);
+
+    /// Makes the completion follow an operation that has been accepted.
+    void bind(const Completion& completion, const OperationId& operation);
+
+    [[nodiscard]] bool wanted() const noexcept { return target_.index() != 0; }
+
+    /// Tells the completion, once. False if there is none, or it has been told.
+    bool notify(const Status& status, Callbacks& callbacks);
+
+private:
+    std::variant<std::monostate, std::shared_ptr<RequestState>, std::shared_ptr<CounterState>, Callback> target_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "engine/core/explanation.hpp"
+#include "engine/core/groups.hpp"
+#include "engine/core/peer_state.hpp"
+#include "engine/core/timestamps.hpp"
+#include "wire/record.hpp"
+
+#include <array>
+#include <cstdint>
+
+namespace weft::detail {
+
+/// A record that has arrived. Its bytes are valid only during the call that it is passed to.
+struct Received {
+    [[nodiscard]] Bytes item() const noexcept { return record.first_item(); }
+    [[nodiscard]] wire::Kind kind() const noexcept { return record.header.kind; }
+    [[nodiscard]] std::uint32_t subject() const noexcept { return record.header.subject; }
+
+    /// Calls `handle(header)` if the item is exactly one `Header`. False if it is not, or if `handle` returns false.
+    template <class Header, class Handle>
+    bool decode(Handle handle) const {
+        const std::optional<Header> header = wire::take_all<Header>(item());
+        return header && handle(*header);
+    }
+    /// The same for a `Header` that is followed by data, with `handle(header, data)`.
+    template <class Header, class Handle>
+    bool decode_with_data(Handle handle) const {
+        Bytes data = item();
+        const std::optional<Header> header = wire::take<Header>(data);
+        return header && handle(*header, data);
+    }
+
+    PeerState& peer;
+    wire::Record record;
+    ArrivalTime time = {};
+    std::uint32_t buffer = no_buffer;  // the transport's receive buffer in which the record lies
+};
+
+/// One family of records, and the code that acts on them: usually a kind of operation. No hook runs the program's code.
+class Module {
+public:
+    /// A record on the message lane, in the order sent. These two return false for one that is malformed.
+    virtual bool on_message(const Received& /*received*/) { return false; }
+    /// A record on the control lane, in any order.
+    virtual bool on_control(const Received& /*received*/) { return false; }
+
+    /// Called before the peer's operations are ended. `is_error` is false for a peer that had finished closing.
+    virtual void on_peer_failure(PeerState& /*peer*/, bool /*is_error*/) {}
+    virtual void on_group_removed(GroupId /*group*/) {}
+    /// The program has begun to close the worker, and will post no more operations outside handlers.
+    virtual void on_closing() {}
+    /// Called repeatedly while a closing worker waits for this dynamic peer to leave.
+    virtual void on_disconnecting(PeerState& /*peer*/) {}
+    /// The transport has been closed, and every operation has ended.
+    virtual void after_shut_down() {}
+
+    /// Called about ten times a second while the worker makes progress. In a simulation, only if `needs_tick()`.
+    virtual void on_tick() {}
+    [[nodiscard]] virtual bool needs_tick() const { return false; }
+
+    /// Adds what no single operation can tell.
+    virtual void explain(Explanation& /*explanation*/) {}
+
+protected:
+    ~Module() = default;
+};
+
+/// By `wire::module_of` a record's kind. The entries of unused numbers are null.
+using ModuleTable = std::array<Module*, wire::max_modules>;
+
+}  // namespace weft::detail

@@ -1,0 +1,196 @@
+#pragma once
+
+#include "base/linked_list.hpp"
+#include "base/pool.hpp"
+#include "engine/core/op.hpp"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <set>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+namespace weft::detail {
+
+/// A worker's unfinished operations, and all that is the same for every kind of them.
+class Ops {
+public:
+    /// What one operation takes from the pool.
+    static constexpr std::size_t footprint = 432;
+
+    Ops(Backlog& backlog, Callbacks& callbacks, ErrorQueue& errors) noexcept
+        : backlog_(backlog), callbacks_(callbacks), errors_(errors) {}
+
+    // Starting and ending --------------------------------------------------------------------------------------------
+
+    template <class T, class... Arguments>
+    T& start(const OpSpec& spec, Arguments&&... arguments) {
+        static_assert(sizeof(T) <= sizeof(Slot::storage) && alignof(T) <= alignof(Slot));
+        Slot& slot = slots_.create();
+        T* const op =
+            std::construct_at(reinterpret_cast<T*>(slot.storage.data()), std::forward<Arguments>(arguments)...);
+        slot.op = op;
+        op->id = slot.id;
+        enter(*op, spec);
+        return *op;
+    }
+
+    /// Gives a completion to an operation that was started without one.
+    void follow(Op& op, const Completion& completion) { op.notifier_.bind(completion, {this, op.id}); }
+
+    /// The operation's own part is over. It ends now, and is destroyed, unless it still has children.
+    void finish(Op& op, const Status& status = {});
+
+    /// The same, once the callbacks that wait now have run.
+    void finish_after_callbacks(OpId id, const Status& status);
+
+    /// For a send that was copied, and so needs no operation.
+    void complete_at_once(const Completion& completion) {
+        if (Notifier::wanted(completion)) Notifier::complete_at_once(completion, callbacks_);
+    }
+
+    /// How many operations have ever ended.
+    [[nodiscard]] std::uint64_t ended() const noexcept { return ended_; }
+
+    // Finding --------------------------------------------------------------------------------------------------------
+
+    /// Null if the operation has ended, or is not a `T`.
+    template <class T>
+    [[nodiscard]] T* find(OpId id) noexcept {
+        return as<T>(slots_.find(id));
+    }
+    /// The same for an id that came from a peer, which may name only its own operations.
+    template <class T>
+    [[nodiscard]] T* find(OpId id, const PeerState& peer) noexcept {
+        T* const op = find<T>(id);
+        return op != nullptr && op->peer == &peer ? op : nullptr;
+    }
+    /// The same by the low half of an id, which is unique only among the operations that have not ended.
+    template <class T>
+    [[nodiscard]] T* find_by_index(std::uint32_t index, const PeerState& peer) noexcept {
+        T* const op = as<T>(slots_.at(index));
+        return op != nullptr && op->peer == &peer ? op : nullptr;
+    }
+
+    /// `visit` may start and end any operation.
+    template <class T, class Visit>
+    void for_each(Visit visit) {
+        slots_.for_each([&](Slot& slot) {
+            if (T* const op = as<T>(&slot)) visit(*op);
+        });
+    }
+
+    /// Done if an operation of this worker's may name `region`, which may be null, for `memory`.
+    Status check_region(const Region* region, Bytes memory) const { return RegionAccess::check(this, region, memory); }
+
+    // Queues ---------------------------------------------------------------------------------------------------------
+
+    /// Each has `Op::resume` called once, in a later turn or later in this one. They differ in how long the worker
+    /// may sleep meanwhile: not at all, briefly because no event will say when to try again, or until any event.
+    void schedule(Op& op) noexcept { ready_.push_back(op); }
+    void retry(Op& op) noexcept { retrying_.push_back(op); }
+    void watch(Op& op) noexcept { watching_.push_back(op); }
+
+    void resume_ready() {
+        while (!ready_.empty()) ready_.pop_front().resume();
+    }
+    void resume_retrying() {
+        retrying_.drain([](Op& op) { op.resume(); });
+    }
+    void resume_watching() {
+        watching_.drain([](Op& op) { op.resume(); });
+    }
+
+    [[nodiscard]] bool has_ready() const noexcept { return !ready_.empty() || has_orphans_; }
+    [[nodiscard]] bool has_orphans() const noexcept { return has_orphans_; }
+    [[nodiscard]] bool has_retrying() const noexcept { return !retrying_.empty(); }
+    [[nodiscard]] bool has_watching() const noexcept { return !watching_.empty(); }
+
+    // Cancel, timeouts and failure -----------------------------------------------------------------------------------
+
+    /// Tries to end the tree that `part` belongs to, as `cancelled` or `timed_out`. True if its completions have been
+    /// told, and its buffers are the program's again. If not, it still ends exactly once.
+    bool abort(Op& part, Code why);
+    bool cancel(const Request& request);
+
+    /// Aborts the operations whose deadline has passed, and returns how many.
+    std::size_t expire(Time now);
+    [[nodiscard]] Time next_deadline() const noexcept { return deadlines_.empty() ? never : deadlines_.begin()->first; }
+    /// How many deadlines have ever been set.
+    [[nodiscard]] std::uint64_t deadlines_set() const noexcept { return deadlines_set_; }
+
+    /// Ends every operation whose peer has failed, but for those whose buffer the provider still holds.
+    void end_orphans();
+    /// Ends every operation. The transport must have been shut down.
+    void end_all(const Status& status);
+
+    // Flush, quiescence and explain ----------------------------------------------------------------------------------
+
+    /// From now on `is_flushed()` is false until the operations of `Scope::flush` that exist now have ended.
+    void begin_flush() noexcept {
+        ++flush_round_;
+        flushing_ = to_flush_;
+    }
+    [[nodiscard]] bool is_flushed() const noexcept { return flushing_ == 0; }
+    [[nodiscard]] bool has_any_to_flush() const noexcept { return to_flush_ != 0; }
+
+    /// Whether quiescence must wait for any operation. Those with dynamic peers are no part of it.
+    [[nodiscard]] bool keeps_job_busy() const noexcept { return to_quiesce_ != 0 || has_ready(); }
+
+    void explain(Explanation& explanation);
+
+private:
+    struct Slot {
+        // NOLINTNEXTLINE(modernize-use-equals-default, cppcoreguidelines-pro-type-member-init): that would zero it
+        Slot() noexcept {}
+        ~Slot() {
+            if (op != nullptr) std::destroy_at(op);
+        }
+        Slot(const Slot&) = delete;
+        Slot& operator=(const Slot&) = delete;
+
+        std::uint64_t id = 0;
+        Op* op = nullptr;
+        alignas(void*) std::array<std::byte, footprint - 32> storage;
+    };
+
+    template <class T>
+    static T* as(Slot* slot) noexcept {
+        if (slot == nullptr) return nullptr;
+        if constexpr (std::is_final_v<T>) {
+            Op& op = *slot->op;
+            return typeid(op) == typeid(T) ? static_cast<T*>(&op) : nullptr;  // several times faster than the cast
+        } else {
+            return dynamic_cast<T*>(slot->op);
+        }
+    }
+
+    void enter(Op& op, const OpSpec& spec);
+    void end(Op& op);
+    void count(const Op& op, int change) noexcept;
+
+    Backlog& backlog_;
+    Callbacks& callbacks_;
+    ErrorQueue& errors_;
+    Pool<Slot> slots_;
+    LinkedList<Op, OpQueue> ready_;
+    LinkedList<Op, OpQueue> retrying_;
+    LinkedList<Op, OpQueue> watching_;
+    std::uint64_t ended_ = 0;
+    bool has_orphans_ = false;  // an operation was started with a peer that had failed already
+
+    std::pmr::unsynchronized_pool_resource deadline_nodes_;
+    std::pmr::set<std::pair<Time, OpId>> deadlines_{&deadline_nodes_};
+    std::uint64_t deadlines_set_ = 0;
+
+    std::size_t to_quiesce_ = 0;
+    std::size_t to_flush_ = 0;
+    std::size_t flushing_ = 0;
+    std::uint32_t flush_round_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,68 @@
+#include "engine/core/protocol.hpp"
+
+#include "wire/frame.hpp"
+
+#include <array>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+std::uint32_t tagged_limit_of(const Limits& ours, const ReceiveLimits& theirs, std::size_t one_frame) noexcept {
+    // Fragments that had to wait for credit would be slower than a rendezvous, and would delay the messages behind.
+    const std::size_t in_fragments =
+        std::min({tagged_copy_limit, theirs.window * wire::block_size / 2, ours.backlog_bytes / 16});
+    // A message costs at most half of its sender's window, so it can be sent whatever the other senders have borrowed.
+    const std::size_t affordable = theirs.tag_window / 2 - tag_overhead;
+    return static_cast<std::uint32_t>(std::min(std::max(one_frame, in_fragments), affordable));
+}
+
+const char* describe(Protocol protocol, Use use) noexcept {
+    switch (protocol) {
+        case Protocol::eager: return "eager";
+        case Protocol::eager_fragments: return "eager, in fragments";
+        case Protocol::rendezvous_copy: return use == Use::get ? "CTS and data" : "rendezvous, by CTS and data";
+        case Protocol::rma: break;
+    }
+    if (use == Use::put) return "RMA write";
+    return use == Use::get ? "RMA read" : "rendezvous, by RMA read";
+}
+
+}  // namespace
+
+Path::Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory) noexcept
+    : body_limit(static_cast<std::uint32_t>(wire::body_limit(std::min(ours.receive.frame_limit, theirs.frame_limit)))),
+      tagged_limit(tagged_limit_of(ours, theirs, eager_limit())),
+      rma(rma_support),
+      local(shares_memory) {}
+
+std::vector<ProtocolRange> protocol_table(const Path& path, const std::string& path_name) {
+    constexpr std::size_t beyond_all_thresholds = std::size_t{1} << 30U;
+    constexpr std::array<std::pair<Use, const char*>, 6> operations{{{Use::active_message, "active message"},
+                                                                     {Use::tagged, "tagged"},
+                                                                     {Use::put, "put"},
+                                                                     {Use::get, "get"},
+                                                                     {Use::collective, "collective step"},
+                                                                     {Use::alltoall, "alltoall step"}}};
+    std::vector<ProtocolRange> table;
+    for (const auto& operation : operations) {
+        const Use use = operation.first;
+        const auto protocols_at = [&](std::size_t size) {
+            return std::pair(select_protocol(path, {use, size}),
+                             select_protocol(path, {use, size, MemoryKind::host, true}));
+        };
+        // Each protocol serves one range of sizes, so a binary search finds where that ends.
+        for (std::size_t from = 0; from != beyond_all_thresholds;) {
+            const auto chosen = protocols_at(from);
+            table.push_back(
+                {path_name, operation.second, from, describe(chosen.first, use), describe(chosen.second, use)});
+            for (std::size_t end = beyond_all_thresholds; from != end;) {
+                const std::size_t middle = from + (end - from) / 2;
+                protocols_at(middle) == chosen ? from = middle + 1 : end = middle;
+            }
+        }
+    }
+    return table;
+}
+
+}  // namespace weft::detail

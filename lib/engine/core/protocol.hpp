@@ -1,0 +1,107 @@
+#pragma once
+
+#include "engine/core/limits.hpp"
+#include "engine/core/typed_buffer.hpp"
+#include "wire/record.hpp"
+
+#include <weft/info.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// The one place that decides how data travels.
+namespace weft::detail {
+
+/// What the transport to one peer can do.
+struct Path {
+    struct Rma {
+        std::size_t limit = 0;     // bytes in one read or write; 0 if there is no RMA
+        bool cancellable = false;  // either end can take its memory back at once, and the connection survives that
+    };
+
+    /// Each of two peers passes the limits of the other as `theirs`.
+    Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory) noexcept;
+
+    [[nodiscard]] std::size_t eager_limit() const noexcept { return wire::eager_limit(body_limit); }
+
+    std::uint32_t body_limit;    // bytes of records in one frame
+    std::uint32_t tagged_limit;  // the largest tagged payload that is sent before its receive has matched
+    Rma rma;
+    bool local;
+};
+
+enum class Protocol : std::uint8_t {
+    eager,            // copied into one frame
+    eager_fragments,  // copied into several frames, with no handshake
+    rendezvous_copy,  // the receiver asks for it with CTS, and it is copied through frames
+    rma,              // one end reads or writes the other's memory; for a message, that is a rendezvous too
+};
+
+/// What the data is for.
+enum class Use : std::uint8_t {
+    active_message,  // also the argument or the result of a call
+    tagged,
+    put,
+    get,  // also the read in a rendezvous, which the receiver may do by CTS instead
+    collective,
+    alltoall,
+    in_place,  // never copied at the sender: a buffer of a list, or a region that a peer attaches to
+};
+
+/// A tagged send of up to this size never waits for its receive, whichever protocol carries it.
+inline constexpr std::size_t tagged_copy_limit = std::size_t{64} << 10U;
+
+struct ProtocolQuery {
+    Use use = Use::active_message;
+    std::size_t size = 0;
+    MemoryKind memory = MemoryKind::host;
+    bool has_deadline = false;
+};
+
+constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) noexcept {
+    // Collective steps need no credit, so a slow member may have to keep many. In an alltoall, one from every member.
+    constexpr std::size_t step_limit = 4096;
+    constexpr std::size_t alltoall_step_limit = 256;
+    constexpr std::size_t step_header = 16;  // beyond what the eager limit allows for
+    // A small put is cheaper packed with its neighbours than registered and written by itself.
+    constexpr std::size_t packed_put_limit = 4096;
+    // Within a host, the system call of a single copy costs more than copying this much twice.
+    constexpr std::size_t least_local_rma = std::size_t{64} << 10U;
+
+    const std::size_t size = data.size;
+    const std::size_t one_frame = wire::eager_limit(path.body_limit);
+    // An operation with a deadline must get its memory back on time, which most providers cannot promise.
+    const bool has_rma =
+        path.rma.limit != 0 && data.memory == MemoryKind::host && (!data.has_deadline || path.rma.cancellable);
+
+    switch (data.use) {
+        case Use::active_message:
+            if (size <= one_frame) return Protocol::eager;
+            break;
+        case Use::tagged:
+            if (size <= path.tagged_limit) return size <= one_frame ? Protocol::eager : Protocol::eager_fragments;
+            break;
+        case Use::collective:
+        case Use::alltoall:
+            if (size <=
+                std::min(data.use == Use::alltoall ? alltoall_step_limit : step_limit, one_frame - step_header)) {
+                return Protocol::eager;
+            }
+            break;
+        case Use::put:  // its destination is known, so it needs no handshake
+            if (size <= std::min(packed_put_limit, one_frame)) return Protocol::eager;
+            if (has_rma) return Protocol::rma;
+            return size <= one_frame ? Protocol::eager : Protocol::eager_fragments;
+        case Use::get: return has_rma ? Protocol::rma : Protocol::rendezvous_copy;
+        case Use::in_place: break;
+    }
+    return has_rma && (!path.local || size >= least_local_rma) ? Protocol::rma : Protocol::rendezvous_copy;
+}
+
+/// What `select_protocol` chooses on a path, for each operation and range of sizes.
+std::vector<ProtocolRange> protocol_table(const Path& path, const std::string& path_name);
+
+}  // namespace weft::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "transport/transport.hpp"
+
+#include <weft/region.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <span>
+
+namespace weft::detail {
+
+/// The memory behind a `weft::Region`.
+struct RegionState {
+    std::span<std::byte> memory;
+    Descriptor descriptor;
+    const void* owner = nullptr;                 // tells one worker's regions from another's
+    std::unique_ptr<Registration> registration;  // null if the data must travel in frames
+    std::size_t uses = 0;                        // operations that hold a buffer in it, with the peers' attachments
+    std::function<void()> on_use_ended;          // set while it is closing
+
+    bool closing = false;
+    bool dropped = false;              // the program destroyed it without waiting, so the memory may be gone
+    std::atomic<bool> closed = false;  // from then on the worker may be gone
+};
+
+/// Where a buffer's bytes are, which decides how they are copied and which protocols can carry them.
+enum class MemoryKind : std::uint8_t {
+    host,
+    none,  // there is no memory, or the program has it back: it reads as zeros, and what is written is discarded
+};
+
+/// A buffer inside the engine. It does not own its memory.
+struct TypedBuffer {
+    static TypedBuffer to_write(std::span<std::byte> memory, RegionState* region = nullptr) noexcept {
+        return {memory.data(), memory.size(), region, MemoryKind::host};
+    }
+    /// The engine never writes to the buffer of a send or a put.
+    static TypedBuffer to_read(Bytes bytes, RegionState* region = nullptr) noexcept {
+        return to_write({const_cast<std::byte*>(bytes.data()), bytes.size()}, region);
+    }
+
+    [[nodiscard]] TypedBuffer slice(std::size_t offset, std::size_t length) const noexcept {
+        return {data != nullptr ? data + offset : nullptr, length, region, kind};
+    }
+    [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {data, size}; }
+    [[nodiscard]] bool has_memory() const noexcept {
+        return kind != MemoryKind::none && (region == nullptr || !region->dropped);
+    }
+    /// Null unless the buffer lies in a region that is registered with the provider.
+    [[nodiscard]] const Registration* registration() const noexcept {
+        return region != nullptr ? region->registration.get() : nullptr;
+    }
+
+    std::byte* data = nullptr;
+    std::size_t size = 0;
+    RegionState* region = nullptr;  // that holds the buffer, if the program named one
+    MemoryKind kind = MemoryKind::none;
+};
+
+/// Copies all of `from` to the start of `to`, which has room for it.
+inline void copy(const TypedBuffer& to, const TypedBuffer& from) noexcept {
+    if (!to.has_memory() || from.size == 0) return;
+    if (from.has_memory()) {
+        std::memcpy(to.data, from.data, from.size);
+    } else {
+        std::memset(to.data, 0, from.size);
+    }
+}
+
+/// Copies as much of `data` as fits into `to` from `offset` on.
+inline void copy_at(const TypedBuffer& to, std::size_t offset, Bytes data) noexcept {
+    if (offset >= to.size) return;
+    const std::size_t size = std::min(data.size(), to.size - offset);
+    copy(to.slice(offset, size), TypedBuffer::to_read(data.first(size)));
+}
+
+inline std::size_t total_size(Parts parts) noexcept {
+    std::size_t size = 0;
+    for (const Bytes part : parts) size += part.size();
+    return size;
+}
+
+constexpr bool fits(std::uint64_t offset, std::uint64_t size, std::uint64_t whole) noexcept {
+    return offset <= whole && size <= whole - offset;
+}
+
+/// Converts the regions that the program names. It is a class so that `weft::Region` can befriend it.
+class RegionAccess {
+public:
+    static RegionState* state_of(const Region* region) noexcept {
+        return region != nullptr ? region->state_.get() : nullptr;
+    }
+
+    static std::shared_ptr<RegionState> share(const Region* region) noexcept {
+        return region != nullptr ? region->state_ : nullptr;
+    }
+
+    /// Done if an operation of the worker `owner` may name `region`, which may be null, for `memory`.
+    static Status check(const void* owner, const Region* region, Bytes memory) {
+        return region == nullptr ? Status() : check_named(owner, state_of(region), memory);
+    }
+
+private:
+    static Status check_named(const void* owner, const RegionState* region, Bytes memory);
+};
+
+}  // namespace weft::detail

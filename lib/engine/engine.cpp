@@ -1,0 +1,164 @@
+#include "engine/engine.hpp"
+
+#include <utility>
+
+namespace weft::detail {
+
+Engine::Engine(Transport& transport, const Limits& limits, const JobLayout& job, Log log)
+    : transport_(transport),
+      limits_(limits),
+      peers_(job, transport, limits_, errors_),
+      groups_(peers_.self(), peers_.size()),
+      backlog_(limits_),
+      callbacks_(backlog_, errors_),
+      ops_(backlog_, callbacks_, errors_),
+      channel_(transport, limits_, peers_, backlog_, errors_, table_, statistics_, log),
+      rendezvous_(transport, peers_, ops_, channel_.link, channel_.control, statistics_, log),
+      flushes_(ops_, channel_),
+      timed_sends_(ops_, channel_.link, backlog_),
+      dynamic_peers_(transport, limits_, peers_, channel_, table_),
+      modules_(table_, transport, limits_, peers_, groups_, ops_, backlog_, errors_, channel_, rendezvous_, statistics_,
+               [this] { return idle_totals(); }) {}
+
+Status Engine::flush(const Post& call) {
+    if (is_shut_down()) return failure(Code::closed, "cannot flush: the runtime is closed");
+    return flushes_.post(call);
+}
+
+std::size_t Engine::finish_turn(bool may_call) {
+    std::size_t events = clean_up_failed();
+    if (may_call) {
+        events += channel_.inbox.drain();
+        events += callbacks_.run();
+    }
+    is_ending_turn_ = true;
+    events += push();
+    is_ending_turn_ = false;
+    channel_.liveness.review_gone();
+    return events;
+}
+
+// Control records go last, since the frames before them carry acknowledgements for free.
+std::size_t Engine::push() {
+    const std::uint64_t before = channel_.outbox.frames_sent() + ops_.ended();
+    channel_.outbox.push();
+    if (ops_.has_ready() || ops_.has_retrying()) {
+        ops_.resume_retrying();
+        ops_.resume_ready();
+        channel_.outbox.push();
+    }
+    channel_.control.push();
+
+    // What these operations wait for may be that the frames above have left. If they post more, they need another turn.
+    std::uint64_t frames_for_watchers = 0;
+    if (ops_.has_watching()) {
+        ops_.resume_watching();
+        const std::uint64_t frames_before = statistics_.frames_sent;
+        channel_.control.push();
+        frames_for_watchers = statistics_.frames_sent - frames_before;
+    }
+    if (backlog_.take_relieved()) channel_.inbox.retry_stalled();
+    if (channel_.control.take_relieved()) channel_.inbox.retry_stalled();
+    return channel_.outbox.frames_sent() + ops_.ended() - before + frames_for_watchers;
+}
+
+// A tagged message that waits for its receive, and a collective that waits for its members, do not count as work.
+// Neither does anything with a dynamic peer, which need never end.
+std::optional<Totals> Engine::idle_totals() {
+    if (!is_ending_turn_ || ops_.keeps_job_busy() || !callbacks_.empty() || channel_.link.has_loopback())
+        return std::nullopt;
+    Totals totals{};
+    bool is_idle = true;
+    peers_.for_each_used([&](const PeerState& peer) {
+        if (peer.is_dynamic()) return;
+        is_idle = is_idle && !has_frames_waiting(peer);
+        totals[0] += peer.out.sent + peer.control.counted_sent;
+        totals[1] += peer.in.received + peer.control.counted_received;
+    });
+    return is_idle ? std::optional(totals) : std::nullopt;
+}
+
+std::size_t Engine::clean_up_failed() {
+    std::size_t count = 0;
+    for (auto& failed = peers_.newly_failed(); !failed.empty(); ++count) {
+        PeerState& peer = failed.pop_front();
+        // Once the job is quiescent nothing can be lost, and a peer may hang up before its last frame has been read.
+        const bool is_error = !peer.is_dynamic() && !peer.shutdown.heard && peers_.stage < Stage::shutdown_handshake;
+        if (is_error) errors_.report(peer.failure);
+        for_each_module([&](Module& module) { module.on_peer_failure(peer, is_error); });
+        if (peer.is_dynamic()) dynamic_peers_.on_cleaned_up(peer);
+    }
+    if (count != 0 || ops_.has_orphans()) ops_.end_orphans();
+    return count;
+}
+
+void Engine::tick() {
+    channel_.liveness.check_silence(time());
+    for_each_module([](Module& module) { module.on_tick(); });
+}
+
+bool Engine::needs_tick() const {
+    bool is_needed = channel_.liveness.has_silence_limit();
+    for_each_module([&](const Module& module) { is_needed = is_needed || module.needs_tick(); });
+    return is_needed;
+}
+
+Explanation Engine::explain() {
+    Explanation explanation(time());
+    ops_.explain(explanation);
+    for_each_module([&](Module& module) { module.explain(explanation); });
+    return explanation;
+}
+
+Statistics Engine::statistics() {
+    channel_.outbox.close_cursors();
+    Statistics statistics = statistics_;
+    statistics.buffers_cycled = transport_.buffers_cycled();
+    statistics.backlog_bytes = backlog_.used();
+    statistics.buffer_bytes = limits_.buffer_bytes();
+    return statistics;
+}
+
+std::optional<std::uint64_t> Engine::free_group_number(std::uint64_t least) {
+    for (std::uint64_t number = least; number < least + Groups::most; ++number) {
+        if (!modules_.coll.has_group(Groups::id_at(number))) return number;
+    }
+    return std::nullopt;
+}
+
+void Engine::add_group(const std::shared_ptr<const RankMap>& members) {
+    groups_.add(members->id);
+    modules_.coll.add_group(members);
+}
+
+void Engine::remove_group(GroupId group) {
+    groups_.remove(group);
+    for_each_module([&](Module& module) { module.on_group_removed(group); });
+    channel_.inbox.retry_stalled();
+}
+
+void Engine::wake_groups() {
+    groups_.wake();
+    channel_.inbox.retry_stalled();
+}
+
+void Engine::begin_closing() {
+    channel_.outbox.close_cursors();
+    if (peers_.stage != Stage::open) return;
+    peers_.stage = Stage::closing;
+    for_each_module([](Module& module) { module.on_closing(); });
+}
+
+void Engine::begin_shutdown_handshake() {
+    if (std::exchange(peers_.stage, Stage::shutdown_handshake) == Stage::closing) channel_.begin_shutdown_handshake();
+}
+
+void Engine::shut_down() {
+    peers_.stage = Stage::shut_down;
+    channel_.outbox.close_cursors();
+    transport_.shut_down();
+    ops_.end_all(failure(Code::cancelled, "the runtime was shut down before the operation had ended"));
+    for_each_module([](Module& module) { module.after_shut_down(); });
+}
+
+}  // namespace weft::detail

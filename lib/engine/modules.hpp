@@ -1,0 +1,51 @@
+#pragma once
+
+#include "engine/am/active_messages.hpp"
+#include "engine/channel/records.hpp"
+#include "engine/coll/collectives.hpp"
+#include "engine/rma/one_sided.hpp"
+#include "engine/tag/tagged.hpp"
+
+// The table of the kinds of operation. A new kind is a folder with a `Module` and its records, and a row in each of the
+// lists below. The engine reaches the modules only through `Module`, and none includes another.
+namespace weft::detail {
+
+struct Modules {
+    Modules(ModuleTable& table, Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups,
+            Ops& ops, const Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
+            Statistics& statistics, IdleTotals idle_totals)
+        : am(transport, limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics),
+          tag(limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics),
+          rma(transport, peers, ops, backlog, errors, channel, rendezvous, statistics,
+              [this](PeerState& peer, const PutNotification& notification) {
+                  am.sends.post_notification(peer, notification.subject, notification.immediate);
+              }),
+          coll(peers, groups, ops, errors, channel.control, rendezvous, statistics, std::move(idle_totals)) {
+        table[wire::channel::module] = &channel;
+        table[wire::rendezvous::module] = &rendezvous;
+        table[wire::am::module] = &am;
+        table[wire::tag::module] = &tag;
+        table[wire::rma::module] = &rma;
+        table[wire::coll::module] = &coll;
+    }
+
+    /// What a trace calls a frame that begins with a record of this kind.
+    static constexpr const char* label_of(wire::Kind kind) noexcept {
+        switch (wire::module_of(kind)) {
+            case wire::channel::module: return wire::channel::label_of(kind);
+            case wire::rendezvous::module: return wire::rendezvous::label_of(kind);
+            case wire::am::module: return wire::am::label_of(kind);
+            case wire::tag::module: return wire::tag::label_of(kind);
+            case wire::rma::module: return wire::rma::label_of(kind);
+            case wire::coll::module: return wire::coll::label_of(kind);
+            default: return "control";
+        }
+    }
+
+    ActiveMessages am;
+    Tagged tag;
+    OneSided rma;
+    Collectives coll;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,130 @@
+#pragma once
+
+#include "base/log.hpp"
+#include "engine/channel/control.hpp"
+#include "engine/channel/link.hpp"
+#include "engine/core/module.hpp"
+#include "engine/core/ops.hpp"
+#include "engine/rendezvous/records.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace weft::detail {
+
+using Rts = wire::rendezvous::Rts;
+
+/// The sender's side of a rendezvous: a buffer that the peer may fetch. It ends when the peer's FIN arrives.
+class Source : public Op {
+public:
+    [[nodiscard]] Holder holder() const noexcept override;
+    /// False for the memory of a region, which a peer reads again and again.
+    [[nodiscard]] virtual bool ends_with_fin() const noexcept { return true; }
+
+    /// Makes the source keep its own copy of the data, so that the caller has its memory back at once.
+    void keep_copy_of(Parts data);
+    /// Makes the source gather from several parts, in place. They can only be fetched by CTS.
+    void gather_from(Parts data);
+
+    /// Copies its bytes from `offset` on, enough to fill `into`.
+    void read(std::size_t offset, const TypedBuffer& into) const noexcept;
+
+private:
+    friend class Rendezvous;
+
+    struct Part {
+        std::size_t offset;
+        Bytes bytes;
+    };
+
+    std::vector<std::byte> copy_;
+    std::vector<Part> parts_;
+    bool is_exposed_ = false;  // to RMA
+};
+
+/// The one protocol for large data, which every kind of operation uses.
+///
+///   1. The sender starts a `Source`, calls `expose`, and sends the resulting RTS in a record of its own.
+///   2. The receiver finds a buffer and calls `receive`. That reads the data by RMA, or else sends CTS for one chunk
+///      after another, which the sender answers with data records.
+///   3. The receiver sends FIN, which ends the `Source`.
+///
+/// One-sided operations use step 2 alone, as `get` and `put`.
+class Rendezvous final : public Module {
+public:
+    Rendezvous(Transport& transport, PeerTable& peers, Ops& ops, Link& link, Control& control, Statistics& statistics,
+               Log log) noexcept
+        : transport_(transport),
+          peers_(peers),
+          ops_(ops),
+          link_(link),
+          control_(control),
+          statistics_(statistics),
+          log_(log) {}
+
+    /// Registers the source's buffer if `select_protocol` chooses RMA for it.
+    Rts expose(Source& source, Use use);
+
+    /// Starts a child of `parent` that fills `into` from the start of the sender's buffer, and then sends FIN with
+    /// these `wire::ControlFlags`.
+    void receive(Op& parent, PeerState& peer, const Rts& rts, const TypedBuffer& into, std::uint32_t fin_flags = 0);
+
+    /// Answers an RTS without fetching anything. A failure is reported at the sender, in the same words.
+    void decline(PeerState& peer, std::uint64_t source, const Status& status, std::uint32_t fin_flags = 0);
+
+    /// Each starts a child of `parent` that copies between a buffer here and `remote` from `offset` on, with no FIN.
+    /// `put` needs RMA, and returns false if that cannot be used. A frame that is sent after it has ended finds the
+    /// data there.
+    void get(Op& parent, const Rts& remote, std::size_t offset, const TypedBuffer& into);
+    bool put(Op& parent, const Rts& remote, std::size_t offset, const TypedBuffer& from);
+
+    /// Empty if the provider refuses, as it does at the limit on locked memory. The data can then still go in frames.
+    std::optional<std::unique_ptr<Registration>> try_register(Bytes memory, Access access,
+                                                              const PeerState* for_peer = nullptr);
+
+    bool on_control(const Received& received) override;
+    void explain(Explanation& explanation) override;
+
+private:
+    class Transfer;
+    class Chunk;
+    class DataStream;
+    struct PeerTransfers;
+
+    // The sender's side, in source.cpp.
+    bool on_cts(PeerState& peer, const wire::rendezvous::Cts& cts);
+    bool on_fin(PeerState& peer, const wire::rendezvous::Fin& fin, Bytes reason);
+
+    // The receiver's side, in transfer.cpp.
+    std::optional<std::unique_ptr<Registration>> prepare_rma(const Op& parent, PeerState& peer, Use use,
+                                                             const Rts& remote, const TypedBuffer& local);
+    Transfer& start_transfer(Op& parent, PeerState& peer, const Rts& remote, std::size_t offset,
+                             const TypedBuffer& local, std::optional<std::unique_ptr<Registration>> rma);
+    void start_chunks(PeerState& peer);
+    bool start_chunk(Transfer& transfer);
+    bool on_data(PeerState& peer, const wire::rendezvous::DataHeader& header, Bytes data, bool lost);
+
+    Transport& transport_;
+    PeerTable& peers_;
+    Ops& ops_;
+    Link& link_;
+    Control& control_;
+    Statistics& statistics_;
+    Log log_;
+    std::size_t chunks_ = 0;  // in flight, with all peers
+    bool has_warned_ = false;
+};
+
+struct Rendezvous::PeerTransfers final : ModuleState {
+    static constexpr unsigned module = wire::rendezvous::module;
+    explicit PeerTransfers(const PeerState& /*peer*/) noexcept {}
+
+    LinkedList<Transfer> queue;  // with chunks that have yet to be started
+    std::uint32_t chunks = 0;    // in flight
+    std::uint32_t streams = 0;   // the peer's CTS that are being answered
+};
+
+}  // namespace weft::detail

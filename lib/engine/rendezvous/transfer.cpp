@@ -1,0 +1,243 @@
+// The side of the rendezvous that moves the data: its receiver, or the initiator of a put or get.
+
+#include "base/quantity.hpp"
+#include "engine/rendezvous/rendezvous.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t most_chunks = 128;                 // in flight, with all peers
+constexpr std::size_t largest_rma_chunk = 4 * mebibyte;  // over tcp, frames wait behind a chunk
+constexpr std::size_t small_rma_chunk = 64 * kibibyte;   // these are not limited to `max_chunks` for each peer
+constexpr std::size_t frames_in_chunk = 4;
+
+Status withdrawn_by(const PeerState& peer) {
+    return failure(Code::cancelled, name_of(peer.id), " gave up sending it");
+}
+
+}  // namespace
+
+/// A copy between `buffer` and a peer's memory. The transfers with one peer take turns at starting a chunk.
+class Rendezvous::Transfer final : public Op, public ListNode<Transfer> {
+public:
+    explicit Transfer(Rendezvous& rendezvous) noexcept : owner(rendezvous) {}
+
+    void resume() override {
+        Rendezvous& rendezvous = owner;
+        PeerState& with = *peer;
+        if (!has_chunks_to_start()) stop();
+        rendezvous.start_chunks(with);
+    }
+
+    [[nodiscard]] bool has_chunks_to_start() const noexcept { return started < buffer.size && !failed(); }
+
+    /// It may end within the call.
+    void stop() {
+        LinkedList<Transfer>::remove(*this);
+        owner.ops_.finish(*this);
+    }
+
+    void on_release() override {
+        if (!finished) owner.ops_.schedule(*this);
+    }
+
+    void on_end() override {
+        if (fin_flags) owner.decline(*peer, source, failure, *fin_flags);
+    }
+
+    Rendezvous& owner;
+    std::uint64_t source = 0;
+    std::size_t remote_offset = 0;
+    std::optional<RemoteMemory> remote;  // empty if it uses CTS
+    std::size_t started = 0;             // bytes
+    std::optional<std::uint32_t> fin_flags;
+    bool is_write = false;
+};
+
+/// One RMA read or write, or one CTS and its data.
+class Rendezvous::Chunk final : public Op {
+public:
+    Chunk(Rendezvous& owner, std::size_t size) noexcept : missing(size), owner_(owner) {}
+
+    [[nodiscard]] Holder holder() const noexcept override {
+        return is_posted && !peer->path.rma.cancellable ? Holder::provider : Holder::nobody;
+    }
+
+    void on_release() override {
+        if (!std::exchange(is_posted, false)) return;
+        owner_.transport_.cancel(peer->index, rma);
+        owner_.ops_.schedule(*this);
+    }
+
+    void resume() override { owner_.ops_.finish(*this); }
+
+    void on_end() override {
+        auto& transfers = peer->state<PeerTransfers>();
+        --transfers.chunks;
+        --owner_.chunks_;
+        if (!transfers.queue.empty()) owner_.ops_.schedule(transfers.queue.front());
+    }
+
+    /// Some providers lose the frames behind an RMA that fails, so the connection cannot be trusted after one.
+    void end_rma(const Status& status) {
+        if (status.code() == Code::cancelled && peer->path.rma.cancellable) {
+            fail(on_refusal(withdrawn_by(*peer)));
+        } else if (status.failed()) {
+            owner_.peers_.fail(*peer, status.message());
+            fail(peer->failure);
+        }
+        owner_.ops_.finish(*this);
+    }
+
+    struct Rma final : TransportRequest {
+        explicit Rma(Chunk& of) noexcept : chunk(of) {}
+        void on_end(const Status& status) override { chunk.end_rma(status); }
+        Chunk& chunk;
+    };
+
+    Rma rma{*this};
+    std::size_t missing;      // bytes of data records
+    bool is_posted = false;   // to the provider
+    bool is_cleared = false;  // a CTS has been sent for it
+
+private:
+    Rendezvous& owner_;
+};
+
+void Rendezvous::receive(Op& parent, PeerState& peer, const Rts& rts, const TypedBuffer& into,
+                         std::uint32_t fin_flags) {
+    start_transfer(parent, peer, rts, 0, into, prepare_rma(parent, peer, Use::get, rts, into)).fin_flags = fin_flags;
+}
+
+void Rendezvous::get(Op& parent, const Rts& remote, std::size_t offset, const TypedBuffer& into) {
+    PeerState& peer = *parent.peer;
+    start_transfer(parent, peer, remote, offset, into, prepare_rma(parent, peer, Use::get, remote, into));
+}
+
+bool Rendezvous::put(Op& parent, const Rts& remote, std::size_t offset, const TypedBuffer& from) {
+    auto rma = prepare_rma(parent, *parent.peer, Use::put, remote, from);
+    if (!rma) return false;
+    start_transfer(parent, *parent.peer, remote, offset, from, std::move(rma)).is_write = true;
+    return true;
+}
+
+// FIN is counted, since it can run a callback at a sender that was idle.
+void Rendezvous::decline(PeerState& peer, std::uint64_t source, const Status& status, std::uint32_t fin_flags) {
+    constexpr std::size_t longest_reason = 256;  // fits the smallest frame
+    const std::string_view reason = status.failed() ? status.message().substr(0, longest_reason) : "";
+    control_.post(peer, wire::rendezvous::fin, wire::rendezvous::Fin{source, static_cast<std::uint64_t>(status.code())},
+                  fin_flags | wire::ControlFlags::counted, std::as_bytes(std::span(reason)));
+}
+
+// Empty if RMA is not to be used. Otherwise the registration, which is null if the buffer needs none of its own.
+std::optional<std::unique_ptr<Registration>> Rendezvous::prepare_rma(const Op& parent, PeerState& peer, Use use,
+                                                                     const Rts& remote, const TypedBuffer& local) {
+    if (remote.address == Rts::no_address || local.size == 0 || !local.has_memory() || peer.failed() ||
+        select_protocol(peer.path, {use, local.size, local.kind, parent.has_deadline()}) != Protocol::rma) {
+        return std::nullopt;
+    }
+    if (local.registration() != nullptr) return nullptr;
+    return try_register(local.bytes(), use == Use::put ? Access::local_source : Access::local, &peer);
+}
+
+Rendezvous::Transfer& Rendezvous::start_transfer(Op& parent, PeerState& peer, const Rts& remote, std::size_t offset,
+                                                 const TypedBuffer& local,
+                                                 std::optional<std::unique_ptr<Registration>> rma) {
+    auto& transfer =
+        ops_.start<Transfer>({.peer = &peer, .parent = &parent, .scope = Scope::quiesce, .buffer = local}, *this);
+    transfer.source = remote.source;
+    transfer.remote_offset = offset;
+    if (rma) {
+        transfer.registration = std::move(*rma);
+        transfer.remote = {remote.address + offset, remote.keys};
+    }
+    peer.state<PeerTransfers>().queue.push_back(transfer);
+    ops_.schedule(transfer);
+    return transfer;
+}
+
+void Rendezvous::start_chunks(PeerState& peer) {
+    LinkedList<Transfer>& queue = peer.state<PeerTransfers>().queue;
+    while (!queue.empty()) {
+        Transfer& transfer = queue.front();
+        transfer.fail(peer.failure);
+        if (transfer.has_chunks_to_start() && !start_chunk(transfer)) return;
+        transfer.has_chunks_to_start() ? queue.push_back(transfer) : transfer.stop();
+    }
+}
+
+// False if the chunk must wait. The queue is then resumed when another chunk ends, or by a retry.
+bool Rendezvous::start_chunk(Transfer& transfer) {
+    PeerState& peer = *transfer.peer;
+    std::uint32_t& in_flight = peer.state<PeerTransfers>().chunks;
+    const std::size_t offset = transfer.started;
+    const std::size_t size =
+        std::min(transfer.buffer.size - offset, transfer.remote ? std::min(largest_rma_chunk, peer.path.rma.limit)
+                                                                : frames_in_chunk * peer.path.eager_limit());
+    if (in_flight != 0 && !under_share(in_flight, chunks_, most_chunks)) return false;
+    if (in_flight >= wire::rendezvous::max_chunks && (!transfer.remote || size > small_rma_chunk)) return false;
+
+    const TypedBuffer local = transfer.buffer.slice(offset, size);
+    auto& chunk = ops_.start<Chunk>({.peer = &peer, .parent = &transfer, .buffer = local}, *this, size);
+    ++in_flight;
+    ++chunks_;
+    if (!transfer.remote) {
+        chunk.is_cleared = true;
+        transfer.started += size;
+        control_.post(peer, wire::rendezvous::cts,
+                      wire::rendezvous::Cts{transfer.source, chunk.id, transfer.remote_offset + offset, size});
+        return true;
+    }
+
+    const RemoteMemory remote{transfer.remote->address + offset, transfer.remote->keys};
+    const Registration* const registration = transfer.registration ? transfer.registration.get() : local.registration();
+    const Status status = transfer.is_write
+                              ? transport_.write(peer.index, remote, local.bytes(), registration, chunk.rma)
+                              : transport_.read(peer.index, remote, local.bytes(), registration, chunk.rma);
+    if (status.retry()) {
+        ++statistics_.retries;
+        ops_.finish(chunk);
+        ops_.retry(transfer);
+        return false;
+    }
+    ++(transfer.is_write ? statistics_.writes : statistics_.reads);
+    transfer.started += size;
+    chunk.is_posted = status.pending();
+    if (!status.pending()) chunk.end_rma(status);
+    return true;
+}
+
+bool Rendezvous::on_data(PeerState& peer, const wire::rendezvous::DataHeader& header, Bytes data, bool lost) {
+    auto* const chunk = ops_.find<Chunk>(header.chunk, peer);
+    if (chunk == nullptr || !chunk->is_cleared || data.size() > chunk->missing ||
+        !fits(header.offset, data.size(), chunk->buffer.size)) {
+        return false;
+    }
+    if (lost) {
+        chunk->fail(chunk->on_refusal(withdrawn_by(peer)));
+    } else if (chunk->buffer.has_memory()) {
+        copy_at(chunk->buffer, header.offset, data);
+    } else if (!chunk->failed()) {
+        chunk->fail(failure(Code::bad_region, "the region that was to receive it has been destroyed"));
+    }
+    chunk->missing -= data.size();
+    if (chunk->missing == 0) ops_.finish(*chunk);
+    return true;
+}
+
+void Rendezvous::explain(Explanation& explanation) {
+    peers_.for_each_used([&](const PeerState& peer) {
+        const auto* const transfers = peer.find_state<PeerTransfers>();
+        if (transfers == nullptr || (transfers->chunks == 0 && transfers->queue.empty())) return;
+        if (peer.failed()) {
+            explanation.note("the provider still holds a transfer with ", name_of(peer.id), ", which has failed");
+        } else {
+            explanation.wait_on(peer, "large data is on its way to or from ", name_of(peer.id));
+        }
+    });
+}
+
+}  // namespace weft::detail

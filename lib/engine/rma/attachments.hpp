@@ -1,0 +1,83 @@
+#pragma once
+
+#include "base/linked_list.hpp"
+#include "base/pool.hpp"
+#include "engine/channel/outbox.hpp"
+#include "engine/core/ops.hpp"
+#include "engine/rma/records.hpp"
+#include "engine/rma/regions.hpp"
+
+#include <weft/one_sided.hpp>
+#include <weft/region.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+
+namespace weft::detail {
+
+/// This worker's access to a region of a peer's.
+struct Attachment {
+    Attachment(PeerState& owner, const Descriptor& of) noexcept : descriptor(of), peer(&owner) {}
+
+    /// Whether new operations can be sent at once.
+    [[nodiscard]] bool is_usable() const noexcept { return is_granted && !is_revoked; }
+
+    /// For the records that use the region.
+    [[nodiscard]] std::uint32_t subject() const noexcept { return wire::rma::Target{grant}.pack(); }
+    [[nodiscard]] std::uint32_t subject(const AtomicWord& atomic) const noexcept {
+        return wire::rma::Target{grant, static_cast<std::uint8_t>(atomic.op), static_cast<std::uint8_t>(atomic.word)}
+            .pack();
+    }
+
+    std::uint64_t id = 0;
+    Descriptor descriptor;
+    PeerState* peer;
+    bool is_granted = false;
+    bool is_revoked = false;  // this may come first, since control records overtake each other
+    std::uint32_t grant = 0;
+    Rts memory = {};
+    std::size_t users = 0;            // operations
+    LinkedList<Op, OpQueue> waiting;  // for the grant
+};
+
+/// The regions that this worker has used, and whose owners have not closed them.
+class Attachments {
+public:
+    Attachments(Ops& ops, Outbox& outbox) noexcept : ops_(ops), outbox_(outbox) {}
+
+    [[nodiscard]] Attachment* find(const Descriptor& descriptor) noexcept {
+        if (last_ != nullptr && last_->descriptor == descriptor) return last_;
+        const auto found = by_descriptor_.find(descriptor);
+        return found != by_descriptor_.end() ? last_ = found->second : nullptr;
+    }
+
+    /// On first use it asks the owner to check the descriptor.
+    Attachment& find_or_request(PeerState& owner, const Descriptor& descriptor);
+
+    /// An operation that used the attachment has ended.
+    void release(Attachment& attachment);
+
+    /// These return false if the record is malformed.
+    bool on_attached(const PeerState& peer, const wire::rma::Attached& attached);
+    bool on_revoke(const PeerState& peer, const wire::rma::Revoke& revoke);
+
+    void on_peer_failure(const PeerState& peer);
+
+private:
+    struct BySecret {
+        std::size_t operator()(const Descriptor& descriptor) const noexcept { return Regions::secret_of(descriptor); }
+    };
+
+    [[nodiscard]] Attachment* find(const PeerState& peer, std::uint64_t id) noexcept;
+    void detach_if_unused(Attachment& attachment);
+    void forget(Attachment& attachment);
+
+    Ops& ops_;
+    Outbox& outbox_;
+    Pool<Attachment> attachments_;
+    std::unordered_map<Descriptor, Attachment*, BySecret> by_descriptor_;
+    Attachment* last_ = nullptr;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,191 @@
+#include "engine/rma/one_sided.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+Status check_bounds(const Descriptor& descriptor, std::size_t offset, std::size_t size) {
+    if (fits(offset, size, descriptor.size())) return {};
+    return failure(Code::invalid_argument, size, " bytes at offset ", offset, " are out of bounds: the region of ",
+                   name_of(descriptor.owner()), " has ", descriptor.size());
+}
+
+/// The segments of a put or get are elsewhere. Its buffer only keeps their region from closing.
+TypedBuffer hold_on(const Region* region) noexcept {
+    return TypedBuffer::to_read({}, RegionAccess::state_of(region));
+}
+
+}  // namespace
+
+OneSided::OneSided(const Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
+                   Channel& channel, Rendezvous& rendezvous, Statistics& statistics, RmaOperations::Notify notify)
+    : regions(transport, peers, ops, errors, channel.control, rendezvous),
+      peers_(peers),
+      ops_(ops),
+      backlog_(backlog),
+      outbox_(channel.outbox),
+      statistics_(statistics),
+      attachments_(ops, channel.outbox),
+      operations_(ops, channel.outbox, rendezvous, attachments_, statistics, std::move(notify)) {}
+
+bool OneSided::on_control(const Received& received) {
+    using namespace wire::rma;
+    const PeerState& peer = received.peer;
+    switch (received.kind()) {
+        case attached:
+            return received.decode<Attached>(
+                [&](const Attached& item) { return attachments_.on_attached(peer, item); });
+        case wire::rma::revoke:
+            return received.decode<Revoke>([&](const Revoke& item) { return attachments_.on_revoke(peer, item); });
+        case answer:
+            return received.decode<Answer>([&](const Answer& item) { return operations_.on_answer(peer, item); });
+        default: return false;
+    }
+}
+
+PeerState* OneSided::owner_of(const Descriptor& descriptor) {
+    const Attachment* const attachment = attachments_.find(descriptor);
+    return attachment != nullptr ? attachment->peer : peers_.find(Regions::owner_of(descriptor));
+}
+
+Status OneSided::check(const Descriptor& descriptor, Rights needed, const Post& call) {
+    const PeerState* const peer = owner_of(descriptor);
+    if (peer == nullptr || Regions::secret_of(descriptor) == 0) {
+        return failure(Code::bad_region, "the descriptor is empty, or its owner is neither of this job nor connected");
+    }
+    if (Status status = peers_.check_post(peer, peer->id, call.origin); !status.done()) return status;
+    if (Status status = Notifier::check(call.completion); !status.done()) return status;
+    if (!allows(descriptor.rights(), needed)) {
+        const bool write = allows(needed, Rights::write) && !allows(descriptor.rights(), Rights::write);
+        return failure(Code::invalid_argument, "the rights to the region of ", name_of(peer->id), " do not allow ",
+                       write ? "writing" : "reading");
+    }
+    const Attachment* const attachment = attachments_.find(descriptor);
+    if (attachment != nullptr && attachment->is_revoked) {
+        return failure(Code::bad_region, name_of(peer->id), " is closing this region");
+    }
+    return {};
+}
+
+Attachment* OneSided::admit(const Descriptor& descriptor, std::size_t bytes, Origin origin) {
+    PeerState& owner = *owner_of(descriptor);
+    return outbox_.admits(owner, origin, bytes) ? &attachments_.find_or_request(owner, descriptor) : nullptr;
+}
+
+Status OneSided::attach(const Descriptor& descriptor, const Post& call) {
+    if (const Attachment* const known = attachments_.find(descriptor); known != nullptr && known->is_granted) return {};
+    if (Status status = check(descriptor, Rights::none, call); !status.done()) return status;
+    Attachment* const attachment = admit(descriptor, Ops::footprint, call.origin);
+    if (attachment == nullptr) return Code::retry;
+    operations_.start_attach(call.spec(attachment->peer, Scope::flush, Ops::footprint), *attachment);
+    return Code::pending;
+}
+
+Status OneSided::check_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
+                           const RankMap* group, const Post& call) {
+    if (Status status = check(target, Rights::write, call); !status.done()) return status;
+    if (Status status = Notifier::check(options.remote_completion); !status.done()) return status;
+    if (const Request* const request = Notifier::request_of(call.completion);
+        request != nullptr && request == Notifier::request_of(options.remote_completion)) {
+        return failure(Code::invalid_argument, "one request cannot follow both completions of a put");
+    }
+    if (group == nullptr) return failure(Code::invalid_argument, "the notification's group belongs to another worker");
+    if (const Peer owner = owner_of(target)->id; peers_.find(*group, owner) == nullptr) return peers_.not_found(owner);
+    for (const PutSegment& segment : segments) {
+        if (Status status = check_bounds(target, segment.offset, segment.bytes.size()); !status.done()) return status;
+        if (Status status = ops_.check_region(options.region, segment.bytes); !status.done()) return status;
+    }
+    return ops_.check_region(options.region, {});
+}
+
+Status OneSided::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
+                     const RankMap* group, const Post& call) {
+    if (Status status = check_put(target, segments, options, group, call); !status.done()) return status;
+    std::optional<PutNotification> notification;
+    if (options.notify) notification = {subject_of(group->id, options.notify->message.id), options.notify->immediate};
+
+    const PeerState& owner = *owner_of(target);
+    const bool has_remote = Notifier::wanted(options.remote_completion);
+    std::size_t size = 0;
+    for (const PutSegment& segment : segments) size += segment.bytes.size();
+    const bool is_eager = select_protocol(owner.path, {Use::put, size}) == Protocol::eager;
+    if (const Attachment* const attachment = attachments_.find(target);
+        attachment != nullptr && attachment->is_usable() && !has_remote && segments.size() == 1 && is_eager) {
+        if (!operations_.post_small_put(*attachment, segments[0], notification, call)) return Code::retry;
+        ++statistics_.puts;
+        return {};
+    }
+
+    // Data that goes in frames is sent a little at a time, so only the start of it is charged.
+    constexpr std::size_t charged_data = 4096;
+    const bool copies = !has_remote && !call.is_followed();
+    const std::size_t state = (has_remote ? 2 : 1) * Ops::footprint + segments.size_bytes();
+    const std::size_t charge =
+        copies ? backlog_.capped(state) + size : backlog_.capped(state + std::min(size, charged_data));
+    if (Status status = backlog_.check_copy(owner, call.origin, size, charge); copies && !status.done()) return status;
+    Attachment* const attachment = admit(target, charge, call.origin);
+    if (attachment == nullptr) return Code::retry;
+
+    OpSpec spec = call.spec(attachment->peer, Scope::flush, charge);
+    spec.deadline = copies ? never : call.deadline;
+    spec.buffer = hold_on(copies ? nullptr : options.region);
+    spec.reports_failure = copies;
+    operations_.start_put(spec, *attachment, segments, copies, notification, options.remote_completion);
+    ++statistics_.puts;
+    return copies ? Code::done : Code::pending;
+}
+
+Status OneSided::get(const Descriptor& source, std::span<const GetSegment> segments, const Region* region,
+                     const Post& call) {
+    if (Status status = check(source, Rights::read, call); !status.done()) return status;
+    if (!call.is_followed()) return Notifier::missing("a get");
+    if (Status status = ops_.check_region(region, {}); !status.done()) return status;
+    for (const GetSegment& segment : segments) {
+        if (Status status = check_bounds(source, segment.offset, segment.memory.size()); !status.done()) return status;
+        if (Status status = ops_.check_region(region, segment.memory); !status.done()) return status;
+    }
+    const std::size_t charge = backlog_.capped((1 + segments.size()) * Ops::footprint);
+    Attachment* const attachment = admit(source, charge, call.origin);
+    if (attachment == nullptr) return Code::retry;
+
+    OpSpec spec = call.spec(attachment->peer, Scope::flush, charge);
+    spec.buffer = hold_on(region);
+    operations_.start_get(spec, *attachment, segments);
+    ++statistics_.gets;
+    return Code::pending;
+}
+
+Status OneSided::atomic(const Descriptor& target, std::size_t offset, const AtomicWord& atomic, void* previous,
+                        const Post& call) {
+    const std::size_t size = size_of(atomic.word);
+    const Rights needed = previous != nullptr ? Rights::read_write : Rights::write;
+    if (Status status = check(target, needed, call); !status.done()) return status;
+    if (Status status = check_bounds(target, offset, size); !status.done()) return status;
+    if (!Regions::is_aligned(target, offset, size)) {
+        return failure(Code::invalid_argument, "an atomic of ", size, " bytes at offset ", offset,
+                       " is misaligned in the memory of ", name_of(target.owner()));
+    }
+    if (!is_defined(atomic.op, atomic.word)) {
+        return failure(Code::invalid_argument, "atomic operation ", static_cast<int>(atomic.op),
+                       " is not defined for this type. Doubles can only be added.");
+    }
+    if (previous != nullptr && !call.is_followed()) return Notifier::missing("an atomic that fetches");
+
+    if (const Attachment* const known = attachments_.find(target);
+        known != nullptr && known->is_usable() && !call.is_followed()) {
+        if (!operations_.post_atomic(*known, offset, atomic, call.origin)) return Code::retry;
+    } else {
+        Attachment* const attachment = admit(target, Ops::footprint, call.origin);
+        if (attachment == nullptr) return Code::retry;
+        OpSpec spec = call.spec(attachment->peer, Scope::flush, Ops::footprint);
+        if (previous != nullptr) spec.buffer = TypedBuffer::to_write({static_cast<std::byte*>(previous), size});
+        spec.reports_failure = !call.is_followed();
+        operations_.start_atomic(spec, *attachment, offset, atomic);
+    }
+    ++statistics_.atomics;
+    return call.is_followed() ? Code::pending : Code::done;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "engine/channel/channel.hpp"
+#include "engine/core/module.hpp"
+#include "engine/rma/atomics.hpp"
+#include "engine/rma/attachments.hpp"
+#include "engine/rma/operations.hpp"
+#include "engine/rma/regions.hpp"
+
+#include <weft/one_sided.hpp>
+
+#include <cstddef>
+#include <span>
+
+namespace weft::detail {
+
+/// The module for one-sided operations. It checks and accepts them, so that nothing wrong reaches the provider.
+class OneSided final : public Module {
+public:
+    OneSided(const Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
+             Channel& channel, Rendezvous& rendezvous, Statistics& statistics, RmaOperations::Notify notify);
+
+    /// Has the owner check a descriptor. Done if it has done so already.
+    Status attach(const Descriptor& descriptor, const Post& call);
+
+    /// `group` is the notification's, or null if that group is another worker's.
+    Status put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
+               const RankMap* group, const Post& call);
+    Status get(const Descriptor& source, std::span<const GetSegment> segments, const Region* region, const Post& call);
+    Status atomic(const Descriptor& target, std::size_t offset, const AtomicWord& atomic, void* previous,
+                  const Post& call);
+
+    /// The fast path for an atomic that joins others like it in the open frame. If it returns false, it has done
+    /// nothing.
+    bool append_atomic(const Descriptor& target, std::size_t offset, const AtomicWord& atomic) noexcept {
+        // A cursor means that an atomic of this kind has passed the other checks, and that its frame is still open.
+        const Attachment* const attachment = attachments_.find(target);
+        const std::size_t size = size_of(atomic.word);
+        if (attachment == nullptr || !attachment->is_usable() || !fits(offset, size, target.size()) ||
+            !Regions::is_aligned(target, offset, size) || atomic.op > AtomicOp::swap) [[unlikely]] {
+            return false;
+        }
+        const wire::rma::Update update{offset, atomic.operand};
+        return append(outbox_.cursors(), attachment->peer->id,
+                      cursor_subject(wire::rma::atomics, attachment->subject(atomic)), wire::bytes_of(update));
+    }
+
+    bool on_message(const Received& received) override { return regions.on_message(received); }
+    bool on_control(const Received& received) override;
+    void on_peer_failure(PeerState& peer, bool /*is_error*/) override { attachments_.on_peer_failure(peer); }
+    void after_shut_down() override { regions.close_all(); }
+
+    Regions regions;
+
+private:
+    PeerState* owner_of(const Descriptor& descriptor);
+    Status check(const Descriptor& descriptor, Rights needed, const Post& call);
+    Status check_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
+                     const RankMap* group, const Post& call);
+    /// Null if there is no room now for an operation that keeps `bytes`.
+    Attachment* admit(const Descriptor& descriptor, std::size_t bytes, Origin origin);
+
+    PeerTable& peers_;
+    Ops& ops_;
+    const Backlog& backlog_;
+    Outbox& outbox_;
+    Statistics& statistics_;
+    Attachments attachments_;
+    RmaOperations operations_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "engine/channel/outbox.hpp"
+#include "engine/core/ops.hpp"
+#include "engine/rendezvous/rendezvous.hpp"
+#include "engine/rma/attachments.hpp"
+
+#include <weft/one_sided.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace weft::detail {
+
+/// The active message that follows a put.
+struct PutNotification {
+    std::uint32_t subject = 0;
+    std::uint32_t immediate = 0;
+};
+
+/// Carries out one-sided operations at their initiator, once they have been checked and accepted. Small puts and all
+/// atomics are records on the message lane, which the target applies as they arrive. Larger puts are RMA writes, or
+/// several such records. Gets use the rendezvous.
+class RmaOperations {
+public:
+    /// Sends a notification. It is a function so that this module need not know the one for active messages.
+    using Notify = std::function<void(PeerState& peer, const PutNotification& notification)>;
+
+    RmaOperations(Ops& ops, Outbox& outbox, Rendezvous& rendezvous, Attachments& attachments, Statistics& statistics,
+                  Notify notify)
+        : ops_(ops),
+          outbox_(outbox),
+          rendezvous_(rendezvous),
+          attachments_(attachments),
+          statistics_(statistics),
+          notify_(std::move(notify)) {}
+
+    /// These need no operation, and return false if the record is not accepted now.
+    bool post_small_put(const Attachment& attachment, const PutSegment& segment,
+                        const std::optional<PutNotification>& notification, const Post& call);
+    bool post_atomic(const Attachment& attachment, std::size_t offset, const AtomicWord& atomic, Origin origin);
+
+    /// These start an operation, which waits for the attachment's grant if it must.
+    void start_attach(const OpSpec& spec, Attachment& attachment);
+    void start_put(OpSpec spec, Attachment& attachment, std::span<const PutSegment> segments, bool copies,
+                   const std::optional<PutNotification>& notification, const Completion& remote_completion);
+    void start_get(const OpSpec& spec, Attachment& attachment, std::span<const GetSegment> segments);
+    void start_atomic(const OpSpec& spec, Attachment& attachment, std::size_t offset, const AtomicWord& atomic);
+
+    /// False if the record is malformed.
+    bool on_answer(const PeerState& peer, const wire::rma::Answer& answer);
+
+private:
+    class RmaOp;
+    class Attach;
+    class Answered;
+    class Put;
+    class Get;
+    class Atomic;
+
+    static void begin(RmaOp& op);
+
+    Ops& ops_;
+    Outbox& outbox_;
+    Rendezvous& rendezvous_;
+    Attachments& attachments_;
+    Statistics& statistics_;
+    Notify notify_;
+};
+
+}  // namespace weft::detail

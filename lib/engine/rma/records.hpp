@@ -1,0 +1,92 @@
+#pragma once
+
+#include "engine/rendezvous/records.hpp"
+#include "wire/record.hpp"
+
+#include <weft/region.hpp>
+
+#include <cstdint>
+#include <limits>
+
+// The records of one-sided operations.
+namespace weft::wire::rma {
+
+inline constexpr unsigned module = 4;
+
+enum Opcode : Kind {
+    // On the message lane. The subject of all but the first is a Target.
+    attach = first_kind_of(module),  // Attach
+    detach,                          // nothing
+    write,                           // WriteHeader, then data
+    atomics,                         // any number of Update, which are not answered
+    atomic,                          // Atomic
+    fence,                           // Fence
+    // On the control lane.
+    attached,  // Attached
+    revoke,    // Revoke: the region is closing
+    answer,    // Answer: a fence or an atomic is done
+};
+
+struct Attach {
+    std::uint64_t attachment = 0;  // the initiator's id for it
+    Descriptor descriptor;
+};
+
+struct Attached {
+    static constexpr std::uint64_t refused = std::numeric_limits<std::uint64_t>::max();
+
+    std::uint64_t attachment = 0;
+    std::uint64_t grant = refused;  // the owner's number for it
+    rendezvous::Rts memory;
+};
+
+struct Revoke {
+    std::uint64_t attachment = 0;
+};
+
+/// The subject of a record that uses a region.
+struct Target {
+    static constexpr std::uint32_t max_grants = 1U << 24U;
+
+    std::uint32_t grant = 0;
+    std::uint8_t op = 0;    // for atomics: a weft::AtomicOp
+    std::uint8_t word = 0;  // and a weft::detail::Word
+
+    [[nodiscard]] constexpr std::uint32_t pack() const noexcept { return grant << 8U | std::uint32_t{op} << 4U | word; }
+    static constexpr Target unpack(std::uint32_t bits) noexcept {
+        return {bits >> 8U, static_cast<std::uint8_t>(bits >> 4U & 0xfU), static_cast<std::uint8_t>(bits & 0xfU)};
+    }
+};
+
+struct WriteHeader {
+    std::uint64_t offset = 0;
+};
+
+struct Update {
+    std::uint64_t offset = 0;
+    std::uint64_t operand = 0;
+};
+
+struct Atomic {
+    Update update;
+    std::uint64_t expected = 0;
+    std::uint64_t op = 0;  // the id of the initiator's operation, or 0 if no answer is wanted
+};
+
+/// Follows a put's data, which is therefore visible when this arrives.
+struct Fence {
+    std::uint64_t op = 0;  // as above
+};
+
+struct Answer {
+    std::uint64_t op = 0;
+    std::uint64_t previous = 0;
+    std::uint64_t is_lost = 0;  // the region's memory was gone
+};
+
+constexpr const char* label_of(Kind kind) noexcept {
+    if (kind == write) return "put";
+    return kind == atomics || kind == atomic ? "atomics" : "control";
+}
+
+}  // namespace weft::wire::rma

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "base/secrets.hpp"
+#include "engine/channel/control.hpp"
+#include "engine/core/module.hpp"
+#include "engine/core/ops.hpp"
+#include "engine/core/peer_table.hpp"
+#include "engine/rendezvous/rendezvous.hpp"
+#include "engine/rma/records.hpp"
+
+#include <weft/region.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+namespace weft::detail {
+
+/// The target's side of one-sided operations: it owns the regions, and applies the records that peers send for them.
+///
+/// A stale or wrong key is silent on some providers and corrupts memory on others, so a descriptor holds none. A peer
+/// gets the key by attaching to the region, and the region stays registered until every such peer has detached.
+class Regions {
+public:
+    Regions(const Transport& transport, const PeerTable& peers, Ops& ops, ErrorQueue& errors, Control& control,
+            Rendezvous& rendezvous) noexcept
+        : transport_(transport),
+          peers_(peers),
+          ops_(ops),
+          errors_(errors),
+          control_(control),
+          rendezvous_(rendezvous) {}
+
+    std::shared_ptr<RegionState> open(std::span<std::byte> memory, Rights rights);
+    Status close(RegionState& region, const Completion& completion);
+
+    /// For a closing region whose memory is about to be freed.
+    void drop(RegionState& region);
+
+    /// Takes a record from the message lane. False if it is malformed.
+    bool on_message(const Received& received);
+
+    /// Call once every operation has ended.
+    void close_all();
+
+    static GlobalId owner_of(const Descriptor& descriptor) noexcept { return {descriptor.job_, descriptor.owner_}; }
+    static std::uint64_t secret_of(const Descriptor& descriptor) noexcept { return descriptor.secret_; }
+    static bool is_aligned(const Descriptor& descriptor, std::uint64_t offset, std::size_t size) noexcept {
+        return ((descriptor.misalignment_ + offset) & (size - 1)) == 0;
+    }
+
+private:
+    class Grant;
+    class Close;
+
+    struct Entry {
+        std::shared_ptr<RegionState> region;
+        LinkedList<Op, OpQueue> grants;
+    };
+
+    void attach(PeerState& peer, const wire::rma::Attach& request);
+    bool apply_atomics(const Grant& grant, const Received& received);
+    void answer(const Grant& grant, std::uint64_t op, std::uint64_t previous = 0);
+    void deregister_if_dropped(RegionState& region) const;
+    [[nodiscard]] std::size_t count_grants(const RegionState& region) const;
+    void end(RegionState& region);
+
+    const Transport& transport_;
+    const PeerTable& peers_;
+    Ops& ops_;
+    ErrorQueue& errors_;
+    Control& control_;
+    Rendezvous& rendezvous_;
+    Secrets secrets_;
+    std::unordered_map<std::uint64_t, Entry> regions_;  // by their secrets
+};
+
+constexpr bool allows(Rights rights, Rights wanted) noexcept {
+    return (static_cast<unsigned>(rights) & static_cast<unsigned>(wanted)) == static_cast<unsigned>(wanted);
+}
+
+}  // namespace weft::detail

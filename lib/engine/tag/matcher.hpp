@@ -1,0 +1,114 @@
+#pragma once
+
+#include "engine/core/groups.hpp"
+#include "transport/transport.hpp"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory_resource>
+#include <unordered_map>
+#include <vector>
+
+namespace weft::detail {
+
+/// The messages that a receive takes. With a source and nothing ignored, it describes one message.
+struct Pattern {
+    static constexpr PeerIndex any_source = std::numeric_limits<PeerIndex>::max();
+    static constexpr std::uint64_t any_tag = std::numeric_limits<std::uint64_t>::max();
+
+    /// The pattern that takes this message and ignores these things.
+    [[nodiscard]] Pattern widened(std::uint64_t ignored, bool from_any) const noexcept {
+        return {tag & ~ignored, ignored, from_any ? any_source : source, group};
+    }
+    bool operator==(const Pattern&) const noexcept = default;
+
+    std::uint64_t tag = 0;  // its ignored bits are 0
+    std::uint64_t ignore = 0;
+    PeerIndex source = 0;
+    GroupId group = 0;
+};
+
+/// Queues of items by pattern. An item holds its own links, one pair for each queue that it is in.
+template <class T>
+class PatternQueues {
+public:
+    struct Links {
+        T* previous = nullptr;
+        T* next = nullptr;
+    };
+
+    [[nodiscard]] T* front(const Pattern& pattern) const noexcept {
+        const auto found = queues_.find(pattern);
+        return found != queues_.end() ? found->second.next : nullptr;
+    }
+
+    void push_back(const Pattern& pattern, T& item, std::size_t pair) {
+        Links& ends = queues_[pattern];
+        item.links[pair] = {ends.previous, nullptr};
+        (ends.previous != nullptr ? ends.previous->links[pair] : ends).next = &item;
+        ends.previous = &item;
+    }
+
+    void remove(const Pattern& pattern, T& item, std::size_t pair) noexcept {
+        const auto found = queues_.find(pattern);
+        const Links links = item.links[pair];
+        (links.previous != nullptr ? links.previous->links[pair] : found->second).next = links.next;
+        (links.next != nullptr ? links.next->links[pair] : found->second).previous = links.previous;
+        if (found->second.next == nullptr) queues_.erase(found);
+    }
+
+private:
+    struct Hash {
+        std::size_t operator()(const Pattern& pattern) const noexcept {
+            const std::uint64_t rest = std::uint64_t{pattern.source} << 16U | pattern.group;
+            return pattern.tag + (pattern.ignore ^ rest) * 0x9e3779b97f4a7c15U;
+        }
+    };
+
+    std::pmr::unsynchronized_pool_resource nodes_;
+    std::pmr::unordered_map<Pattern, Links, Hash> queues_{&nodes_};  // `next` is the front, and `previous` the back
+};
+
+struct PostedEntry {
+    Pattern pattern;
+    std::uint64_t sequence = 0;
+    std::array<PatternQueues<PostedEntry>::Links, 1> links = {};
+};
+
+struct UnexpectedEntry {
+    Pattern pattern;
+    std::array<PatternQueues<UnexpectedEntry>::Links, 4> links = {};
+};
+
+/// The matching engine: the queue of posted receives and the queue of unexpected messages. It owns neither.
+///
+/// An arrival costs one lookup for each different ignore mask among the posted receives. A receive costs one lookup
+/// if it ignores all of the tag or none; otherwise it walks the unexpected messages of its source.
+class Matcher {
+public:
+    void add(PostedEntry& receive);
+    void remove(PostedEntry& receive) noexcept;
+    [[nodiscard]] PostedEntry* receive_for(const Pattern& message) const noexcept;
+
+    void add(UnexpectedEntry& message);
+    void remove(UnexpectedEntry& message) noexcept;
+    [[nodiscard]] UnexpectedEntry* message_for(const Pattern& receive) const noexcept;
+
+private:
+    struct Mask {
+        std::uint64_t ignore = 0;
+        bool from_any = false;
+        std::size_t receives = 0;
+    };
+
+    std::vector<Mask>::iterator mask_of(const Pattern& pattern) noexcept;
+
+    PatternQueues<PostedEntry> posted_;
+    std::vector<Mask> masks_;
+    std::uint64_t sequence_ = 0;
+    PatternQueues<UnexpectedEntry> unexpected_;
+};
+
+}  // namespace weft::detail

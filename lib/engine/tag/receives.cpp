@@ -1,0 +1,327 @@
+#include "engine/tag/receives.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace weft::detail {
+
+/// A posted receive. Its `peer` is the source that it names, and null if it takes any.
+class TagReceives::Receive final : public Op, public PostedEntry {
+public:
+    Receive(TagReceives& owner, Envelope* for_envelope) noexcept : envelope(for_envelope), owner_(owner) {}
+
+    [[nodiscard]] std::string describe() const override {
+        if (is_matched) return "a message is lost: the receive that was fetching it";
+        const std::string source = peer != nullptr ? name_of(peer->id) : "any rank";
+        if (pattern.ignore == Pattern::any_tag) return "a receive for any tag from " + source;
+        const std::string mask = pattern.ignore != 0 ? concat(" (ignoring 0x", std::hex, pattern.ignore, ')') : "";
+        return concat("a receive for tag ", pattern.tag, mask, " from ", source);
+    }
+
+    void explain(Explanation& explanation) const override {
+        if (is_matched) return;
+        peer != nullptr ? explanation.wait_on(*peer, describe(), " is unmatched")
+                        : explanation.note(describe(), " is unmatched");
+    }
+
+    // Only a deadline is worth the loss of a message that has matched.
+    [[nodiscard]] bool can_abort(Code why) const noexcept override { return !is_matched || why == Code::timed_out; }
+
+    void on_abort(const Status& status) override { owner_.ops_.finish(*this, status); }
+
+    void on_end() override {
+        if (is_posted) owner_.matcher_.remove(*this);
+        fail(truncation);
+    }
+
+    Envelope* envelope;
+    Status truncation;  // kept apart, since a failure would stop the fetching of what fits
+    bool is_posted = false;
+    bool is_matched = false;
+
+private:
+    TagReceives& owner_;
+};
+
+TagReceives::TagReceives(PeerTable& peers, const Groups& groups, Ops& ops, ErrorQueue& errors, Control& control,
+                         Rendezvous& rendezvous, Statistics& statistics, std::size_t budget)
+    : peers_(peers),
+      groups_(groups),
+      ops_(ops),
+      errors_(errors),
+      control_(control),
+      rendezvous_(rendezvous),
+      statistics_(statistics),
+      budget_(budget),
+      credit_(*this, budget / 2, true),
+      unexpected_(matcher_, statistics) {}
+
+// For the program ----------------------------------------------------------------------------------------------------
+
+Pattern TagReceives::pattern_of(const RankMap& group, const Match& match) {
+    const PeerState* const source = match.source ? peers_.find(group, *match.source) : nullptr;
+    if (match.source && source == nullptr) peers_.not_found(*match.source).throw_if_failed();
+    return {match.tag.value & ~match.ignore, match.ignore, source != nullptr ? source->index : Pattern::any_source,
+            group.id};
+}
+
+TagReceives::Receive& TagReceives::start(PeerState* source, std::span<std::byte> buffer, const ReceiveOptions& options,
+                                         const Post& call) {
+    peers_.check_open(call.origin).throw_if_failed();
+    if (!call.is_followed()) Notifier::missing("a receive").throw_if_failed();
+    Notifier::check(call.completion).throw_if_failed();
+    ops_.check_region(options.region, buffer).throw_if_failed();
+    OpSpec spec = call.spec(source, Scope::none);
+    spec.buffer = TypedBuffer::to_write(buffer, RegionAccess::state_of(options.region));
+    return ops_.start<Receive>(spec, *this, options.envelope);
+}
+
+Ticket TagReceives::post(const RankMap& group, const Match& match, std::span<std::byte> buffer,
+                         const ReceiveOptions& options, const Post& call) {
+    const Pattern pattern = pattern_of(group, match);
+    auto* const message = static_cast<Unexpected*>(matcher_.message_for(pattern));
+    PeerState* const source = message == nullptr && match.source ? &peers_.at(pattern.source) : nullptr;
+    if (source != nullptr) source->failure.throw_if_failed();
+    Receive& receive = start(source, buffer, options, call);
+    const Ticket ticket{receive.id};
+    if (message != nullptr) {
+        deliver(receive, *message);
+    } else {
+        receive.pattern = pattern;
+        receive.is_posted = true;
+        matcher_.add(receive);
+    }
+    return ticket;
+}
+
+void TagReceives::post(const RankMap& group, const Claim& claim, std::span<std::byte> buffer,
+                       const ReceiveOptions& options, const Post& call) {
+    Unexpected& message = claimed(group, claim);
+    deliver(start(nullptr, buffer, options, call), message);
+}
+
+bool TagReceives::cancel(Ticket ticket) {
+    auto* const receive = ops_.find<Receive>(ticket.id);
+    return receive != nullptr && ops_.abort(*receive, Code::cancelled);
+}
+
+// A dynamic peer is forgotten once it has left and none of its messages is kept.
+Unexpected* TagReceives::find_unexpected(const RankMap& group, const Match& match) {
+    if (match.source && match.source->is_connection() && peers_.find(*match.source) == nullptr) return nullptr;
+    return static_cast<Unexpected*>(matcher_.message_for(pattern_of(group, match)));
+}
+
+std::optional<Envelope> TagReceives::peek(const RankMap& group, const Match& match) {
+    const Unexpected* const message = find_unexpected(group, match);
+    return message != nullptr ? std::optional(message->arrival.envelope()) : std::nullopt;
+}
+
+std::optional<Claim> TagReceives::claim(const RankMap& group, const Match& match) {
+    Unexpected* const message = find_unexpected(group, match);
+    if (message == nullptr) return std::nullopt;
+    unexpected_.claim(*message);
+    Claim claim;
+    claim.envelope = message->arrival.envelope();
+    claim.id_ = message->id;
+    return claim;
+}
+
+Unexpected& TagReceives::claimed(const RankMap& group, const Claim& claim) {
+    Unexpected* const message = unexpected_.find(claim.id_);
+    if (message == nullptr || !message->is_claimed || message->pattern.group != group.id) {
+        fail(Code::invalid_argument, "the claim has been used already, or is not this group's");
+    }
+    return *message;
+}
+
+void TagReceives::discard(const RankMap& group, const Claim& claim) {
+    drop(claimed(group, claim), {});
+}
+
+// From peers ---------------------------------------------------------------------------------------------------------
+
+bool TagReceives::on_arrival(const TagArrival& arrival, std::uint32_t group, Bytes data) {
+    PeerState& peer = *arrival.peer;
+    auto& tags = peer.state<PeerTags>();
+    if (tags.fragmented.arrived != tags.fragmented.size || (peer.is_dynamic() && group != 0) ||
+        !tags.receive_credit.admit(arrival.cost())) {
+        return false;
+    }
+    const bool is_fragmented = !arrival.is_rendezvous && data.size() < arrival.size;
+    if (is_fragmented) tags.fragmented = {.size = arrival.size, .arrived = data.size()};
+
+    const Pattern pattern{arrival.header.tag, 0, peer.index, static_cast<GroupId>(group)};
+    if (!groups_.exists(group)) [[unlikely]] {
+        errors_.report(failure(Code::unmatched, "dropped a message with tag ", arrival.header.tag, " from ",
+                               name_of(peer.id), ": its group has been destroyed"));
+        drop(arrival, data, Code::unmatched);
+    } else if (auto* const receive = static_cast<Receive*>(matcher_.receive_for(pattern))) {
+        matcher_.remove(*receive);
+        receive->is_posted = false;
+        deliver(*receive, arrival, data);
+    } else if (peers_.stage == Stage::closing && statistics_.tagged_held_bytes > budget_) {
+        ++dropped_;
+        drop(arrival, data, Code::unmatched);
+    } else {
+        const Unexpected& message = unexpected_.add(pattern, arrival, data);
+        if (is_fragmented) tags.fragmented.unexpected = message.id;
+    }
+    return true;
+}
+
+bool TagReceives::on_fragment(PeerState& peer, Bytes data) {
+    auto& fragmented = peer.state<PeerTags>().fragmented;
+    if (data.empty() || !fits(fragmented.arrived, data.size(), fragmented.size)) return false;
+    const std::size_t offset = std::exchange(fragmented.arrived, fragmented.arrived + data.size());
+    if (auto* const receive = ops_.find<Receive>(fragmented.receive)) {
+        copy_at(receive->buffer, offset, data);
+        if (fragmented.arrived == fragmented.size) ops_.finish(*receive);
+    } else if (Unexpected* const message = unexpected_.find(fragmented.unexpected)) {
+        unexpected_.append(*message, data);
+    }
+    return true;
+}
+
+bool TagReceives::on_withdraw(PeerState& peer, std::uint64_t source) {
+    if (Unexpected* const message = unexpected_.find_rts(peer, source)) drop(*message, Code::cancelled);
+    return true;
+}
+
+bool TagReceives::on_credit_request(PeerState& peer, std::uint64_t limit) {
+    ReceiveCredit& credit = peer.state<PeerTags>().receive_credit;
+    if (!credit_.on_request(credit, limit, credit.window() / 2)) return false;
+    if (credit.shortfall() != 0) ++statistics_.tagged_budget_full;
+    return true;
+}
+
+// Delivering and dropping --------------------------------------------------------------------------------------------
+
+void TagReceives::deliver(Receive& receive, Unexpected& message) {
+    deliver(receive, message.arrival, message.inline_data(), &message.blocks);
+    unexpected_.remove(message);
+    ops_.resume_ready();  // starts any fetching now, not in the next turn
+}
+
+// `data` and then `more` are what has arrived of the payload, or else `data` is its RTS.
+void TagReceives::deliver(Receive& receive, const TagArrival& arrival, Bytes data, const BlockChain* more) {
+    PeerState& peer = *arrival.peer;
+    const TypedBuffer& buffer = receive.buffer;
+    receive.is_matched = true;
+    ++statistics_.tagged_received;
+    release_credit(arrival);
+    if (receive.envelope != nullptr) *receive.envelope = arrival.envelope();
+    if (arrival.size > buffer.size) [[unlikely]] {
+        receive.truncation =
+            failure(Code::truncated, "a message of ", arrival.size, " bytes with tag ", arrival.header.tag, " from ",
+                    name_of(peer.id), " was truncated: its receive has room for ", buffer.size);
+    }
+    if (arrival.is_rendezvous) {
+        const auto rts = wire::load<Rts>(data.data());
+        rendezvous_.receive(receive, peer, rts, buffer.slice(0, std::min(arrival.size, buffer.size)));
+        ops_.finish(receive);
+        return;
+    }
+
+    copy_at(buffer, 0, data);
+    if (more != nullptr) more->for_each([&](std::size_t at, Bytes block) { copy_at(buffer, data.size() + at, block); });
+    if (data.size() + (more != nullptr ? more->size : 0) == arrival.size) {
+        ops_.finish(receive);
+    } else if (peer.failed()) {
+        ops_.finish(receive, peer.failure);
+    } else {
+        peer.state<PeerTags>().fragmented.receive = receive.id;
+    }
+}
+
+void TagReceives::drop(const TagArrival& arrival, Bytes data, const Status& for_sender) {
+    release_credit(arrival);
+    if (!arrival.is_rendezvous) return;
+    rendezvous_.decline(*arrival.peer, wire::load<Rts>(data.data()).source, for_sender, wire::ControlFlags::awaited);
+}
+
+void TagReceives::drop(Unexpected& message, const Status& for_sender) {
+    drop(message.arrival, message.inline_data(), for_sender);
+    unexpected_.remove(message);
+}
+
+void TagReceives::release_credit(const TagArrival& arrival) {
+    ReceiveCredit& credit = arrival.peer->state<PeerTags>().receive_credit;
+    credit_.release(credit, arrival.cost());
+    consider_grant(credit);
+}
+
+void TagReceives::consider_grant(ReceiveCredit& credit) {
+    if (!credit.grant_is_due()) return;
+    control_.post(credit.sender(), wire::tag::credit_grant, wire::tag::Number{credit.grant()});
+}
+
+// Ending -------------------------------------------------------------------------------------------------------------
+
+// A message that has arrived whole can still be received.
+void TagReceives::on_peer_failure(PeerState& peer) {
+    auto* const tags = peer.find_state<PeerTags>();
+    if (tags == nullptr) return;
+    if (tags->fragmented.arrived != tags->fragmented.size) {
+        if (auto* const receive = ops_.find<Receive>(tags->fragmented.receive)) ops_.finish(*receive, peer.failure);
+        Unexpected* const message = unexpected_.find(tags->fragmented.unexpected);
+        if (message != nullptr && !message->is_claimed) drop(*message, {});
+    }
+    credit_.reclaim(tags->receive_credit);
+}
+
+void TagReceives::on_group_removed(GroupId group) {
+    ops_.for_each<Receive>([&](Receive& receive) {
+        if (receive.is_posted && receive.pattern.group == group) ops_.abort(receive, Code::cancelled);
+    });
+    if (const Status status = unexpected_.describe(group, 0); status.failed()) errors_.report(status);
+    unexpected_.for_each([&](Unexpected& message) {
+        if (message.pattern.group == group) drop(message, Code::unmatched);
+    });
+}
+
+void TagReceives::on_closing() {
+    credit_.add(std::numeric_limits<std::uint64_t>::max() / 4);
+}
+
+void TagReceives::drop_rendezvous_from(PeerState& peer) {
+    auto* const tags = peer.find_state<PeerTags>();
+    for (; tags != nullptr && !tags->unmatched_rts.empty(); ++dropped_) {
+        drop(*unexpected_.find(tags->unmatched_rts.begin()->second), Code::unmatched);
+    }
+}
+
+void TagReceives::drop_all() {
+    unexpected_.for_each([&](Unexpected& message) { drop(message, Code::unmatched); });
+}
+
+// A receive that is stuck has often asked for the wrong tag, so this tells what has come from its source.
+void TagReceives::explain(Explanation& explanation) {
+    struct Waiting {
+        std::uint64_t tag = 0;
+        std::size_t with_tag = 0;
+        std::size_t others = 0;
+    };
+    std::map<std::pair<GroupId, PeerIndex>, Waiting> by_source;
+    unexpected_.for_each([&](const Unexpected& message) {
+        const Pattern& pattern = message.pattern;
+        for (const PeerIndex source : {pattern.source, Pattern::any_source}) {
+            Waiting& waiting = by_source.try_emplace({pattern.group, source}, Waiting{pattern.tag}).first->second;
+            ++(waiting.tag == pattern.tag ? waiting.with_tag : waiting.others);
+        }
+    });
+    ops_.for_each<Receive>([&](const Receive& receive) {
+        if (!receive.is_posted) return;
+        const auto node = by_source.extract({receive.pattern.group, receive.pattern.source});
+        if (!node) return;
+        const Waiting& waiting = node.mapped();
+        explanation.note(count_of(waiting.with_tag, "message"), " with tag ", waiting.tag,
+                         waiting.others != 0 ? concat(", and ", waiting.others, " with others,") : "",
+                         waiting.with_tag + waiting.others == 1 ? " is" : " are", " waiting from ",
+                         receive.peer != nullptr ? name_of(receive.peer->id) : "other ranks");
+    });
+}
+
+}  // namespace weft::detail

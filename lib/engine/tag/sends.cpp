@@ -1,0 +1,261 @@
+#include "engine/tag/sends.hpp"
+
+#include "base/quantity.hpp"
+
+#include <utility>
+#include <vector>
+
+namespace weft::detail {
+
+/// A message that stays here until its receive has matched.
+class TagSends::Send final : public Source {
+public:
+    Send(TagSends& owner, std::size_t charge, bool is_copy) noexcept
+        : owner_(owner), charge_(charge), is_copy_(is_copy) {}
+
+    [[nodiscard]] std::string describe() const override { return concat("a tagged send to ", name_of(peer->id)); }
+
+    void explain(Explanation& explanation) const override {
+        const std::string line =
+            concat("a payload of ", buffer.size, " bytes has not been taken by ", name_of(peer->id));
+        is_copy_ || aborted ? explanation.note(line, ", though its operation has ended")
+                            : explanation.wait_on(*peer, line);
+    }
+
+    // The receiver answers with FIN, unless a receive has matched the message already.
+    void on_abort(const Status& status) override {
+        if (std::exchange(withdrawal_, status).failed()) return;
+        const wire::tag::Number source{id};
+        owner_.post_or_defer(*peer, Item::of(wire::tag::withdraw, 0, source), 0);
+    }
+
+    Status on_refusal(const Status& /*reason*/) override {
+        if (withdrawal_.failed()) return withdrawal_;
+        return detail::failure(Code::rejected, name_of(peer->id),
+                               " could not fetch a tagged message, or closed without receiving it");
+    }
+
+    void on_end() override { owner_.refund(*peer, charge_); }
+
+private:
+    TagSends& owner_;
+    std::size_t charge_;
+    bool is_copy_;
+    Status withdrawal_;
+};
+
+/// A few consecutive records that wait for credit, or behind one that does. The first such operation of a peer's moves
+/// its records to the outbox as far as credit allows, and no faster than they leave it.
+class DeferredSends final : public Op, public ListNode<DeferredSends> {
+public:
+    /// What a record is charged besides its bytes.
+    static constexpr std::size_t overhead = 128;
+
+    explicit DeferredSends(TagSends& owner) noexcept : owner_(owner) {}
+
+    /// A flush waits for the whole operation, so later records must not join it for ever.
+    [[nodiscard]] bool is_full() const noexcept { return records_.size() == 16; }
+
+    void add(const Item& item, std::uint64_t cost) {
+        Record& record = records_.emplace_back(Record{item.kind, item.subject, item.timed, cost});
+        record.bytes.reserve(item.size);
+        record.bytes.assign(item.header.begin(), item.header.end());
+        for (const Bytes part : item.parts) record.bytes.insert(record.bytes.end(), part.begin(), part.end());
+        owner_.charge(*peer, overhead + item.size);
+    }
+
+    void resume() override {
+        SendCredit& credit = peer->state<PeerTags>().send_credit;
+        for (; next_ < records_.size(); drop_next()) {
+            const Record& record = records_[next_];
+            if (record.cost > credit.available()) return owner_.request_credit(*peer, record.cost);
+            if (!Outbox::wants_more(*peer)) return owner_.ops_.retry(*this);
+            credit.spend(record.cost);
+            Item item{record.kind, record.subject, record.bytes, {}, record.bytes.size()};
+            item.timed = record.timed;
+            owner_.outbox_.post(*peer, item, Origin::internal);
+        }
+        owner_.ops_.finish(*this);
+    }
+
+    void explain(Explanation& /*explanation*/) const override {}
+
+    void on_end() override {
+        while (next_ < records_.size()) drop_next();
+        LinkedList<DeferredSends>::remove(*this);
+        owner_.resume_deferred(*peer);
+    }
+
+private:
+    struct Record {
+        wire::Kind kind;
+        std::uint32_t subject;
+        OpId timed;
+        std::uint64_t cost;
+        std::vector<std::byte> bytes = {};
+    };
+
+    void drop_next() { owner_.refund(*peer, overhead + std::exchange(records_[next_++].bytes, {}).size()); }
+
+    TagSends& owner_;
+    std::vector<Record> records_;
+    std::size_t next_ = 0;
+};
+
+Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, const SendOptions& options,
+                      const Post& call) {
+    if (Status status = ops_.check_region(options.region, payload); !status.done()) return status;
+    if (!options.buffers.empty()) return failure(Code::invalid_argument, "only an active message can have buffers");
+
+    const Message message{
+        group, {tag.value, wire::Immediate::from(options.immediate)}, payload, RegionAccess::state_of(options.region)};
+    Status status;
+    switch (select_protocol(peer.path, {Use::tagged, payload.size()})) {
+        case Protocol::eager: status = post_eager(peer, message, call); break;
+        case Protocol::eager_fragments: status = post_fragments(peer, message, call); break;
+        default: status = post_rendezvous(peer, message, call);
+    }
+    if (status.accepted()) ++statistics_.tagged_sent;
+    if (status.done()) ops_.complete_at_once(call.completion);
+    return status;
+}
+
+Status TagSends::post_eager(PeerState& peer, const Message& message, const Post& call) {
+    auto& tags = peer.state<PeerTags>();
+    const std::uint64_t cost = tag_overhead + message.payload.size();
+    Item item = Item::of(wire::tag::eager, message.group, message.header, {&message.payload, 1});
+    if (has_credit(tags, cost)) [[likely]] {
+        tags.is_blocked = false;
+        if (!outbox_.post(peer, item, call)) return Code::retry;
+        tags.send_credit.spend(cost);
+        return {};
+    }
+    if (!admits(peer, cost, 0, item.size, call.origin) ||
+        !backlog_.admits(call.origin, Notifier::footprint(call.completion))) {
+        return Code::retry;
+    }
+    item.timed = call.timed_frame;
+    post_or_defer(peer, item, cost);
+    return {};
+}
+
+// All fragments are accepted together, so no other tagged message of this sender's comes between them.
+Status TagSends::post_fragments(PeerState& peer, const Message& message, const Post& call) {
+    auto& tags = peer.state<PeerTags>();
+    const std::size_t size = message.payload.size();
+    const std::uint64_t cost = tag_overhead + size;
+    // One frame cannot time several, and a handler cannot wait. Both send a copy by rendezvous instead.
+    if (call.timed_frame != 0) return post_rendezvous(peer, message, call);
+    if (!has_credit(tags, cost) || !outbox_.admits(peer, call.origin) ||
+        !backlog_.admits(peer, call.origin, 2 * size)) {
+        if (call.origin != Origin::program) return post_rendezvous(peer, message, call);
+        admits(peer, cost, 0, 0, call.origin);  // requests the credit, if that is what is missing
+        return Code::retry;
+    }
+    tags.is_blocked = false;
+    tags.send_credit.spend(cost);
+
+    // Equal fragments keep the receiver copying one while the next is filled.
+    const wire::tag::FragmentedHeader header{message.header, size};
+    const std::size_t largest = peer.path.eager_limit() - sizeof(header.size);
+    const std::size_t count = (size + largest - 1) / largest;
+    const std::size_t fragment_size = padded((size + count - 1) / count);
+    for (std::size_t offset = 0; offset < size; offset += fragment_size) {
+        const Bytes data = message.payload.subspan(offset, std::min(fragment_size, size - offset));
+        Outbox::end_burst(peer);
+        outbox_.post(peer,
+                     offset == 0 ? Item::of(wire::tag::first_fragment, message.group, header, {&data, 1})
+                                 : Item{wire::tag::fragment, 0, {}, {&data, 1}, data.size()},
+                     Origin::internal);
+    }
+    return {};
+}
+
+Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const Post& call) {
+    const std::size_t size = message.payload.size();
+    const bool copies = size <= tagged_copy_limit || !call.is_followed();
+    const std::size_t kept = Ops::footprint + (copies ? size : 0);
+    if (size > tagged_copy_limit && kept > budget_) {
+        return failure(Code::backlog_full, "a tagged payload of ", size,
+                       " bytes with no completion must be copied, and WEFT_TAG_BUDGET is ", format_size(budget_),
+                       ". Give the send a completion, or raise that.");
+    }
+    if (!admits(peer, tag_overhead, kept, sizeof(message.header) + sizeof(Rts), call.origin) ||
+        !outbox_.admits(peer, call.origin) ||
+        !backlog_.admits(peer, call.origin, BlockStore::footprint + Notifier::footprint(call.completion))) {
+        return Code::retry;
+    }
+
+    // Nobody follows a copy. Its receiver reports what it could not take, and a peer's failure is reported anyway.
+    OpSpec spec = copies ? OpSpec{.peer = &peer, .scope = Scope::disconnect} : call.spec(&peer, Scope::disconnect);
+    if (!copies) spec.buffer = TypedBuffer::to_read(message.payload, message.region);
+    auto& send = ops_.start<Send>(spec, *this, kept, copies);
+    if (copies) send.keep_copy_of({&message.payload, 1});
+    charge(peer, kept);
+
+    const Rts rts = rendezvous_.expose(send, Use::in_place);
+    const Bytes rts_bytes = wire::bytes_of(rts);
+    Item item = Item::of(wire::tag::rts, message.group, message.header, {&rts_bytes, 1});
+    item.timed = call.timed_frame;
+    post_or_defer(peer, item, tag_overhead);
+    return copies ? Code::done : Code::pending;
+}
+
+// Whether a send may be accepted that needs `cost` of credit and keeps `kept` bytes here, besides a deferred record.
+bool TagSends::admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin) {
+    auto& tags = peer.state<PeerTags>();
+    const bool must_defer = !has_credit(tags, cost);
+    const std::size_t bytes = kept + (must_defer ? DeferredSends::overhead + record_size : 0);
+    // Each peer always has room for one send that is copied, however much the others have taken.
+    const bool is_first = charged_ == 0 || (tags.charged == 0 && kept <= Ops::footprint + tagged_copy_limit);
+    const bool has_room = bytes == 0 || is_first || under_share(tags.charged, charged_ + bytes, budget_, 2);
+
+    const bool is_blocked = must_defer || !has_room;
+    if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
+    if (must_defer && tags.deferred.empty()) request_credit(peer, cost);
+    return has_room && (!must_defer || origin != Origin::program);
+}
+
+void TagSends::post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost) {
+    auto& tags = peer.state<PeerTags>();
+    if (has_credit(tags, cost)) {
+        tags.send_credit.spend(cost);
+        outbox_.post(peer, item, Origin::internal);
+        return;
+    }
+    if (tags.deferred.empty() || tags.deferred.back().is_full()) {
+        tags.deferred.push_back(ops_.start<DeferredSends>({.peer = &peer, .scope = Scope::flush}, *this));
+    }
+    tags.deferred.back().add(item, cost);
+}
+
+void TagSends::request_credit(PeerState& peer, std::uint64_t cost) {
+    if (const std::uint64_t limit = peer.state<PeerTags>().send_credit.request(cost)) {
+        control_.post(peer, wire::tag::credit_request, wire::tag::Number{limit});
+    }
+}
+
+void TagSends::on_credit_grant(PeerState& peer, std::uint64_t limit) {
+    auto& tags = peer.state<PeerTags>();
+    tags.send_credit.on_grant(limit);
+    tags.is_blocked = false;  // until a send finds otherwise
+    resume_deferred(peer);
+}
+
+void TagSends::resume_deferred(PeerState& peer) {
+    if (auto& deferred = peer.state<PeerTags>().deferred; !deferred.empty()) ops_.schedule(deferred.front());
+}
+
+void TagSends::charge(PeerState& peer, std::size_t bytes) {
+    peer.state<PeerTags>().charged += bytes;
+    charged_ += bytes;
+}
+
+void TagSends::refund(PeerState& peer, std::size_t bytes) {
+    auto& tags = peer.state<PeerTags>();
+    tags.charged -= bytes;
+    tags.is_blocked = false;
+    charged_ -= bytes;
+}
+
+}  // namespace weft::detail

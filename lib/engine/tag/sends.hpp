@@ -1,0 +1,74 @@
+#pragma once
+
+#include "engine/channel/control.hpp"
+#include "engine/channel/outbox.hpp"
+#include "engine/core/ops.hpp"
+#include "engine/rendezvous/rendezvous.hpp"
+#include "engine/tag/peer_tags.hpp"
+
+#include <weft/statistics.hpp>
+#include <weft/tagged.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::detail {
+
+/// The sender's side of tagged messages.
+///
+/// A message goes on the message lane only once it has credit in the receiver's budget for unexpected messages, so a
+/// full budget never blocks other traffic. Without credit the program's send is retried, and a handler's is deferred.
+/// Deferred records and the sources of rendezvous are charged to a budget of their own, not to the backlog, because
+/// they may wait for the peer's program for ever.
+class TagSends {
+public:
+    TagSends(Ops& ops, const Backlog& backlog, Outbox& outbox, Control& control, Rendezvous& rendezvous,
+             Statistics& statistics, std::size_t budget) noexcept
+        : ops_(ops),
+          backlog_(backlog),
+          outbox_(outbox),
+          control_(control),
+          rendezvous_(rendezvous),
+          statistics_(statistics),
+          budget_(budget) {}
+
+    Status post(PeerState& peer, GroupId group, Tag tag, Bytes payload, const SendOptions& options, const Post& call);
+
+    void on_credit_grant(PeerState& peer, std::uint64_t limit);
+
+private:
+    friend class DeferredSends;
+    class Send;
+
+    struct Message {
+        GroupId group = 0;
+        wire::tag::Header header;
+        Bytes payload;
+        RegionState* region = nullptr;
+    };
+
+    Status post_eager(PeerState& peer, const Message& message, const Post& call);
+    Status post_fragments(PeerState& peer, const Message& message, const Post& call);
+    Status post_rendezvous(PeerState& peer, const Message& message, const Post& call);
+
+    [[nodiscard]] static bool has_credit(const PeerTags& tags, std::uint64_t cost) noexcept {
+        return tags.deferred.empty() && cost <= tags.send_credit.available();
+    }
+    bool admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin);
+    void post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost);
+    void request_credit(PeerState& peer, std::uint64_t cost);
+    void resume_deferred(PeerState& peer);
+    void charge(PeerState& peer, std::size_t bytes);
+    void refund(PeerState& peer, std::size_t bytes);
+
+    Ops& ops_;
+    const Backlog& backlog_;
+    Outbox& outbox_;
+    Control& control_;
+    Rendezvous& rendezvous_;
+    Statistics& statistics_;
+    std::size_t budget_;
+    std::size_t charged_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,63 @@
+#include "engine/tag/tagged.hpp"
+
+namespace weft::detail {
+
+bool Tagged::on_message(const Received& received) {
+    using wire::tag::Header;
+    PeerState& peer = received.peer;
+    const auto arrive = [&](const Header& header, std::size_t size, bool is_rendezvous, Bytes data) {
+        return receives.on_arrival({&peer, header, size, received.time, is_rendezvous}, received.subject(), data);
+    };
+    switch (received.kind()) {
+        case wire::tag::eager:
+            return received.decode_with_data<Header>(
+                [&](const Header& header, Bytes payload) { return arrive(header, payload.size(), false, payload); });
+        case wire::tag::first_fragment:
+            return received.decode_with_data<wire::tag::FragmentedHeader>([&](const auto& first, Bytes data) {
+                return data.size() < first.size && first.size <= tagged_copy_limit &&
+                       arrive(first.header, first.size, false, data);
+            });
+        case wire::tag::fragment: return receives.on_fragment(peer, received.item());
+        case wire::tag::rts:
+            return received.decode_with_data<Header>([&](const Header& header, Bytes data) {
+                const std::optional<Rts> rts = wire::take_all<Rts>(data);
+                return rts && arrive(header, rts->size, true, data);
+            });
+        case wire::tag::withdraw:
+            return received.decode<wire::tag::Number>(
+                [&](wire::tag::Number source) { return receives.on_withdraw(peer, source.value); });
+        default: return false;
+    }
+}
+
+bool Tagged::on_control(const Received& received) {
+    return received.decode<wire::tag::Number>([&](wire::tag::Number limit) {
+        if (received.kind() == wire::tag::credit_request) return receives.on_credit_request(received.peer, limit.value);
+        if (received.kind() == wire::tag::credit_grant) sends.on_credit_grant(received.peer, limit.value);
+        return received.kind() == wire::tag::credit_grant;
+    });
+}
+
+void Tagged::on_group_removed(GroupId group) {
+    if (peers_.stage != Stage::shut_down) receives.on_group_removed(group);
+}
+
+void Tagged::explain(Explanation& explanation) {
+    receives.explain(explanation);
+    peers_.for_each_used([&](const PeerState& peer) {
+        const auto* const tags = peer.find_state<PeerTags>();
+        if (tags == nullptr || peer.failed()) return;
+        const std::string name = name_of(peer.id);
+        if (tags->is_blocked || !tags->deferred.empty()) {
+            explanation.wait_on(peer, "the tagged budget is full for sends to ", name);
+        }
+        if (tags->receive_credit.shortfall() != 0) {
+            explanation.note("the tagged budget is full here, and ", name, " waits for room in it");
+        }
+        if (tags->fragmented.arrived != tags->fragmented.size) {
+            explanation.wait_on(peer, "only a part of a tagged message has come from ", name);
+        }
+    });
+}
+
+}  // namespace weft::detail

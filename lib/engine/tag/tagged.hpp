@@ -1,0 +1,34 @@
+#pragma once
+
+#include "engine/channel/channel.hpp"
+#include "engine/core/module.hpp"
+#include "engine/tag/receives.hpp"
+#include "engine/tag/sends.hpp"
+
+namespace weft::detail {
+
+/// The module for tagged messages. It decodes their records, and passes each to the sender's or the receiver's side.
+class Tagged final : public Module {
+public:
+    Tagged(const Limits& limits, PeerTable& peers, const Groups& groups, Ops& ops, const Backlog& backlog,
+           ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous, Statistics& statistics)
+        : sends(ops, backlog, channel.outbox, channel.control, rendezvous, statistics, limits.tag_budget),
+          receives(peers, groups, ops, errors, channel.control, rendezvous, statistics, limits.tag_budget),
+          peers_(peers) {}
+
+    bool on_message(const Received& received) override;
+    bool on_control(const Received& received) override;
+    void on_peer_failure(PeerState& peer, bool /*is_error*/) override { receives.on_peer_failure(peer); }
+    void on_group_removed(GroupId group) override;
+    void on_closing() override { receives.on_closing(); }
+    void on_disconnecting(PeerState& peer) override { receives.drop_rendezvous_from(peer); }
+    void explain(Explanation& explanation) override;
+
+    TagSends sends;
+    TagReceives receives;
+
+private:
+    PeerTable& peers_;
+};
+
+}  // namespace weft::detail
