@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 SOURCE, LIBRARY, COMPILER = Path(sys.argv[1]), Path(sys.argv[2]).resolve(), sys.argv[3:]
-PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").rglob("*.md"))]
+PAGES = [SOURCE / "README.md", SOURCE / "CHANGELOG.md", *sorted((SOURCE / "docs").rglob("*.md"))]
 FLAGS = [f"-I{SOURCE}/include", f"-I{SOURCE}/tests/manual", "-Wall", "-Wextra", "-Werror"]
 AS_CPP = ["-x", "c++", "-std=c++20"]
 AS_C = ["-x", "c", "-std=c99", "-Wno-missing-field-initializers"]
