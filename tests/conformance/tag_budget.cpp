@@ -147,6 +147,24 @@ TEST_CASE("the default budget holds megabytes, and closing reports what is left 
     });
 }
 
+TEST_CASE("senders of messages in fragments can be further ahead together than the receiver's budget") {
+    constexpr std::size_t budget = 1024 * 1024;
+    run_job({.ranks = 4, .settings = {.tag_budget = budget}}, [](Member& me) {
+        constexpr std::uint64_t each = 12;
+        const Memory sent = pattern(40'000, 1);
+        static_assert(3 * each * 40'000 > budget);
+        me.start();
+        for (std::uint64_t tag = 0; me.rank != 0 && tag < each; ++tag) me.worker.send(Rank(0), Tag{tag}, sent);
+        me.worker.barrier();
+        for (std::uint64_t count = 0; me.rank == 0 && count < 3 * each; ++count) {
+            Memory received(sent.size());
+            me.worker.receive(Match{{}, Tag{count / 3}}, received);
+            EXPECT(received == sent);
+        }
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("a close that times out names the message that its sender still waits in, and lets that sender go") {
     run_job({.settings = {.close_timeout = 100ms, .log = weft::LogLevel::off}}, [](Member& me) {
         me.start();

@@ -144,13 +144,13 @@ Status TagSends::post_fragments(PeerState& peer, const Message& message, const P
     auto& tags = peer.state<PeerTags>();
     const std::size_t size = message.payload.size();
     const std::uint64_t cost = tag_overhead + size;
-    // One frame cannot time several, and a handler cannot wait. Both send a copy by rendezvous instead.
-    if (call.timed_frame != 0) return post_rendezvous(peer, message, call);
-    if (!has_credit(tags, cost) || !outbox_.admits(peer, call.origin) ||
-        !backlog_.admits(peer, call.origin, 2 * size)) {
-        if (call.origin != Origin::program) return post_rendezvous(peer, message, call);
-        admits(peer, cost, 0, 0, call.origin);  // requests the credit, if that is what is missing
-        return Code::retry;
+    // Fragments leave half of the window to other messages. Past that, the receiver is not matching them, so the sender
+    // keeps a copy against its own budget. So does a send with timestamps, since one frame cannot time several.
+    if (call.timed_frame != 0 || !has_credit(tags, cost + peer.their_tag_window / 2)) {
+        return post_rendezvous(peer, message, call);
+    }
+    if (!outbox_.admits(peer, call.origin) || !backlog_.admits(peer, call.origin, 2 * size)) {
+        return call.origin == Origin::program ? Code::retry : post_rendezvous(peer, message, call);
     }
     tags.is_blocked = false;
     tags.send_credit.spend(cost);
