@@ -61,7 +61,9 @@ test_suites() {
         else
             configure "$name" -Dtests=enabled || exit
         fi
-        in_configuration "$name" meson test -C "$folder" --print-errorlogs --logbase "$name" "${suites[@]}"
+        # Many tests spend their time waiting for a timeout, so one more runs than there are cores.
+        in_configuration "$name" meson test -C "$folder" --num-processes $(($(nproc) + 1)) --print-errorlogs \
+            --logbase "$name" "${suites[@]}"
     ) || status=$?
 
     [[ -e $log ]] || log=/dev/null
