@@ -220,9 +220,10 @@ public:
 
     // Collectives ----------------------------------------------------------------------------------------------------
     //
-    // Every member makes the same calls in the same order; if they disagree on the kind, size, root or operation, the
-    // call fails on all. Any number may be posted, and a group runs them in turn. None ends before all members have
-    // begun it, and none says anything of messages that are on their way.
+    // Every member makes the same calls in the same order. If they disagree on the kind, size, root or operation, the
+    // call fails on each member that has not finished its part. Any number may be posted, and a group runs them in
+    // turn. A broadcast or a reduce may end on one member before another has begun it, and no collective says anything
+    // of messages that are on their way.
     //
     // With no completion a call waits. With no timeout either, `barrier` and the reductions of one value throw the
     // errors that belong to no call, and making the same call again resumes it. The others leave those errors to the

@@ -12,7 +12,7 @@
 
 namespace weft {
 
-/// This library's version, such as "0.1.0".
+/// This library's version, such as "0.2.0".
 WEFT_API std::string_view version() noexcept;
 
 /// The version of the libfabric that is loaded, such as "1.17".

@@ -192,8 +192,7 @@ void for_each_setting(Visit visit) {
           "What weft may allocate at once for large messages that have no placement; a larger one is rejected. Leases "
           "may keep as much again.");
     visit("WEFT_TAG_BUDGET", &Settings::tag_budget, Amount{Amount::bytes, 4 * kibibyte, 1024 * gibibyte}, "64 MiB",
-          "What weft may allocate for tagged messages that come before their receive. Those that it sends may take as "
-          "much again.");
+          "What weft may allocate for unexpected tagged messages. Those that it sends may take as much again.");
     visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, Duration{1ms, 2400h}, "1 min",
           "How long closing waits for the other ranks.");
     visit("WEFT_SILENCE_LIMIT", &Settings::silence_limit, DurationOrOff{{1s, 2400h}}, "off",

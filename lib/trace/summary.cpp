@@ -131,7 +131,7 @@ void advise_on_counts(const SummaryInput& input, Lines& advice) {
     }
     if (counts.tagged_budget_full != 0) {
         advice.emplace_back(
-            "Tagged messages filled the budget for early ones, and their senders waited. Post receives "
+            "Tagged messages filled the budget for unexpected ones, and their senders waited. Post receives "
             "sooner, or raise WEFT_TAG_BUDGET.");
     }
     if (counts.frames_dropped != 0) {

@@ -26,7 +26,7 @@ typedef struct weft_group weft_group;      ///< Workers that share handler ids, 
 typedef struct weft_region weft_region;    ///< Memory that is registered with a worker.
 typedef struct weft_request weft_request;  ///< Follows one operation at a time.
 
-/// This library's version, such as "0.1.0".
+/// This library's version, such as "0.2.0".
 WEFT_C_API const char* weft_version(void);
 
 // Statuses ------------------------------------------------------------------------------------------------------------

@@ -1,5 +1,5 @@
 // Groups and collectives. Every member makes the same collective calls in the same order. If they disagree on the
-// kind, size, root or operation, the call fails on all.
+// kind, size, root or operation, the call fails on each member that has not finished its part.
 
 #ifndef WEFT_C_GROUPS_H
 #define WEFT_C_GROUPS_H

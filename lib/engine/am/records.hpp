@@ -53,7 +53,7 @@ struct ReplyHeader {
 constexpr const char* label_of(Kind kind) noexcept {
     if (kind == call) return "call";
     if (kind >= reply) return "reply";
-    return kind >= large ? "offer" : "messages";
+    return kind >= large ? "rendezvous" : "messages";
 }
 
 }  // namespace weft::wire::am
