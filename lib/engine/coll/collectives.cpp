@@ -40,7 +40,11 @@ void Collectives::retire_if_unused(GroupId group) {
     // The other members of a broken group may not have heard of that yet.
     retired_[group] =
         found->second.is_broken() ? std::numeric_limits<std::uint64_t>::max() : found->second.calls_ended();
-    by_group_.erase(found);
+    found->second.retire();
+    LinkedList<GroupCollectives>::remove(found->second);
+    constexpr std::size_t most_lately_retired = 16;
+    if (lately_retired_.size() == most_lately_retired) lately_retired_.pop_back();
+    lately_retired_.push_front(by_group_.extract(found));
 }
 
 void Collectives::forget_idle() {
@@ -56,7 +60,13 @@ Status Collectives::post(GroupId group, CollectiveArgs args, const Post& call) {
     if (Status status = collectives.post(std::move(args), call); status.failed()) return status;
     if (call.origin != Origin::internal) ++statistics_.collectives;
     if (collectives.is_running()) running_.add_once(collectives);
+    control_.push();  // the news of a mismatch must leave before the caller hears of it
     return Code::pending;
+}
+
+void Collectives::break_group(GroupId group, const Status& status) {
+    by_group_.at(group).abort({.and_later = 1}, status);
+    control_.push();
 }
 
 bool Collectives::on_control(const Received& received) {
@@ -83,10 +93,13 @@ bool Collectives::on_step(const Received& received, const wire::coll::StepHeader
     }
     const Status stray = failure(Code::invalid_argument, name_of(peer.id),
                                  " has begun a collective in a group that this worker has destroyed");
-    if (is_rts) rendezvous_.decline(peer, wire::load<Rts>(data.data()).source, stray);
     // A split that a failure interrupts may give the group to some members and not to others.
     const auto retired = retired_.find(header.group);
     if ((retired == retired_.end() || header.call >= retired->second) && !job_is_broken()) errors_.report(stray);
+    for (const auto& group : lately_retired_) {
+        if (group.key() == header.group) return group.mapped().on_step(peer, received.kind(), header, data);
+    }
+    if (is_rts) rendezvous_.send_fin(peer, wire::load<Rts>(data.data()).source, stray);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <weft/statistics.hpp>
 
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <unordered_map>
 
@@ -24,7 +25,7 @@ public:
     Status post(GroupId group, CollectiveArgs args, const Post& call);
 
     /// Fails every collective of the group from now on, on all of its members.
-    void break_group(GroupId group, const Status& status) { by_group_.at(group).abort({.and_later = 1}, status); }
+    void break_group(GroupId group, const Status& status);
     [[nodiscard]] bool job_is_broken() const { return by_group_.at(0).is_broken(); }
 
     bool on_control(const Received& received) override;
@@ -51,6 +52,8 @@ private:
     LinkedList<GroupCollectives> running_;  // and some that have finished since they were last looked at
     /// For each destroyed group, the first call for which a step is a mistake of the program's.
     std::unordered_map<std::uint32_t, std::uint64_t> retired_;
+    /// The latest of those groups, newest first. They still answer a member that is late and has made another call.
+    std::list<decltype(by_group_)::node_type> lately_retired_;
 };
 
 }  // namespace weft::detail

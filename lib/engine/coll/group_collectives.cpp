@@ -10,7 +10,7 @@ namespace {
 
 using wire::coll::StepHeader;
 
-// Members are at most `most_calls_ahead` apart, so no call that is older than this can matter to another member.
+// Members are at most `most_calls_ahead` apart. Twice that also covers their records that are still on the way.
 constexpr std::uint64_t calls_remembered = 2 * most_calls_ahead;
 constexpr std::uint32_t probe_label = std::numeric_limits<std::uint32_t>::max();
 
@@ -184,7 +184,7 @@ void GroupCollectives::accept(Collective& collective, const Step& step, wire::Ki
         // The sizes of an alltoall are not in its signature. The mistake may be this member's, so only it fails.
         wrong_size_ = failure(Code::wrong_size, name_of(peer.id), " sent ", rts.size,
                               " bytes in a collective, and this member's buffer for them has ", step.into.size());
-        if (is_rts) rendezvous_.decline(peer, rts.source, {}, wire::ControlFlags::awaited);
+        if (is_rts) rendezvous_.send_fin(peer, rts.source, {}, wire::ControlFlags::awaited);
     } else if (is_rts) {
         rendezvous_.receive(collective, peer, rts, TypedBuffer::to_write(step.into), wire::ControlFlags::awaited);
     } else {
@@ -257,7 +257,7 @@ bool GroupCollectives::on_step(PeerState& peer, wire::Kind kind, const StepHeade
 // The abort goes first, so that the sender usually learns the true reason before it gets the FIN.
 void GroupCollectives::decline(PeerState& peer, std::uint64_t call, wire::Kind kind, Bytes data) {
     if (kind != wire::coll::step && aborts_.find(call) != nullptr) aborts_.tell(peer, call);
-    if (kind == wire::coll::step_rts) rendezvous_.decline(peer, wire::load<Rts>(data.data()).source, Code::rejected);
+    if (kind == wire::coll::step_rts) rendezvous_.send_fin(peer, wire::load<Rts>(data.data()).source, Code::rejected);
 }
 
 void GroupCollectives::on_mismatch(std::uint64_t call, const Signature& ours, const Signature& theirs) {
@@ -281,6 +281,12 @@ void GroupCollectives::abort(const wire::coll::Abort& abort, const Status& statu
     expected_.clear();
     current().fail(*failure);
     ops_.schedule(current());
+}
+
+void GroupCollectives::retire() {
+    const Status status = failure(Code::invalid_argument, name_of(peer_of(members_->own).id),
+                                  " has destroyed the group without making this collective call");
+    early_.empty() ? aborts_.break_from(call_, status) : abort({.call = call_, .and_later = 1}, status);
 }
 
 void GroupCollectives::on_tick() {

@@ -44,6 +44,9 @@ public:
     /// Fails the calls that `abort` names, once their buffers are free, and tells the other members.
     void abort(const wire::coll::Abort& abort, const Status& status);
 
+    /// This member has destroyed the group, so the other members' further calls fail.
+    void retire();
+
     void on_tick();
     [[nodiscard]] bool needs_tick() const noexcept { return !expected_.empty() && ticks_ < ticks_before_probe; }
 
