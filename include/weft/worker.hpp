@@ -172,8 +172,8 @@ public:
     /// Waits until every message sent so far has reached its peer, handled or not, and every one-sided operation has
     /// taken effect. Call it before blocking outside weft. The peers must be making progress, so if all ranks are about
     /// to block, use `quiesce()` instead. It does not wait for a tagged payload that stays here until it is received:
-    /// one over 64 KiB, or over half of this worker's share of the receiver's `tag_budget`. Always returns
-    /// true.
+    /// one over the eager limit may, as may one over half of this worker's share of the receiver's `tag_budget`.
+    /// Always returns true.
     bool flush() { return flush(forever); }
     /// The same, but returns false if the timeout expires first.
     [[nodiscard]] bool flush(Timeout timeout);

@@ -120,7 +120,7 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
     Request everybody;
     try {
         barrier({everybody, left_until(deadline)});
-        detail::finish(*core_, everybody, detail::Awaited::collective);
+        detail::wait_for_end(*core_, everybody, detail::Awaited::collective);
     } catch (...) {
         // The split may have succeeded at other members, which would then wait for this member in the new group.
         const Status lost = detail::failure(Code::peer_failed, "the split that made this group failed at ",

@@ -24,8 +24,8 @@ namespace {
 // Handlers run while a send waits for room, and may change or free its payload. So the send goes on with a copy if the
 // payload is small. A large one is read in place in any case.
 template <class TryPost>
-[[gnu::noinline]] void post_copy(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline,
-                                 TryPost try_post) {
+[[gnu::noinline]] void wait_and_post(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline,
+                                     TryPost try_post) {
     std::array<std::byte, wire::largest_frame_limit> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     Bytes copy;
     if (const std::size_t size = detail::total_size(parts); size <= core.worker().eager_limit(peer)) {
@@ -44,7 +44,7 @@ void post_payload(WorkerCore& core, Peer peer, Parts parts, const SendOptions& o
                   TryPost try_post) {
     const Status status = try_post(parts, options, CallbackScope::origin());
     if (status.retry()) [[unlikely]] {
-        post_copy(core, peer, parts, options, deadline, try_post);
+        wait_and_post(core, peer, parts, options, deadline, try_post);
     } else {
         status.throw_if_failed();
     }
@@ -67,7 +67,7 @@ void post_and_finish(WorkerCore& core, Peer peer, Parts parts, SendOptions optio
     detail::SpareRequest spare(core);
     options.completion = spare.request;
     post_payload(core, peer, parts, options, deadline, try_post);
-    detail::finish(core, spare.request, Awaited::send);
+    detail::wait_for_end(core, spare.request, Awaited::send);
 }
 
 Status try_send_message(WorkerCore& core, const RankMap& group, Peer destination, HandlerId handler, Parts payload,
@@ -194,7 +194,7 @@ Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const R
     Envelope envelope;
     detail::SpareRequest spare(*core_);
     post_receive(claim, buffer, {&envelope, spare.request, options.region, options.timeout});
-    detail::finish(*core_, spare.request, Awaited::receive);
+    detail::wait_for_end(*core_, spare.request, Awaited::receive);
     return envelope;
 }
 

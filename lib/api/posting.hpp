@@ -59,9 +59,13 @@ void post_blocking(WorkerCore& core, Peer peer, Instant deadline, TryPost try_po
 
 /// Waits for an operation that holds the caller's memory. No other error may interrupt the wait, because the caller
 /// could then free that memory while it is in use.
-inline void finish(WorkerCore& core, const Request& request, Awaited awaited) {
+inline void wait_for_end(WorkerCore& core, const Request& request, Awaited awaited) {
     const auto ended = [&] { return !request.status().pending(); };
-    if (!ended()) wait_on_worker(core, ended, WaitKind::uninterruptible, awaited);
+    if (ended()) {
+        core.push();  // as the wait would have, since the caller may now compute for a long time
+    } else {
+        wait_on_worker(core, ended, WaitKind::uninterruptible, awaited);
+    }
     request.status().throw_if_failed();
 }
 
@@ -76,7 +80,7 @@ void post_or_finish(WorkerCore& core, std::string_view call, Awaited awaited, co
     CallbackScope::forbid(call);
     SpareRequest spare(core);
     post(spare.request);
-    finish(core, spare.request, awaited);
+    wait_for_end(core, spare.request, awaited);
 }
 
 }  // namespace weft::detail

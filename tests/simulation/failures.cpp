@@ -192,6 +192,105 @@ TEST_CASE("a tagged send that is given up while it waits for the budget is never
     });
 }
 
+TEST_CASE("a tagged send with timestamps that times out is never received") {
+    check_seeds({}, [] {
+        weft::Runtime runtime({.settings = {.timestamps = weft::Timestamps::host}});
+        weft::Worker& worker = runtime.worker();
+        const std::vector<std::byte> large(100'000);
+        weft::SendTimestamps stamps;
+        if (runtime.rank() == Rank(0)) {
+            EXPECT_ERROR(worker.send(Rank(1), weft::Tag{1}, large, {.timestamps = &stamps, .timeout = 1s}),
+                         "timed out");
+        }
+        worker.quiesce();
+        EXPECT(!worker.peek({{}, weft::Tag{1}}));
+        runtime.close();
+    });
+}
+
+TEST_CASE("nothing more is written to a region once it has been destroyed under a matched receive") {
+    check_seeds(
+        {},
+        [] {
+            weft::Runtime runtime(quiet());
+            weft::Worker& worker = runtime.worker();
+            worker.on_error([](const std::exception_ptr& /*error*/) {});
+            std::vector<std::byte> memory(40 << 20, runtime.rank() == Rank(0) ? std::byte{1} : std::byte{0});
+            weft::Request request;
+            if (runtime.rank() == Rank(0)) {
+                worker.send(Rank(1), weft::Tag{1}, memory, {.completion = request});
+                worker.send(Rank(1), payload, {});
+            } else {
+                weft::Region region = worker.register_memory(memory);
+                worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { region = weft::Region(); });
+                worker.post_receive({Rank(0), weft::Tag{1}}, memory, {.completion = request, .region = &region});
+                EXPECT(worker.wait(request).failed());
+            }
+            static_cast<void>(worker.wait(request));
+            worker.quiesce();
+            EXPECT(runtime.rank() == Rank(0) || memory.back() == std::byte{0});
+            runtime.close();
+        },
+        2);
+}
+
+TEST_CASE("a root that has run ahead hears that a member has destroyed the group") {
+    check_seeds({}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        worker.on_error([](const std::exception_ptr& /*error*/) {});
+        std::unique_ptr<weft::Group> group = worker.split(0);
+        std::vector<std::byte> large(100'000);
+        if (runtime.rank() == Rank(0)) {
+            EXPECT_ERROR(group->broadcast(Rank(0), large), "rank 1 has destroyed the group");
+        } else {
+            static_cast<void>(worker.wait_until([] { return false; }, 1s));
+            group.reset();
+        }
+        runtime.close();
+    });
+}
+
+TEST_CASE("a late member hears of a mismatch though the others have finished and destroyed the group") {
+    check_seeds({.ranks = 3}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        worker.on_error([](const std::exception_ptr& /*error*/) {});
+        std::unique_ptr<weft::Group> group = worker.split(0);
+        std::array<std::byte, 8> data{};
+        if (runtime.rank() == Rank(2)) {
+            weft::simulate_work(1s);
+            EXPECT_ERROR(group->broadcast(Rank(1), data), "disagree on a collective call");
+        } else {
+            const std::array<std::uint64_t, 1> mine{1};
+            std::array<std::uint64_t, 1> sum{};
+            // Each takes itself for a leaf, and sends to the other.
+            group->reduce(Rank(1 - runtime.rank().value()), weft::Reduce::sum, mine, sum);
+            group.reset();
+        }
+        runtime.close();
+    });
+}
+
+TEST_CASE("the messages before a blocking broadcast leave, though its root need not wait") {
+    check_seeds({}, [] {
+        weft::Runtime runtime;
+        weft::Worker& worker = runtime.worker();
+        int handled = 0;
+        worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { ++handled; });
+        worker.barrier();
+        std::array<std::byte, 8> data{};
+        for (int count = 0; runtime.rank() == Rank(0) && count < 3; ++count) worker.send(Rank(1), payload, data);
+        worker.broadcast(Rank(0), data);
+        if (runtime.rank() == Rank(0)) {
+            weft::simulate_work(10s);
+        } else {
+            EXPECT(worker.wait_until([&] { return handled == 3; }, 1s));
+        }
+        runtime.close();
+    });
+}
+
 TEST_CASE("a send that is not accepted in time has no effect, and the explainer says why") {
     check_seeds({}, [] {
         weft::Runtime runtime({.settings = {.tag_budget = 16 * 1024}});

@@ -37,7 +37,10 @@ bool ActiveMessages::handle(const Received& received, bool may_call) {
         peers_.malformed(peer, "it names a group, and belongs to none");
         return true;
     }
-    if (backlog_.throttles(peer) || (group != 0 && groups_.is_dormant(group))) return false;
+    if (backlog_.throttles(peer) || (group != 0 && groups_.is_dormant(group))) {
+        large_receives_.leave_line(peer);
+        return false;
+    }
 
     bool is_valid = true;
     if (kind == wire::am::large || kind == wire::am::large_indirect) {

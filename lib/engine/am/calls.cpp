@@ -93,7 +93,7 @@ bool Calls::on_reply(const Received& received) {
         if (call->buffer.has_memory()) {
             rendezvous_.receive(*call, peer, *rts, call->buffer);
         } else {
-            rendezvous_.decline(peer, rts->source, {});
+            rendezvous_.send_fin(peer, rts->source, {});
         }
     } else if (header->code == 0) {
         if (data.size() != call->buffer.size) return false;

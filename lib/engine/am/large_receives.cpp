@@ -92,7 +92,10 @@ Status LargeReceives::on_record(const Received& received, bool may_call) {
     if (!header || !is_valid(*header, peer) || (is_indirect ? of_list.size : list.size()) != header->list_size()) {
         return Code::protocol_error;
     }
-    if (header->call.call != 0 && !Calls::may_answer(peer)) return Code::pending;
+    if (header->call.call != 0 && !Calls::may_answer(peer)) {
+        leave_line(peer);
+        return Code::pending;
+    }
     if (!is_indirect) return accept(received, *header, list, may_call);
 
     const std::optional<Bytes> fetched = fetch_list(peer, of_list);
@@ -100,6 +103,12 @@ Status LargeReceives::on_record(const Received& received, bool may_call) {
         return Code::pending;
     ops_.finish(*ops_.find<ListFetch>(std::exchange(peer.state<PeerMessages>().list_fetch, 0)));
     return {};
+}
+
+void LargeReceives::leave_line(const PeerState& peer) noexcept {
+    if (first_in_line_ != &peer) return;
+    first_in_line_ = nullptr;
+    channel_.inbox.retry_stalled();
 }
 
 // Nothing until the list has come, and no bytes if it cannot.
@@ -136,7 +145,8 @@ Status LargeReceives::accept(const Received& received, const LargeHeader& header
     // The words would be too much memory to repeat for a million buffers.
     constexpr std::size_t most_with_reason = 64;
     for (std::size_t index = 0; index < draft.list.size(); ++index) {
-        rendezvous_.decline(received.peer, draft.list[index].source, index < most_with_reason ? status : status.code());
+        rendezvous_.send_fin(received.peer, draft.list[index].source,
+                             index < most_with_reason ? status : status.code());
     }
     return {};
 }

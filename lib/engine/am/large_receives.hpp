@@ -37,6 +37,9 @@ public:
     /// code. A failure if it is malformed.
     Status on_record(const Received& received, bool may_call);
 
+    /// Call when the peer's record must wait for a reason other than memory, so that it keeps no other peer waiting.
+    void leave_line(const PeerState& peer) noexcept;
+
     /// Runs the handlers of the messages that are whole and next in order, and returns how many.
     std::size_t deliver();
 

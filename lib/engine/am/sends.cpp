@@ -106,11 +106,12 @@ void MessageSends::post_large(Op& parent, std::uint32_t subject, LargeHeader hea
     if (!call.is_followed() || payload.size() > list.size()) {
         Source& source = start_source(TypedBuffer::to_read({}, call.is_followed() ? region : nullptr));
         call.is_followed() ? source.gather_from(payload) : source.keep_copy_of(payload);
-        list[header.count++] = rendezvous_.expose(source, Use::in_place);
+        list[header.count++] = rendezvous_.expose(source, Use::rendezvous);
     } else {
         for (const Bytes part : payload) {
             if (part.empty()) continue;
-            list[header.count++] = rendezvous_.expose(start_source(TypedBuffer::to_read(part, region)), Use::in_place);
+            list[header.count++] =
+                rendezvous_.expose(start_source(TypedBuffer::to_read(part, region)), Use::rendezvous);
         }
     }
     post_list(parent, subject, header, std::as_bytes(std::span(list).first(header.count)), call);
@@ -167,7 +168,7 @@ Status MessageSends::post_with_buffers(PeerState& peer, const Item& message, con
                                 .completion = &buffer.completion,
                                 .scope = Scope::flush,
                                 .buffer = TypedBuffer::to_read(buffer.bytes, RegionAccess::state_of(buffer.region))});
-        wire::store(next, rendezvous_.expose(source, Use::in_place));
+        wire::store(next, rendezvous_.expose(source, Use::rendezvous));
         next += sizeof(Rts);
     }
     post_list(send, message.subject, header, list, call);
@@ -183,7 +184,7 @@ void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeade
     if (wire::record_header_size + sizeof(header) + list.size() > peer.path.body_limit) {
         auto& source = ops_.start<ListSource>({.peer = &peer, .parent = &parent}, ops_);
         source.keep_copy_of({&list, 1});
-        of_list = rendezvous_.expose(source, Use::in_place);
+        of_list = rendezvous_.expose(source, Use::rendezvous);
         kind = wire::am::large_indirect;
         list = wire::bytes_of(of_list);
     }

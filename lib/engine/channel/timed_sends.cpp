@@ -15,6 +15,10 @@ public:
 
     [[nodiscard]] std::string describe() const override { return concat("a send to ", name_of(peer->id)); }
 
+    void on_abort(const Status& status) override {
+        for (Op& child : children) child.on_abort(status);
+    }
+
     void on_end() override {
         if (failed()) return;
         if (is_rendezvous) stamps.end = stamper_.stamp(Moment::ended);

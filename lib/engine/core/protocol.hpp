@@ -48,7 +48,7 @@ enum class Use : std::uint8_t {
     get,  // also the read in a rendezvous, which the receiver may do by CTS instead
     collective,
     alltoall,
-    in_place,  // never copied at the sender: a buffer of a list, or a region that a peer attaches to
+    rendezvous,  // a buffer that an RTS names, whatever its size
 };
 
 /// A tagged send of up to this size never waits for its receive, whichever protocol carries it.
@@ -96,7 +96,7 @@ constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) 
             if (has_rma) return Protocol::rma;
             return size <= one_frame ? Protocol::eager : Protocol::eager_fragments;
         case Use::get: return has_rma ? Protocol::rma : Protocol::rendezvous_copy;
-        case Use::in_place: break;
+        case Use::rendezvous: break;
     }
     return has_rma && (!path.local || size >= least_local_rma) ? Protocol::rma : Protocol::rendezvous_copy;
 }

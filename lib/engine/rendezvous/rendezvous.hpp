@@ -72,8 +72,9 @@ public:
     /// these `wire::ControlFlags`.
     void receive(Op& parent, PeerState& peer, const Rts& rts, const TypedBuffer& into, std::uint32_t fin_flags = 0);
 
-    /// Answers an RTS without fetching anything. A failure is reported at the sender, in the same words.
-    void decline(PeerState& peer, std::uint64_t source, const Status& status, std::uint32_t fin_flags = 0);
+    /// Ends the sender's `Source`. Calling it instead of `receive` declines the data. A failure is reported at the
+    /// sender, in the same words.
+    void send_fin(PeerState& peer, std::uint64_t source, const Status& status, std::uint32_t fin_flags = 0);
 
     /// Each starts a child of `parent` that copies between a buffer here and `remote` from `offset` on, with no FIN.
     /// `put` needs RMA, and returns false if that cannot be used. A frame that is sent after it has ended finds the

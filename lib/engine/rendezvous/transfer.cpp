@@ -18,6 +18,10 @@ Status withdrawn_by(const PeerState& peer) {
     return failure(Code::cancelled, name_of(peer.id), " gave up sending it");
 }
 
+Status region_destroyed() {
+    return failure(Code::bad_region, "the region that holds its buffer has been destroyed");
+}
+
 }  // namespace
 
 /// A copy between `buffer` and a peer's memory. The transfers with one peer take turns at starting a chunk.
@@ -45,15 +49,15 @@ public:
     }
 
     void on_end() override {
-        if (fin_flags) owner.decline(*peer, source, failure, *fin_flags);
+        if (fin_flags) owner.send_fin(*peer, source, failure, *fin_flags);
     }
 
     Rendezvous& owner;
     std::uint64_t source = 0;
     std::size_t remote_offset = 0;
-    std::optional<RemoteMemory> remote;  // empty if it uses CTS
-    std::size_t started = 0;             // bytes
-    std::optional<std::uint32_t> fin_flags;
+    std::optional<RemoteMemory> remote;      // empty if it uses CTS
+    std::size_t started = 0;                 // bytes
+    std::optional<std::uint32_t> fin_flags;  // empty for a put or a get, which sends no FIN
     bool is_write = false;
 };
 
@@ -125,7 +129,7 @@ bool Rendezvous::put(Op& parent, const Rts& remote, std::size_t offset, const Ty
 }
 
 // FIN is counted, since it can run a callback at a sender that was idle.
-void Rendezvous::decline(PeerState& peer, std::uint64_t source, const Status& status, std::uint32_t fin_flags) {
+void Rendezvous::send_fin(PeerState& peer, std::uint64_t source, const Status& status, std::uint32_t fin_flags) {
     constexpr std::size_t longest_reason = 256;  // fits the smallest frame
     const std::string_view reason = status.failed() ? status.message().substr(0, longest_reason) : "";
     control_.post(peer, wire::rendezvous::fin, wire::rendezvous::Fin{source, static_cast<std::uint64_t>(status.code())},
@@ -164,6 +168,7 @@ void Rendezvous::start_chunks(PeerState& peer) {
     while (!queue.empty()) {
         Transfer& transfer = queue.front();
         transfer.fail(peer.failure);
+        if (!transfer.buffer.has_memory()) transfer.fail(region_destroyed());
         if (transfer.has_chunks_to_start() && !start_chunk(transfer)) return;
         transfer.has_chunks_to_start() ? queue.push_back(transfer) : transfer.stop();
     }
@@ -221,7 +226,7 @@ bool Rendezvous::on_data(PeerState& peer, const wire::rendezvous::DataHeader& he
     } else if (chunk->buffer.has_memory()) {
         copy_at(chunk->buffer, header.offset, data);
     } else if (!chunk->failed()) {
-        chunk->fail(failure(Code::bad_region, "the region that was to receive it has been destroyed"));
+        chunk->fail(region_destroyed());
     }
     chunk->missing -= data.size();
     if (chunk->missing == 0) ops_.finish(*chunk);

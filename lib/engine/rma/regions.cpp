@@ -160,7 +160,7 @@ void Regions::attach(PeerState& peer, const wire::rma::Attach& request) {
         auto& grant = ops_.start<Grant>({.peer = &peer, .buffer = TypedBuffer::to_write(region->memory, region)},
                                         request.attachment);
         found->second.grants.push_back(grant);
-        reply.memory = rendezvous_.expose(grant, Use::in_place);
+        reply.memory = rendezvous_.expose(grant, Use::rendezvous);
         if (!grant.may(Rights::read)) grant.buffer.size = 0;  // so that no CTS fits
         reply.grant = static_cast<std::uint32_t>(grant.id);
         if (reply.grant >= wire::rma::Target::max_grants) ops_.finish(grant);  // which the peer takes for a refusal

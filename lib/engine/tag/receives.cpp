@@ -27,8 +27,10 @@ public:
                         : explanation.note(describe(), " is unmatched");
     }
 
-    // Only a deadline is worth the loss of a message that has matched.
-    [[nodiscard]] bool can_abort(Code why) const noexcept override { return !is_matched || why == Code::timed_out; }
+    // Only a deadline, or the end of the buffer's region, is worth the loss of a message that has matched.
+    [[nodiscard]] bool can_abort(Code why) const noexcept override {
+        return !is_matched || why == Code::timed_out || !buffer.has_memory();
+    }
 
     void on_abort(const Status& status) override { owner_.ops_.finish(*this, status); }
 
@@ -239,7 +241,7 @@ void TagReceives::deliver(Receive& receive, const TagArrival& arrival, Bytes dat
 void TagReceives::drop(const TagArrival& arrival, Bytes data, const Status& for_sender) {
     release_credit(arrival);
     if (!arrival.is_rendezvous) return;
-    rendezvous_.decline(*arrival.peer, wire::load<Rts>(data.data()).source, for_sender, wire::ControlFlags::awaited);
+    rendezvous_.send_fin(*arrival.peer, wire::load<Rts>(data.data()).source, for_sender, wire::ControlFlags::awaited);
 }
 
 void TagReceives::drop(Unexpected& message, const Status& for_sender) {

@@ -10,8 +10,7 @@ namespace weft::detail {
 /// A message that stays here until its receive has matched.
 class TagSends::Send final : public Source {
 public:
-    Send(TagSends& owner, std::size_t charge, bool is_copy) noexcept
-        : owner_(owner), charge_(charge), is_copy_(is_copy) {}
+    Send(TagSends& owner, std::size_t kept, bool is_copy) noexcept : owner_(owner), kept_(kept), is_copy_(is_copy) {}
 
     [[nodiscard]] std::string describe() const override { return concat("a tagged send to ", name_of(peer->id)); }
 
@@ -35,11 +34,11 @@ public:
                                " could not fetch a tagged message, or closed without receiving it");
     }
 
-    void on_end() override { owner_.refund(*peer, charge_); }
+    void on_end() override { owner_.refund(*peer, kept_); }
 
 private:
     TagSends& owner_;
-    std::size_t charge_;
+    std::size_t kept_;  // bytes, which are charged to the budget for tagged sends
     bool is_copy_;
     Status withdrawal_;
 };
@@ -193,7 +192,7 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
     if (copies) send.keep_copy_of({&message.payload, 1});
     charge(peer, kept);
 
-    const Rts rts = rendezvous_.expose(send, Use::in_place);
+    const Rts rts = rendezvous_.expose(send, Use::rendezvous);
     const Bytes rts_bytes = wire::bytes_of(rts);
     Item item = Item::of(wire::tag::rts, message.group, message.header, {&rts_bytes, 1});
     item.timed = call.timed_frame;
@@ -207,8 +206,8 @@ bool TagSends::admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std
     const bool must_defer = !has_credit(tags, cost);
     const std::size_t bytes = kept + (must_defer ? DeferredSends::overhead + record_size : 0);
     // Each peer always has room for one send that is copied, however much the others have taken.
-    const bool is_first = charged_ == 0 || (tags.charged == 0 && kept <= Ops::footprint + tagged_copy_limit);
-    const bool has_room = bytes == 0 || is_first || under_share(tags.charged, charged_ + bytes, budget_, 2);
+    const bool has_own_room = charged_ == 0 || (tags.charged == 0 && kept <= Ops::footprint + tagged_copy_limit);
+    const bool has_room = bytes == 0 || has_own_room || under_share(tags.charged, charged_ + bytes, budget_, 2);
 
     const bool is_blocked = must_defer || !has_room;
     if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
