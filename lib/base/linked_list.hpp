@@ -19,7 +19,12 @@ private:
     friend class LinkedList;
 
     void unlink() noexcept {
-        if (next_ == nullptr) return;
+        if (next_ != nullptr) detach();
+    }
+
+    // Loops that take a list's first item use this. GCC 12 at -O3 splits such a loop wrongly on the test in `unlink`,
+    // and it then never ends.
+    void detach() noexcept {
         previous_->next_ = next_;
         next_->previous_ = previous_;
         next_ = nullptr;
@@ -48,7 +53,7 @@ public:
 
     LinkedList() noexcept { head_.previous_ = head_.next_ = &head_; }
     ~LinkedList() {
-        while (!empty()) head_.next_->unlink();
+        while (!empty()) head_.next_->detach();
     }
     LinkedList(const LinkedList&) = delete;
     LinkedList& operator=(const LinkedList&) = delete;
@@ -78,7 +83,7 @@ public:
 
     T& pop_front() noexcept {
         T& item = front();
-        remove(item);
+        head_.next_->detach();
         return item;
     }
 

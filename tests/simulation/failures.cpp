@@ -265,7 +265,9 @@ TEST_CASE("a late member hears of a mismatch though the others have finished and
             const std::array<std::uint64_t, 1> mine{1};
             std::array<std::uint64_t, 1> sum{};
             // Each takes itself for a leaf, and sends to the other.
-            group->reduce(Rank(1 - runtime.rank().value()), weft::Reduce::sum, mine, sum);
+            const std::string error =
+                error_of([&] { group->reduce(Rank(1 - runtime.rank().value()), weft::Reduce::sum, mine, sum); });
+            EXPECT(error == "nothing was thrown" || contains(error, "disagree on a collective call"));
             group.reset();
         }
         runtime.close();
