@@ -41,7 +41,6 @@ public:
             group_->call(owner_of(keys[at]), look_up, keys[at], {.result = &values[at], .completion = answered});
         }
         group_->worker().wait(answered, keys.size());
-        if (answered.errors() != 0) throw std::runtime_error("a look-up failed");
         return values;
     }
 

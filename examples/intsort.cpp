@@ -137,7 +137,6 @@ private:
                         {.remote_completion = visible});
         }
         worker_.wait(visible, ranks);
-        if (visible.errors() != 0) throw std::runtime_error("a put failed");
         worker_.barrier();
         return std::span(inbox_).first(totals[me_]);
     }

@@ -5,6 +5,7 @@ ofi_sources = files(
   'ofi/diagnosis.cpp',
   'ofi/endpoint.cpp',
   'ofi/ofi_transport.cpp',
+  'ofi/provider_sockets.cpp',
   'ofi/quirks.cpp',
 )
 

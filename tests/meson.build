@@ -116,6 +116,7 @@ base_env = {
   'IPATH_NO_BACKTRACE': '1',
   'HFI_NO_BACKTRACE': '1',
   'RC_PARAMS': 'seed=1',
+  'XDG_CONFIG_HOME': meson.current_build_dir() / 'config',  # for the key file
   'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'leaks.supp',
   'TSAN_OPTIONS': 'halt_on_error=1:suppressions=' + meson.current_source_dir() / 'races.supp',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
@@ -139,7 +140,7 @@ suites = {
   'sim-handlers': 'quick',
   'sim-epoll': 'standard',
   'tcp-manual': 'standard',
-  'tcp-thread': 'quick',
+  'tcp-helper': 'quick',
   'tcp-handlers': 'standard',
   'tcp-epoll': 'quick',
   'rxm-manual': 'quick',
@@ -150,7 +151,7 @@ suites = {
 keep_memory = {'GLIBC_TUNABLES': 'glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000:glibc.malloc.arena_max=1'}
 seed = 0
 foreach short, provider : providers
-  foreach mode : ['manual', 'thread', 'handlers', 'epoll']
+  foreach mode : ['manual', 'thread', 'handlers', 'epoll', 'helper']
     seed += 1
     name = short + '-' + mode
     test(
@@ -166,8 +167,9 @@ endforeach
 
 # The same-host path, alone and beside a provider, and two rails.
 path_runs = [
-  ['local', 'tcp', 'manual', 'quick'],
-  ['local', 'tcp', 'thread', 'standard'],
+  ['local', 'tcp', 'helper', 'quick'],
+  ['local', 'tcp', 'manual', 'standard'],
+  ['local', 'tcp', 'thread', 'exhaustive'],
   ['local', 'tcp', 'handlers', 'exhaustive'],
   ['local', 'tcp', 'epoll', 'exhaustive'],
   ['mixed', 'tcp', 'epoll', 'standard'],
@@ -194,7 +196,7 @@ core = conformance
 if seeks_races
   core = executable('threaded-tests', link_whole: conformance_libs[0], dependencies: test_dep)
 endif
-foreach path, mode : {'provider': 'thread', 'local': 'manual'}
+foreach path, mode : {'provider': 'thread', 'local': 'helper'}
   env = base_env + keep_memory + {'TEST_PATH': path, 'TEST_PROVIDER': 'tcp', 'TEST_MODE': mode}
   test('core-' + path, core, suite: 'core', env: env, priority: 2, kwargs: common)
 endforeach
@@ -231,6 +233,7 @@ subdir('launch')
 subdir('connection')
 subdir('paths')
 subdir('failures')
+subdir('defaults')
 subdir('trace')
 subdir('bench')
 subdir('probe')

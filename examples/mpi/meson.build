@@ -7,5 +7,9 @@ foreach name, package : {'openmpi': 'ompi-c', 'mpich': 'mpich'}
     mpi_deps += {name: mpi_dep}
     program = 'teams-' + name
     examples += {program: executable(program, 'teams.cpp', cpp_args: strict_warnings, dependencies: [weft_dep, mpi_dep])}
+    if name == 'openmpi'
+      halo_args = strict_warnings + '-DBESIDE_MPI'
+      examples += {'halo-openmpi': executable('halo-openmpi', '../halo.cpp', cpp_args: halo_args, dependencies: [weft_dep, mpi_dep])}
+    endif
   endif
 endforeach

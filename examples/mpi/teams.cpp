@@ -17,8 +17,7 @@ int add_up(MPI_Comm team, int world_rank) {
     worker.on(member, [&](weft::Peer, int rank) { sum += rank; });
     worker.send(weft::Rank(0), member, world_rank);
 
-    // A rank that is blocked in MPI makes no progress in weft, so finish with one before waiting in the other.
-    runtime.close();
+    runtime.close();  // every message has been handled
     return sum;
 }
 

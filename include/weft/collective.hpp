@@ -9,7 +9,7 @@
 
 namespace weft {
 
-/// Integers wrap around. The bitwise ones take only integers.
+/// Integers wrap around, and a NaN wins in `min` and `max`. The bitwise ones take only integers.
 enum class Reduce : std::uint8_t { sum, product, min, max, bit_and, bit_or, bit_xor };
 
 template <class T>

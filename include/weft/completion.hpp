@@ -43,6 +43,9 @@ struct RequestState {
 struct CounterState {
     std::atomic<std::uint64_t> successes = 0;
     std::atomic<std::uint64_t> errors = 0;
+    std::atomic<bool> has_failed = false;  // whoever sets this writes `first_failure`
+    std::atomic<bool> has_cause = false;
+    Status first_failure;
 };
 
 }  // namespace detail
@@ -74,6 +77,11 @@ class Counter {
 public:
     [[nodiscard]] std::uint64_t successes() const noexcept { return state_->successes.load(std::memory_order_acquire); }
     [[nodiscard]] std::uint64_t errors() const noexcept { return state_->errors.load(std::memory_order_acquire); }
+
+    /// The first failure among the operations that have ended, or `done` if there was none.
+    Status status() const noexcept {
+        return state_->has_cause.load(std::memory_order_acquire) ? state_->first_failure : Status();
+    }
 
 private:
     friend class detail::Notifier;

@@ -42,7 +42,7 @@ struct Join {
 };
 
 struct DisconnectOptions {
-    /// After this long the connection is aborted. The default is the `close_timeout` setting.
+    /// After this long the connection is aborted. The default is the `close_timeout` setting, or a minute.
     std::optional<Timeout> timeout = {};
     Completion completion = {};
 };

@@ -273,7 +273,9 @@ public:
     }
 
     /// `to[i]` goes to member i, and `from[i]` gets what that member has for this one. A member whose buffer has
-    /// another size than what comes fails with `wrong_size`. The lists themselves are needed only during the call.
+    /// another size than what comes fails with `wrong_size`. The lists themselves are needed only during the call. The
+    /// buffers of `to` may overlap any others, as in an exchange in place, but those of `from` may not overlap each
+    /// other.
     void alltoall(std::span<const Bytes> to, std::span<const std::span<std::byte>> from,
                   const CollectiveOptions& options = {});
 

@@ -14,8 +14,9 @@
 namespace weft {
 
 enum class Progress : std::uint8_t {
-    manual,  ///< Only calls into weft move data.
+    manual,  ///< Only calls into weft move data. There is no helper thread.
     thread,  ///< A thread for each worker moves data and credit too. It runs no handlers.
+    helper,  ///< A sleeping thread moves data for any worker that the program has left alone for a few milliseconds.
 };
 
 enum class Wait : std::uint8_t {
@@ -59,11 +60,12 @@ struct Settings {
     std::optional<std::size_t> receive_buffer_size = {};
     std::optional<std::size_t> allocation_limit = {};
     std::optional<std::size_t> tag_budget = {};
-    std::optional<std::chrono::nanoseconds> close_timeout = {};
+    std::optional<std::chrono::nanoseconds> close_timeout = {};  ///< 0 for "auto".
     // Where these variables are "off", their fields are 0.
     std::optional<std::chrono::nanoseconds> silence_limit = {};
     std::optional<std::chrono::nanoseconds> explain_after = {};
     std::optional<std::string> key = {};
+    std::optional<bool> authentication = {};
     std::optional<LogLevel> log = {};
     std::optional<bool> stats = {};
     std::optional<std::string> trace = {};

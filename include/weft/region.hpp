@@ -55,7 +55,7 @@ public:
     /// Treats the region that it held as the destructor does.
     Region& operator=(Region&& other) noexcept;
 
-    /// Closes a region that is still open, and waits as `close()` does, for at most the `close_timeout` setting. It
+    /// Closes a region that is still open, and waits as `Runtime::close()` would for the peers that use it. It
     /// cannot wait in a handler, or while an exception unwinds the stack. If it gives up on a region that is in use,
     /// that is reported as an error of the worker.
     ~Region();
@@ -64,7 +64,7 @@ public:
     [[nodiscard]] Descriptor descriptor() const noexcept;
 
     /// Ends once every operation that was accepted for the region, here or at a peer, is over. Later ones fail where
-    /// they are posted. Only then may the memory be freed. The peers that have used it must be making progress. With no
+    /// they are posted. Only then may the memory be freed. With no
     /// completion the call waits, and does nothing to a region that is empty or closed.
     void close(const Completion& completion = {});
 

@@ -45,9 +45,10 @@ public:
 
     /// Ends the job in order, together with the other ranks: refuses sends from outside handlers, disconnects,
     /// quiesces, and runs the shutdown handshake. It drives every worker of this process, so no other thread may be
-    /// using one. If that takes longer than the `close_timeout` setting, it shuts down all the same and throws. If it
-    /// throws a handler's exception or an error in what arrived, calling it again resumes it. Tagged messages that were
-    /// never received are reported as `unmatched` once everything is closed.
+    /// using one. It waits for the other ranks as long as they live. If the `close_timeout` setting expires first, it
+    /// shuts down all the same and throws. If it throws a handler's exception or an error in what arrived, calling it
+    /// again resumes it. Tagged messages that were never received are reported as `unmatched` once everything is
+    /// closed.
     void close();
 
 private:

@@ -45,7 +45,7 @@ struct FlushOptions {
 };
 
 /// An endpoint with its own buffers, like a UCX worker, and the `Group` of all the job's workers. One thread at a time
-/// may use it, besides its own progress thread. With `Options::shared_workers` any number may, except that `start` and
+/// may use it, besides weft's own threads. With `Options::shared_workers` any number may, except that `start` and
 /// `stop` need the worker to themselves, and one thread at a time may arm it, split, or call a group's collectives.
 ///
 /// Handlers and callbacks run one at a time, inside the calls that make progress. They may send, but a call that
@@ -85,7 +85,7 @@ public:
     Peer connect(std::string_view address, const ConnectOptions& options = {});
 
     /// Ends a connection in order: all that either end had accepted is delivered and handled first, with the replies of
-    /// handlers. The peer must be making progress. With no completion it waits. A peer that has left is no error.
+    /// handlers. With no completion it waits. A peer that has left is no error.
     void disconnect(Peer peer, const DisconnectOptions& options = {});
 
     /// Runs at both ends of each new connection, before any of its messages is handled or matched.
@@ -97,13 +97,13 @@ public:
 
     // One-sided operations -------------------------------------------------------------------------------------------
     //
-    // They run no code of the target's, but its worker must be making progress. They are not ordered against messages
+    // They run no code of the target's. They are not ordered against messages
     // or each other, except that atomics from one worker to one region are applied in the order posted. Offsets are in
     // bytes. One that is out of bounds, misaligned or beyond the rights fails in the call, with `invalid_argument`.
     //
-    // The owner checks a descriptor at its first use. A plain call outside handlers waits for that, and throws
-    // `bad_region` if it is wrong or the region has closed. Otherwise the operation is accepted and ends with that
-    // error; with no completion, that goes to `on_error`. Lists of segments are needed only during the call.
+    // The owner checks a descriptor at its first use. If it is wrong or the region has closed, the operation ends with
+    // `bad_region`. That goes to `on_error` if the operation has no completion and the call does not wait for it. Lists
+    // of segments are needed only during the call.
 
     /// Registers any memory, which must stay valid until the region is closed. If the provider cannot register it, its
     /// data travels in frames instead of by RMA.
@@ -170,8 +170,7 @@ public:
     void push();
 
     /// Waits until every message sent so far has reached its peer, handled or not, and every one-sided operation has
-    /// taken effect. Call it before blocking outside weft. The peers must be making progress, so if all ranks are about
-    /// to block, use `quiesce()` instead. It does not wait for a tagged payload that stays here until it is received:
+    /// taken effect. It does not wait for a tagged payload that stays here until it is received:
     /// one over the eager limit may, as may one over half of this worker's share of the receiver's `tag_budget`.
     /// Always returns true.
     bool flush() { return flush(forever); }
@@ -206,7 +205,8 @@ public:
     /// on.
     Status wait(const Request& request, Timeout timeout = forever);
 
-    /// Waits until the counter's successes and errors add up to `ended`, and returns true.
+    /// Waits until the counter's successes and errors add up to `ended`. It then throws the first failure, or
+    /// returns true if there was none.
     bool wait(const Counter& counter, std::uint64_t ended) { return wait(counter, ended, forever); }
     /// The same, but returns false if the timeout expires first.
     [[nodiscard]] bool wait(const Counter& counter, std::uint64_t ended, Timeout timeout);

@@ -61,15 +61,15 @@ void run_without_handlers(Workers workers, Instant deadline, Assign assign) {
 
 /// Broadcasts or gathers `mine`. Each worker's collective owns its buffer, since it may outlive a call that times out.
 template <class Value>
-std::vector<Value> share(Workers workers, Instant deadline, CollectiveKind purpose, std::span<const Value> mine) {
-    const std::size_t size = mine.size() * (purpose == CollectiveKind::allgather ? workers[0]->size() : 1);
+std::vector<Value> share(Workers workers, Instant deadline, CollectiveKind kind, std::span<const Value> mine) {
+    const std::size_t size = mine.size() * (kind == CollectiveKind::allgather ? workers[0]->size() : 1);
     std::shared_ptr<std::vector<Value>> copy;
     run_without_handlers(workers, deadline, [&](std::size_t index) {
         copy = std::make_shared<std::vector<Value>>(size);
         const std::span<Value> own = std::span(*copy).subspan(
-            purpose == CollectiveKind::allgather ? workers[index]->index() * mine.size() : 0, mine.size());
+            kind == CollectiveKind::allgather ? workers[index]->index() * mine.size() : 0, mine.size());
         std::ranges::copy(mine, own.begin());
-        return CollectiveArgs{.kind = purpose,
+        return CollectiveArgs{.kind = kind,
                               .input = std::as_bytes(own),
                               .output = std::as_writable_bytes(std::span(*copy)),
                               .keep = copy};
@@ -79,8 +79,8 @@ std::vector<Value> share(Workers workers, Instant deadline, CollectiveKind purpo
 
 }  // namespace
 
-ClockOffset measure_clock_offset(Workers workers, Timeout timeout) {
-    const Instant deadline = deadline_after(timeout);
+ClockOffset measure_clock_offset(Workers workers) {
+    const Instant deadline = deadline_after(WorkerCore::of(*workers[0]).wait_settings().job_close_timeout);
     std::array<BarrierTimes, barriers_for_offset> barriers{};
     for (BarrierTimes& barrier : barriers) {
         barrier.entered = trace_time();

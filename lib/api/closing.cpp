@@ -8,11 +8,20 @@
 namespace weft::detail {
 namespace {
 
-bool shutdown_is_done(Workers workers) {
-    return std::all_of(workers.begin(), workers.end(), [](const Worker* worker) {
-        const auto lock = WorkerCore::of(*worker).guard();
-        return WorkerCore::of(*worker).engine().shutdown_handshake_is_done();
-    });
+/// Waits until `holds(engine)` is true of every worker. Errors that belong to no call are left where they are.
+template <class Holds>
+bool wait_for_all(Workers workers, Instant deadline, Holds holds) {
+    const auto all_hold = [&] {
+        return std::ranges::all_of(workers, [&](const Worker* worker) {
+            const auto lock = WorkerCore::of(*worker).guard();
+            return holds(WorkerCore::of(*worker).engine());
+        });
+    };
+    return wait_for(workers, all_hold, deadline, WaitKind::mid_burst, Awaited::closing);
+}
+
+bool handshake_is_done(const Engine& engine) {
+    return engine.shutdown_handshake_is_done();
 }
 
 /// The first few things that the workers are waiting for, in parentheses, to append to an error.
@@ -56,6 +65,27 @@ void flush_to_survivors(Workers workers, Clock::time_point deadline) {
     wait_for(workers, flushed, deadline, WaitKind::uninterruptible, Awaited::closing);
 }
 
+/// Serves the other survivors of a job that has lost a rank, until they close too. False if the deadline passes first.
+bool wait_for_survivors(Workers workers, Instant deadline) {
+    flush_to_survivors(workers, deadline);
+    for (const Worker* const worker : workers) {
+        WorkerCore::of(*worker).use([](Engine& engine) { engine.begin_waiting_for_survivors(); });
+    }
+    const auto all_are_closing = [&] {
+        bool all = true;
+        for (const Worker* const worker : workers) {
+            WorkerCore::of(*worker).use([&](Engine& engine) {
+                // The first worker to learn it must tell the others at once, since they may be of this process.
+                const bool is_over = engine.survivors_are_closing();
+                if (is_over) engine.begin_shutdown_handshake();
+                all = all && is_over;
+            });
+        }
+        return all;
+    };
+    return wait_for(workers, all_are_closing, deadline, WaitKind::uninterruptible, Awaited::closing);
+}
+
 /// Rejects the unexpected messages that no receive has matched, because their senders may be blocked in a rendezvous.
 /// Returns a description of them to append to the error.
 std::string reject_unexpected(Workers workers) {
@@ -68,16 +98,14 @@ std::string reject_unexpected(Workers workers) {
         });
     }
     constexpr std::chrono::seconds grace{1};
-    if (!words.empty())
-        wait_for(
-            workers, [&] { return shutdown_is_done(workers); }, deadline_after(grace), WaitKind::mid_burst,
-            Awaited::closing);
+    if (!words.empty()) wait_for_all(workers, deadline_after(grace), handshake_is_done);
     return words;
 }
 
 }  // namespace
 
 RuntimeCore::~RuntimeCore() {
+    helper_thread_.reset();
     if (instrumentation_) instrumentation_->end(public_workers());
 }
 
@@ -90,20 +118,29 @@ std::vector<Worker*> RuntimeCore::public_workers() const {
 
 void RuntimeCore::close() {
     CallbackScope::forbid("close()");
-    if (workers_.front()->is_shut_down()) return;
+    if (workers_.front()->is_shut_down() || workers_.front()->is_forked_copy()) return;
     const std::vector<Worker*> workers = public_workers();
 
+    const Timeout timeout = workers_.front()->wait_settings().job_close_timeout;
+    Instant deadline = deadline_after(timeout);
     Status of_connections;
     Status of_job;
     try {
         of_connections = disconnect(workers);
-        of_job = quiesce_and_shut_down(workers);
+        deadline = deadline_after(timeout);
+        of_job = quiesce(workers, deadline);
     } catch (const Error& error) {
         // After any other error the program may call close() again to resume. After a rank's failure it cannot.
         if (error.code() != Code::peer_failed || !has_lost_a_rank(workers)) throw;
         of_job = {error.code(), error.what()};
     }
-    if (of_job.code() == Code::peer_failed) flush_to_survivors(workers, deadline_after(*settings_.close_timeout));
+    if (of_job.done()) {
+        of_job = shake_hands(workers, deadline);
+    } else if (has_lost_a_rank(workers) && wait_for_survivors(workers, deadline)) {
+        static_cast<void>(shake_hands(workers, deadline));
+    }
+
+    helper_thread_.reset();
     for (const auto& core : workers_) core->shut_down(true);
     if (monitor_ports_) monitor_ports_->stop_listening();
     if (instrumentation_) instrumentation_->end(workers);
@@ -126,9 +163,10 @@ Status RuntimeCore::disconnect(Workers workers) {
             return core->connection_manager().empty();
         });
     };
-    // Use half the timeout in a job of several ranks: the others are already waiting in close(), and must not time out
-    // because of a slow client of this rank.
-    const Timeout timeout = *settings_.close_timeout / (job_.size > 1 ? 2 : 1);
+    // If the other ranks wait in close() for only as long, they must not time out because of a slow client of this one.
+    const WaitSettings& limits = workers_.front()->wait_settings();
+    const Timeout timeout =
+        limits.connection_close_timeout / (job_.size > 1 && limits.job_close_timeout != forever ? 2 : 1);
     if (all_have_left() ||
         wait_for(workers, all_have_left, deadline_after(timeout), WaitKind::interruptible, Awaited::closing))
         return {};
@@ -146,13 +184,12 @@ Status RuntimeCore::disconnect(Workers workers) {
                    " did not leave. The other end must be making progress.");
 }
 
-Status RuntimeCore::quiesce_and_shut_down(Workers workers) {
-    const Clock::time_point deadline = deadline_after(*settings_.close_timeout);
-    const auto late = [&](std::string_view what) {
-        return failure(Code::timed_out, "closing gave up after ", format_duration(*settings_.close_timeout), ": ", what,
-                       ". If a rank only needs longer, call barrier() before close(), or raise WEFT_CLOSE_TIMEOUT.");
-    };
+Status RuntimeCore::gave_up(std::string_view what) const {
+    return failure(Code::timed_out, "closing gave up after ", format_duration(*settings_.close_timeout), ": ", what,
+                   ". If a rank only needs longer, raise or unset WEFT_CLOSE_TIMEOUT.");
+}
 
+Status RuntimeCore::quiesce(Workers workers, Instant deadline) {
     std::vector<std::shared_ptr<WorkerCore::Resumable>> calls;
     try {
         const CollectiveArgs last{.kind = CollectiveKind::close,
@@ -167,8 +204,8 @@ Status RuntimeCore::quiesce_and_shut_down(Workers workers) {
     };
     if (!wait_for(workers, quiesced, deadline, WaitKind::interruptible, Awaited::closing)) {
         const std::string reasons = first_reasons(workers);
-        return late("some rank has not called close(), or messages are still on their way" + reasons +
-                    reject_unexpected(workers));
+        return gave_up("some rank has not called close(), or messages are still on their way" + reasons +
+                       reject_unexpected(workers));
     }
     for (const auto& core : workers_) core->stop_thread();
     for (const auto& call : calls) {
@@ -181,13 +218,18 @@ Status RuntimeCore::quiesce_and_shut_down(Workers workers) {
         return {error.code(), error.what()};
     }
 
-    for (const auto& core : workers_) core->engine().begin_shutdown_handshake();
-    if (!wait_for(
-            workers, [&] { return shutdown_is_done(workers); }, deadline, WaitKind::mid_burst, Awaited::closing)) {
-        return late("every message was handled, but some rank has not finished the shutdown handshake" +
-                    first_reasons(workers));
-    }
     return {};
+}
+
+Status RuntimeCore::shake_hands(Workers workers, Instant deadline) {
+    for (const auto& core : workers_) core->use([](Engine& engine) { engine.begin_shutdown_handshake(); });
+    // No ping may follow a shutdown record, so the limit on silence becomes a limit on this wait. Nothing is lost by
+    // it.
+    const Timeout silence = *settings_.silence_limit != Timeout() ? *settings_.silence_limit : forever;
+    const Instant silent_at = deadline_after(silence);
+    if (wait_for_all(workers, std::min(deadline, silent_at), handshake_is_done) || silent_at < deadline) return {};
+    return gave_up("every message was handled, but some rank has not finished the shutdown handshake" +
+                   first_reasons(workers));
 }
 
 }  // namespace weft::detail

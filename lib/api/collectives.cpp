@@ -1,6 +1,7 @@
 #include <weft/worker.hpp>
 
 #include "api/posting.hpp"
+#include "base/extents.hpp"
 
 #include <algorithm>
 #include <array>
@@ -102,6 +103,9 @@ void Group::alltoall(std::span<const Bytes> to, std::span<const std::span<std::b
     if (to.size() != size() || from.size() != size()) {
         fail(Code::invalid_argument, "an alltoall has lists of ", to.size(), " and ", from.size(),
              " buffers, and the group has ", size(), " members");
+    }
+    if (!detail::Extents(from, detail::Extent::of).are_disjoint()) {
+        fail(Code::invalid_argument, "two of the buffers into which an alltoall receives overlap");
     }
     run(*core_, *rank_map_,
         {.kind = CollectiveKind::alltoall, .to = {to.begin(), to.end()}, .from = {from.begin(), from.end()}}, options);

@@ -31,7 +31,7 @@ Peer Worker::connect(std::string_view address, const ConnectOptions& options) {
 }
 
 void Worker::disconnect(Peer peer, const DisconnectOptions& options) {
-    const Timeout timeout = options.timeout.value_or(core_->wait_settings().close_timeout);
+    const Timeout timeout = options.timeout.value_or(core_->wait_settings().connection_close_timeout);
     detail::post_or_finish(*core_, "disconnecting with no completion", Awaited::connection, options.completion,
                            [&](const Completion& chosen) {
                                core_->use([&](Engine& engine) {

@@ -10,6 +10,7 @@
 namespace weft {
 
 using detail::CallbackScope;
+using detail::GroupId;
 using detail::Groups;
 using detail::RankMap;
 
@@ -18,42 +19,17 @@ namespace {
 // What each member contributes to the allgather of a split.
 struct SplitRequest {
     static constexpr std::uint64_t no_colour = std::uint64_t{1} << 32U;
-    static constexpr std::uint64_t no_number = ~std::uint64_t{0};
 
     std::uint64_t colour = no_colour;
     std::int64_t order = 0;
-    std::uint64_t number = 0;  // a group number whose id is free at this member
+    std::uint64_t id = 0;  // that this member will give its new group; 0 if it has none to give
 };
 
 Timeout left_until(detail::Instant deadline) noexcept {
     return deadline == detail::Instant::max() ? forever : deadline - detail::Clock::now();
 }
 
-/// Repeats the allgather until every member proposes the same group number, and returns the last round's requests.
-std::vector<SplitRequest> agree(Group& parent, detail::WorkerCore& core, SplitRequest own, detail::Instant deadline) {
-    std::vector<SplitRequest> all(parent.size());
-    const auto by_number = [](const SplitRequest& left, const SplitRequest& right) {
-        return left.number < right.number;
-    };
-    for (std::uint64_t first = SplitRequest::no_number;;) {
-        {
-            const auto lock = core.guard();
-            const std::uint64_t least = std::max(own.number, core.engine().groups().next_number());
-            own.number = core.engine().free_group_number(least).value_or(SplitRequest::no_number);
-        }
-        parent.allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)),
-                         {.timeout = left_until(deadline)});
-        const auto [lowest, highest] = std::minmax_element(all.begin(), all.end(), by_number);
-        own.number = highest->number;
-        first = std::min(first, own.number);
-        if (own.number == SplitRequest::no_number || own.number - first > Groups::most) {
-            detail::fail(Code::invalid_argument, "cannot split: the members already hold ", Groups::most, " groups");
-        }
-        if (lowest->number == own.number) return all;
-    }
-}
-
-std::vector<detail::PeerIndex> members_of(const RankMap& parent, const std::vector<SplitRequest>& requests) {
+std::shared_ptr<const RankMap> rank_map_of(const RankMap& parent, const std::vector<SplitRequest>& requests) {
     std::vector<detail::PeerIndex> members;
     for (std::uint32_t index = 0; index < parent.size; ++index) {
         if (requests[index].colour == requests[parent.own].colour) members.push_back(index);
@@ -61,14 +37,19 @@ std::vector<detail::PeerIndex> members_of(const RankMap& parent, const std::vect
     std::sort(members.begin(), members.end(), [&](std::uint32_t left, std::uint32_t right) {
         return std::tie(requests[left].order, left) < std::tie(requests[right].order, right);
     });
-    for (detail::PeerIndex& member : members) member = parent.member(member);
-    return members;
+    std::vector<GroupId> ids;
+    ids.reserve(members.size());
+    for (detail::PeerIndex& member : members) {
+        ids.push_back(static_cast<GroupId>(requests[member].id));
+        member = parent.member(member);
+    }
+    return std::make_shared<const RankMap>(parent.member(parent.own), std::move(members), std::move(ids));
 }
 
 }  // namespace
 
 Group::~Group() {
-    if (core_ != nullptr && prefix_ != 0) core_->remove_group(*this);
+    if (core_ != nullptr && prefix_ != 0 && !core_->is_forked_copy()) core_->remove_group(*this);
 }
 
 Worker& Group::worker() const noexcept {
@@ -98,23 +79,24 @@ std::optional<std::uint32_t> Group::index_of(Peer peer) const noexcept {
 std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::int64_t order, Timeout timeout) {
     CallbackScope::forbid("split()");
     const detail::Instant deadline = detail::deadline_after(timeout);
-    std::vector<detail::GroupId> fresh = core_->use([](detail::Engine& engine) { return engine.groups().waking(); });
-    const std::vector<SplitRequest> requests =
-        agree(*this, *core_, {colour ? *colour : SplitRequest::no_colour, order}, deadline);
-    const detail::GroupId id = Groups::id_at(requests[0].number);
+    const std::uint64_t fresh = core_->use([](detail::Engine& engine) { return engine.groups().first_dormant(); });
+    const GroupId id = colour ? core_->use([](detail::Engine& engine) { return engine.free_group_id(); }) : 0;
+    const SplitRequest own{colour ? *colour : SplitRequest::no_colour, order, id};
+    std::vector<SplitRequest> requests(size());
+    allgather(bytes_of(own), memory_of(requests), {.timeout = timeout});
+    for (std::uint32_t index = 0; index < size(); ++index) {
+        if (requests[index].colour == SplitRequest::no_colour || requests[index].id != 0) continue;
+        detail::fail(Code::invalid_argument, "cannot split: ", detail::name_of(member(index)), " already holds ",
+                     Groups::most, " groups");
+    }
+
     std::unique_ptr<Group> group;
     {
         const auto lock = core_->guard();
-        core_->engine().groups().take_number(requests[0].number);
         // Make the groups of the preceding splits dormant again: the program may register their handlers after this
         // split.
-        for (const detail::GroupId earlier : fresh) core_->engine().groups().make_dormant(earlier);
-        core_->engine().groups().hand_over({});  // otherwise the wait below might wake them
-        if (colour) {
-            fresh.push_back(id);
-            group = core_->add_group(
-                std::make_shared<const RankMap>(id, rank_map_->member(index()), members_of(*rank_map_, requests)));
-        }
+        core_->engine().groups().make_dormant_from(fresh);
+        if (colour) group = core_->add_group(rank_map_of(*rank_map_, requests));
     }
     // No member may send in the new group before all members have created it.
     Request everybody;
@@ -126,10 +108,10 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
         const Status lost = detail::failure(Code::peer_failed, "the split that made this group failed at ",
                                             detail::name_of(worker().self()));
         if (group) core_->use([&](detail::Engine& engine) { engine.modules().coll.break_group(id, lost); });
-        core_->hand_over_groups(std::move(fresh));
+        core_->hand_over_groups();
         throw;
     }
-    core_->hand_over_groups(std::move(fresh));
+    core_->hand_over_groups();
     return group;
 }
 

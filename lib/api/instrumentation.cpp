@@ -32,11 +32,11 @@ void Instrumentation::begin(Workers workers) {
         for (const Worker* const worker : workers) WorkerCore::of(*worker).record(file_ ? *settings_.trace_memory : 0);
         records_ = true;
     }
-    if (aligns()) alignment_.first = measure_clock_offset(workers, *settings_.close_timeout);
+    if (aligns()) alignment_.first = measure_clock_offset(workers);
 }
 
 void Instrumentation::align_again(Workers workers) {
-    if (aligns() && !alignment_.last) alignment_.last = measure_clock_offset(workers, *settings_.close_timeout);
+    if (aligns() && !alignment_.last) alignment_.last = measure_clock_offset(workers);
 }
 
 void Instrumentation::end(Workers workers) noexcept {
@@ -82,7 +82,7 @@ void Instrumentation::write_trace(Workers workers) {
                           .alignment = alignment_,
                           .workers = recorders};
     file_->append([&](const TraceFile::Add& add) { write_trace_events(rank, add); }, std::to_string(process),
-                  *settings_.close_timeout, log_);
+                  WorkerCore::of(*workers[0]).wait_settings().connection_close_timeout, log_);
 }
 
 }  // namespace weft::detail

@@ -80,7 +80,7 @@ Status try_send_message(WorkerCore& core, const RankMap& group, Peer destination
         if (is_plain && append(engine.cursors(), destination, subject, payload[0])) return Status();
         return engine.send_to(group, destination, detail::total_size(payload), options.timestamps, call,
                               [&](PeerState& peer, const Post& send) {
-                                  return engine.modules().am.sends.post(peer, subject, payload, options, send);
+                                  return engine.modules().am.sends.post(peer, group, handler, payload, options, send);
                               });
     });
 }
@@ -88,10 +88,10 @@ Status try_send_message(WorkerCore& core, const RankMap& group, Peer destination
 Status try_send_tagged(WorkerCore& core, const RankMap& group, Peer destination, Tag tag, Bytes payload,
                        const SendOptions& options, const Post& call) {
     return core.post([&](Engine& engine) {
-        return engine.send_to(group, destination, payload.size(), options.timestamps, call,
-                              [&](PeerState& peer, const Post& send) {
-                                  return engine.modules().tag.sends.post(peer, group.id, tag, payload, options, send);
-                              });
+        return engine.send_to(
+            group, destination, payload.size(), options.timestamps, call, [&](PeerState& peer, const Post& send) {
+                return engine.modules().tag.sends.post(peer, group.id_at(peer.index), tag, payload, options, send);
+            });
     });
 }
 
@@ -99,7 +99,7 @@ Status try_post_call(WorkerCore& core, const RankMap& group, Peer destination, c
                      const Post& call) {
     return core.post([&](Engine& engine) {
         return engine.post_to(group, destination, call, [&](PeerState& peer) {
-            return engine.modules().am.calls.post(peer, group.id, request, call);
+            return engine.modules().am.calls.post(peer, group.id_at(peer.index), request, call);
         });
     });
 }
@@ -128,7 +128,10 @@ void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptio
 }
 
 void Group::send_bytes(Peer peer, HandlerId id, Bytes payload) {
-    if (core_->is_private() && core_->engine().send_first(*rank_map_, peer, id, payload)) return;
+    if (core_->is_private()) {
+        const auto lock = core_->guard();
+        if (core_->engine().send_first(*rank_map_, peer, id, payload)) return;
+    }
     send(peer, Message<>{id}, Parts(&payload, 1));
 }
 

@@ -24,23 +24,15 @@ Status try_post(WorkerCore& core, const Post& call, PostTo post) {
     return core.post([&](Engine& engine) { return post(engine.modules().rma, call); });
 }
 
-/// Repeats `post(one_sided, descriptor, call)` until it is accepted. Outside handlers it first has the owner check the
-/// descriptor, so that a wrong one is this call's own error. The descriptor is a copy, since handlers run meanwhile.
+/// Repeats `post(one_sided, descriptor, call)` until it is accepted. The descriptor is a copy, since handlers run
+/// meanwhile.
 template <class PostTo>
-void post_attached(WorkerCore& core, const Descriptor descriptor, const Completion& completion, Timeout timeout,
-                   PostTo post) {
+void post_to_region(WorkerCore& core, const Descriptor descriptor, const Completion& completion, Timeout timeout,
+                    PostTo post) {
     const detail::Instant deadline = detail::deadline_after(timeout);
-    Request attached;
     detail::post_blocking(core, descriptor.owner(), deadline, [&](Origin origin) {
         return try_post(core, {completion, origin, deadline.time_since_epoch()},
-                        [&](OneSided& one_sided, const Post& call) -> Status {
-                            if (origin == Origin::program) {
-                                Status status = attached.status();
-                                if (status.done()) status = one_sided.attach(descriptor, {attached, origin});
-                                if (!status.done()) return status.failed() ? status : Code::retry;
-                            }
-                            return post(one_sided, descriptor, call);
-                        });
+                        [&](OneSided& one_sided, const Post& call) { return post(one_sided, descriptor, call); });
     });
 }
 
@@ -64,7 +56,7 @@ Region& Region::operator=(Region&& other) noexcept {
 }
 
 Region::~Region() {
-    if (state_ && !state_->closed) core_->close_from_destructor(*state_);
+    if (state_ && !state_->closed && !core_->is_forked_copy()) core_->close_from_destructor(*state_);
 }
 
 std::span<std::byte> Region::memory() const noexcept {
@@ -94,10 +86,10 @@ void Region::close(const Completion& completion) {
 void Worker::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
     const detail::RankMap* const group = core_->group_to_notify(options);
     const auto post = [&](const Completion& chosen) {
-        post_attached(*core_, target, chosen, options.timeout,
-                      [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
-                          return one_sided.put(region, segments, options, group, call);
-                      });
+        post_to_region(*core_, target, chosen, options.timeout,
+                       [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
+                           return one_sided.put(region, segments, options, group, call);
+                       });
     };
     if (Notifier::wanted(options.remote_completion) || CallbackScope::origin() == Origin::handler) {
         post(options.completion);
@@ -115,10 +107,10 @@ Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> seg
 
 void Worker::get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
     const auto post = [&](const Completion& chosen) {
-        post_attached(*core_, source, chosen, options.timeout,
-                      [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
-                          return one_sided.get(region, segments, options.region, call);
-                      });
+        post_to_region(*core_, source, chosen, options.timeout,
+                       [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
+                           return one_sided.get(region, segments, options.region, call);
+                       });
     };
     detail::post_or_finish(*core_, "a get with no completion", Awaited::get, options.completion, post);
 }
@@ -130,16 +122,18 @@ Status Worker::try_get(const Descriptor& source, std::span<const GetSegment> seg
 }
 
 bool Worker::append_atomic(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change) noexcept {
-    return core_->is_private() && core_->engine().modules().rma.append_atomic(target, offset, change);
+    if (!core_->is_private()) return false;
+    const auto lock = core_->take_lock();
+    return core_->engine().modules().rma.append_atomic(target, offset, change);
 }
 
 void Worker::atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change, void* previous,
                          const Completion& completion, Timeout timeout) {
     const auto post = [&](const Completion& chosen) {
-        post_attached(*core_, target, chosen, timeout,
-                      [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
-                          return one_sided.atomic(region, offset, change, previous, call);
-                      });
+        post_to_region(*core_, target, chosen, timeout,
+                       [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
+                           return one_sided.atomic(region, offset, change, previous, call);
+                       });
     };
     if (previous == nullptr) {
         post(completion);

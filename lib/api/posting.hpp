@@ -48,8 +48,9 @@ void post_blocking(WorkerCore& core, Peer peer, Instant deadline, TryPost try_po
     Status status;
     const auto answered = [&] { return !(status = try_post(origin)).retry(); };
     if (!answered()) [[unlikely]] {
-        if (origin != Origin::program) refuse_in_handler(peer);
-        if (!wait_on_worker(core, answered, WaitKind::mid_burst, Awaited::room, deadline)) {
+        if (origin != Origin::program) {
+            if (!core.overdraw(answered)) refuse_in_handler(peer);
+        } else if (!wait_on_worker(core, answered, WaitKind::mid_burst, Awaited::room, deadline)) {
             fail(Code::timed_out, "an operation for ", name_of(peer),
                  " timed out before it was accepted, and had no effect");
         }

@@ -6,6 +6,7 @@
 #include "base/settings.hpp"
 #include "ofi/backend.hpp"
 
+#include <tuple>
 #include <utility>
 
 namespace weft {
@@ -28,7 +29,11 @@ Runtime::Runtime(const Options& options) : Runtime(start_runtime(options)) {}
 
 Runtime::Runtime(std::unique_ptr<detail::RuntimeCore> core) noexcept : core_(std::move(core)) {}
 
-Runtime::~Runtime() = default;
+// A forked child shares the parent's memory segments and connections, and shutting them down would end the parent's
+// job.
+Runtime::~Runtime() {
+    if (core_->workers().front()->is_forked_copy()) std::ignore = core_.release();
+}
 
 Rank Runtime::rank() const noexcept {
     return core_->job().rank;

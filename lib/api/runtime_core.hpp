@@ -3,6 +3,7 @@
 #include "api/instrumentation.hpp"
 #include "api/same_host.hpp"
 #include "base/log.hpp"
+#include "progress/helper_thread.hpp"
 #include "progress/worker_core.hpp"
 #include "transport/transport.hpp"
 
@@ -52,7 +53,9 @@ private:
                            WaitSettings wait_settings);
 
     Status disconnect(std::span<Worker* const> workers);
-    Status quiesce_and_shut_down(std::span<Worker* const> workers);
+    Status quiesce(std::span<Worker* const> workers, Instant deadline);
+    Status shake_hands(std::span<Worker* const> workers, Instant deadline);
+    [[nodiscard]] Status gave_up(std::string_view what) const;
 
     Job job_;
     std::uint16_t worker_count_;
@@ -66,6 +69,7 @@ private:
     std::unique_ptr<MonitorPorts> monitor_ports_;
     std::optional<StatusQuery> status_query_;
     std::vector<std::unique_ptr<WorkerCore>> workers_;
+    std::optional<HelperThread> helper_thread_;
 };
 
 }  // namespace weft::detail

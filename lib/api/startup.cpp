@@ -97,7 +97,7 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     }
     // Ranks that share memory detect each other's death through it, and need no monitor ports.
     if (job_.size > 1 && !(same_host.node && same_host.node->is_whole_job())) {
-        monitor_ports_ = open_monitor_ports(job_, ranks, workers_.front()->transport().address(), log_);
+        monitor_ports_ = open_monitor_ports(job_, ranks, workers_.front()->transport().address(), worker_count_, log_);
     }
     job_.allgather = nullptr;
     if (std::optional<StatusQuery> status_query = StatusQuery::inherit(job_.rank, job_.size))
@@ -109,6 +109,12 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     instrumentation_->begin(public_workers());
     if (*settings_.progress == Progress::thread) {
         for (const auto& worker : workers_) worker->start_thread({});
+    }
+    if (*settings_.progress != Progress::manual) {
+        std::vector<Helper> helpers;
+        helpers.reserve(workers_.size());
+        for (const auto& worker : workers_) helpers.emplace_back(*worker);
+        helper_thread_.emplace(std::move(helpers));
     }
 }
 
@@ -125,9 +131,11 @@ void RuntimeCore::announce_provider(const SameHost& same_host) {
     if (same_host.is_on) {
         const bool single_copy =
             limits_->transport.rma && (!same_host.node || same_host.node->why_two_copies().empty());
-        add_protocols(std::string(local::provider_name), {single_copy ? local::Copier::largest : 0, true}, true);
+        add_protocols(std::string(local::provider_name), {single_copy ? local::Copier::largest : 0, true, true}, true);
     }
-    add_protocols(provider_.provider, {provider_.rma && rma_is_safe ? provider_.rma_limit : 0}, false);
+    add_protocols(provider_.provider,
+                  {provider_.rma && rma_is_safe ? provider_.rma_limit : 0, false, transport.deregistering_stops_rma()},
+                  false);
     log_.info("using ", provider_.provider, " on ", provider_.domain, same_host.is_on ? " and shared memory" : "",
               ", with ", job_.size, " ranks", same_host.note.empty() ? "" : ". Within this host: ", same_host.note);
     if (same_host.warns)
@@ -140,8 +148,13 @@ void RuntimeCore::announce_provider(const SameHost& same_host) {
 
 WaitSettings RuntimeCore::wait_settings(bool oversubscribed) const noexcept {
     const Timeout explain_after = *settings_.explain_after;
-    return {*settings_.wait, oversubscribed, *settings_.close_timeout,
-            explain_after == Timeout() ? forever : explain_after};
+    const Timeout close_timeout = *settings_.close_timeout;
+    return {.mode = *settings_.wait,
+            .oversubscribed = oversubscribed,
+            .job_close_timeout = close_timeout == Timeout() ? forever : close_timeout,
+            .connection_close_timeout = close_timeout == Timeout() ? std::chrono::minutes(1) : close_timeout,
+            .explain_after = explain_after == Timeout() ? forever : explain_after,
+            .has_helper = *settings_.progress != Progress::manual};
 }
 
 // Simulated ranks skip the exchanges: they have nothing to agree on, and the cost would grow with the ranks squared.
@@ -155,7 +168,7 @@ void RuntimeCore::join_simulation(const Options& options) {
     settings_.wait = Wait::sleep;
     limits_.emplace(settings_, peers);
     log_ = Log(*settings_.log, job_.rank);
-    connection_state_ = std::make_unique<SharedConnectionState>(Key(""), 0, log_);
+    connection_state_ = std::make_unique<SharedConnectionState>(std::nullopt, 0, log_);
 
     SimulationHooks::Endpoints endpoints = simulator->join(*limits_, worker_count_);
     for (std::unique_ptr<Transport>& transport : endpoints.transports) {
@@ -230,12 +243,13 @@ void RuntimeCore::set_up_connections(const Connections& connections) {
         fail(Code::invalid_argument, "Connections::limit is ", connections.limit, ", but must be at most ",
              most_connections);
     }
-    connection_state_ = std::make_unique<SharedConnectionState>(Key(*settings_.key), connections.limit, log_);
+    connection_state_ = std::make_unique<SharedConnectionState>(
+        *settings_.authentication ? settings_.key : std::nullopt, connections.limit, log_);
     if (connections.listen.empty()) return;
+    const bool admits_anyone = connection_state_->key().empty();
     const TcpListener& listener = connection_state_->listener.emplace(connections.listen, worker_count_);
-    if (!listener.is_on_loopback() && connection_state_->key.empty()) {
-        log_.warn("listening at ", connections.listen, " with no WEFT_KEY, so anyone who can reach port ",
-                  listener.port(), " is admitted");
+    if (!listener.is_on_loopback() && admits_anyone) {
+        log_.warn("WEFT_AUTHENTICATION is off, so anyone who can reach port ", listener.port(), " is admitted");
     }
 }
 

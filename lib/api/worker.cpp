@@ -107,8 +107,10 @@ Status Worker::wait(const Request& request, Timeout timeout) {
 }
 
 bool Worker::wait(const Counter& counter, std::uint64_t ended, Timeout timeout) {
-    return wait_interruptibly(*core_, Awaited::operation, timeout,
-                              [&] { return counter.successes() + counter.errors() >= ended; });
+    const auto have_ended = [&] { return counter.successes() + counter.errors() >= ended; };
+    if (!wait_interruptibly(*core_, Awaited::operation, timeout, have_ended)) return false;
+    counter.status().throw_if_failed();
+    return true;
 }
 
 bool Worker::cancel(const Request& request) {

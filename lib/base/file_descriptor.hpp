@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 #include <sys/epoll.h>
@@ -12,6 +13,7 @@
 
 namespace weft::detail {
 
+/// Owns a descriptor, which no child of `fork` inherits.
 class FileDescriptor {
 public:
     /// Holds no descriptor.
@@ -23,11 +25,15 @@ public:
             fail(Code::transport_error, call, " failed: ", describe_errno(error),
                  error == EMFILE ? ". Raise the limit on descriptors (ulimit -n)." : "");
         }
+        close_on_fork(descriptor);
     }
     ~FileDescriptor() {
-        if (descriptor_ >= 0) close(descriptor_);
+        if (descriptor_ < 0 || forks_ != fork_depth()) return;
+        keep_on_fork(descriptor_);
+        close(descriptor_);
     }
-    FileDescriptor(FileDescriptor&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+    FileDescriptor(FileDescriptor&& other) noexcept
+        : descriptor_(std::exchange(other.descriptor_, -1)), forks_(other.forks_) {}
     FileDescriptor& operator=(FileDescriptor&&) = delete;
 
     /// -1 once it has been moved.
@@ -35,6 +41,7 @@ public:
 
 private:
     int descriptor_ = -1;
+    unsigned forks_ = fork_depth();
 };
 
 /// Adds the descriptor to an epoll set, which reports it by `token`. Throws on failure.

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'fork.cpp',
   'host_port.cpp',
   'ip_address.cpp',
   'locality.cpp',

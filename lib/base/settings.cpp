@@ -143,21 +143,25 @@ struct Duration {
     nanoseconds least;
     nanoseconds most;
 
-    static std::optional<nanoseconds> read(std::string_view text) { return read_duration(text); }
     [[nodiscard]] bool allows(nanoseconds value) const { return value >= least && value <= most; }
-    static std::string format(nanoseconds value) { return format_duration(value); }
-    [[nodiscard]] std::string allowed() const { return concat(format(least), " to ", format(most)); }
+    [[nodiscard]] std::string allowed() const { return concat(format_duration(least), " to ", format_duration(most)); }
 };
 
-struct DurationOrOff {
-    Duration on;
+/// A duration, or a word that stands for 0.
+struct DurationOr {
+    std::string word;
+    Duration range;
 
-    static std::optional<nanoseconds> read(std::string_view text) {
-        return read_switch(text) == false ? nanoseconds() : read_duration(text);
+    [[nodiscard]] std::optional<nanoseconds> read(std::string_view text) const {
+        if (lowercase(text) == word || (word == "off" && read_switch(text) == false)) return nanoseconds();
+        const std::optional<nanoseconds> value = read_duration(text);
+        return value == nanoseconds() && word != "off" ? std::nullopt : value;
     }
-    [[nodiscard]] bool allows(nanoseconds value) const { return value == nanoseconds() || on.allows(value); }
-    static std::string format(nanoseconds value) { return value == nanoseconds() ? "off" : format_duration(value); }
-    [[nodiscard]] std::string allowed() const { return "off, or " + on.allowed(); }
+    [[nodiscard]] bool allows(nanoseconds value) const { return value == nanoseconds() || range.allows(value); }
+    [[nodiscard]] std::string format(nanoseconds value) const {
+        return value == nanoseconds() ? word : format_duration(value);
+    }
+    [[nodiscard]] std::string allowed() const { return word + ", or " + range.allowed(); }
 };
 
 struct Secret {
@@ -173,8 +177,9 @@ struct Secret {
 template <class Visit>
 void for_each_setting(Visit visit) {
     using namespace std::chrono_literals;
-    visit("WEFT_PROGRESS", &Settings::progress, Choice<Progress>{{"manual", "thread"}}, "manual",
-          "With thread, a thread for each worker moves data and credit between calls. It runs no handlers.");
+    visit("WEFT_PROGRESS", &Settings::progress, Choice<Progress>{{"manual", "thread", "helper"}}, "helper",
+          "Who moves data between calls: nobody, a thread for each worker at once, or a sleeping thread within 10 ms. "
+          "None runs handlers.");
     visit("WEFT_WAIT", &Settings::wait, Choice<Wait>{{"adaptive", "spin", "yield", "sleep"}}, "adaptive",
           "What a wait does while nothing happens. Adaptive spins briefly, then sleeps.");
     visit("WEFT_AGGREGATE", &Settings::aggregate, Switch{}, "on", "Pack the messages of a burst into shared frames.");
@@ -192,14 +197,19 @@ void for_each_setting(Visit visit) {
           "What weft may allocate at once for large messages that have no placement; a larger one is rejected. Leases "
           "may keep as much again.");
     visit("WEFT_TAG_BUDGET", &Settings::tag_budget, Amount{Amount::bytes, 4 * kibibyte, 1024 * gibibyte}, "64 MiB",
-          "What weft may allocate for unexpected tagged messages. Those that it sends may take as much again.");
-    visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, Duration{1ms, 2400h}, "1 min",
-          "How long closing waits for the other ranks.");
-    visit("WEFT_SILENCE_LIMIT", &Settings::silence_limit, DurationOrOff{{1s, 2400h}}, "off",
-          "Fail a peer that has not answered for this long, even if it is only busy or stopped.");
-    visit("WEFT_EXPLAIN_AFTER", &Settings::explain_after, DurationOrOff{{100ms, 2400h}}, "1 min",
+          "Unexpected tagged messages beyond this slow their senders, unless a receive is stuck behind them. Those "
+          "that a worker sends may take as much again.");
+    visit("WEFT_CLOSE_TIMEOUT", &Settings::close_timeout, DurationOr{"auto", {1ms, 2400h}}, "auto",
+          "How long closing waits for peers. Auto waits for the job's ranks as long as they live, and a minute for "
+          "others.");
+    visit("WEFT_SILENCE_LIMIT", &Settings::silence_limit, DurationOr{"off", {1s, 2400h}}, "off",
+          "Fail a peer that has not answered for this long, even if it is only stopped.");
+    visit("WEFT_EXPLAIN_AFTER", &Settings::explain_after, DurationOr{"off", {100ms, 2400h}}, "1 min",
           "A wait that has lasted this long logs, once, what it is waiting for.");
-    visit("WEFT_KEY", &Settings::key, Secret{}, "", "The secret that a server and its clients must share.");
+    visit("WEFT_KEY", &Settings::key, Secret{}, "",
+          "The secret that a server and its clients must share. With none they use the user's key file.");
+    visit("WEFT_AUTHENTICATION", &Settings::authentication, Switch{}, "on",
+          "Off uses no key, so a server admits anyone who can reach it.");
     visit("WEFT_LOG", &Settings::log, Choice<LogLevel>{{"off", "warn", "info"}}, "warn",
           "What weft writes to standard error.");
     visit("WEFT_STATS", &Settings::stats, Switch{}, "off",
@@ -223,7 +233,7 @@ void for_each_setting(Visit visit) {
           "one host.");
     visit("WEFT_RAILS", &Settings::rails, Names{most_rails}, "",
           "libfabric domains or interfaces over which to stripe large transfers, such as eth0,eth1.");
-    visit("WEFT_BACKEND", &Settings::backend, Choice<Backend>{{"ofi", "verbs"}}, "ofi",
+    visit("WEFT_BACKEND", &Settings::backend, Choice<weft::Backend>{{"ofi", "verbs"}}, "ofi",
           "Use libfabric, or rdma-core directly. The settings below are for the latter.");
     visit("WEFT_VERBS_DEVICE", &Settings::verbs_device, Name{}, "auto",
           "The device, such as mlx5_0. Auto is the one with the fastest active port.");

@@ -17,14 +17,38 @@ int with_address(decltype(&connect) call, int socket, const SocketAddress& addre
     return call(socket, reinterpret_cast<const sockaddr*>(bytes.data()), size) == 0 ? 0 : errno;
 }
 
+void set_option(int socket, int level, int name, int value) noexcept {
+    setsockopt(socket, level, name, &value, sizeof(value));
+}
+
+void probe_when_idle(int socket) noexcept {
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 10);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 4);
+}
+
+// While data is unacknowledged, the kernel sends no probes.
+void limit_retransmission(int socket) noexcept {
+    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
+}
+
 }  // namespace
 
 int open_tcp_socket(const IpAddress& host) noexcept {
     return socket(host.is_version_4() ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
+int open_udp_socket(const IpAddress& host) noexcept {
+    return socket(host.is_version_4() ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+int bind_to(int socket, const SocketAddress& address) {
+    return with_address(bind, socket, address);
+}
+
 int bind_and_listen(int socket, const SocketAddress& address) {
-    if (const int error = with_address(bind, socket, address); error != 0) return error;
+    if (const int error = bind_to(socket, address); error != 0) return error;
     return listen(socket, SOMAXCONN) == 0 ? 0 : errno;
 }
 
@@ -41,15 +65,21 @@ int take_socket_error(int socket) noexcept {
 }
 
 void keep_alive(int socket) noexcept {
-    const auto set = [socket](int level, int name, int value) {
-        setsockopt(socket, level, name, &value, sizeof(value));
-    };
-    set(IPPROTO_TCP, TCP_NODELAY, 1);
-    set(SOL_SOCKET, SO_KEEPALIVE, 1);
-    set(IPPROTO_TCP, TCP_KEEPIDLE, 10);
-    set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
-    set(IPPROTO_TCP, TCP_KEEPCNT, 4);
-    set(IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);  // while data is unacknowledged, the kernel sends no probes
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    probe_when_idle(socket);
+    limit_retransmission(socket);
+}
+
+// That limit would also end a connection whose window has stayed closed, so only one that gets no answers has it.
+void keep_alive_with_data(int socket) noexcept {
+    probe_when_idle(socket);
+    tcp_info info{};
+    socklen_t size = sizeof(info);
+    constexpr int unanswered = 3;
+    if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+        (info.tcpi_retransmits >= unanswered || info.tcpi_probes >= unanswered)) {
+        limit_retransmission(socket);
+    }
 }
 
 }  // namespace weft::detail

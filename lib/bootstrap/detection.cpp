@@ -4,10 +4,26 @@
 
 #include <sys/stat.h>
 
+#include <array>
 #include <charconv>
 #include <cstdlib>
+#include <utility>
 
 namespace weft::detail {
+
+namespace {
+
+// A variable that shows a launcher's number of ranks, and what to do if weft cannot join it. The innermost come first.
+constexpr std::array<std::pair<const char*, const char*>, 6> unusable_launchers{{
+    {"OMPI_COMM_WORLD_SIZE", "Describe the job in Options::job"},
+    {"PMI_SIZE", "Describe the job in Options::job"},
+    {"MV2_COMM_WORLD_SIZE", "Use mpiexec.hydra, describe the job in Options::job"},
+    {"JSM_NAMESPACE_SIZE", "Describe the job in Options::job"},
+    {"FLUX_JOB_SIZE", "Give flux run -o pmi=simple"},
+    {"SLURM_STEP_NUM_TASKS", "Give srun --mpi=pmix or --mpi=pmi2"},
+}};
+
+}  // namespace
 
 bool is_socket(std::optional<std::uint32_t> descriptor) noexcept {
     struct stat status{};
@@ -55,15 +71,19 @@ LauncherKind detect_launcher(const Variables& variables, bool have_pmix) {
     if (has("PMIX_NAMESPACE")) return pmix("SLURM_STEP_NUM_TASKS");
 
     // SLURM_NTASKS is not among these: it describes an allocation, whose script runs once.
-    for (const char* const name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    for (const auto& [name, remedy] : unusable_launchers) {
         if (!has(name)) continue;
         const std::uint32_t size = required_number(variables, name);
         if (size <= 1 && has("PMI_FD")) continue;
-        if (size <= 1) break;
+        if (size <= 1) return LauncherKind::none;
         fail(Code::launch_failed, name, " shows ", size, " ranks, but their launcher offers neither PMIx nor PMI. ",
-             std::string_view(name).starts_with("SLURM") ? "Give srun --mpi=pmix or --mpi=pmi2"
-                                                         : "Describe the job in Options::job",
-             ", or run each process alone with weft-run -n 1.");
+             remedy, ", or run each process alone with weft-run -n 1.");
+    }
+    // These launchers give no size for the whole job. One rank that fails makes them end all.
+    for (const auto& [name, alone] : {std::pair{"PALS_LOCAL_SIZE", 1U}, {"PALS_RANKID", 0U}, {"ALPS_APP_PE", 0U}}) {
+        if (!has(name) || required_number(variables, name) <= alone) continue;
+        fail(Code::launch_failed, name, " shows several ranks, but their launcher offers neither PMIx nor PMI. ",
+             "Describe the job in Options::job, or run each process alone with weft-run -n 1.");
     }
     return LauncherKind::none;
 }

@@ -14,8 +14,9 @@ constexpr std::string_view hex_digits = "0123456789abcdef";
 }  // namespace
 
 std::optional<Reply> parse_reply(std::string_view line) {
-    const auto unprintable = [](char character) { return character < ' ' || character > '~'; };
-    if (line.size() > longest_reply || !line.starts_with("cmd=") || std::ranges::any_of(line, unprintable)) {
+    // Flux names its store in UTF-8.
+    const auto is_control = [](unsigned char character) { return character < ' ' || character == 0x7f; };
+    if (line.size() > longest_reply || !line.starts_with("cmd=") || std::ranges::any_of(line, is_control)) {
         return std::nullopt;
     }
     Reply reply;

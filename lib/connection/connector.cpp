@@ -42,7 +42,7 @@ Connector::Connector(ConnectionContext& context, Peer id, ServerAddress server, 
     : ConnectionStage(context, id),
       server_(std::move(server)),
       hello_{.worker = options.worker ? *options.worker : wire::Hello::any_worker,
-             .has_key = context.shared.key.empty() ? 0U : 1U},
+             .has_key = context.shared.key().empty() ? 0U : 1U},
       timeout_(options.timeout),
       deadline_(deadline),
       op_(context.engine.ops().start<Connect>({.completion = &options.completion}, *this).id) {}
@@ -63,7 +63,8 @@ ConnectionStage::Next Connector::advance(Instant now) {
         }
     } catch (const Error& error) {
         if (error.code() != Code::peer_failed) {
-            abort(failure(error.code(), "cannot connect to ", server_.name, ": ", error.what()));
+            abort(failure(error.code(), "cannot connect to ", server_.name, ": ",
+                          context().shared.key().with_advice(error.what())));
             return {};
         }
         start_over(now, error.what());

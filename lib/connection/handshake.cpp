@@ -33,14 +33,14 @@ wire::Nonce Handshake::make_nonce(ConnectionContext& context) {
     return nonce;
 }
 
-std::vector<std::byte> Handshake::text_to_sign(CollectiveKind purpose, Role role, Bytes body) const {
+std::vector<std::byte> Handshake::text_to_sign(Purpose purpose, Role role, Bytes body) const {
     return joined(
         {wire::bytes_of(purpose), wire::bytes_of(role), wire::bytes_of(hello_), wire::bytes_of(challenge_), body});
 }
 
 // The secret from which one end's frame tokens are derived.
 std::uint64_t Handshake::secret_of(Role role) const {
-    const Digest signature = context_.shared.key.sign(text_to_sign(CollectiveKind::token, role));
+    const Digest signature = context_.shared.key().sign(text_to_sign(Purpose::token, role));
     return wire::load<std::uint64_t>(signature.data()) ^ (role == Role::client ? hello_.nonce : challenge_)[0];
 }
 
@@ -50,7 +50,7 @@ void Handshake::send_endpoint_info(ControlSocket& control, const PeerSlot& slot)
     const EndpointMessage::Head head{job, in_its_job, context_.engine.dynamic_peers().limits_of(slot.index), slot.index,
                                      static_cast<std::uint32_t>(provider.size())};
     const std::vector<std::byte> body = EndpointMessage{head, provider, context_.transport.address()}.encode();
-    const Digest signature = context_.shared.key.sign(text_to_sign(CollectiveKind::endpoint_info, role_, body));
+    const Digest signature = context_.shared.key().sign(text_to_sign(Purpose::endpoint_info, role_, body));
     control.send(wire::ControlMessageKind::endpoint_info, joined({body, signature}));
 }
 
@@ -59,8 +59,8 @@ EndpointMessage Handshake::check(const ControlMessage& message) const {
         message.refuse();
     const Bytes body = Bytes(message.body).first(message.body.size() - sizeof(Digest));
     const auto signature = wire::load<Digest>(&message.body[body.size()]);
-    if (!context_.shared.key.has_signed(text_to_sign(CollectiveKind::endpoint_info, other_role(), body), signature)) {
-        fail(Code::refused, "wrong key: the client and the server have different values of WEFT_KEY");
+    if (!context_.shared.key().has_signed(text_to_sign(Purpose::endpoint_info, other_role(), body), signature)) {
+        fail(Code::refused, Key::wrong, "the client and the server have different keys");
     }
 
     EndpointMessage theirs = EndpointMessage::decode(body);

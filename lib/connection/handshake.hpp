@@ -50,10 +50,10 @@ public:
     void admit(const EndpointMessage& theirs, const ControlSocket& control, Peer id, PeerSlot& slot) const;
 
 private:
-    enum class CollectiveKind : std::uint8_t { endpoint_info, token };
+    enum class Purpose : std::uint8_t { endpoint_info, token };
 
     [[nodiscard]] Role other_role() const noexcept { return role_ == Role::client ? Role::server : Role::client; }
-    [[nodiscard]] std::vector<std::byte> text_to_sign(CollectiveKind purpose, Role role, Bytes body = {}) const;
+    [[nodiscard]] std::vector<std::byte> text_to_sign(Purpose purpose, Role role, Bytes body = {}) const;
     [[nodiscard]] std::uint64_t secret_of(Role role) const;
 
     ConnectionContext& context_;

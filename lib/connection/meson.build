@@ -5,6 +5,7 @@ lib_sources += files(
   'control_socket.cpp',
   'handshake.cpp',
   'key.cpp',
+  'key_file.cpp',
   'listener.cpp',
   'pending_accept.cpp',
 )

@@ -29,7 +29,8 @@ ConnectionStage::Next PendingAccept::advance(Instant now) {
             context().shared.log.info("dropped ", control_->remote().text(), ": ", error.what());
             return {};
         }
-        context().shared.log.warn("refused ", control_->remote().text(), ": ", error.what());
+        context().shared.log.warn("refused ", control_->remote().text(), ": ",
+                                  context().shared.key().with_advice(error.what()));
         const std::string_view cause = error.what();
         control_->send(wire::ControlMessageKind::refusal, std::as_bytes(std::span(cause)));
         return {};
@@ -57,9 +58,9 @@ ConnectionStage::Next PendingAccept::step(Instant now) {
 // Returns false if the client asked for another worker, and its socket has been handed to that one.
 bool PendingAccept::take_hello(const ControlMessage& message) {
     const auto hello = message.as<wire::Hello>(wire::ControlMessageKind::hello);
-    if ((hello.has_key == 0) != context().shared.key.empty()) {
-        fail(Code::refused, hello.has_key != 0 ? "the client has a WEFT_KEY, and the server has none"
-                                               : "the server needs a key, and the client has no WEFT_KEY");
+    if ((hello.has_key == 0) != context().shared.key().empty()) {
+        fail(Code::refused, hello.has_key != 0 ? "the client needs a key, and the server has WEFT_AUTHENTICATION off"
+                                               : "the server needs a key, and the client has WEFT_AUTHENTICATION off");
     }
     TcpListener& listener = context().shared.listener.value();
     const std::uint16_t worker = listener.worker_for(hello);

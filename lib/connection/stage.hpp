@@ -15,7 +15,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 
 // What the stages of a connection have in common. A client starts as a `Connector` and a server as a `PendingAccept`,
@@ -24,14 +26,25 @@ namespace weft::detail {
 
 /// The connection state that all workers of a runtime share.
 struct SharedConnectionState {
-    SharedConnectionState(Key secret, std::uint32_t most, Log logger)
-        : key(std::move(secret)), limit(most), log(logger) {}
+    /// `secret` is that of WEFT_KEY, and is absent if authentication is off.
+    SharedConnectionState(std::optional<std::string> secret, std::uint32_t most, Log logger)
+        : limit(most), log(logger), secret_(std::move(secret)) {}
 
-    Key key;
+    /// Most jobs make no connection, so the key file is read or made only on the first call, which may throw.
+    const Key& key() {
+        const std::scoped_lock lock(mutex_);
+        if (!key_) key_ = secret_ ? Key::given_or_users(*secret_) : Key("");
+        return *key_;
+    }
     std::uint32_t limit;  // the most connections that each worker may have
     Log log;
     std::optional<TcpListener> listener;
     std::atomic<std::uint64_t> serial = 1;
+
+private:
+    std::optional<std::string> secret_;
+    std::optional<Key> key_;
+    std::mutex mutex_;
 };
 
 /// What all connections of one worker share.

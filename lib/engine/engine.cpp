@@ -12,7 +12,7 @@ Engine::Engine(Transport& transport, const Limits& limits, const JobLayout& job,
       backlog_(limits_),
       callbacks_(backlog_, errors_),
       ops_(backlog_, callbacks_, errors_),
-      channel_(transport, limits_, peers_, backlog_, errors_, table_, statistics_, log),
+      channel_(transport, limits_, peers_, ops_, backlog_, errors_, table_, statistics_, log),
       rendezvous_(transport, peers_, ops_, channel_.link, channel_.control, statistics_, log),
       flushes_(ops_, channel_),
       timed_sends_(ops_, channel_.link, backlog_),
@@ -94,11 +94,12 @@ std::size_t Engine::clean_up_failed() {
 
 void Engine::tick() {
     channel_.liveness.check_silence(time());
+    if (cannot_quiesce()) channel_.shutdown.on_tick();
     for_each_module([](Module& module) { module.on_tick(); });
 }
 
 bool Engine::needs_tick() const {
-    bool is_needed = channel_.liveness.has_silence_limit();
+    bool is_needed = channel_.liveness.has_silence_limit() || cannot_quiesce();
     for_each_module([&](const Module& module) { is_needed = is_needed || module.needs_tick(); });
     return is_needed;
 }
@@ -119,11 +120,11 @@ Statistics Engine::statistics() {
     return statistics;
 }
 
-std::optional<std::uint64_t> Engine::free_group_number(std::uint64_t least) {
-    for (std::uint64_t number = least; number < least + Groups::most; ++number) {
-        if (!modules_.coll.has_group(Groups::id_at(number))) return number;
+GroupId Engine::free_group_id() {
+    for (std::uint64_t tries = 0; tries < Groups::most; ++tries) {
+        if (const GroupId id = groups_.next_id(); !modules_.coll.has_group(id)) return id;
     }
-    return std::nullopt;
+    return 0;
 }
 
 void Engine::add_group(const std::shared_ptr<const RankMap>& members) {
@@ -149,8 +150,13 @@ void Engine::begin_closing() {
     for_each_module([](Module& module) { module.on_closing(); });
 }
 
+void Engine::begin_waiting_for_survivors() {
+    modules_.coll.abandon_groups();
+    channel_.shutdown.begin_waiting_for_survivors();
+}
+
 void Engine::begin_shutdown_handshake() {
-    if (std::exchange(peers_.stage, Stage::shutdown_handshake) == Stage::closing) channel_.begin_shutdown_handshake();
+    if (std::exchange(peers_.stage, Stage::shutdown_handshake) == Stage::closing) channel_.shutdown.begin_handshake();
 }
 
 void Engine::shut_down() {

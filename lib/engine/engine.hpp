@@ -30,7 +30,7 @@ enum class Idle : std::uint8_t {
 /// One worker's protocol. It owns the parts, connects them, and gives each its share of a turn.
 ///
 /// It never blocks, and has no thread, lock or clock. Any thread may give it a turn, one at a time, and a turn without
-/// `may_call` runs none of the program's code. That is all that a progress thread needs.
+/// `may_call` runs none of the program's code. That is all that another thread needs.
 class Engine {
 public:
     /// The transport must outlive the engine, and `shut_down` must be called before the engine is destroyed.
@@ -66,7 +66,8 @@ public:
     /// nothing.
     bool send_first(const RankMap& group, Peer destination, HandlerId handler, Bytes payload) {
         PeerState* const peer = peers_.find(group, destination);
-        return peers_.is_open(peer) && modules_.am.sends.post_first(*peer, subject_of(group.id, handler), payload);
+        return peers_.is_open(peer) &&
+               modules_.am.sends.post_first(*peer, subject_of(group.id_at(peer->index), handler), payload);
     }
 
     Status flush(const Post& call);
@@ -112,7 +113,7 @@ public:
     /// Call about ten times a second, or at least whenever `needs_tick()`.
     void tick();
     [[nodiscard]] bool needs_tick() const;
-    void check_refusals() { channel_.liveness.check_refusals(time(), statistics_.retries); }
+    std::vector<PeerIndex> check_refusals() { return channel_.liveness.check_refusals(time(), statistics_.retries); }
 
     /// Each must outlive the engine.
     void set_stamper(Stamper& stamper) noexcept { channel_.link.stamper = &stamper; }
@@ -120,22 +121,28 @@ public:
 
     [[nodiscard]] Explanation explain();
     [[nodiscard]] Statistics statistics();
+    /// The frames and RMA operations that have ever been posted.
+    [[nodiscard]] std::uint64_t posts() const noexcept {
+        return statistics_.frames_sent + statistics_.reads + statistics_.writes;
+    }
 
     // Groups ---------------------------------------------------------------------------------------------------------
 
-    /// The first number from `least` on that gives a group an id which is free here. Empty if there is none.
-    [[nodiscard]] std::optional<std::uint64_t> free_group_number(std::uint64_t least);
+    /// 0 if there is none.
+    [[nodiscard]] GroupId free_group_id();
     void add_group(const std::shared_ptr<const RankMap>& members);
     void remove_group(GroupId group);
     /// Lets in the messages of the groups that the program has been given.
     void wake_groups();
 
-    // Closing, in this order, with a collective of the kind `close` after the first step
-    // -------------------------------
+    // Closing, in this order, with a collective of the kind `close` after the first step ----------------------------
 
     void begin_closing();
+    /// These two take the place of that collective if it fails because the job has lost a rank.
+    void begin_waiting_for_survivors();
+    [[nodiscard]] bool survivors_are_closing() { return channel_.shutdown.survivors_are_closing(); }
     void begin_shutdown_handshake();
-    [[nodiscard]] bool shutdown_handshake_is_done() const noexcept { return channel_.shutdown_handshake_is_done(); }
+    [[nodiscard]] bool shutdown_handshake_is_done() const noexcept { return channel_.shutdown.handshake_is_done(); }
     void shut_down();
 
     [[nodiscard]] bool is_open() const noexcept { return peers_.stage == Stage::open; }
@@ -151,11 +158,16 @@ public:
     [[nodiscard]] ErrorQueue& errors() noexcept { return errors_; }
     [[nodiscard]] Callbacks& callbacks() noexcept { return callbacks_; }
     [[nodiscard]] Liveness& liveness() noexcept { return channel_.liveness; }
+    [[nodiscard]] Backlog& backlog() noexcept { return backlog_; }
+    [[nodiscard]] Outbox& outbox() noexcept { return channel_.outbox; }
     [[nodiscard]] CursorTable& cursors() noexcept { return channel_.outbox.cursors(); }
 
 private:
     std::size_t finish_turn(bool may_call);
     std::size_t clean_up_failed();
+    [[nodiscard]] bool cannot_quiesce() const {
+        return peers_.stage < Stage::shutdown_handshake && modules_.coll.job_is_broken();
+    }
     std::optional<Totals> idle_totals();
 
     template <class Visit>

@@ -12,10 +12,11 @@ namespace weft::detail {
 
 struct Modules {
     Modules(ModuleTable& table, Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups,
-            Ops& ops, const Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
+            Ops& ops, Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
             Statistics& statistics, IdleTotals idle_totals)
         : am(transport, limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics),
-          tag(limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics),
+          tag(limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics,
+              [this] { return coll.is_running(); }),
           rma(transport, peers, ops, backlog, errors, channel, rendezvous, statistics,
               [this](PeerState& peer, const PutNotification& notification) {
                   am.sends.post_notification(peer, notification.subject, notification.immediate);

@@ -18,10 +18,12 @@ void reset_on_close(int socket) noexcept {
 
 }  // namespace
 
-MonitorPorts::MonitorPorts(const IpAddress& host) : listener_(open_tcp_socket(host), "socket") {
+MonitorPorts::MonitorPorts(const IpAddress& host, std::size_t workers)
+    : listener_(open_tcp_socket(host), "socket"), ticks_(workers) {
     const int error = bind_and_listen(listener_.get(), {host});
     if (error != 0) fail(Code::transport_error, "cannot listen at ", host.text(), ": ", describe_errno(error));
     own_ = SocketAddress::of_socket(listener_.get()).value_or(SocketAddress{host});
+    if (bind_to(datagrams_.emplace(open_udp_socket(host), "socket").get(), own_) != 0) datagrams_.reset();
 }
 
 void MonitorPorts::trim_accept_queue() const noexcept {
@@ -40,9 +42,8 @@ void MonitorPorts::trim_accept_queue() const noexcept {
     }
 }
 
-// shutdown() stops the listener even if a forked child shares the socket. For the same reason a child must not call it.
 void MonitorPorts::stop_listening() const noexcept {
-    if (getpid() == process_) shutdown(listener_.get(), SHUT_RDWR);
+    shutdown(listener_.get(), SHUT_RDWR);
 }
 
 MonitorSocket::MonitorSocket(const SocketAddress& port) : socket_(open_tcp_socket(port.host), "socket") {

@@ -3,6 +3,7 @@
 #include "base/file_descriptor.hpp"
 #include "base/ip_address.hpp"
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -18,7 +19,7 @@ namespace weft::detail {
 class MonitorPorts {
 public:
     /// Listens on a free port of `host`. Throws if that fails.
-    explicit MonitorPorts(const IpAddress& host);
+    MonitorPorts(const IpAddress& host, std::size_t workers);
     ~MonitorPorts() { stop_listening(); }
     MonitorPorts(const MonitorPorts&) = delete;
     MonitorPorts& operator=(const MonitorPorts&) = delete;
@@ -28,6 +29,10 @@ public:
     void set_addresses(std::vector<SocketAddress> addresses) noexcept { addresses_ = std::move(addresses); }
     [[nodiscard]] const SocketAddress& of(std::uint32_t rank) const noexcept { return addresses_[rank]; }
 
+    /// For `ProgressProbe`: a UDP socket at the same address, or -1 if that was taken, and a count for each worker.
+    [[nodiscard]] int datagram_socket() const noexcept { return datagrams_ ? datagrams_->get() : -1; }
+    [[nodiscard]] std::atomic<std::uint32_t>& ticks_of(std::uint32_t worker) noexcept { return ticks_[worker]; }
+
     /// Drops the oldest connections once the accept queue is half full. Ranks that still monitor this one reconnect.
     void trim_accept_queue() const noexcept;
     /// Stops listening, which tells the other ranks that this runtime has ended.
@@ -35,7 +40,8 @@ public:
 
 private:
     FileDescriptor listener_;
-    pid_t process_ = getpid();
+    std::optional<FileDescriptor> datagrams_;
+    std::vector<std::atomic<std::uint32_t>> ticks_;
     SocketAddress own_;
     std::vector<SocketAddress> addresses_;
 };

@@ -77,7 +77,7 @@ void try_another_host(const Job& job, std::span<const RankLocation> ranks, const
 }  // namespace
 
 std::unique_ptr<MonitorPorts> open_monitor_ports(const Job& job, std::span<const RankLocation> ranks,
-                                                 const Address& fabric_address, Log log) {
+                                                 const Address& fabric_address, std::size_t workers, Log log) {
     const bool one_host = count_ranks_on_host(job.rank, ranks) == job.size;
     std::unique_ptr<MonitorPorts> monitor_ports;
     try {
@@ -85,8 +85,9 @@ std::unique_ptr<MonitorPorts> open_monitor_ports(const Job& job, std::span<const
             one_host ? std::nullopt : agree_on_interface(job, fabric_address);
         const std::vector<Fields> all = run_on_all_ranks(job, [&] {
             if (!one_host && !interface) fail(Code::transport_error, "no interface has an IP address");
-            monitor_ports = std::make_unique<MonitorPorts>(one_host ? IpAddress::version_4(INADDR_LOOPBACK)
-                                                                    : HostPort{interface->address}.resolve()[0].host);
+            monitor_ports = std::make_unique<MonitorPorts>(
+                one_host ? IpAddress::version_4(INADDR_LOOPBACK) : HostPort{interface->address}.resolve()[0].host,
+                workers);
             return Fields{monitor_ports->own().encode()};
         });
         std::vector<SocketAddress> addresses;

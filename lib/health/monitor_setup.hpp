@@ -14,6 +14,6 @@ namespace weft::detail {
 /// `fabric_address` is the address of this rank's first worker. If the ranks cannot reach each other by TCP, it logs a
 /// warning and returns null, and the job runs without a failure detector.
 std::unique_ptr<MonitorPorts> open_monitor_ports(const Job& job, std::span<const RankLocation> ranks,
-                                                 const Address& fabric_address, Log log);
+                                                 const Address& fabric_address, std::size_t workers, Log log);
 
 }  // namespace weft::detail

@@ -1,5 +1,8 @@
 lib_sources += files(
+  'biased_lock.cpp',
   'event_descriptor.cpp',
+  'helper.cpp',
+  'helper_thread.cpp',
   'progress_thread.cpp',
   'sleepers.cpp',
   'wait_policy.cpp',

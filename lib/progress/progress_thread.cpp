@@ -1,5 +1,6 @@
 #include "progress/progress_thread.hpp"
 
+#include "progress/signals_blocked.hpp"
 #include "progress/wait_policy.hpp"
 
 #include <pthread.h>
@@ -17,24 +18,6 @@ using namespace std::chrono_literals;
 // The longest that the thread leaves a frame open while the program is still packing messages into it.
 constexpr Clock::duration frame_linger = 50us;
 
-/// Blocks asynchronous signals. A thread started in this scope inherits the mask, so only the program's threads get
-/// them.
-class SignalsBlocked {
-public:
-    SignalsBlocked() noexcept {
-        sigset_t all{};
-        sigfillset(&all);
-        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-        pthread_sigmask(SIG_BLOCK, &all, &before_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
-private:
-    sigset_t before_{};
-};
-
 void pin_to(unsigned cpu) {
     cpu_set_t set{};
     if (cpu < CPU_SETSIZE) CPU_SET(cpu, &set);
@@ -50,7 +33,7 @@ ProgressThread::ProgressThread(WorkerCore& core, const ThreadOptions& options) :
     std::promise<void> serving;
     std::future<void> started = serving.get_future();
     try {
-        const SignalsBlocked blocked;
+        const SignalsBlocked blocked({SIGSEGV, SIGBUS, SIGFPE, SIGILL});  // a handler may rely on catching these
         thread_ = std::thread(&ProgressThread::run, this, std::move(serving));
     } catch (const std::system_error& error) {
         fail(Code::transport_error, "cannot start a progress thread: ", error.what());

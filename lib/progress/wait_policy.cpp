@@ -18,6 +18,22 @@ constexpr Clock::duration spin_time = 50us;
 constexpr Clock::duration yield_time = 500us;
 constexpr unsigned spins_between_clock_reads = 64;
 
+/// Tells the helper that the workers need no help, although they make no turns.
+class Asleep {
+public:
+    explicit Asleep(Workers workers) noexcept : workers_(workers) {
+        for (const Worker* const worker : workers_) ++WorkerCore::of(*worker).sleeping_pollers;
+    }
+    ~Asleep() {
+        for (const Worker* const worker : workers_) --WorkerCore::of(*worker).sleeping_pollers;
+    }
+    Asleep(const Asleep&) = delete;
+    Asleep& operator=(const Asleep&) = delete;
+
+private:
+    Workers workers_;
+};
+
 /// Holds a doorbell on each worker for the length of one sleep.
 class DoorbellGuard {
 public:
@@ -100,6 +116,7 @@ void WaitPolicy::sleep(std::uint64_t generation, Clock::duration idle, Clock::du
     }
     if (generation_of(workers_) != generation) return;
     const timespec timeout{0, std::chrono::nanoseconds(left).count()};
+    const Asleep asleep(workers_);
     if (ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr) <= 0) return;
     // A peer's RMA wakes the transport without producing an event. Go back to spinning, or the peer would wait for a
     // wake-up every few packets.
@@ -121,7 +138,9 @@ void WaitPolicy::sleep_in_simulation(std::uint64_t generation, Clock::duration i
         deadline = std::min(deadline, core.next_alarm());
         if (rest == Idle::nap) deadline = std::min(deadline, Clock::now() + longest_sleep(rest, idle));
     }
-    if (generation_of(workers_) == generation) simulator->sleep_until(deadline);
+    if (generation_of(workers_) != generation) return;
+    const Asleep asleep(workers_);
+    simulator->sleep_until(deadline);
 }
 
 }  // namespace weft::detail

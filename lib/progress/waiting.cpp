@@ -8,13 +8,14 @@ namespace weft::detail {
 namespace {
 
 bool holds(Workers workers, Condition condition, WaitKind kind) {
-    const auto lock = workers.size() == 1 ? WorkerCore::of(*workers[0]).guard() : std::unique_lock<WorkerLock>();
+    const bool is_alone = workers.size() == 1;
+    const auto lock = is_alone ? WorkerCore::of(*workers[0]).guard() : WorkerGuard();
     if (kind == WaitKind::interruptible) {
         for (const Worker* const worker : workers) WorkerCore::of(*worker).throw_pending_error();
     }
     const CallbackScope scope;
     const ActiveWorkerScope active =
-        lock ? WorkerCore::of(*workers[0]).mark_active() : ActiveWorkerScope(active_worker);
+        is_alone ? WorkerCore::of(*workers[0]).mark_active() : ActiveWorkerScope(active_worker);
     return condition();
 }
 
@@ -61,10 +62,11 @@ private:
     bool has_explained_ = false;
 };
 
-// The fast path: one worker with no lock. Most waits take it, and latency within a host is only a few rounds of its
-// loop.
+// The fast path: one worker that one thread owns. Most waits take it, and latency within a host is only a few rounds of
+// its loop.
 bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadline, WaitKind kind) {
     WorkerCore& core = WorkerCore::of(*alone[0]);
+    const auto lock = core.guard();
     core.wake_groups();
     const CallbackScope scope;
     const auto holds = [&] {

@@ -39,7 +39,8 @@ WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limit
       timers_(engine_, connection_manager_, *transport_),
       log_(connection_state.log),
       wait_settings_(wait_settings),
-      shared_(shared) {
+      shared_(shared),
+      can_bias_(!wait_settings.has_helper || can_fence_all_threads()) {
     worker_.rank_map_ = engine_.groups().job();
     if (transport_->info().timestamps) {
         stamper_ = std::make_unique<TransportStamper>(*transport_);
@@ -97,14 +98,14 @@ std::unique_ptr<Group> WorkerCore::add_group(std::shared_ptr<const RankMap> rank
     return group;
 }
 
-void WorkerCore::hand_over_groups(std::vector<GroupId> groups) {
-    use([&](Engine& engine) { engine.groups().hand_over(std::move(groups)); });
+void WorkerCore::hand_over_groups() {
+    use([](Engine& engine) { engine.groups().hand_over(); });
     splitter_ = std::this_thread::get_id();
 }
 
 void WorkerCore::remove_group(Group& group) noexcept {
     Handlers::Table handlers;  // destroyed after unlocking, because a handler's captures may wait in their destructors
-    const std::scoped_lock lock(lock_);
+    const auto lock = take_lock();
     const WakeOnExit wake_on_exit{this};
     groups_.erase(&group);
     resumables_.erase(group.rank_map_->id);
@@ -122,25 +123,29 @@ const RankMap* WorkerCore::group_to_notify(const PutOptions& options) const noex
 }
 
 void WorkerCore::close_from_destructor(RegionState& region) noexcept {
+    Regions& regions = engine_.modules().rma.regions;
     {
-        const std::scoped_lock lock(lock_);
+        const auto lock = take_lock();
         const WakeOnExit wake_on_exit{this};
-        if (region.closing || engine_.modules().rma.regions.close(region, {}).done()) return;
+        if (region.closing || regions.close(region, {}).done()) return;
     }
     if (CallbackScope::origin() == Origin::program && std::uncaught_exceptions() == 0) {
         Worker* const self = &worker_;
-        try {
+        const auto closes_within = [&](Timeout timeout) {
             const auto closed = [&] { return region.closed.load(); };
-            if (wait_for({&self, 1}, closed, deadline_after(wait_settings_.close_timeout), WaitKind::uninterruptible,
-                         Awaited::region))
-                return;
+            return wait_for({&self, 1}, closed, deadline_after(timeout), WaitKind::uninterruptible, Awaited::region);
+        };
+        try {
+            if (closes_within(wait_settings_.connection_close_timeout)) return;
+            const bool waits_for_ranks = use([&](Engine& /*engine*/) { return regions.leave_to_ranks(region); });
+            if (waits_for_ranks && wait_settings_.job_close_timeout == forever && closes_within(forever)) return;
         } catch (const std::exception& error) {
             log_.warn("cannot wait for a region to close: ", error.what());
         } catch (...) {  // NOLINT(bugprone-empty-catch): a simulated rank has crashed, and its next wait throws again
         }
     }
-    const std::scoped_lock lock(lock_);
-    engine_.modules().rma.regions.drop(region);
+    const auto lock = take_lock();
+    regions.drop(region);
 }
 
 bool WorkerCore::push() {
@@ -217,10 +222,16 @@ void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> call
 std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group, CollectiveArgs args) {
     const auto lock = guard();
     std::shared_ptr<Resumable>& last = resumables_[group];
-    if (last && last->signature == signature_of(args)) return last;
+    if (last && last->signature == signature_of(args)) {
+        if (std::equal(args.input.begin(), args.input.end(), last->input.begin())) return last;
+        fail(Code::invalid_argument, "an error has interrupted the ", describe(last->signature),
+             ", and this call has another value. Call it with the same value to resume it, or make another kind of "
+             "collective call to abandon it.");
+    }
 
     const auto call = std::make_shared<Resumable>(Resumable{signature_of(args), {}});
-    std::copy(args.input.begin(), args.input.end(), call->value.begin());
+    std::copy(args.input.begin(), args.input.end(), call->input.begin());
+    call->value = call->input;
     args.input = args.output = std::span(call->value).first(args.input.size());
     args.keep = call;
     const Origin origin = args.kind == CollectiveKind::close ? Origin::internal : Origin::program;
@@ -239,9 +250,45 @@ Idle WorkerCore::prepare_to_sleep(Caller caller) {
     if (engine_.is_shut_down() || !polls(caller)) return Idle::sleep;
     const bool may_call = calls_program(caller);
     if (may_call && error_callback_ && !error_of_callback_ && !engine_.errors().empty()) return Idle::poll;
+    return arm(may_call);
+}
+
+Idle WorkerCore::arm(bool may_call) {
     const Idle idle = engine_.idle(may_call);
     if (idle == Idle::poll || !transport_->arm()) return Idle::poll;
     return !transport_->wait_set().complete || connection_manager_.waits_for_engine() ? Idle::nap : idle;
+}
+
+std::size_t WorkerCore::turn_without_program() noexcept {
+    if (engine_.is_shut_down()) return 0;
+    std::size_t events = 1;
+    try {
+        events = timers_.run(Attendance::helper);
+        events += advance({.may_call = false});
+    } catch (...) {  // out of memory or descriptors
+        in_turn_ = false;
+        engine_.errors().report(std::current_exception());
+    }
+    if (events != 0) sleepers_.wake();
+    return events;
+}
+
+std::optional<WorkerCore::Help> WorkerCore::help() noexcept {
+    const auto borrowed = bias_.borrow();
+    if (!borrowed || threaded_ || engine_.is_shut_down() || (locked_ && !lock_.try_lock())) return std::nullopt;
+    const WorkerGuard plain = locked_ ? WorkerGuard(lock_) : WorkerGuard();
+    if (!engine_.outbox().withdraw_cursors(fence_all_threads)) return std::nullopt;
+    bias_.note_served();
+    used_under_plain_lock_.store(false, std::memory_order_relaxed);
+
+    const std::uint64_t posts = engine_.posts();
+    Help help{.events = turn_without_program()};
+    engine_.outbox().allow_cursors();
+    help.has_posted = engine_.posts() != posts;
+    if (help.events != 0) return help;
+    help.idle = arm(false);
+    help.alarm = timers_.prepare_to_sleep();
+    return help;
 }
 
 Instant WorkerCore::next_alarm() {
@@ -273,9 +320,10 @@ EventDescriptor& WorkerCore::event_descriptor() {
 }
 
 void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
+    const auto helper_is_out = bias_.exclude_helper();
     threaded_ = threaded;
     handlers_on_thread_ = handlers_on_thread;
-    locked_ = threaded || shared_;
+    locked_ = threaded || shared_ || !can_bias_;
     worker_.cursors_ = locked_ ? &no_cursors : &engine_.cursors();
     for (Group* const group : groups_) group->cursors_ = worker_.cursors_;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/fork.hpp"
 #include "connection/connection_manager.hpp"
 #include "engine/engine.hpp"
 #include "progress/callback_scope.hpp"
@@ -17,6 +18,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 #include <unordered_map>
@@ -32,13 +34,15 @@ enum class Caller : std::uint8_t { program, progress_thread };
 /// The settings that govern how a worker waits.
 struct WaitSettings {
     Wait mode = Wait::adaptive;
-    bool oversubscribed = false;  // the host has more workers than CPUs, so spinning would delay the peer
-    Timeout close_timeout = forever;
+    bool oversubscribed = false;          // the host has more workers than CPUs, so spinning would delay the peer
+    Timeout job_close_timeout = forever;  // how long closing waits for the job's ranks
+    Timeout connection_close_timeout = forever;  // and for peers from outside the job
     Timeout explain_after = forever;
+    bool has_helper = false;
 };
 
 /// The state behind a public `Worker`: its transport, engine and connections, and the locking that lets the program's
-/// threads and a progress thread share them.
+/// threads, a progress thread and the helper thread share them.
 class WorkerCore {
 public:
     /// Flags for what the program has done since the progress thread last called `take_activity`.
@@ -48,7 +52,16 @@ public:
     struct Resumable {
         Signature signature;
         Request request;
+        std::array<std::byte, sizeof(std::uint64_t)> input{};
         std::array<std::byte, sizeof(std::uint64_t)> value{};
+    };
+
+    /// What a turn of the helper's has done, and how long the helper may now rest.
+    struct Help {
+        std::size_t events = 0;
+        bool has_posted = false;
+        Idle idle = Idle::poll;
+        Instant alarm = {};
     };
 
     WorkerCore(std::unique_ptr<Transport> transport, const Limits& limits, const JobLayout& job,
@@ -60,12 +73,25 @@ public:
     static WorkerCore& of(const Worker& worker) noexcept { return *worker.core_; }
     [[nodiscard]] Worker& worker() noexcept { return worker_; }
 
-    /// Takes the lock if the worker is shared or has a progress thread. Hold the result around any use of `engine()` or
-    /// `connection_manager()`.
-    [[nodiscard]] std::unique_lock<WorkerLock> guard() {
+    /// Takes the worker's lock. Hold the result around any use of `engine()` or `connection_manager()`.
+    [[nodiscard]] WorkerGuard guard() {
         if (is_foreign()) throw_foreign();
-        return locked_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
+        return take_lock();
     }
+    /// The same without the check, for destructors and for a worker that `is_private()`.
+    [[nodiscard]] WorkerGuard take_lock() noexcept {
+        if (locked_) {
+            lock_.lock();
+            used_under_plain_lock_.store(true, std::memory_order_relaxed);
+            return WorkerGuard(lock_);
+        }
+        // A program that is nearly always inside weft, and yet makes no progress, takes the helper's turn for it.
+        if (bias_.lock() && simulator == nullptr) [[unlikely]] {
+            turn_without_program();
+        }
+        return WorkerGuard(bias_);
+    }
+
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
     [[nodiscard]] ConnectionManager& connection_manager() noexcept { return connection_manager_; }
 
@@ -84,7 +110,7 @@ public:
         return ActiveWorkerScope(shared_ ? this : active_worker);
     }
 
-    /// Whether the engine may be used with no lock.
+    /// Whether one thread owns the worker, so that its lock is the biased one and costs nearly nothing.
     [[nodiscard]] bool is_private() const noexcept { return !locked_ && !is_foreign(); }
 
     /// Calls `action(engine)` under the lock, and then wakes any other thread for which the action has left work.
@@ -110,7 +136,7 @@ public:
         return request;
     }
     void keep_spare_request(Request request) noexcept {
-        const auto lock = locked_ ? std::unique_lock(lock_) : std::unique_lock<WorkerLock>();
+        const auto lock = take_lock();
         if (request.status().done() && spare_requests_.size() < spare_requests_.capacity()) {
             spare_requests_.push_back(std::move(request));
         }
@@ -119,7 +145,7 @@ public:
     std::unique_ptr<Group> add_group(std::shared_ptr<const RankMap> rank_map);
     void remove_group(Group& group) noexcept;
 
-    void hand_over_groups(std::vector<GroupId> groups);
+    void hand_over_groups();
 
     /// Activates the groups of recent splits; call it wherever the program makes progress. On a shared worker only the
     /// thread that split does so, because only that thread has had the chance to register their handlers.
@@ -145,12 +171,21 @@ public:
     /// A turn without the lock or the timers. The worker must not be shut down, and the caller holds a `CallbackScope`.
     [[gnu::always_inline]] std::size_t advance(Turn turn) {
         std::size_t events = connection_manager_.is_active() ? connection_manager_.poll() : 0;
+        if (turn.may_call) turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
         in_turn_ = true;
         events += engine_.progress(turn);
         if (turn.may_call && error_callback_) events += pass_errors_to_callback();
         in_turn_ = false;
         events_ += events;
         return events;
+    }
+
+    /// Calls `post()`, for a handler whose operation found the backlog full. See `Backlog::Overdraft`.
+    template <class Post>
+    bool overdraw(Post post) {
+        const auto lock = guard();
+        const Backlog::Overdraft overdraft(engine_.backlog());
+        return post();
     }
 
     /// Throws the oldest pending error, unless the `on_error` callback will take it.
@@ -161,7 +196,7 @@ public:
     void set_error_callback(std::function<void(std::exception_ptr)> callback);
 
     /// Posts a collective on at most one number. If the group's last collective was the same call and was interrupted,
-    /// it returns that one instead.
+    /// it returns that one instead. Throws if only the number differs.
     std::shared_ptr<Resumable> begin_or_resume(GroupId group, CollectiveArgs args);
     void end_resumable(GroupId group);
 
@@ -187,6 +222,21 @@ public:
     EventDescriptor& event_descriptor();
     unsigned take_activity() noexcept;
 
+    // For the helper, which calls these without the lock.
+    /// Gives a turn that runs none of the program's code, and arms the transport if nothing is left to do. Empty if the
+    /// worker is in use or needs no helper.
+    std::optional<Help> help() noexcept;
+    /// How many turns the program has made. It wraps around.
+    [[nodiscard]] std::uint32_t turns() const noexcept { return turns_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool has_sleeping_poller() const noexcept { return sleeping_pollers != 0; }
+    [[nodiscard]] bool is_unused_since_help() const noexcept { return bias_.is_revoked() && !used_under_plain_lock_; }
+    [[nodiscard]] bool is_in_use() const noexcept { return bias_.is_held() || lock_.is_held(); }
+
+    std::atomic<unsigned> sleeping_pollers = 0;  // threads that sleep in a wait, and will poll when they wake
+
+    /// Whether this process is a forked copy of the one that made the worker, and so must leave it alone.
+    [[nodiscard]] bool is_forked_copy() const noexcept { return forks_ != fork_depth(); }
+
     void start_thread(const ThreadOptions& options);
     void stop_thread();
 
@@ -207,6 +257,8 @@ private:
         WorkerCore* core;
     };
 
+    std::size_t turn_without_program() noexcept;
+    Idle arm(bool may_call);
     void wake_other_threads() noexcept;
     [[nodiscard]] bool calls_program(Caller caller) const noexcept {
         return (caller == Caller::progress_thread) == handlers_on_thread_;
@@ -240,14 +292,19 @@ private:
 
     std::atomic<std::thread::id> splitter_;  // the thread whose split left groups dormant
 
+    unsigned forks_ = fork_depth();
     bool shared_;
+    bool can_bias_;
     // These three change only while no other thread uses the worker.
     bool locked_ = false;
     bool threaded_ = false;
     bool handlers_on_thread_ = false;
     bool in_turn_ = false;
     bool has_explained_idleness_ = false;
-    WorkerLock lock_;
+    BiasedLock bias_;
+    std::atomic<std::uint32_t> turns_ = 0;
+    WorkerLock lock_;  // used instead of `bias_` if `locked_`
+    std::atomic<bool> used_under_plain_lock_ = false;
     std::atomic<unsigned> activity_ = 0;
     Sleepers sleepers_;
     std::unique_ptr<EventDescriptor> event_descriptor_;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include "progress/biased_lock.hpp"
+
 #include <atomic>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 namespace weft::detail {
 
@@ -28,6 +31,16 @@ public:
         ++depth_;
     }
 
+    [[nodiscard]] bool is_held() const noexcept { return owner_.load(std::memory_order_relaxed) != std::thread::id(); }
+
+    /// It is not recursive, since a simulated rank and its helper share a thread.
+    bool try_lock() {
+        if (owner_.load(std::memory_order_relaxed) == std::this_thread::get_id() || !spin_for(mutex_)) return false;
+        owner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+        ++depth_;
+        return true;
+    }
+
     void unlock() {
         if (--depth_ != 0) return;
         owner_.store({}, std::memory_order_relaxed);
@@ -44,12 +57,16 @@ private:
     }
 
     static void acquire(std::mutex& mutex) {
+        if (!spin_for(mutex)) mutex.lock();
+    }
+
+    static bool spin_for(std::mutex& mutex) {
         constexpr int spins = 128;  // about one turn of an idle worker
         for (int spin = 0; spin < spins; ++spin) {
-            if (mutex.try_lock()) return;
+            if (mutex.try_lock()) return true;
             relax_cpu();
         }
-        mutex.lock();
+        return false;
     }
 
     std::mutex mutex_;
@@ -57,6 +74,28 @@ private:
     std::atomic<unsigned> waiting_ = 0;
     std::atomic<std::thread::id> owner_;
     unsigned depth_ = 0;
+};
+
+/// Releases whichever of its two locks a worker has taken.
+class WorkerGuard {
+public:
+    WorkerGuard() noexcept = default;
+    explicit WorkerGuard(BiasedLock& held) noexcept : biased_(&held) {}
+    explicit WorkerGuard(WorkerLock& held) noexcept : plain_(&held) {}
+    ~WorkerGuard() {
+        if (biased_ != nullptr) [[likely]] {
+            biased_->unlock();
+        } else if (plain_ != nullptr) {
+            plain_->unlock();
+        }
+    }
+    WorkerGuard(WorkerGuard&& other) noexcept
+        : biased_(std::exchange(other.biased_, nullptr)), plain_(std::exchange(other.plain_, nullptr)) {}
+    WorkerGuard& operator=(WorkerGuard&&) = delete;
+
+private:
+    BiasedLock* biased_ = nullptr;
+    WorkerLock* plain_ = nullptr;
 };
 
 }  // namespace weft::detail

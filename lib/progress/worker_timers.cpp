@@ -16,7 +16,10 @@ constexpr std::uint32_t successors_monitored = 16;
 void WorkerTimers::begin(MonitorPorts* monitor_ports, const StatusQuery* status_query, Log log) {
     const PeerTable& peers = engine_.peers();
     const std::uint32_t workers = peers.workers_per_rank();
-    if (monitor_ports != nullptr) failure_detector_.emplace(*monitor_ports, workers, log);
+    if (monitor_ports != nullptr) {
+        failure_detector_.emplace(*monitor_ports, workers, log);
+        progress_probe_.emplace(*monitor_ports, peers.global_id().first, peers.self(), workers);
+    }
     status_query_ = status_query;
     next_tick_ = Clock::roughly_now() + tick_period;
     for (std::uint32_t step = 1; step <= std::min(successors_monitored, peers.size() / workers - 1); ++step) {
@@ -24,28 +27,42 @@ void WorkerTimers::begin(MonitorPorts* monitor_ports, const StatusQuery* status_
     }
 }
 
-std::size_t WorkerTimers::run_due() {
+std::size_t WorkerTimers::run_due(Attendance attendance) {
     if (simulator != nullptr) {
         monitor_newly_used();
-        simulator->take_turn();
+        if (attendance == Attendance::program) simulator->take_turn();
     }
     const Instant now = Clock::now();
     engine_.set_time(now.time_since_epoch());
-    if (now >= next_tick_) tick(now);
+    if (now >= next_tick_) tick(now, attendance);
     return engine_.ops().expire(engine_.time());
 }
 
-void WorkerTimers::tick(Instant now) {
+void WorkerTimers::tick(Instant now, Attendance attendance) {
     next_tick_ = now + tick_period;
     transport_.tick();
     monitor_newly_used();
     engine_.tick();
-    if (simulator == nullptr) engine_.check_refusals();
-    if (status_query_ != nullptr && status_query_->is_pending()) answer_status_query();
+    if (simulator == nullptr) check_connections();
+    if (status_query_ != nullptr && status_query_->is_pending()) answer_status_query(attendance);
     if (!failure_detector_) return;
     // Failures are declared one tick after they are detected, so that the peer's last frames are received first.
     std::erase_if(failures_, [&](const FailureDetector::Failure& failed) { return declare_failed(failed); });
     for (FailureDetector::Failure& failed : failure_detector_->check(now)) failures_.push_back(std::move(failed));
+}
+
+// A provider that cannot make a connection says "try again" for ever, just as it does while the peer is stopped.
+void WorkerTimers::check_connections() {
+    const std::vector<PeerIndex> refused = engine_.check_refusals();
+    if (!progress_probe_) return;
+    PeerTable& peers = engine_.peers();
+    for (const PeerIndex peer : progress_probe_->tick(refused)) {
+        peers.fail(
+            peers.at(peer),
+            concat(transport_.info().provider, " makes no connection to it from ", name_of(peers.global_id().second),
+                   ", although both are making progress. Give all ranks the same FI_* variables, such as "
+                   "FI_OFI_RXM_BUFFER_SIZE, and check that no firewall blocks the provider."));
+    }
 }
 
 // Fails all of the rank's workers. Returns false, to be called again, if frames from the rank are still arriving.
@@ -78,8 +95,9 @@ Explanation WorkerTimers::explain() {
     return explanation;
 }
 
-void WorkerTimers::answer_status_query() {
-    const Explanation explanation = explain();
+void WorkerTimers::answer_status_query(Attendance attendance) {
+    Explanation explanation = explain();
+    if (attendance == Attendance::helper) explanation.note("the program is not making progress on this worker");
     std::vector<std::string> lines = explanation.lines();
     if (engine_.peers().workers_per_rank() > 1) {
         for (std::string& line : lines)

@@ -3,6 +3,7 @@
 #include "connection/connection_manager.hpp"
 #include "engine/engine.hpp"
 #include "health/failure_detector.hpp"
+#include "health/progress_probe.hpp"
 #include "health/status_query.hpp"
 #include "progress/clock.hpp"
 
@@ -10,6 +11,9 @@
 #include <vector>
 
 namespace weft::detail {
+
+/// Who gives a worker its turn.
+enum class Attendance : std::uint8_t { program, helper };
 
 /// A worker's time-driven work. It ends operations at their deadlines. About ten times a second it also runs the
 /// failure detector and checks for a status query from the launcher. It is used under the worker's lock.
@@ -20,13 +24,17 @@ public:
 
     /// Starts monitoring peers. Either pointer may be null; what it points to must outlive this object.
     void begin(MonitorPorts* monitor_ports, const StatusQuery* status_query, Log log);
-    void end() noexcept { failure_detector_.reset(); }
+    void end() noexcept {
+        failure_detector_.reset();
+        progress_probe_.reset();
+    }
 
     /// Runs the timers that are due, and returns how many operations timed out. Most calls only read the coarse clock.
-    std::size_t run() {
+    std::size_t run(Attendance attendance = Attendance::program) {
         const Instant now = Clock::roughly_now();
         engine_.set_time(now.time_since_epoch());
-        return now >= next_tick_ || engine_.ops().next_deadline() != never || simulator != nullptr ? run_due() : 0;
+        return now >= next_tick_ || engine_.ops().next_deadline() != never || simulator != nullptr ? run_due(attendance)
+                                                                                                   : 0;
     }
 
     /// The latest time at which a sleep must end. Outside a simulation every sleep is short enough not to miss a tick.
@@ -36,17 +44,19 @@ public:
     [[nodiscard]] Explanation explain();
 
 private:
-    std::size_t run_due();
-    void tick(Instant now);
+    std::size_t run_due(Attendance attendance);
+    void tick(Instant now, Attendance attendance);
+    void check_connections();
     void monitor(PeerIndex peer);
     void monitor_newly_used();
     bool declare_failed(const FailureDetector::Failure& failed);
-    void answer_status_query();
+    void answer_status_query(Attendance attendance);
 
     Engine& engine_;
     const ConnectionManager& connection_manager_;
     Transport& transport_;
     std::optional<FailureDetector> failure_detector_;
+    std::optional<ProgressProbe> progress_probe_;
     const StatusQuery* status_query_ = nullptr;  // null once it has been answered
     std::vector<FailureDetector::Failure> failures_;
     Instant next_tick_;

@@ -3,6 +3,8 @@
 #include "progress/worker_core.hpp"
 #include "simulator/simulation.hpp"
 
+#include <algorithm>
+
 namespace weft::detail {
 
 SimulatedRank::SimulatedRank(Simulation& simulation, std::uint32_t rank)
@@ -63,7 +65,58 @@ void SimulatedRank::unwind() {
     resume();
 }
 
+// The helper comes sooner than the real one, so that it meets the program in more states.
+void SimulatedRank::register_worker(WorkerCore& core) {
+    cores_.push_back(&core);
+    if (!core.wait_settings().has_helper) return;
+    const Time latency = simulation_.options().latency;
+    if (helpers_.empty()) helper_period_ = std::min<Time>(Time(1000) + event_queue_.up_to(50 * latency), helper_period);
+    helpers_.emplace_back(core, helper_period_);
+}
+
+void SimulatedRank::unregister_worker(const WorkerCore& core) noexcept {
+    std::erase(cores_, &core);
+    std::erase_if(helpers_, [&](const Helper& helper) { return &helper.core() == &core; });
+    if (helpers_.empty() && helper_turn_) event_queue_.remove(*std::exchange(helper_turn_, {}));
+}
+
+// The real helper wakes every period. This one does so only if the program has left a worker, since a simulation ends
+// in a deadlock only when nothing is scheduled.
+void SimulatedRank::wake_helper_later() {
+    const auto is_left = [](const Helper& helper) {
+        return !helper.core().is_in_use() && !helper.core().has_sleeping_poller();
+    };
+    if (std::ranges::any_of(helpers_, is_left)) wake_helper_at(event_queue_.after(helper_period_));
+}
+
+void SimulatedRank::wake_helper_at(Time time) {
+    if (helper_turn_ && helper_turn_->first <= time) return;
+    if (helper_turn_) event_queue_.remove(*helper_turn_);
+    helper_turn_ = event_queue_.schedule(time, [this] {
+        helper_turn_.reset();
+        event_queue_.now() < paused_until_ ? wake_helper_at(paused_until_) : run_helper();
+    });
+}
+
+// The helper's turns run outside the rank's fiber, whenever that is suspended.
+void SimulatedRank::run_helper() {
+    simulator = this;
+    Instant next = Instant::max();
+    for (Helper& helper : helpers_) {
+        const Instant due = helper.visit(now());
+        if (!helper.core().is_in_use() && !helper.core().has_sleeping_poller()) next = std::min(next, due);
+    }
+    simulator = nullptr;
+    if (next != Instant::max())
+        wake_helper_at(std::max(next.time_since_epoch(), event_queue_.after(event_queue_.turn_time())));
+}
+
 void SimulatedRank::wake() noexcept {
+    for (Helper& helper : helpers_) {
+        if (!helper.is_armed()) continue;
+        helper.note_event();
+        wake_helper_at(event_queue_.after(event_queue_.turn_time()));
+    }
     if (!std::exchange(is_asleep_, false)) return;
     const Time time = event_queue_.after(event_queue_.turn_time());
     if (!resumption_ || time < resumption_->first) resume_at(time);
@@ -71,6 +124,7 @@ void SimulatedRank::wake() noexcept {
 
 void SimulatedRank::spend(Time duration) {
     if (is_over_) return;
+    wake_helper_later();
     const Time time = event_queue_.after(duration);
     if (time < event_queue_.next() && time < simulation_.options().time_limit) {
         event_queue_.skip_to(time);  // no other event comes first, so skip the fiber switch
@@ -93,6 +147,7 @@ void SimulatedRank::work(Instant::duration duration) {
 void SimulatedRank::sleep_until(Instant time) {
     unwind_if_over();
     if (time != Instant::max()) resume_at(time.time_since_epoch());
+    wake_helper_later();
     is_asleep_ = true;
     fiber_.suspend();
     unwind_if_over();

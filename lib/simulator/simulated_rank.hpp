@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/core/explanation.hpp"
+#include "progress/helper.hpp"
 #include "progress/simulation_hooks.hpp"
 #include "simulator/event_queue.hpp"
 #include "simulator/fiber.hpp"
@@ -23,8 +24,8 @@ public:
 
     [[nodiscard]] Job job() const override;
     Endpoints join(const Limits& limits, std::uint16_t workers) override;
-    void register_worker(WorkerCore& core) override { cores_.push_back(&core); }
-    void unregister_worker(const WorkerCore& core) noexcept override { std::erase(cores_, &core); }
+    void register_worker(WorkerCore& core) override;
+    void unregister_worker(const WorkerCore& core) noexcept override;
     [[nodiscard]] bool is_over() const noexcept override { return is_over_; }
     [[nodiscard]] Instant now() const noexcept override { return Instant(event_queue_.now()); }
     void take_turn() override;
@@ -52,12 +53,18 @@ private:
     void resume();
     void spend(Time duration);
     void unwind_if_over() const;
+    void wake_helper_later();
+    void wake_helper_at(Time time);
+    void run_helper();
 
     Simulation& simulation_;
     EventQueue& event_queue_;
     std::uint32_t rank_;
     std::vector<WorkerCore*> cores_;
     std::optional<EventQueue::Entry> resumption_;
+    std::vector<Helper> helpers_;
+    Time helper_period_{};
+    std::optional<EventQueue::Entry> helper_turn_;
     Time paused_until_{};
     Time busy_at_{};
     std::size_t jobs_ = 0;

@@ -34,6 +34,9 @@ public:
         rails_[0]->add_peer(peer, address, route, ids);
     }
     void fail_peer(PeerIndex peer) noexcept override;
+    void tick() override {
+        for (const auto& rail : rails_) rail->tick();
+    }
     void remove_peer(PeerIndex peer) noexcept override { rails_[0]->remove_peer(peer); }
     [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override {
         return peer < peers_ && info_.rma ? std::numeric_limits<std::size_t>::max() : 0;

@@ -182,7 +182,7 @@ public:
     /// Returns false if the transport cannot detect that.
     virtual bool monitor(PeerIndex /*peer*/) { return false; }
     /// Called about ten times a second while the worker makes progress, for work that must not depend on the poll rate.
-    virtual void tick() noexcept {}
+    virtual void tick() {}
     /// The engine has failed this peer. A transport that is able to ends the peer's operations, in a later poll.
     virtual void fail_peer(PeerIndex /*peer*/) noexcept {}
 
@@ -197,6 +197,9 @@ public:
 
     /// Where frames must be packed. Empty if they may lie anywhere.
     [[nodiscard]] virtual std::span<std::byte> frame_memory() const noexcept { return {}; }
+
+    /// Room for one more frame, which only that peer will be sent. Empty if it may lie anywhere.
+    [[nodiscard]] virtual std::span<std::byte> frame_memory_for(PeerIndex /*peer*/) const noexcept { return {}; }
 
     /// Returns null if the access is local and needs no registration. Throws on failure, naming the size and the likely
     /// limit.

@@ -17,7 +17,7 @@ std::size_t pending_sender_words(const Layout& layout) noexcept {
 }
 
 std::size_t wake_state_offset(const Layout& layout) noexcept {
-    return round_up(layout.frame_bytes, cache_line_pair);
+    return round_up(layout.all_frame_bytes(), cache_line_pair);
 }
 
 std::size_t ring_offset(const Layout& layout, LocalIndex sender) noexcept {

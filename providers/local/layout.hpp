@@ -95,6 +95,9 @@ static_assert(std::atomic<std::uint64_t>::is_always_lock_free && std::atomic<Cla
 /// The sizes in a segment. The process that owns the segment chooses them.
 struct Layout {
     [[nodiscard]] bool is_usable() const noexcept;
+    [[nodiscard]] std::size_t all_frame_bytes() const noexcept {
+        return frame_bytes + std::size_t{local_workers} * frame_limit;
+    }
     [[nodiscard]] std::size_t area_size() const noexcept;
     [[nodiscard]] std::size_t segment_size() const noexcept;
 
@@ -102,7 +105,7 @@ struct Layout {
     std::uint32_t local_workers = 0;
     std::uint32_t slots = 0;        // in each ring; a power of two
     std::uint32_t frame_limit = 0;  // the largest frame that its workers receive
-    std::uint64_t frame_bytes = 0;  // for the frames that a worker sends
+    std::uint64_t frame_bytes = 0;  // for a worker's pool of send frames
 };
 
 /// A view of one worker's part of a segment.
@@ -111,7 +114,12 @@ public:
     Area(std::byte* segment, const Layout& layout, std::uint32_t worker) noexcept;
 
     [[nodiscard]] const Layout& layout() const noexcept { return *layout_; }
-    [[nodiscard]] std::span<std::byte> frames() const noexcept { return {start_, layout_->frame_bytes}; }
+    /// The pool of send frames, and then one more frame for each local peer, which is rarely touched.
+    [[nodiscard]] std::span<std::byte> frames() const noexcept { return {start_, layout_->all_frame_bytes()}; }
+    [[nodiscard]] std::span<std::byte> frame_pool() const noexcept { return {start_, layout_->frame_bytes}; }
+    [[nodiscard]] std::span<std::byte> frame_for(LocalIndex peer) const noexcept {
+        return frames().subspan(layout_->frame_bytes + std::size_t{peer} * layout_->frame_limit, layout_->frame_limit);
+    }
     [[nodiscard]] WakeState& wake_state() const noexcept { return *wake_state_; }
 
     /// A bitmap of the local peers that have published to a ring that this worker was not watching.

@@ -94,7 +94,7 @@ void LocalPeers::wake_self() const noexcept {
     }
 }
 
-// Neither test suffices alone: a forked child keeps a dead process's doorbell open, and a zombie keeps its pid.
+// Neither test suffices alone: a child of a bare clone() keeps the doorbell open, and a zombie keeps its pid.
 bool LocalPeers::has_left(const LocalPeer& local_peer) const noexcept {
     const pid_t process = node_->process_at(local_peer.local_index).segment.handle().process;
     return local_peer.area.wake_state().closed.load() || (kill(process, 0) != 0 && errno == ESRCH) ||

@@ -28,7 +28,10 @@ public:
     void set_peers(std::span<const Address> addresses) override { network_->set_peers(addresses); }
     void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) override;
     bool monitor(PeerIndex peer) override;
-    void tick() noexcept override { polls_until_housekeeping_ = 1; }
+    void tick() override {
+        polls_until_housekeeping_ = 1;
+        network_->tick();
+    }
     void fail_peer(PeerIndex peer) noexcept override;
     void remove_peer(PeerIndex peer) noexcept override { network_->remove_peer(peer); }
 
@@ -36,7 +39,13 @@ public:
         return local_peers_.node().index_of(peer) != Node::not_local;
     }
     [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override;
-    [[nodiscard]] std::span<std::byte> frame_memory() const noexcept override { return local_peers_.own().frames(); }
+    [[nodiscard]] std::span<std::byte> frame_memory() const noexcept override {
+        return local_peers_.own().frame_pool();
+    }
+    [[nodiscard]] std::span<std::byte> frame_memory_for(PeerIndex peer) const noexcept override {
+        return is_local(peer) ? local_peers_.own().frame_for(local_peers_.node().index_of(peer))
+                              : std::span<std::byte>();
+    }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override {
         return network_->register_memory(memory, access);
     }

@@ -66,7 +66,7 @@ Segment::Segment(const Layout& layout) : handle_{.layout = layout} {
     map(descriptor);
     // Allocate the pages now: a lack of memory is an error here, but would be a SIGBUS later.
     for (std::uint32_t worker = 0; worker < layout.workers; ++worker) {
-        const std::span<std::byte> frames = area(worker).frames();
+        const std::span<std::byte> frames = area(worker).frame_pool();
         while (fallocate(descriptor, 0, frames.data() - memory_.get(), static_cast<off_t>(frames.size())) != 0) {
             if (errno != EINTR) fail_with_errno("allocate shared memory of " + format_size(frames.size()));
         }

@@ -85,10 +85,22 @@ void OfiTransport::try_pinning(std::size_t size) {
     }
 }
 
+void OfiTransport::set_peers(std::span<const Address> addresses) {
+    peers_.set_job(addresses);
+    if (!objects_.quirks.uses_sockets) return;
+    const auto decode = [](const Address& address) {
+        return SocketAddress::decode(std::as_bytes(std::span(address))).value_or(SocketAddress());
+    };
+    std::vector<SocketAddress> job(addresses.size());
+    std::ranges::transform(addresses, job.begin(), decode);
+    sockets_.emplace(decode(address()), std::move(job));
+}
+
 // Closes the endpoint with its receives still posted. Cancelling them trips assertions in some providers, and others
 // never report the cancellation.
 void OfiTransport::shut_down() noexcept {
     if (objects_.endpoint && objects_.quirks.closing_waits_for_peers) peers_.withdraw_all();
+    sockets_.reset();
     objects_.endpoint.reset();
 }
 

@@ -3,10 +3,12 @@
 #include "base/secrets.hpp"
 #include "ofi/address_table.hpp"
 #include "ofi/endpoint.hpp"
+#include "ofi/provider_sockets.hpp"
 #include "ofi/proxies.hpp"
 #include "transport/receive_ring.hpp"
 #include "transport/transport.hpp"
 
+#include <optional>
 #include <string_view>
 
 namespace weft::detail::ofi {
@@ -19,9 +21,15 @@ public:
 
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return objects_.features; }
     [[nodiscard]] Address address() const override { return peers_.own(); }
-    void set_peers(std::span<const Address> addresses) override { peers_.set_job(addresses); }
+    void set_peers(std::span<const Address> addresses) override;
     void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds /*ids*/) override {
         peers_.add(peer, address, route);
+    }
+    void tick() override {
+        if (sockets_) sockets_->probe_failed_hosts();
+    }
+    void fail_peer(PeerIndex peer) noexcept override {
+        if (sockets_) sockets_->on_peer_failure(peer);
     }
     void remove_peer(PeerIndex peer) noexcept override { peers_.remove(peer); }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
@@ -58,6 +66,7 @@ private:
     bool confirms_writes_;
     AddressTable peers_{objects_};
     Proxies proxies_;
+    std::optional<ProviderSockets> sockets_;
     unsigned polls_until_events_ = 1;
     bool posting_fails_ = false;
 };

@@ -40,6 +40,7 @@ Quirks Quirks::from_seed(std::uint64_t seed) {
             .connects_lazily = one_in(2),
             .hides_deaths = seed / 2 % 2 == 0,
             .adapter_timestamps = seed % 2 == 0,
+            .rma_outlives_registration = seed % 5 < 2,
             .retry_percent = one_of(std::array{0U, 5U, 30U}),
             .delay_percent = one_of(std::array{0U, 20U, 60U}),
             .inject_limit = one_of(std::array<std::size_t, 4>{0, 64, 192, 4096}),

@@ -38,6 +38,7 @@ struct Quirks {
     bool connects_lazily = false;    // "try again" until the peer has polled
     bool hides_deaths = false;       // in virtual time: "try again" for ever to an endpoint that has closed
     bool adapter_timestamps = false;
+    bool rma_outlives_registration = false;
     unsigned retry_percent = 0;
     unsigned delay_percent = 0;
     std::size_t inject_limit = 64;

@@ -37,7 +37,7 @@ public:
     bool monitor(PeerIndex peer) override;
 
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
-    [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return true; }
+    [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return !quirks_.rma_outlives_registration; }
     Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
                 TransportRequest& operation) override;

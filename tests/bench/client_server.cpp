@@ -101,7 +101,6 @@ TEST_CASE("a client may start first, and a server can start again on its port at
         done)sh");
     check_all_well(all);
     CHECK_CONTAINS(all[0].errors, "port 9228");
-    CHECK_CONTAINS(all[0].errors, "WEFT_KEY");
     for (std::size_t client = 1; client < all.size(); client += 2) CHECK_CONTAINS(all[client].output, "mean us");
 }
 

@@ -224,7 +224,7 @@ TEST_CASE("a connection is in no group, and quiescence does not wait for a clien
         bool came = false;
         member.worker.on(data, [&](Peer /*source*/, weft::Bytes payload) { came = test::matches(payload, 0); });
         member.worker.connect(address);
-        member.worker.stop();
+        member.go_silent();
         member.meet();
         member.meet();
         member.until([&] { return came; });
@@ -259,7 +259,7 @@ TEST_CASE("a client that does not read its replies, or what is pushed to it, hol
                          [&](Peer /*source*/, weft::Bytes reply) { replies += test::matches(reply, 0) ? 1U : 0U; });
         if (which == 1) member.meet();
         const Peer peer = member.worker.connect(address);
-        member.worker.stop();
+        member.go_silent();
         if (which == 1) member.worker.send(peer, notice);
         // Sizes that differ, or they would be handled as one run.
         for (std::uint64_t index = 0; index < requests; ++index)

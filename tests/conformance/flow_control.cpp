@@ -96,8 +96,13 @@ TEST_CASE("at the backlog's cap a handler's send is not accepted and says so") {
             weft::Status status;
             while ((status = me.worker.try_send(me.next, reply, accepted)).accepted()) ++accepted;
             EXPECT(status.retry());
-            EXPECT_ERROR(me.worker.send(me.next, reply, accepted), "backlog_full: ");
             EXPECT(me.worker.statistics().backlog_bytes <= 16 * 1024UL);
+            me.worker.send(me.next, reply, accepted++);  // one for each message always fits
+            const auto send_all = [&] {
+                for (;; ++accepted) me.worker.send(me.next, reply, accepted);
+            };
+            EXPECT_ERROR(send_all(), "backlog_full: ");
+            EXPECT(me.worker.statistics().backlog_bytes <= 17 * 1024UL);
         });
         me.start();
         if (me.rank == 0) me.worker.send(me.worker.self(), go);

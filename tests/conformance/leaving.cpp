@@ -26,7 +26,7 @@ Peer first_client(Member& server) {
 
 /// shm 1.17 crashes on a frame whose other end was in this process and has closed.
 void drain(Member& member) {
-    member.worker.stop();
+    member.go_silent();
     for (int round = 0; round < 2; ++round) {
         while (member.worker.progress() != 0) {
         }
@@ -142,7 +142,7 @@ TEST_CASE("a peer that does not leave in time is cut off, and both ends are told
     const auto client = [](Member& member, const std::string& address, std::uint32_t /*number*/) {
         member.worker.on(ask, [](Peer /*source*/) { return std::uint64_t{1}; });
         member.worker.connect(address);
-        member.worker.stop();
+        member.go_silent();
         member.meet();
         member.meet();
         // With no callback for it, the failure is an error of the worker.
@@ -156,7 +156,7 @@ TEST_CASE("a peer that does not leave in time is cut off, and both ends are told
 
 TEST_CASE("a connection that is still being made takes no message, and can be given up") {
     const auto server = [](Member& member) {
-        member.worker.stop();
+        member.go_silent();
         member.meet();
         member.meet();
         member.runtime.close();
@@ -268,7 +268,7 @@ TEST_CASE("the buffer of a send to a peer that was cut off can be freed, though 
         std::string errors;
         member.worker.on_error(
             [&](const std::exception_ptr& error) { errors += test::error_of([&] { std::rethrow_exception(error); }); });
-        member.worker.stop();
+        member.go_silent();
         member.worker.connect(address);
         member.until([&] { return placed; });
         member.meet();

@@ -63,7 +63,7 @@ void a_small_put_ends_locally_but_not_remotely_while_the_target_makes_no_progres
     const Memory source = pattern(8, 5);
     weft::Request local;
     weft::Request remote;
-    if (me.rank == 1) me.stop();
+    if (me.rank == 1) me.go_silent();
     me.meet();
     if (me.rank == 0) {
         me.worker.put(window.next, 0, source, {local, remote});

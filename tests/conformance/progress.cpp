@@ -51,9 +51,14 @@ TEST_CASE("messages go back and forth in each way of waiting") {
 TEST_CASE("a wait on an idle worker returns when its time is up, and not before") {
     run_job({.ranks = 1}, [](Member& me) {
         me.start();
-        const Clock::time_point start = Clock::now();
-        EXPECT(!me.worker.wait_until([] { return false; }, 100ms));
-        EXPECT(Clock::now() - start >= 100ms && Clock::now() - start < 10s);
+        // A busy machine may delay any one wait, but not all. The timeout is no multiple of the longest sleep.
+        Clock::duration shortest = Clock::duration::max();
+        for (int attempt = 0; attempt < 20 && shortest >= 135ms; ++attempt) {
+            const Clock::time_point start = Clock::now();
+            EXPECT(!me.worker.wait_until([] { return false; }, 120ms));
+            shortest = std::min(shortest, Clock::now() - start);
+        }
+        EXPECT(shortest >= 120ms && shortest < 135ms);
         EXPECT(!me.worker.wait_until([] { return false; }, 0s) && !me.worker.wait_until([] { return false; }, -1s));
         me.worker.stop();
         me.runtime.close();
@@ -98,7 +103,7 @@ TEST_CASE("a progress thread that was not asked to run handlers takes messages a
     });
 }
 
-TEST_CASE("a pinned progress thread runs the handlers from start until stop, and no thread exists unasked") {
+TEST_CASE("a pinned progress thread runs the handlers from start until stop") {
     run_job({.ranks = 1, .mode = Mode::manual}, [](Member& me) {
         const auto cpu = static_cast<unsigned>(sched_getcpu());
         std::atomic<int> handled = 0;

@@ -21,11 +21,16 @@ constexpr weft::Atomic<std::uint64_t> increment{weft::AtomicOp::add, 1};
 std::vector<std::string> errors_of_use(Member& me, const Descriptor& remote) {
     Memory room(20'000);
     const std::span<std::byte> word = std::span(room).first(8);
+    // A plain atomic does not wait for its owner, so its error comes from a later wait.
+    const auto apply_and_wait = [&] {
+        me.worker.atomic(remote, 0, increment);
+        static_cast<void>(me.worker.wait_until([] { return false; }, test::patience));
+    };
     std::vector<std::string> errors{error_of([&] { me.worker.put(remote, 0, word); }),
                                     error_of([&] { me.worker.put(remote, 0, room); }),
                                     error_of([&] { me.worker.get(remote, 0, word); }),
                                     error_of([&] { me.worker.get(remote, 0, room); }),
-                                    error_of([&] { me.worker.atomic(remote, 0, increment); }),
+                                    error_of(apply_and_wait),
                                     error_of([&] { static_cast<void>(me.worker.fetch_atomic(remote, 0, increment)); })};
     EXPECT(std::all_of(room.begin(), room.end(), [](std::byte byte) { return byte == std::byte{0}; }));
     return errors;
@@ -202,26 +207,30 @@ void closing_a_region_in_use_lets_accepted_operations_end_and_refuses_the_rest(M
     if (me.rank == 0) {
         const Memory source = pattern(size, 9);
         std::vector<Memory> rooms(4, Memory(size));
-        weft::Counter ended;
+        weft::Counter moved;
+        weft::Counter applied;
+        const auto ended = [&] { return moved.successes() + moved.errors() + applied.successes() + applied.errors(); };
         std::uint64_t accepted = 0;
         const auto use_for_ever = [&] {
             for (;; ++accepted) {
                 const std::size_t bytes = accepted % 5 == 0 ? size : 64;
                 if (accepted == 30) me.worker.send(me.next, under_way);
-                EXPECT(me.worker.wait(ended, std::max<std::uint64_t>(accepted, 3) - 3, patience));
+                me.until([&] { return ended() + 3 >= accepted; });
+                // Once this worker has forgotten the region, it is the owner that refuses.
+                moved.status().throw_if_failed();
                 if (accepted % 3 == 0) {
-                    me.worker.put(window.next, 8, Bytes(source).first(bytes), {.remote_completion = ended});
+                    me.worker.put(window.next, 8, Bytes(source).first(bytes), {.remote_completion = moved});
                 } else if (accepted % 3 == 1) {
                     rooms.emplace_back(bytes);
-                    me.worker.get(window.next, 8 + size, rooms.back(), {.completion = ended});
+                    me.worker.get(window.next, 8 + size, rooms.back(), {.completion = moved});
                 } else {
-                    me.worker.atomic(window.next, 0, increment, {.completion = ended});
-                    ++increments;
+                    me.worker.atomic(window.next, 0, increment, {.completion = applied});
                 }
             }
         };
         EXPECT_ERROR(use_for_ever(), "bad_region: ");
-        await_successes(me, ended, accepted);
+        me.until([&] { return ended() == accepted; });
+        increments = applied.successes();
         for (const std::string& error : errors_of_use(me, window.next)) EXPECT_CONTAINS(error, "bad_region: ");
     } else {
         me.until([&] { return may_close; });

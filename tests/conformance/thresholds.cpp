@@ -49,7 +49,9 @@ void tagged_held_truncated_and_discarded(Member& me, Peer peer, std::size_t size
     weft::Counter sent;
     for (std::uint32_t number = 0; number < 3; ++number) me.worker.send(peer, Tag{1}, source, {number, sent});
     me.worker.quiesce();
-    if (size <= tagged_copy_limit) await_successes(me, sent, 3);
+    // With no helper, a send that cannot be eager ends only when it is received.
+    const bool has_helper = target().mode != Mode::manual && target().mode != Mode::handlers;
+    if (size <= (has_helper ? tagged_copy_limit : 1)) await_successes(me, sent, 3);
     if (size > tagged_copy_limit) EXPECT_EQ(sent.successes(), 0);
     me.worker.barrier();
 

@@ -18,10 +18,10 @@ using namespace weft::detail;
 namespace wire = weft::wire;
 
 constexpr weft::Call<int, int> negate{1};
-constexpr auto wait_settings = 60s;
+constexpr auto patience = 60s;
 
 weft::Options with_key(const std::string& key) {
-    return {.settings = {.key = key, .log = weft::LogLevel::off}};
+    return {.settings = {.key = key, .authentication = !key.empty(), .log = weft::LogLevel::off}};
 }
 
 class Server {
@@ -77,7 +77,7 @@ public:
         std::string heard;
         for (char byte = 0;; heard += byte) {
             pollfd readable{socket_.get(), POLLIN, 0};
-            REQUIRE(poll(&readable, 1, std::chrono::milliseconds(wait_settings).count()) == 1);
+            REQUIRE(poll(&readable, 1, std::chrono::milliseconds(patience).count()) == 1);
             if (recv(socket_.get(), &byte, 1, 0) != 1) return heard;
         }
     }
@@ -110,17 +110,17 @@ TEST_CASE("a server that cannot listen says why") {
 
 TEST_CASE("the right key admits a client, and a wrong or missing one is refused by name") {
     if (WEFT_OPENSSL == 0) {
-        CHECK_CONTAINS(visit("127.0.0.1:1", with_key("sesame")),
-                       "bad_setting: WEFT_KEY is set, but this weft was built without");
+        CHECK_CONTAINS(visit("127.0.0.1:1", with_key("sesame")), "bad_setting: this weft was built without OpenSSL");
         return;
     }
     const Server locked(with_key("open sesame"));
     CHECK_CONTAINS(visit(locked.address(), with_key("open barley")),
                    "refused: cannot connect to " + locked.address() + ": wrong key");
-    CHECK_CONTAINS(visit(locked.address()), "the client has no WEFT_KEY");
+    CHECK_CONTAINS(visit(locked.address()), "the client has WEFT_AUTHENTICATION off");
     CHECK(locked.joined == 0);
+    CHECK(visit(Server().address()) == "served");
     CHECK(visit(locked.address(), with_key("open sesame")) == "served");
-    CHECK_CONTAINS(visit(Server().address(), with_key("open sesame")), "the server has none");
+    CHECK_CONTAINS(visit(Server().address(), with_key("open sesame")), "the server has WEFT_AUTHENTICATION off");
 }
 
 TEST_CASE("a signature is HMAC-SHA256, and the key is shown nowhere") {
@@ -218,7 +218,7 @@ TEST_CASE("nothing that was on its way to a server reaches the next at its addre
         weft::Request connected;
         const weft::Peer peer = worker.connect(address, {.completion = connected});
         REQUIRE(weft::wait_until(
-            both, [&] { return connected.status().done() && !unanswered.status().pending(); }, wait_settings));
+            both, [&] { return connected.status().done() && !unanswered.status().pending(); }, patience));
         worker.send(peer, number, life);
         if (life == 1) {
             // The server makes no more progress.
@@ -226,7 +226,7 @@ TEST_CASE("nothing that was on its way to a server reaches the next at its addre
             worker.push();
             continue;
         }
-        REQUIRE(weft::wait_until(both, [&] { return !handled.empty(); }, wait_settings));
+        REQUIRE(weft::wait_until(both, [&] { return !handled.empty(); }, patience));
         CHECK(handled == std::vector{2});
         CHECK(unanswered.status().code() == weft::Code::peer_failed);
     }
@@ -246,10 +246,10 @@ TEST_CASE("a client may start first, and a server that is started again on its p
         CHECK(worker.wait(connected, 200ms).pending());
         {
             const Server server({.connections = {.listen = address}});
-            REQUIRE(worker.wait(connected, wait_settings).done());
+            REQUIRE(worker.wait(connected, patience).done());
             CHECK(worker.call(peer, negate, 1) == -1);
         }
-        REQUIRE(worker.wait_until([&] { return lost.size() > life; }, wait_settings));
+        REQUIRE(worker.wait_until([&] { return lost.size() > life; }, patience));
         CHECK(lost.back() == peer);
         CHECK_CONTAINS(test::error_of([&] { worker.call(peer, negate, 1); }), "peer_failed");
     }

@@ -31,12 +31,8 @@ Outcome on_hosts(const std::string& script) {
 
 TEST_CASE("after 1,000 short-lived clients a server's memory and descriptors are where they were", "[long]") {
     if (test::sanitized()) SKIP_TEST("a sanitizer has memory of its own");
-    // Small receive buffers have all been touched by the time of the first look. rxm's pool grows by 17 MiB, for good,
-    // when its connections hold 1,024 buffers at once, so each gets few.
     const auto lines =
-        test::shell_ok("export WEFT_RECEIVE_BUFFERS=2 WEFT_RECEIVE_BUFFER_SIZE=32k FI_OFI_RXM_MSG_RX_SIZE=16\n" +
-                       with_server("1000", "visitor visit $at 500 & visitor visit $at 500; wait $!"))
-            .json();
+        test::shell_ok(with_server("1000", "visitor visit $at 500 & visitor visit $at 500; wait $!")).json();
     REQUIRE(lines.size() == 4);
     const nlohmann::json& warm = lines[1];
     const nlohmann::json& last = lines[2];
@@ -47,6 +43,61 @@ TEST_CASE("after 1,000 short-lived clients a server's memory and descriptors are
     const std::size_t kept_by_provider = last["provider"] == "tcp" ? 1000 * 320 : 0;
     CHECK(last["heap"] <= warm["heap"].get<std::size_t>() + kept_by_provider + 32768);
     CHECK(last["bytes"] <= warm["bytes"].get<std::size_t>() + kept_by_provider + 262144);
+}
+
+TEST_CASE("with no key a server admits its own user, by a key file that only that user can read") {
+    if (WEFT_OPENSSL == 0) SKIP_TEST("this build has no OpenSSL");
+    const Outcome outcome = test::shell("unset XDG_CONFIG_HOME; export HOME=$PWD/home\n" + with_server("2", R"(
+HOME=$PWD/stranger visitor visit $at 1 && exit 1
+WEFT_AUTHENTICATION=off visitor visit $at 1 && exit 1
+visitor visit $at 1
+stat -c %a home/.config/weft/key >&2
+chmod 640 home/.config/weft/key
+visitor visit $at 1 && exit 1
+cp -p home/.config/weft/key stranger/.config/weft/key
+chmod 600 stranger/.config/weft/key
+HOME=$PWD/stranger visitor visit $at 1)"));
+    CAPTURE(outcome.errors);
+    REQUIRE(outcome.status == 0);
+    CHECK(outcome.json().back()["joined"] == 2);
+    CHECK_CONTAINS(outcome.errors, "/stranger/.config/weft/key. Copy that file");
+    CHECK_CONTAINS(outcome.errors, "/home/.config/weft/key. Copy that file");
+    CHECK_CONTAINS(outcome.errors, "the client has WEFT_AUTHENTICATION off\n600\n");
+    CHECK_CONTAINS(outcome.errors, "give it mode 0600");
+}
+
+TEST_CASE("processes that make the key file at the same time agree on the key") {
+    if (WEFT_OPENSSL == 0) SKIP_TEST("this build has no OpenSSL");
+    const Outcome outcome = test::shell_ok(R"(
+export XDG_CONFIG_HOME=$PWD
+isolated bash -ec 'for _ in 1 2 3 4; do visitor visit localhost:9228 1 & done; visitor serve localhost:9228 4; wait' | tail -1
+ls weft)");
+    CHECK(outcome.output == R"({"joined": 4, "left": 4, "failed": 0})"
+                            "\nkey\n");
+}
+
+TEST_CASE("clients that flood a slow handler are slowed, and the server does not grow") {
+    if (test::sanitized()) SKIP_TEST("a sanitizer has memory of its own");
+    const auto lines =
+        test::shell_ok(
+            with_server("4", "for _ in 1 2 3 4; do visitor flood $at 100000 & floods+=($!); done; wait ${floods[@]}"))
+            .json();
+    REQUIRE(lines.size() == 7);
+    for (std::size_t client = 0; client < 4; ++client) CHECK(lines[client]["credit_waits"] > 0);
+    CAPTURE(lines[5]);
+    CHECK(lines[5]["flooded"] == 400'000);
+    // 400 MB have come. The provider's pools grow by up to 17 MiB at the first traffic.
+    CHECK(lines[5]["growth"] < 24 << 20);
+}
+
+TEST_CASE("the 257th peer of a server on shm is refused by name, and the others are served", "[long]") {
+    if (test::sanitized()) SKIP_TEST("so many endpoints take too much memory under a sanitizer");
+    const Outcome outcome =
+        test::shell("export FI_PROVIDER=shm WEFT_MEMORY=256k\n" + with_server("255", "visitor crowd $at 256"));
+    CAPTURE(outcome.errors);
+    REQUIRE(outcome.status == 0);
+    CHECK(outcome.json().at(0)["served"] == 255);
+    CHECK_CONTAINS(outcome.json().at(0)["refusal"].get<std::string>(), "shm allows only 256 peers");
 }
 
 TEST_CASE("clients that are killed in the middle of a flood are reported, and the server serves the next") {
@@ -91,7 +142,6 @@ wait $!)");
     CAPTURE(outcome.errors);
     REQUIRE(outcome.status == 0);
     CHECK(outcome.json().back()["left"] == 6);
-    CHECK_CONTAINS(outcome.errors, "listening at :9228 with no WEFT_KEY");
     CHECK_CONTAINS(outcome.errors, "must set Connections::remote");
 }
 

@@ -62,13 +62,16 @@ TEST_CASE("a death on another host is found, and a firewall is not taken for one
     CHECK(walled.status == 0);
 }
 
-TEST_CASE("weft-run says what each rank of a job that times out waits for, and names the cycle and the silent") {
+TEST_CASE("weft-run says what each rank of a job that times out waits for, and names the cycle and the absent") {
     const Outcome job =
         shell(std::string("weft-run -n 4 --timeout ") + (sanitized() ? "15" : "4") + " failure-probe cycle");
     CHECK(job.status == 1);
     CHECK_CONTAINS(job.errors, "weft-run: rank 1: a receive for tag 7 from rank 2 is unmatched, never heard from\n");
     CHECK_CONTAINS(job.errors, "weft-run: a cycle: rank 0 waits for 1, which waits for 2, which waits for 0\n");
-    CHECK_CONTAINS(job.errors, "weft-run: no answer from rank 3:");
+    CHECK_CONTAINS(job.errors, "weft-run: rank 3: the program is not making progress on this worker\n");
+    if (sanitized()) return;
+    CHECK_CONTAINS(shell("WEFT_PROGRESS=manual weft-run -n 3 --timeout 3 failure-probe cycle").errors,
+                   "weft-run: no answer from rank 2:");
 }
 
 TEST_CASE("a long wait explains itself once, and goes on") {

@@ -89,6 +89,16 @@ TEST_CASE("the tools know a launcher by the same variables as the runtime") {
     CHECK(asked == std::set<std::string>(tool::launcher_signs.begin(), tool::launcher_signs.end()));
 }
 
+TEST_CASE("a launcher that weft cannot use is an error with a remedy, unless it has started one rank") {
+    const std::string name = GENERATE("FLUX_JOB_SIZE", "JSM_NAMESPACE_SIZE", "MV2_COMM_WORLD_SIZE", "PALS_LOCAL_SIZE",
+                                      "PALS_RANKID", "ALPS_APP_PE");
+    const std::string error = error_of([&] { detect({{name, "4"}}); });
+    CHECK_CONTAINS(error, "launch_failed: " + name + " shows ");
+    CHECK_CONTAINS(error, "weft-run -n 1");
+    CHECK(detect({{name, name.ends_with("_SIZE") ? "1" : "0"}}) == LauncherKind::none);
+    CHECK(detect({{name, "4"}, {"PMI_FD", "5"}}) == LauncherKind::pmi_descriptor);
+}
+
 TEST_CASE("the innermost of nested launchers is the one joined") {
     const auto within_slurm = [](Table table) {
         table.insert({{"PMIX_NAMESPACE", "slurm.pmix.1.0"}, {"SLURM_STEP_NUM_TASKS", "2"}});
@@ -127,10 +137,12 @@ TEST_CASE("a build without PMIx refuses a PMIx job of several ranks") {
 TEST_CASE("a PMI reply is read within its limits, and anything else is refused") {
     CHECK(pmi::parse_reply("cmd=a  rc=0 value=b=c empty= ") ==
           pmi::Reply{{"cmd", "a"}, {"rc", "0"}, {"value", "b=c"}, {"empty", ""}});
-    for (const char* const line : {"", "rc=0", "cmd=a b", "cmd=a =b", "cmd=a cmd=b", "cmd=a\r", "cmd=\xff"}) {
+    for (const char* const line : {"", "rc=0", "cmd=a b", "cmd=a =b", "cmd=a cmd=b", "cmd=a\r", "cmd=\x7f"}) {
         CAPTURE(line);
         CHECK(!pmi::parse_reply(line));
     }
+    CHECK(pmi::parse_reply("cmd=a kvsname=\u01922Qx") ==
+          pmi::Reply{{"cmd", "a"}, {"kvsname", "\u01922Qx"}});  // as Flux has it
     const std::string longest = "cmd=" + std::string(pmi::longest_reply - 4, 'x');
     CHECK((pmi::parse_reply(longest) && !pmi::parse_reply(longest + 'x')));
     std::string fullest = "cmd=a";

@@ -48,7 +48,8 @@ std::string isolated(const std::string& script) {
     // Both MPIs leak, from plug-ins that are unloaded by the time of the report, so no suppression can name them.
     // The memory hooks of MPICH's UCX crash any program under ThreadSanitizer.
     // A child of fork lacks libpmix's thread, which the leak checker warns of.
-    const bool is_noisy = contains(script, "teams-") || contains(script, "mpi-probe") || contains(script, " fork ");
+    const bool is_noisy = contains(script, "teams-") || contains(script, "halo-") || contains(script, "mpi-probe") ||
+                          contains(script, " fork ");
     const std::string setup = is_noisy ? "export ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no\n" : "";
     return setup + "cat >job <<'END'\n" + script + "\nEND\nisolated" + slurm + hosts + " bash -e job";
 }
@@ -194,6 +195,13 @@ TEST_CASE("weft runs on a communicator of each MPI, and names a wrong use", "[la
         CHECK_CONTAINS(lines[3], "intercommunicator");
         CHECK(lines[4] == "sum 2");
     }
+}
+
+TEST_CASE("halo runs beside MPI with no flush or push", "[launchers]") {
+    const std::string path = GENERATE("", "FI_PROVIDER=tcp ");
+    const std::string job = path + mpirun + " -n 3 halo-openmpi --size 1500 --steps 5";
+    if (!can_run(std::string(mpirun) + " teams-openmpi")) return;
+    CHECK_CONTAINS(run_ok(job).output, "differences=0 ");
 }
 
 TEST_CASE("three hosts find the network that they share, and gups gives its known answer", "[launchers]") {

@@ -342,6 +342,8 @@ TEST_CASE("a process is busy unless it is stopped or dead") {
     const Segment own(node_of(1)->area_at(0).layout());
     std::array<int, 2> ends{};
     REQUIRE(pipe(ends.data()) == 0);
+    SegmentHandle handle = own.handle();
+    handle.descriptor = dup(handle.descriptor);  // a child closes weft's own
     const pid_t child = fork();
     if (child == 0) {
         const pid_t id = std::stoi(std::filesystem::read_symlink("/proc/self"));
@@ -349,7 +351,6 @@ TEST_CASE("a process is busy unless it is stopped or dead") {
         alarm(60);
         while (true) sched_yield();
     }
-    SegmentHandle handle = own.handle();
     REQUIRE(read(ends[0], &handle.process_in_proc, sizeof(pid_t)) == sizeof(pid_t));
     const Segment theirs(handle);
     CHECK(theirs.owner_is_busy());
@@ -361,7 +362,7 @@ TEST_CASE("a process is busy unless it is stopped or dead") {
     }
     waitpid(child, nullptr, 0);
     CHECK(!theirs.owner_is_busy());
-    for (const int end : ends) close(end);
+    for (const int descriptor : {ends[0], ends[1], handle.descriptor}) close(descriptor);
 }
 
 TEST_CASE("memory is taken back only once a copy has ended, and one that had not begun will copy nothing") {

@@ -94,6 +94,8 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
     for (std::uint64_t tag = 0; tag < most_waiting; ++tag) worker.send(other, weft::Tag{tag}, buffer);
     meet();
     for (std::uint64_t tag = 0; tag < most_waiting; ++tag) worker.receive({other, {tag}}, buffer);
+    // The matcher makes its table of posted receives for the first that has to wait.
+    worker.cancel(worker.post_receive({other, {most_waiting}}, buffer, {.completion = posted}));
     exercise(2);  // a peer's state is made on first use, and the socket to its monitor port in the ticks after that
     pass_ticks();
     const std::uint64_t before = test::allocations();
@@ -105,6 +107,8 @@ void count_allocations(weft::Worker& worker, bool first, weft::Rank other) {
     if (first) std::printf(R"({"handled":%lu,"allocations":%lu})", handled, total);
 }
 
+// It waits inside weft, or if `Away` outside.
+template <bool Away>
 void idle(weft::Worker& worker, bool first, weft::Rank other) {
     bool woken = false;
     worker.on(number, [&](weft::Peer /*source*/, std::uint64_t /*value*/) { woken = true; });
@@ -117,6 +121,7 @@ void idle(weft::Worker& worker, bool first, weft::Rank other) {
     }
     const std::clock_t cpu = std::clock();
     const Clock::time_point start = Clock::now();
+    if (Away) std::this_thread::sleep_for(5s);
     worker.wait_until([&] { return woken; });
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
     std::printf(R"({"seconds":%f,"cpu_share":%f})", seconds,
@@ -160,8 +165,10 @@ void stop_receiver(weft::Worker& worker, bool first, weft::Rank other) {
 int main(int argc, char** argv) try {
     const std::string job = argc == 2 ? argv[1] : "";
     weft::Runtime runtime;
-    const std::map<std::string, decltype(&idle)> jobs{
-        {"allocations", count_allocations}, {"idle", idle}, {"stopped-receiver", stop_receiver}};
+    const std::map<std::string, decltype(&stop_receiver)> jobs{{"allocations", count_allocations},
+                                                               {"idle", idle<false>},
+                                                               {"away", idle<true>},
+                                                               {"stopped-receiver", stop_receiver}};
     jobs.at(job)(runtime.worker(), runtime.rank() == weft::Rank(0), weft::Rank(1 - runtime.rank().value()));
     runtime.close();
 } catch (const std::exception& error) {

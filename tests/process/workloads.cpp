@@ -128,11 +128,12 @@ TEST_CASE("sending and handling small messages allocates nothing", "[workloads]"
     CHECK(result["allocations"] == 0);
 }
 
-TEST_CASE("a sleeping worker uses under 2% of a core, and the next message wakes it", "[workloads][long]") {
+TEST_CASE("an idle process uses under 1% of a core, and the next message wakes it", "[workloads][long]") {
     if (test::sanitized()) SKIP_TEST("a sanitizer multiplies CPU time");
-    const std::string way = GENERATE("resource-probe idle", "env WEFT_PROGRESS=thread resource-probe idle");
+    const std::string way =
+        GENERATE("resource-probe idle", "resource-probe away", "env WEFT_PROGRESS=thread resource-probe idle");
     const auto result = shell_ok("weft-run -n 2 " + way).json().at(0);
     CAPTURE(way, result.dump());
     CHECK(result["seconds"] > 4.5);
-    CHECK(result["cpu_share"] < 0.02);
+    CHECK(result["cpu_share"] < 0.01);
 }

@@ -20,8 +20,8 @@ struct Stuck {
         const std::shared_ptr<RegionState> ours = cluster[0].modules().rma.regions.open(near, weft::Rights::read_write);
         weft::Request attached;
         weft::Request attached_back;
-        REQUIRE(cluster[0].modules().rma.attach(theirs, {attached}).pending());
-        REQUIRE(cluster[1].modules().rma.attach(ours->descriptor, {attached_back}).pending());
+        REQUIRE(cluster[0].modules().rma.atomic(theirs, 0, {}, nullptr, {attached}).pending());
+        REQUIRE(cluster[1].modules().rma.atomic(ours->descriptor, 0, {}, nullptr, {attached_back}).pending());
         REQUIRE(cluster.quiesce());
 
         Engine& engine = cluster[0];

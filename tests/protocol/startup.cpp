@@ -102,7 +102,7 @@ TEST_CASE("a provider that is not there is an error that names it and those that
                    "it has no domain \"nowhere0\"");
 }
 
-TEST_CASE("a 257th shm peer is a named error") {
+TEST_CASE("shm is no candidate for a job of 257 workers") {
     const auto verdicts = weft::survey_providers({.fabric = {.provider = "shm"}, .workers = 257});
     const auto shm =
         std::find_if(verdicts.begin(), verdicts.end(), [](const auto& each) { return each.provider == "shm"; });

@@ -1,11 +1,14 @@
 // The failure model, where minutes cost nothing.
 
+#include "simulation/seeds.hpp"
 #include "support/expect.hpp"
 
 #include <weft/runtime.hpp>
 #include <weft/simulation.hpp>
 
 using namespace std::chrono_literals;
+using test::check_seeds;
+using test::quiet;
 using weft::Rank;
 using weft::simulated_time;
 
@@ -13,18 +16,6 @@ namespace {
 
 constexpr weft::Message<weft::Bytes> payload{1};
 constexpr weft::Call<void, void> ping{2};
-
-void check_seeds(weft::SimulationOptions options, const std::function<void()>& program, std::uint64_t seeds = 20) {
-    for (options.seed = 0; options.seed < seeds; ++options.seed) {
-        const std::string report = weft::simulate(options, program).report;
-        CAPTURE(report);
-        REQUIRE(report.empty());
-    }
-}
-
-weft::Options quiet(std::chrono::nanoseconds silence_limit = {}) {
-    return {.settings = {.silence_limit = silence_limit, .log = weft::LogLevel::off}};
-}
 
 }  // namespace
 
@@ -61,9 +52,9 @@ TEST_CASE("a rank that is busy for minutes is not failed") {
     });
 }
 
-TEST_CASE("a limit on silence fails a rank that is busy for longer, and no rank that is only idle") {
+TEST_CASE("a limit on silence fails a rank that is silent for longer, and no rank that is only idle") {
     check_seeds({}, [] {
-        weft::Runtime runtime(quiet(2s));
+        weft::Runtime runtime(test::manual(quiet(2s)));
         weft::Worker& worker = runtime.worker();
         worker.on(ping, [](weft::Peer /*source*/) {});
         worker.barrier();
@@ -96,7 +87,7 @@ TEST_CASE("a cut link is found within the limit on silence, and otherwise in hal
 
 TEST_CASE("a flush reports what a dead rank lost once, and closing still delivers to the others") {
     check_seeds({.ranks = 3}, [] {
-        weft::Runtime runtime(quiet());
+        weft::Runtime runtime(test::manual());
         weft::Worker& worker = runtime.worker();
         int handled = 0;
         worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { ++handled; });
@@ -139,7 +130,7 @@ TEST_CASE("a rank that was failed for its silence is told, and does not wait for
     int started = 0;
     check_seeds({}, [&] {
         const bool is_impatient = ++started % 2 == 0;
-        weft::Runtime runtime(quiet(is_impatient ? 1s : 0s));
+        weft::Runtime runtime(test::manual(quiet(is_impatient ? 1s : 0s)));
         weft::Worker& worker = runtime.worker();
         const Rank other(1 - runtime.rank().value());
         worker.on_error([](const std::exception_ptr& /*error*/) {});
@@ -266,8 +257,8 @@ TEST_CASE("a late member hears of a mismatch though the others have finished and
             std::array<std::uint64_t, 1> sum{};
             // Each takes itself for a leaf, and sends to the other.
             const std::string error =
-                error_of([&] { group->reduce(Rank(1 - runtime.rank().value()), weft::Reduce::sum, mine, sum); });
-            EXPECT(error == "nothing was thrown" || contains(error, "disagree on a collective call"));
+                test::error_of([&] { group->reduce(Rank(1 - runtime.rank().value()), weft::Reduce::sum, mine, sum); });
+            EXPECT(error == "nothing was thrown" || test::contains(error, "disagree on a collective call"));
             group.reset();
         }
         runtime.close();
@@ -295,7 +286,7 @@ TEST_CASE("the messages before a blocking broadcast leave, though its root need 
 
 TEST_CASE("a send that is not accepted in time has no effect, and the explainer says why") {
     check_seeds({}, [] {
-        weft::Runtime runtime({.settings = {.tag_budget = 16 * 1024}});
+        weft::Runtime runtime(test::manual({.settings = {.tag_budget = 16 * 1024}}));
         weft::Worker& worker = runtime.worker();
         std::uint64_t count = 0;
         worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { --count; });
@@ -317,6 +308,8 @@ TEST_CASE("a send that is not accepted in time has no effect, and the explainer 
         if (runtime.rank() == Rank(0)) {
             EXPECT_ERROR(flood(weft::Tag{1}), "timed out");
             EXPECT_CONTAINS(worker.explain(), "the tagged budget is full for sends to rank 1");
+        } else {
+            static_cast<void>(worker.wait_until([] { return false; }, 30s));
         }
         count = worker.sum(count);
         std::vector<std::byte> into(bytes.size());

@@ -2,7 +2,11 @@
 if context_dep.found() and not seeks_races
   simulation_tests = executable(
     'simulation-tests',
+    'absence.cpp',
+    'closing.cpp',
     'failures.cpp',
+    'floods.cpp',
+    'results.cpp',
     'simulator.cpp',
     dependencies: test_dep,
     override_options: unoptimized,

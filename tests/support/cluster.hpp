@@ -74,7 +74,7 @@ public:
                       const weft::SendOptions& options, weft::detail::Origin origin) {
         const weft::detail::Post call{options.completion, origin};
         return engines_[from]->post_to(job(from), to, call, [&](weft::detail::PeerState& peer) {
-            return engines_[from]->modules().am.sends.post(peer, id, {&payload, 1}, options, call);
+            return engines_[from]->modules().am.sends.post(peer, job(from), id, {&payload, 1}, options, call);
         });
     }
 

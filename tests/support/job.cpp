@@ -1,6 +1,7 @@
 #include "support/job.hpp"
 
 #include "api/runtime_core.hpp"
+#include "progress/worker_core.hpp"
 
 #include <poll.h>
 
@@ -91,6 +92,7 @@ public:
         weft::Options options{.settings = options_.settings,
                               .job = weft::Job{weft::Rank(rank), options_.ranks, allgather}};
         options.settings.progress = mode() == Mode::thread ? weft::Progress::thread : weft::Progress::manual;
+        if (mode() == Mode::helper || mode() == Mode::epoll) options.settings.progress = weft::Progress::helper;
         const Path path = options_.network != nullptr || options_.backend ? Path::provider : target().path;
         const bool local = path == Path::local || (path == Path::mixed && rank < 2);
         if (!options.settings.local) options.settings.local = local ? weft::Local::on : weft::Local::off;
@@ -133,8 +135,11 @@ private:
 }  // namespace
 
 const Target& target() {
-    static const std::map<std::string, Mode> modes{
-        {"manual", Mode::manual}, {"thread", Mode::thread}, {"handlers", Mode::handlers}, {"epoll", Mode::epoll}};
+    static const std::map<std::string, Mode> modes{{"manual", Mode::manual},
+                                                   {"helper", Mode::helper},
+                                                   {"thread", Mode::thread},
+                                                   {"handlers", Mode::handlers},
+                                                   {"epoll", Mode::epoll}};
     static const std::map<std::string, Path> paths{
         {"provider", Path::provider}, {"local", Path::local}, {"mixed", Path::mixed}, {"rails", Path::rails}};
     static const Target chosen{variable("TEST_PROVIDER", "sim"), paths.at(variable("TEST_PATH", "provider")),
@@ -152,11 +157,18 @@ Member::Member(weft::Runtime& own, Meeting& meeting, Mode mode)
       mode_(mode) {}
 
 void Member::start() {
+    helper_kept_out_.reset();
     if (mode_ == Mode::handlers) worker.start({.run_handlers = true});
 }
 
 void Member::stop() {
     if (mode_ == Mode::handlers) worker.stop();
+}
+
+void Member::go_silent() {
+    worker.stop();
+    weft::detail::WorkerCore& core = weft::detail::WorkerCore::of(worker);
+    if (core.is_private()) helper_kept_out_ = std::make_shared<weft::detail::WorkerGuard>(core.take_lock());
 }
 
 void Member::until(const std::function<bool()>& predicate) {

@@ -22,9 +22,10 @@ inline constexpr std::chrono::seconds patience = 60s;
 
 enum class Mode : std::uint8_t {
     manual,    // the rank's thread does everything
+    helper,    // and the helper thread stands behind it, as by default
     thread,    // WEFT_PROGRESS=thread
     handlers,  // a progress thread runs the handlers
-    epoll,     // the rank sleeps in poll() on the worker's descriptor
+    epoll,     // the rank sleeps in poll() on the worker's descriptor, and has a helper
 };
 
 enum class Path : std::uint8_t {
@@ -63,6 +64,9 @@ public:
     /// Undoes `start`: until the next one, handlers run only inside this thread's calls.
     void stop();
 
+    /// Until the next `start`, no thread of weft's moves this worker's data either.
+    void go_silent();
+
     /// Waits in the job's mode, and fails after `patience`.
     void until(const std::function<bool()>& predicate);
 
@@ -81,6 +85,7 @@ public:
 private:
     Meeting& meeting_;
     Mode mode_;
+    std::shared_ptr<void> helper_kept_out_;
 };
 
 struct JobOptions {

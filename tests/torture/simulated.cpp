@@ -42,6 +42,7 @@ Case case_of(std::uint64_t seed) {
     if (random.one_in(4)) settings.receive_buffers = std::array<std::size_t, 3>{2, 3, 6}[random.below(3)];
     const bool limits_silence = random.one_in(6);
     if (limits_silence) settings.silence_limit = 1s;
+    if (random.one_in(3)) settings.progress = weft::Progress::manual;
 
     return {{.ranks = ranks, .seed = seed, .faults = faults},
             {.settings = settings, .shared_workers = random.one_in(8)},

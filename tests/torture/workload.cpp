@@ -170,6 +170,7 @@ void Workload::run(weft::Runtime& runtime, const Hooks& hooks) {
         take_step();
         if (step == series_step || common.one_in(16)) post_collectives(common, step == series_step);
         if (is_slow) weft::simulate_work(std::chrono::microseconds(20));
+        if (random_.one_in(16)) weft::simulate_work(std::chrono::microseconds(250));  // long enough for the helper
         verdict_.deliver();
     }
     finish(runtime, common);

@@ -53,7 +53,7 @@ TEST_CASE("an option wins over its variable, and that over the default; an empty
     CHECK(settings.memory == 2 * mebibyte);
     CHECK(settings.wait == weft::Wait::yield);
     CHECK(settings.aggregate == true);
-    CHECK(settings.close_timeout == 60s);
+    CHECK(settings.close_timeout == 0s);
 }
 
 TEST_CASE("a bad value is an error that names the variable, the value and what is allowed") {
@@ -61,7 +61,7 @@ TEST_CASE("a bad value is an error that names the variable, the value and what i
         return error_of([&] { Limits(resolve_settings({}, {{name, value}}), 2); });
     };
     CHECK(with("WEFT_PROGRESS", "threads") ==
-          "bad_setting: WEFT_PROGRESS is \"threads\", but must be manual or thread");
+          "bad_setting: WEFT_PROGRESS is \"threads\", but must be manual, thread or helper");
     CHECK(with("WEFT_FRAME_LIMIT", "17k") ==
           "bad_setting: WEFT_FRAME_LIMIT is \"17k\", but must be auto, or 512 B to 16 KiB");
     CHECK_CONTAINS(with("WEFT_AGGREGATE", "o\x1b[2J\nn"), "\"o\\x1b[2J\\x0an\"");

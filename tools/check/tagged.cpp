@@ -193,7 +193,8 @@ void count_completions(Trial& trial) {
         posted.push_back(&trial.keep<PostedReceive>(trial, number, room).post(match_for(trial, number), &receives));
     }
     send_tagged(trial, count, &sends);
-    if (!trial.worker().wait(receives, count, trial.time_left())) trial.give_up("the counter of receives");
+    const auto have_ended = [&] { return receives.successes() + receives.errors() == count; };
+    if (!trial.worker().wait_until(have_ended, trial.time_left())) trial.give_up("the counter of receives");
     for (PostedReceive* const receive : posted) receive->verify();
     if (!trial.worker().wait(sends, count, trial.time_left())) trial.give_up("the counter of sends");
 
@@ -202,6 +203,8 @@ void count_completions(Trial& trial) {
     trial.evidence().expect_number("sends that failed", 0, sends.errors());
     trial.evidence().expect_number("receives that ended well", count - 1, receives.successes());
     trial.evidence().expect_number("receives that failed", 1, receives.errors());
+    trial.evidence().expect_number("failures that the counter gives as truncated", 1,
+                                   receives.status().code() == weft::Code::truncated ? 1 : 0);
 }
 
 }  // namespace

@@ -16,9 +16,19 @@ inline std::string_view variable(const char* name) {
 
 /// The variables by which the runtime detects a launcher. The public API does not list them, so a test keeps the two
 /// lists equal.
-inline constexpr std::array launcher_signs{
-    "WEFT_LAUNCHER_FD", "PMIX_NAMESPACE",      "PMI_PORT", "PMI_FD", "OMPI_COMM_WORLD_SIZE",
-    "PMI_SIZE",         "SLURM_STEP_NUM_TASKS"};
+inline constexpr std::array launcher_signs{"WEFT_LAUNCHER_FD",
+                                           "PMIX_NAMESPACE",
+                                           "PMI_PORT",
+                                           "PMI_FD",
+                                           "OMPI_COMM_WORLD_SIZE",
+                                           "PMI_SIZE",
+                                           "MV2_COMM_WORLD_SIZE",
+                                           "JSM_NAMESPACE_SIZE",
+                                           "FLUX_JOB_SIZE",
+                                           "PALS_LOCAL_SIZE",
+                                           "SLURM_STEP_NUM_TASKS",
+                                           "PALS_RANKID",
+                                           "ALPS_APP_PE"};
 
 inline bool has_launcher() {
     return std::any_of(launcher_signs.begin(), launcher_signs.end(),

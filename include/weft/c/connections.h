@@ -32,7 +32,7 @@ typedef struct weft_disconnect_options {
     size_t struct_size;
     /// Without a completion the call waits.
     weft_completion completion;
-    /// After this many nanoseconds the connection is aborted. If it is not set, the setting `WEFT_CLOSE_TIMEOUT`.
+    /// After this many nanoseconds the connection is aborted. The default is `WEFT_CLOSE_TIMEOUT`, or a minute.
     int64_t timeout;
 } weft_disconnect_options;
 

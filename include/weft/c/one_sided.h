@@ -36,8 +36,8 @@ WEFT_C_API weft_status weft_region_create(weft_worker* worker, void* memory, siz
 /// freed. The peers that have used it must be making progress. With a null or empty completion the call waits.
 WEFT_C_API weft_status weft_region_close(weft_region* region, const weft_completion* completion);
 
-/// Frees the handle, also after the runtime is gone. A region that is still open is closed first, within
-/// `WEFT_CLOSE_TIMEOUT`. A handler cannot wait for that, so there a region that is in use is an error of the worker.
+/// Frees the handle, also after the runtime is gone. A region that is still open is closed first.
+/// A handler cannot wait for that, so there a region that is in use is an error of the worker.
 WEFT_C_API weft_status weft_region_destroy(weft_region* region);
 
 WEFT_C_API weft_status weft_region_descriptor(const weft_region* region, weft_descriptor* descriptor);

@@ -41,8 +41,7 @@ WEFT_C_API weft_status weft_wake(weft_worker* worker);
 /// Sends the frames that are being packed, as far as credit allows. Does not wait, and runs no handler.
 WEFT_C_API weft_status weft_push(weft_worker* worker);
 
-/// Waits until every message sent so far has reached its peer, and every one-sided operation has taken effect. Call it
-/// before blocking outside weft. The peers must be making progress, so where all are about to block, quiesce instead.
+/// Waits until every message sent so far has reached its peer, and every one-sided operation has taken effect.
 WEFT_C_API weft_status weft_flush(weft_worker* worker, int64_t timeout);
 
 /// A collective call of all the job's workers. It returns when every active message and one-sided operation has been

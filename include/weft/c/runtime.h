@@ -54,7 +54,7 @@ typedef struct weft_runtime_options {
 /// the options and the settings in them are checked first, by this rank alone. On failure `*runtime` is null.
 WEFT_C_API weft_status weft_runtime_create(const weft_runtime_options* options, weft_runtime** runtime);
 
-/// Ends the job in order, together with the other ranks, within `WEFT_CLOSE_TIMEOUT`: every message is handled first.
+/// Ends the job in order, together with the other ranks, however long they take: every message is handled first.
 /// No other thread may be using a worker. If it returns an error that belongs to no call, calling it again resumes it.
 WEFT_C_API weft_status weft_runtime_close(weft_runtime* runtime);
 

@@ -4,6 +4,7 @@
 #include <weft/peer.hpp>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -18,11 +19,15 @@ constexpr std::size_t padded(std::size_t size) noexcept {
 
 /// Room in an open frame for more messages like the last one to `peer`. This is all that inline code knows of frames:
 /// the library writes the headers, and counts the messages by how far `next` has moved.
+///
+/// The helper thread may take a cursor away at any time. It clears `key`, makes every thread of the process run a
+/// memory fence, and then reads `next`. An append clears `next` before it reads `key`, so at least one of them sees the
+/// other.
 struct Cursor {
     Peer peer;
-    std::uint64_t key = 0;  // never 0 while there is room
-    std::byte* next = nullptr;
-    std::byte* end = nullptr;  // a whole number of payloads after `next`
+    std::atomic<std::uint64_t> key = 0;      // never 0 while there is room
+    std::atomic<std::byte*> next = nullptr;  // null during an append
+    std::byte* end = nullptr;                // a whole number of payloads after `next`
 };
 
 /// Direct-mapped, so that its size does not depend on the job's.
@@ -42,15 +47,21 @@ constexpr std::uint64_t cursor_key(std::uint64_t subject, std::size_t size) noex
 
 inline bool append(CursorTable& cursors, Peer peer, std::uint64_t subject, Bytes payload) noexcept {
     Cursor& cursor = cursors[cursor_slot(peer)];
-    std::byte* const at = cursor.next;
-    if (cursor.peer != peer || cursor.key != cursor_key(subject, payload.size()) || at == cursor.end) [[unlikely]] {
+    std::byte* const at = cursor.next.load(std::memory_order_relaxed);
+    if (cursor.peer != peer || at == cursor.end) [[unlikely]] {
+        return false;
+    }
+    cursor.next.store(nullptr, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (cursor.key.load(std::memory_order_relaxed) != cursor_key(subject, payload.size())) [[unlikely]] {
+        cursor.next.store(at, std::memory_order_release);
         return false;
     }
     const std::size_t stride = padded(payload.size());
-    cursor.next = at + stride;
     // The padding would otherwise carry bytes of an earlier frame, to another peer.
     if (stride != payload.size()) std::memset(at + stride - payload_alignment, 0, payload_alignment);
     std::memcpy(at, payload.data(), payload.size());
+    cursor.next.store(at + stride, std::memory_order_release);
     return true;
 }
 

@@ -3,10 +3,10 @@
 namespace weft::detail {
 
 ActiveMessages::ActiveMessages(Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups,
-                               Ops& ops, const Backlog& backlog, ErrorQueue& errors, Channel& channel,
-                               Rendezvous& rendezvous, Statistics& statistics)
-    : handlers(transport, limits, peers, groups, errors, statistics),
-      sends(ops, backlog, channel.outbox, rendezvous, statistics),
+                               Ops& ops, Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
+                               Statistics& statistics)
+    : handlers(transport, limits, peers, groups, backlog, errors, statistics),
+      sends(ops, backlog, channel.outbox, channel.departures, rendezvous, statistics),
       calls(ops, backlog, channel, rendezvous, sends, handlers),
       peers_(peers),
       groups_(groups),

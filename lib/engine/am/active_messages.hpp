@@ -14,10 +14,12 @@ namespace weft::detail {
 class ActiveMessages final : public Module, private MessageHandler {
 public:
     ActiveMessages(Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups, Ops& ops,
-                   const Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
+                   Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
                    Statistics& statistics);
 
     bool on_control(const Received& received) override;
+    void on_tick() override { large_receives_.set_aside_stalled(); }
+    [[nodiscard]] bool needs_tick() const override { return large_receives_.has_line(); }
 
     Handlers handlers;
     MessageSends sends;

@@ -74,6 +74,7 @@ Status Handlers::dispatch_call(std::uint32_t subject, const wire::am::CallHeader
     statistics_.bytes_handled += batch.size;
     Status status;
     peers_.handling = batch.source;
+    backlog_.allow_overdrafts(1);
     try {
         entry->handler->handle(batch);
     } catch (...) {

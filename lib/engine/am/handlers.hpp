@@ -2,6 +2,7 @@
 
 #include "engine/am/leases.hpp"
 #include "engine/am/records.hpp"
+#include "engine/core/backlog.hpp"
 #include "engine/core/error_queue.hpp"
 #include "engine/core/module.hpp"
 #include "engine/core/peer_table.hpp"
@@ -29,10 +30,11 @@ public:
 
     using Table = std::vector<std::unique_ptr<Entry>>;  // entries never move, since a handler may register another
 
-    Handlers(Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups, ErrorQueue& errors,
-             Statistics& statistics)
+    Handlers(Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups, Backlog& backlog,
+             ErrorQueue& errors, Statistics& statistics)
         : peers_(peers),
           groups_(groups),
+          backlog_(backlog),
           errors_(errors),
           statistics_(statistics),
           leases_{transport, LeaseBudget(limits.lease_bytes), LeaseBudget(limits.allocation_limit)} {}
@@ -94,6 +96,7 @@ private:
         statistics_.messages_handled += batch.count;
         statistics_.bytes_handled += batch.count * batch.size;
         peers_.handling = batch.source;
+        backlog_.allow_overdrafts(batch.count);
         while (batch.started < batch.count) {
             try {
                 entry->handler->handle(batch);
@@ -108,6 +111,7 @@ private:
 
     PeerTable& peers_;
     const Groups& groups_;
+    Backlog& backlog_;
     ErrorQueue& errors_;
     Statistics& statistics_;
     Leases leases_;

@@ -53,10 +53,14 @@ public:
         --peer->inbox.fetching;
         --owner_.incoming_;
         peer->state<PeerMessages>().allocated -= message.charge;
-        owner_.allocated_ -= message.charge;
+        (is_set_aside ? owner_.set_aside_ : owner_.allocated_) -= message.charge;
+        if (is_jamming) --owner_.jamming_;
     }
 
     Message message;
+    std::optional<std::uint64_t> chunks_seen;  // that had come from its sender at the last tick
+    bool is_set_aside = false;
+    bool is_jamming = false;
 
 private:
     LargeReceives& owner_;
@@ -189,10 +193,33 @@ bool LargeReceives::has_room(PeerState& peer, std::size_t charge) {
     if (charge == 0) return true;
     const std::size_t for_peer = peer.state<PeerMessages>().allocated;
     if (for_peer != 0 && for_peer + charge > allocation_ahead) return false;
+    // Small messages never wait for a sender that has stopped. Their number is bounded above.
+    if (jamming_ != 0 && for_peer == 0 && charge <= allocation_ahead) return true;
     // A message near the limit would never find room among smaller ones, so those queue behind it.
     if (first_in_line_ != nullptr) return false;
     if (allocated_ + charge > allocation_limit_) first_in_line_ = &peer;
     return first_in_line_ == nullptr;
+}
+
+void LargeReceives::set_aside_stalled() {
+    if (!has_line()) return;
+    ops_.for_each<Incoming>([&](Incoming& incoming) {
+        PeerState& peer = *incoming.peer;
+        const std::size_t charge = incoming.message.charge;
+        if (incoming.is_set_aside || charge == 0 || peer.state<PeerMessages>().incoming.front().children.empty())
+            return;
+        const std::uint64_t chunks = Rendezvous::chunks_ended(peer);
+        if (std::exchange(incoming.chunks_seen, chunks) != chunks) return;
+        const bool fits = set_aside_ + charge <= allocation_limit_;
+        if (fits) {
+            allocated_ -= charge;
+            set_aside_ += charge;
+        }
+        incoming.is_set_aside = fits;
+        if (std::exchange(incoming.is_jamming, !fits)) --jamming_;
+        if (!fits) ++jamming_;
+        channel_.inbox.retry_stalled();
+    });
 }
 
 Status LargeReceives::place(const PeerState& peer, Draft& draft, const Handlers::Entry& entry) {

@@ -40,6 +40,11 @@ public:
     /// Call when the peer's record must wait for a reason other than memory, so that it keeps no other peer waiting.
     void leave_line(const PeerState& peer) noexcept;
 
+    /// Call on each tick. While some message waits for memory, those whose senders have stopped are moved to a second
+    /// budget, as large as the first.
+    void set_aside_stalled();
+    [[nodiscard]] bool has_line() const noexcept { return first_in_line_ != nullptr; }
+
     /// Runs the handlers of the messages that are whole and next in order, and returns how many.
     std::size_t deliver();
 
@@ -90,6 +95,8 @@ private:
     LinkedList<PeerMessages> fetched_;  // peers of which a message has been fetched
     std::size_t incoming_ = 0;
     std::size_t allocated_ = 0;
+    std::size_t set_aside_ = 0;
+    std::size_t jamming_ = 0;  // stalled messages that the second budget has no room for
     std::size_t list_bytes_ = 0;
     const PeerState* first_in_line_ = nullptr;  // for an allocation
 };

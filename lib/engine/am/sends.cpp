@@ -46,16 +46,17 @@ private:
     std::size_t size_;
 };
 
-Status MessageSends::post(PeerState& peer, std::uint32_t subject, Parts payload, const SendOptions& options,
-                          const Post& call) {
+Status MessageSends::post(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload,
+                          const SendOptions& options, const Post& call) {
     for (const Bytes part : options.region != nullptr ? payload : Parts()) {
         if (Status status = ops_.check_region(options.region, part); !status.done()) return status;
     }
     const Item message{.kind = wire::am::messages,
-                       .subject = subject,
+                       .subject = subject_of(group.id_at(peer.index), handler),
                        .parts = payload,
                        .size = total_size(payload),
-                       .run = {&statistics_.messages_sent, &statistics_.bytes_sent}};
+                       .run = {&statistics_.messages_sent, &statistics_.bytes_sent},
+                       .own_subject = subject_of(group.id, handler)};
     Status status;
     if (!options.buffers.empty()) {
         status = post_with_buffers(peer, message, options, call);
@@ -71,9 +72,8 @@ Status MessageSends::post(PeerState& peer, std::uint32_t subject, Parts payload,
 Status MessageSends::post_eager(PeerState& peer, Item item, const SendOptions& options, const Post& call) {
     const auto immediate = wire::Immediate::from(options.immediate);
     if (options.immediate) item = Item::of(wire::am::with_immediate, item.subject, immediate, item.parts);
-    if (!outbox_.post(peer, item, call)) return Code::retry;
-    ops_.complete_at_once(call.completion);
-    return {};
+    item.awaited = departures_.waits(call);
+    return outbox_.post(peer, item, call) ? departures_.complete(peer, call) : Code::retry;
 }
 
 void MessageSends::post_notification(PeerState& peer, std::uint32_t subject, std::uint32_t immediate) {

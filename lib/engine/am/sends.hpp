@@ -1,7 +1,9 @@
 #pragma once
 
 #include "engine/am/records.hpp"
+#include "engine/channel/departures.hpp"
 #include "engine/channel/outbox.hpp"
+#include "engine/core/groups.hpp"
 #include "engine/core/ops.hpp"
 #include "engine/rendezvous/rendezvous.hpp"
 
@@ -18,12 +20,18 @@ namespace weft::detail {
 /// buffers, a record with their RTS goes in its place, and so keeps its place in the order.
 class MessageSends {
 public:
-    MessageSends(Ops& ops, const Backlog& backlog, Outbox& outbox, Rendezvous& rendezvous,
+    MessageSends(Ops& ops, const Backlog& backlog, Outbox& outbox, Departures& departures, Rendezvous& rendezvous,
                  Statistics& statistics) noexcept
-        : ops_(ops), backlog_(backlog), outbox_(outbox), rendezvous_(rendezvous), statistics_(statistics) {}
+        : ops_(ops),
+          backlog_(backlog),
+          outbox_(outbox),
+          departures_(departures),
+          rendezvous_(rendezvous),
+          statistics_(statistics) {}
 
     /// A large payload is copied unless the call is followed.
-    Status post(PeerState& peer, std::uint32_t subject, Parts payload, const SendOptions& options, const Post& call);
+    Status post(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload, const SendOptions& options,
+                const Post& call);
 
     /// The fast path for a message with no options that begins a burst. If it returns false, it has done nothing.
     bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
@@ -64,6 +72,7 @@ private:
     Ops& ops_;
     const Backlog& backlog_;
     Outbox& outbox_;
+    Departures& departures_;
     Rendezvous& rendezvous_;
     Statistics& statistics_;
 };

@@ -19,19 +19,20 @@ void explain_lanes(const PeerState& peer, Explanation& explanation) {
                             " not acknowledged by ", name);
     }
     if (!peer.inbox.held.empty()) explanation.note("messages from ", name, " have come and wait for their handlers");
-    if (peer.shutdown.awaited) explanation.wait_on(peer, "close: no shutdown handshake from ", name);
 }
 
 }  // namespace
 
-Channel::Channel(Transport& transport, const Limits& limits, PeerTable& peers, Backlog& backlog, ErrorQueue& errors,
-                 const ModuleTable& modules, Statistics& statistics, Log log)
+Channel::Channel(Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops, Backlog& backlog,
+                 ErrorQueue& errors, const ModuleTable& modules, Statistics& statistics, Log log)
     : store(limits.hold_blocks + limits.backlog_bytes / BlockStore::footprint),
       link(transport, limits, peers, backlog, statistics),
       control(link, peers, store),
       outbox(link, control, peers, store, backlog, statistics, limits.aggregate),
       inbox(control, peers, store, modules, limits, statistics),
       liveness(peers, link, control, limits.silence_limit),
+      departures(ops, link, limits.has_helper),
+      shutdown(peers, control),
       transport_(transport),
       peers_(peers),
       backlog_(backlog),
@@ -120,7 +121,10 @@ bool Channel::on_control(const Received& received) {
         case ping: liveness.on_ping(peer); return true;
         case pong: return true;
         case declared_failed: liveness.on_declared_failed(peer); return true;
-        case wire::channel::shutdown: on_shutdown(peer); return true;
+        case closing:
+            if (!peer.is_dynamic()) shutdown.on_closing_record(peer);
+            return !peer.is_dynamic();
+        case wire::channel::shutdown: shutdown.on_shutdown_record(peer); return true;
         case hello:
             if (!peer.is_dynamic()) return false;
             if (!peer.connection.is_established) peer.openness = Openness::open;
@@ -137,24 +141,9 @@ void Channel::send_hello(PeerState& peer) {
     if (peer.control.records.empty()) control.post_bytes(peer, wire::channel::hello);
 }
 
-// The job is quiescent, so both ends of each pair agree on whether they have talked.
-void Channel::begin_shutdown_handshake() {
-    peers_.for_each_used([&](PeerState& peer) {
-        if (!peer.link.contacted || peer.is_dynamic() || peer.index == peers_.self()) return;
-        control.post_bytes(peer, wire::channel::shutdown, {}, wire::ControlFlags::awaited);
-        peer.shutdown.awaited = !peer.shutdown.heard;
-        if (peer.shutdown.awaited) ++shutdowns_awaited_;
-    });
-}
-
-void Channel::on_shutdown(PeerState& peer) noexcept {
-    if (peer.shutdown.awaited) --shutdowns_awaited_;
-    peer.shutdown = {.heard = true};
-}
-
 void Channel::on_peer_failure(PeerState& peer, bool /*is_error*/) {
     if (!peer.connection.has_everything) transport_.fail_peer(peer.index);
-    on_shutdown(peer);
+    shutdown.on_peer_failure(peer);
     control.on_peer_failure(peer);
     const bool had_all = outbox.on_peer_failure(peer) && peer.ops_in(Scope::flush) == 0;
     if (!had_all && !peer.connection.has_everything) loss_ = peer.failure;
@@ -185,6 +174,7 @@ void Channel::explain(Explanation& explanation) {
     peers_.for_each_used([&](const PeerState& peer) {
         if (!peer.failed()) explain_lanes(peer, explanation);
     });
+    shutdown.explain(explanation);
 }
 
 }  // namespace weft::detail

@@ -2,10 +2,12 @@
 
 #include "base/log.hpp"
 #include "engine/channel/control.hpp"
+#include "engine/channel/departures.hpp"
 #include "engine/channel/inbox.hpp"
 #include "engine/channel/link.hpp"
 #include "engine/channel/liveness.hpp"
 #include "engine/channel/outbox.hpp"
+#include "engine/channel/shutdown.hpp"
 #include "engine/core/module.hpp"
 
 #include <cstddef>
@@ -15,12 +17,12 @@ namespace weft::detail {
 /// A reliable, flow-controlled channel to each peer, over a transport that may reorder frames. It has two lanes:
 /// messages, which arrive in order and need credit, and control records, which are processed as they arrive.
 ///
-/// This class receives from the transport, and takes the first and the last record of a connection. Its parts do the
+/// This class receives from the transport, and takes the first record of a connection. Its parts do the
 /// rest, and the modules use those directly.
 class Channel final : public Module, private TransportEvents {
 public:
-    Channel(Transport& transport, const Limits& limits, PeerTable& peers, Backlog& backlog, ErrorQueue& errors,
-            const ModuleTable& modules, Statistics& statistics, Log log);
+    Channel(Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops, Backlog& backlog,
+            ErrorQueue& errors, const ModuleTable& modules, Statistics& statistics, Log log);
 
     /// Takes a batch of what has arrived, and returns how many events that was. `may_call` lets handlers run.
     std::size_t poll(bool may_call) {
@@ -32,18 +34,13 @@ public:
     /// A connection is established once a hello has crossed the fabric each way. Sending it again does no harm.
     void send_hello(PeerState& peer);
 
-    /// The last step of closing. Closing a TCP connection with input unread resets it, and the peer then loses what it
-    /// has not read. So each pair that has talked exchanges a shutdown record as its last frame.
-    void begin_shutdown_handshake();
-    [[nodiscard]] bool shutdown_handshake_is_done() const noexcept {
-        return shutdowns_awaited_ == 0 && control.awaited_have_left();
-    }
-
     /// The failure of a peer that had not acknowledged all that was sent to it, once.
     Status take_loss() noexcept { return std::exchange(loss_, {}); }
 
     bool on_control(const Received& received) override;
     void on_peer_failure(PeerState& peer, bool is_error) override;
+    void on_tick() override { link.feed_starved(); }
+    [[nodiscard]] bool needs_tick() const override { return link.has_starved(); }
     void explain(Explanation& explanation) override;
 
     Time now{};  // as the engine was last told
@@ -53,6 +50,8 @@ public:
     Outbox outbox;
     Inbox inbox;
     Liveness liveness;
+    Departures departures;
+    Shutdown shutdown;
 
 private:
     void on_frame(const IncomingFrame& arrival) override;
@@ -64,7 +63,6 @@ private:
     void receive(wire::Lane lane, const InboundFrame& frame);
     void receive_observed(wire::Lane lane, const InboundFrame& frame);
     void receive_control(wire::Lane lane, const InboundFrame& frame);
-    void on_shutdown(PeerState& peer) noexcept;
 
     Transport& transport_;
     PeerTable& peers_;
@@ -74,7 +72,6 @@ private:
     Statistics& statistics_;
     Log log_;
     bool may_call_ = false;
-    std::size_t shutdowns_awaited_ = 0;
     Status loss_;
 };
 

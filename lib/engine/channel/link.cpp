@@ -12,20 +12,67 @@ Link::Link(Transport& transport, const Limits& limits, PeerTable& peers, const B
       backlog_(backlog),
       statistics_(statistics),
       has_cq_data_(transport.info().cq_data),
+      frame_limit_(limits.transport.frame_limit),
       size_(limits.send_frames) {
     std::span<std::byte> memory = transport.frame_memory();
     if (memory.empty()) memory = pages_.emplace(limits.send_bytes()).bytes();
     registration_ = transport.register_memory(memory, Access::local);
     for (std::size_t index = 0; index < size_; ++index) {
-        free_.push_back(frames_.emplace_back(*this, &memory[index * limits.transport.frame_limit]));
+        free_.push_back(frames_.emplace_back(*this, &memory[index * frame_limit_], registration_.get()));
     }
 }
 
 void Link::release(SendFrame& frame) noexcept {
     --frames_held(*frame.peer, frame.priority);
     if (std::exchange(frame.awaited, false)) uncount_awaited(*frame.peer);
+    if (!frame.is_pooled) [[unlikely]] {
+        frame.peer = nullptr;
+        return;
+    }
     --used_;
     free_.insert_after(nullptr, frame);
+}
+
+SendFrame* Link::take_own_frame(PeerState& peer, Priority priority) noexcept {
+    if (frames_held(peer, priority) != 0) return nullptr;
+    if (const auto own = own_frames_.find(peer.index); own != own_frames_.end()) {
+        return own->second.frame->peer == nullptr ? own->second.frame : nullptr;
+    }
+    std::uint8_t& ticks = peer.link.starved[static_cast<std::size_t>(priority)];
+    ticks = std::max<std::uint8_t>(ticks, 1);
+    has_starved_ = true;
+    return nullptr;
+}
+
+void Link::feed_starved() {
+    if (!std::exchange(has_starved_, false)) return;
+    peers_.for_each_used([&](PeerState& peer) {
+        for (std::uint8_t& ticks : peer.link.starved) {
+            if (ticks == 0 || peer.failed() || ++ticks <= 2) continue;
+            ticks = 0;
+            if (!own_frames_.contains(peer.index)) add_own_frame(peer);
+        }
+    });
+}
+
+void Link::add_own_frame(const PeerState& peer) {
+    OwnFrame& own = own_frames_[peer.index];
+    std::span<std::byte> memory = transport_.frame_memory_for(peer.index);
+    try {
+        if (memory.empty()) memory = own.pages.emplace(frame_limit_).bytes();
+        if (own.pages) own.registration = transport_.register_memory(memory, Access::local);
+    } catch (const Error&) {  // the peer goes on waiting for the pool
+        own_frames_.erase(peer.index);
+        return;
+    }
+    own.frame = &frames_.emplace_back(*this, memory.data(), own.registration.get());
+    own.frame->is_pooled = false;
+}
+
+bool Link::has_awaited_before(const PeerState& peer, std::uint64_t sequence) const noexcept {
+    return peer.link.awaited != 0 && std::ranges::any_of(frames_, [&](const SendFrame& frame) {
+               return frame.awaited && frame.peer == &peer && frame.sequence < sequence;
+           });
 }
 
 void Link::on_peer_failure(PeerState& peer) noexcept {
@@ -64,7 +111,6 @@ inline void Link::write_header(SendFrame& frame, wire::Lane lane, std::size_t bo
     }
     // Field by field, since the compiler would build the whole struct on the stack and stall as it copied that.
     frame.outgoing.bytes = {frame.memory, size};
-    frame.outgoing.registration = registration_.get();
     if (has_cq_data_) frame.outgoing.cq_data = envelope;
     frame.outgoing.may_inject = !frame.awaited;
     frame.outgoing.acknowledged = nullptr;

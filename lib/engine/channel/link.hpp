@@ -17,8 +17,10 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
+#include <unordered_map>
 
 namespace weft::detail {
 
@@ -29,7 +31,9 @@ enum class Priority : std::uint8_t { bulk, control };
 
 /// A registered buffer for one outgoing frame.
 struct SendFrame final : TransportRequest {
-    SendFrame(Link& owner, std::byte* start) noexcept : link(&owner), memory(start) {}
+    SendFrame(Link& owner, std::byte* start, const Registration* registration) noexcept : link(&owner), memory(start) {
+        outgoing.registration = registration;
+    }
     void on_end(const Status& status) override;
 
     [[nodiscard]] std::byte* body() const noexcept { return memory + sizeof(wire::FrameHeader); }
@@ -38,7 +42,9 @@ struct SendFrame final : TransportRequest {
     std::byte* memory;
     PeerState* peer = nullptr;
     Priority priority = Priority::bulk;
+    bool is_pooled = true;
     bool awaited = false;  // see wire::ControlFlags; such a frame is never injected, since that hides when it leaves
+    std::uint64_t sequence = 0;  // on the message lane
     OutgoingFrame outgoing;
     OpId timed = 0;  // the operation that wants the two times below, if any
     Timestamp start;
@@ -57,19 +63,30 @@ public:
         std::uint32_t& held = frames_held(peer, priority);
         const bool has_share =
             priority == Priority::bulk ? has_bulk_share(peer) : held < kept_for_control && used_ < size_;
-        if (!has_share) return nullptr;
+        SendFrame* const taken = has_share ? &free_.pop_front() : take_own_frame(peer, priority);
+        if (taken == nullptr) return nullptr;
         ++held;
-        ++used_;
-        SendFrame& frame = free_.pop_front();
+        used_ += has_share ? 1 : 0;
+        peer.link.starved[static_cast<std::size_t>(priority)] = 0;
+        SendFrame& frame = *taken;
         frame.peer = &peer;
         frame.priority = priority;
         frame.awaited = awaited;
         frame.timed = 0;
+        frame.sequence = std::numeric_limits<std::uint64_t>::max();
         if (awaited) count_awaited(peer);
         return &frame;
     }
 
     void release(SendFrame& frame) noexcept;
+
+    /// Call on each tick. Peers that have stopped or failed may hold the whole pool, so a peer that has long been
+    /// refused any frame gets one of its own.
+    void feed_starved();
+    [[nodiscard]] bool has_starved() const noexcept { return has_starved_; }
+
+    /// Whether the provider still has an awaited frame of messages for the peer, with a lower number than `sequence`.
+    [[nodiscard]] bool has_awaited_before(const PeerState& peer, std::uint64_t sequence) const noexcept;
 
     /// Call before writing much into a frame's body. It overwrites some of the body.
     void prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept;
@@ -128,6 +145,15 @@ private:
 
     static constexpr std::size_t kept_for_control = 2;
 
+    struct OwnFrame {
+        std::optional<Pages> pages;
+        std::unique_ptr<Registration> registration;
+        SendFrame* frame = nullptr;
+    };
+
+    SendFrame* take_own_frame(PeerState& peer, Priority priority) noexcept;
+    void add_own_frame(const PeerState& peer);
+
     // A local peer keeps its frames for as long as it does not poll. So local peers leave half of the pool for each
     // other's first frames, and an eighth for other hosts.
     [[nodiscard]] bool has_bulk_share(const PeerState& peer) const noexcept {
@@ -158,10 +184,13 @@ private:
     const Backlog& backlog_;
     Statistics& statistics_;
     bool has_cq_data_;
+    bool has_starved_ = false;
+    std::size_t frame_limit_;
     std::optional<Pages> pages_;  // unless the transport has memory for the frames
     std::unique_ptr<Registration> registration_;
     std::deque<SendFrame> frames_;
     List<SendFrame> free_;
+    std::unordered_map<PeerIndex, OwnFrame> own_frames_;
     std::size_t size_;
     std::size_t used_ = 0;
     std::size_t awaited_ = 0;

@@ -59,19 +59,26 @@ void Liveness::check_silence(Time now) {
     });
 }
 
-void Liveness::check_refusals(Time now, std::uint64_t retries) {
+std::vector<PeerIndex> Liveness::check_refusals(Time now, std::uint64_t retries) {
     constexpr Time patience(3'000'000'000);
     if (std::exchange(retries_seen_, retries) == retries || refusing_since_ == Time()) refusing_since_ = now;
-    if (now - refusing_since_ < patience) return;
-    refusing_since_ = now;
-
-    const std::string limits = nearly_reached_limits();
-    if (limits.empty()) return;
+    if (now - refusing_since_ < patience) return {};
+    std::vector<PeerState*> refused;
     peers_.for_each_used([&](PeerState& peer) {
-        if (peer.link.refused && !peer.link.contacted) {
-            peers_.fail(peer, "the provider makes no connection to it." + limits);
-        }
+        if (peer.link.refused && !peer.link.contacted && !peer.failed()) refused.push_back(&peer);
     });
+    const bool checks_limits = !refused.empty() && now - limits_checked_at_ >= patience;
+    if (checks_limits) limits_checked_at_ = now;
+    const std::string limits = checks_limits ? nearly_reached_limits() : "";
+    std::vector<PeerIndex> of_job;
+    for (PeerState* const peer : refused) {
+        if (!limits.empty()) {
+            peers_.fail(*peer, "the provider makes no connection to it." + limits);
+        } else if (!peer->is_dynamic()) {
+            of_job.push_back(peer->index);
+        }
+    }
+    return of_job;
 }
 
 void Liveness::tell_failed(PeerState& peer) {

@@ -30,7 +30,8 @@ public:
 
     /// A provider that lacks a descriptor or memory for a connection says "try again" for ever, just as it does while
     /// the peer is busy. If the process is near such a limit, this fails the peers that have long been refused.
-    void check_refusals(Time now, std::uint64_t retries);
+    /// Otherwise it returns those of them that belong to the job.
+    std::vector<PeerIndex> check_refusals(Time now, std::uint64_t retries);
 
     /// Tells a failed peer, which may be alive, that it has been failed. It would otherwise wait for us for ever.
     void tell_failed(PeerState& peer);
@@ -50,6 +51,7 @@ private:
     Time last_check_{};
     std::uint64_t retries_seen_ = 0;
     Time refusing_since_{};
+    Time limits_checked_at_{};
 };
 
 }  // namespace weft::detail

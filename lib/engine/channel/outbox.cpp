@@ -82,6 +82,7 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
         box.open_size += static_cast<std::uint32_t>(bytes.size());
         return at;
     });
+    if (item.awaited && !std::exchange(box.open->awaited, true)) link_.count_awaited(peer);
     if ((box.burst != burst_ && !item.more) || !aggregate_ || box.open_room - box.open_size < padded(item.size)) {
         box.burst = burst_;
         send_open(peer);
@@ -171,6 +172,7 @@ bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
 
     backlog_.charge_frame(peer, cost);
     if (!joins) frame = &extend_backlog(peer);
+    frame->awaited = frame->awaited || item.awaited;
     pack(peer, item, [&](Bytes bytes) {
         store_.append(*frame, bytes);
         return frame->tail(bytes.size());
@@ -200,24 +202,27 @@ void Outbox::drop_backlog_front(PeerState& peer) noexcept {
 
 void Outbox::open_cursor(PeerState& peer, const Item& item) noexcept {
     auto& box = peer.outbox;
-    if (box.run_at == nullptr || box.run.size == 0) return;
+    if (box.run_at == nullptr || box.run.size == 0 || !may_open_cursors_) return;
     const std::size_t slot = cursor_slot(peer.id);
     if (cursor_owners_[slot].peer != nullptr) close_cursor(*cursor_owners_[slot].peer);
     const std::size_t stride = padded(box.run.size);
     const std::span<std::byte> spare = spare_room(peer);
     const std::size_t room =
         std::min<std::size_t>(spare.size() / stride, wire::RecordHeader::max_count(box.run.size) - box.run.count);
-    const std::uint64_t key = cursor_key(cursor_subject(box.run.kind, box.run.subject), box.run.size);
-    cursors_[slot] = {peer.id, key, spare.data(), spare.data() + room * stride};
+    const std::uint64_t subject = cursor_subject(item.kind, item.own_subject.value_or(item.subject));
+    Cursor& cursor = cursors_[slot];
+    cursor.peer = peer.id;
+    cursor.key.store(cursor_key(subject, box.run.size), std::memory_order_relaxed);
+    cursor.next.store(spare.data(), std::memory_order_relaxed);
+    cursor.end = spare.data() + room * stride;
     cursor_owners_[slot] = {&peer, item.run};
     box.cursor_exposed = true;
 }
 
-void Outbox::close_cursor(PeerState& peer) noexcept {
+void Outbox::close_cursor(PeerState& peer, const std::byte* next) noexcept {
     auto& box = peer.outbox;
-    if (!box.cursor_exposed) return;
     const std::size_t slot = cursor_slot(peer.id);
-    const auto appended = static_cast<std::uint32_t>(cursors_[slot].next - spare_room(peer).data());
+    const auto appended = static_cast<std::uint32_t>(next - spare_room(peer).data());
     const std::uint32_t count = appended / static_cast<std::uint32_t>(padded(box.run.size));
     (box.backlog.empty() ? box.open_size : box.backlog.back()->size) += appended;
     box.run.count += count;
@@ -226,7 +231,7 @@ void Outbox::close_cursor(PeerState& peer) noexcept {
     const Item::Counters counters = std::exchange(cursor_owners_[slot], {}).counters;
     *counters.items += count;
     if (counters.bytes != nullptr) *counters.bytes += std::uint64_t{count} * box.run.size;
-    cursors_[slot] = {};
+    cursors_[slot].key.store(0, std::memory_order_relaxed);
     box.cursor_exposed = false;
 }
 
@@ -236,8 +241,27 @@ void Outbox::close_cursors() noexcept {
     }
 }
 
+bool Outbox::withdraw_cursors(void (*fence_all_threads)()) noexcept {
+    bool has_any = false;
+    for (std::size_t slot = 0; slot < cursors_.size(); ++slot) {
+        if (cursor_owners_[slot].peer == nullptr) continue;
+        cursors_[slot].key.store(0, std::memory_order_relaxed);
+        has_any = true;
+    }
+    if (has_any) fence_all_threads();
+    for (std::size_t slot = 0; has_any && slot < cursors_.size(); ++slot) {
+        if (cursor_owners_[slot].peer == nullptr) continue;
+        const std::byte* const next = cursors_[slot].next.load(std::memory_order_acquire);
+        if (next == nullptr) return false;
+        close_cursor(*cursor_owners_[slot].peer, next);
+    }
+    may_open_cursors_ = false;
+    return true;
+}
+
 inline bool Outbox::send(SendFrame& frame, std::size_t size) {
     PeerState& peer = *frame.peer;
+    frame.sequence = peer.out.sent;
     if (!link_.send(frame, wire::Lane::messages, size)) return false;
     peer.out.credit.spend(wire::blocks_for(size));
     ++peer.out.sent;
@@ -261,7 +285,9 @@ void Outbox::move_open_to_backlog(PeerState& peer) {
     auto& box = peer.outbox;
     if (!box.backlog.empty() || !backlog_.admits(peer, Origin::program, stored_size(box.open_size))) return;
     backlog_.charge_frame(peer, stored_size(box.open_size));
-    store_.append(extend_backlog(peer), {box.open->body(), box.open_size});
+    StoredFrame& stored = extend_backlog(peer);
+    store_.append(stored, {box.open->body(), box.open_size});
+    stored.awaited = box.open->awaited;
     link_.release(*box.open);
     forget_open(peer);
 }
@@ -287,7 +313,7 @@ void Outbox::send_backlog(PeerState& peer) {
             return;
         }
         box.waiting_for_credit = false;
-        SendFrame* const frame = link_.acquire(peer, Priority::bulk);
+        SendFrame* const frame = link_.acquire(peer, Priority::bulk, stored.awaited);
         if (frame != nullptr) {
             link_.prepare_to_fill(*frame, stored.size);
             stored.copy_to(frame->body());

@@ -5,6 +5,7 @@
 #include "engine/channel/link.hpp"
 #include "engine/core/backlog.hpp"
 #include "engine/core/block_store.hpp"
+#include "engine/core/ops.hpp"
 #include "engine/core/peer_table.hpp"
 #include "wire/record.hpp"
 
@@ -14,6 +15,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <unordered_map>
 
 namespace weft::detail {
@@ -40,6 +42,8 @@ struct Item {
     bool more = false;        // another item follows in the same call, and should share the frame
     std::size_t reserve = 0;  // the backlog must have so much more room, for what will follow the item
     OpId timed = 0;           // if set, the item gets a frame of its own, whose times go to this operation
+    bool awaited = false;     // a `Departures` operation waits for its frame
+    std::optional<std::uint32_t> own_subject = {};  // for its cursor, if this worker has another id for the group
 };
 
 /// The subject of the cursor for a run of items. The inline send knows only the kind 0, of plain active messages.
@@ -64,11 +68,12 @@ public:
     /// False if the item is not accepted now. An internal one always is, and is dropped if it can no longer be sent.
     bool post(PeerState& peer, const Item& item, Origin origin);
 
-    /// The same for an item whose operation ends as soon as it is accepted. The caller then tells the completion.
+    /// The same for an item that is all of its operation. The caller then tells the completion.
     bool post(PeerState& peer, Item item, const Post& call) {
         item.timed = call.timed_frame;
-        item.reserve += Notifier::footprint(call.completion);
-        return (item.reserve == 0 || backlog_.admits(call.origin, item.reserve)) && post(peer, item, call.origin);
+        item.reserve += Notifier::footprint(call.completion) + (item.awaited ? Ops::footprint : 0);
+        return (item.reserve == 0 || backlog_.has_room(peer, call.origin, item.reserve)) &&
+               post(peer, item, call.origin);
     }
 
     /// The fast path for an active message that begins a burst. If it returns false, it has done nothing.
@@ -113,8 +118,16 @@ public:
     bool on_peer_failure(PeerState& peer);
 
     /// Takes back a cursor, and counts the items that inline code has appended through it.
-    void close_cursor(PeerState& peer) noexcept;
+    void close_cursor(PeerState& peer) noexcept {
+        if (peer.outbox.cursor_exposed)
+            close_cursor(peer, cursors_[cursor_slot(peer.id)].next.load(std::memory_order_relaxed));
+    }
     void close_cursors() noexcept;
+
+    /// The same from another thread than the one that may be appending: see `Cursor`. False if it met an append.
+    /// Otherwise no cursor is opened until `allow_cursors`.
+    bool withdraw_cursors(void (*fence_all_threads)()) noexcept;
+    void allow_cursors() noexcept { may_open_cursors_ = true; }
     [[nodiscard]] CursorTable& cursors() noexcept { return cursors_; }
 
     /// Whether `push` has something to try. Frames that wait for credit do not count.
@@ -135,6 +148,7 @@ private:
     bool make_room(PeerState& peer, const Item& item);
     bool enqueue(PeerState& peer, const Item& item, Origin origin);
     void open_cursor(PeerState& peer, const Item& item) noexcept;
+    void close_cursor(PeerState& peer, const std::byte* next) noexcept;
     void send_open(PeerState& peer);
     void move_open_to_backlog(PeerState& peer);
     void forget_open(PeerState& peer) noexcept;
@@ -150,6 +164,7 @@ private:
     Backlog& backlog_;
     Statistics& statistics_;
     bool aggregate_;
+    bool may_open_cursors_ = true;
     std::uint64_t burst_ = 1;
     std::size_t frames_waiting_ = 0;
     std::uint64_t frames_sent_ = 0;

@@ -16,6 +16,7 @@ enum Opcode : Kind {
     pong,
     declared_failed,  // the sender has failed the receiver, and ignores it from now on
     hello,            // the first frame of a connection, in each direction
+    closing,          // the sender's program has called close() in a job that cannot quiesce
     shutdown,         // the sender's last frame
 };
 

@@ -36,7 +36,7 @@ void Aborts::tell(PeerState& peer, std::uint64_t call) {
 
 void Aborts::send(PeerState& peer, wire::coll::Abort abort, const Status& status) {
     constexpr std::size_t longest_reason = 320;  // fits the smallest frame
-    abort.group = members_.id;
+    abort.group = members_.id_at(peer.index);
     abort.is_mismatch = status.code() == Code::invalid_argument ? 1 : 0;
     control_.post(peer, wire::coll::abort, abort, wire::ControlFlags::counted,
                   std::as_bytes(std::span(status.message().substr(0, longest_reason))));

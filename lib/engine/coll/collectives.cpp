@@ -69,6 +69,19 @@ void Collectives::break_group(GroupId group, const Status& status) {
     control_.push();
 }
 
+void Collectives::abandon_groups() {
+    for (auto& [id, group] : by_group_) {
+        if (id != 0) group.abandon();
+    }
+}
+
+bool Collectives::is_running() const noexcept {
+    for (const GroupCollectives& group : running_) {  // NOLINT(readability-use-anyofallof): it is no standard iterator
+        if (group.is_running()) return true;
+    }
+    return false;
+}
+
 bool Collectives::on_control(const Received& received) {
     if (received.peer.is_dynamic()) return false;
     switch (received.kind()) {

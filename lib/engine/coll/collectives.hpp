@@ -26,6 +26,9 @@ public:
 
     /// Fails every collective of the group from now on, on all of its members.
     void break_group(GroupId group, const Status& status);
+    /// Fails the collectives of the other groups that this worker has not posted yet, on all of their members.
+    void abandon_groups();
+    [[nodiscard]] bool is_running() const noexcept;
     [[nodiscard]] bool job_is_broken() const { return by_group_.at(0).is_broken(); }
 
     bool on_control(const Received& received) override;

@@ -149,7 +149,7 @@ bool GroupCollectives::take_step(Collective& collective, const Step& step) {
 
 void GroupCollectives::send(Collective& collective, const Step& step) {
     PeerState& peer = peer_of(step.member);
-    const StepHeader header{call_, members_->id, step.label, *signature_of_call(call_)};
+    const StepHeader header{call_, members_->id_at(peer.index), step.label, *signature_of_call(call_)};
     const std::uint32_t flags =
         wire::ControlFlags::awaited | (collective.is_quiescence() ? 0 : wire::ControlFlags::counted);
     const Use use = collective.args.kind == CollectiveKind::alltoall ? Use::alltoall : Use::collective;
@@ -289,11 +289,19 @@ void GroupCollectives::retire() {
     early_.empty() ? aborts_.break_from(call_, status) : abort({.call = call_, .and_later = 1}, status);
 }
 
+// Only the job's group has quiescence, so in any other each post has one number.
+void GroupCollectives::abandon() {
+    abort({.call = posted_, .and_later = 1},
+          failure(Code::peer_failed, name_of(peer_of(members_->own).id),
+                  " is closing after a failure in the job, and makes no more collective calls"));
+}
+
 void GroupCollectives::on_tick() {
     if (!needs_tick() || ++ticks_ != ticks_before_probe) return;
     for (const Step* const step : expected_) {
-        control_.post(peer_of(step->member), wire::coll::probe,
-                      StepHeader{call_, members_->id, probe_label, *signature_of_call(call_)});
+        PeerState& peer = peer_of(step->member);
+        control_.post(peer, wire::coll::probe,
+                      StepHeader{call_, members_->id_at(peer.index), probe_label, *signature_of_call(call_)});
     }
 }
 

@@ -46,6 +46,8 @@ public:
 
     /// This member has destroyed the group, so the other members' further calls fail.
     void retire();
+    /// This member will post no more collectives, so the other members' further calls fail.
+    void abandon();
 
     void on_tick();
     [[nodiscard]] bool needs_tick() const noexcept { return !expected_.empty() && ticks_ < ticks_before_probe; }

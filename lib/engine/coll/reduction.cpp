@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -39,8 +40,15 @@ void apply_as(Reduce op, const Operands& operands) noexcept {
     using Bits = std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
     if (op == Reduce::sum) apply_each<Bits>(operands, std::plus<>());
     if (op == Reduce::product) apply_each<Bits>(operands, std::multiplies<>());
-    if (op == Reduce::min) apply_each<T>(operands, [](auto left, auto right) { return std::min(left, right); });
-    if (op == Reduce::max) apply_each<T>(operands, [](auto left, auto right) { return std::max(left, right); });
+    // A NaN wins. `std::min` and `std::max` keep one only on the left.
+    if (op == Reduce::min) {
+        apply_each<T>(operands,
+                      [](auto left, auto right) { return std::isnan(right) ? right : std::min(left, right); });
+    }
+    if (op == Reduce::max) {
+        apply_each<T>(operands,
+                      [](auto left, auto right) { return std::isnan(right) ? right : std::max(left, right); });
+    }
     if constexpr (std::is_integral_v<T>) {
         if (op == Reduce::bit_and) apply_each<Bits>(operands, std::bit_and<>());
         if (op == Reduce::bit_or) apply_each<Bits>(operands, std::bit_or<>());

@@ -1,10 +1,12 @@
 #include "engine/coll/schedule.hpp"
 
+#include "base/extents.hpp"
 #include "base/text.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 namespace weft::detail {
 namespace {
@@ -97,14 +99,15 @@ public:
     /// With a few members at a time. Empty blocks are sent too, so that a wrong size is an error and not a hang.
     void alltoall() {
         constexpr std::uint32_t at_once = 16;
+        const std::vector<Bytes> to = stage_overlapping();
         for (std::uint32_t distance = 0; distance < members_; ++distance) {
             const std::uint32_t target = (own_ + distance) % members_;
             const std::uint32_t source = (own_ + members_ - distance) % members_;
-            if (distance == 0 && args_.to[own_].size() == args_.from[own_].size()) {
-                copy(args_.to[own_], args_.from[own_]);
+            if (distance == 0 && to[own_].size() == args_.from[own_].size()) {
+                copy(to[own_], args_.from[own_]);
                 continue;
             }
-            send(target, data, args_.to[target]);
+            send(target, data, to[target]);
             receive(source, data, args_.from[source]);
             if (distance % at_once == 0) wait();
         }
@@ -113,6 +116,23 @@ public:
     void wait() { add({Step::Kind::wait}); }
 
 private:
+    /// The blocks of an alltoall to send. Those that it would overwrite, as when it is in place, are copied aside
+    /// first.
+    std::vector<Bytes> stage_overlapping() {
+        const Extents written(args_.from, Extent::of);
+        std::vector<Bytes> to = args_.to;
+        std::size_t size = 0;
+        for (const Bytes block : to) size += written.overlap(Extent::of(block)) ? block.size() : 0;
+        Memory room = size != 0 ? schedule_.scratch(size) : Memory();
+        for (Bytes& block : to) {
+            if (room.empty() || !written.overlap(Extent::of(block))) continue;
+            const Memory staged = room.first(block.size());
+            copy(std::exchange(block, staged), staged);
+            room = room.subspan(staged.size());
+        }
+        return to;
+    }
+
     /// Rabenseifner's algorithm: a reduce-scatter by halving, then an allgather by doubling. Each element is computed
     /// by one member only, so all get the same bits.
     void halving_and_doubling(Memory all) {

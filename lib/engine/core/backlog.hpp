@@ -30,27 +30,58 @@ constexpr bool under_share(std::size_t held, std::size_t used, std::size_t capac
 /// and the operations' own state. Dynamic peers have a separate budget, so that stopped clients cannot stall the job.
 class Backlog {
 public:
+    /// While one lives, a handler's small operation is admitted although the backlog is full, if the handlers that are
+    /// running have not yet had one such for each of their messages. A full backlog holds back the peers' programs, so
+    /// only the messages that already had credit can cause that.
+    class Overdraft {
+    public:
+        explicit Overdraft(Backlog& backlog) noexcept : backlog_(backlog) {
+            if (backlog.overdrafts_left_ == 0 || backlog.used() / most_overdrawn >= backlog.capacity_) return;
+            --backlog.overdrafts_left_;
+            backlog.is_overdrawing_ = true;
+        }
+        ~Overdraft() { backlog_.is_overdrawing_ = false; }
+        Overdraft(const Overdraft&) = delete;
+        Overdraft& operator=(const Overdraft&) = delete;
+
+    private:
+        static constexpr std::size_t most_overdrawn = 256;  // times the capacity
+
+        Backlog& backlog_;
+    };
+
     explicit Backlog(const Limits& limits) noexcept
-        : capacity_(limits.backlog_bytes), one_frame_(2 * limits.transport.frame_limit) {}
+        : capacity_(limits.backlog_bytes),
+          one_frame_(2 * limits.transport.frame_limit),
+          small_operation_(one_frame_ + 4096) {}
 
     /// The program's sends are admitted only while three quarters are free, so they alone never cause `congested()`.
-    [[nodiscard]] bool admits(Origin origin, std::size_t bytes) const noexcept {
+    /// Stopped peers may have taken that quarter, so a peer with nothing waiting gets a share of the next.
+    [[nodiscard]] bool has_room(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
         if (origin == Origin::internal) return true;
-        if (origin == Origin::handler) return used_ + bytes <= capacity_;
-        return used_ < capacity_ / 4 && used_ + bytes <= capacity_ / 2;
+        if (origin == Origin::handler) return used_ + bytes <= capacity_ || overdraws(bytes);
+        if (used_ < capacity_ / 4) return used_ + bytes <= capacity_ / 2;
+        return peer.charged == 0 && peer.outbox.backlog_frames == 0 && under_share(bytes, used_ + bytes, capacity_ / 2);
     }
 
     [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
-        if (!peer.is_dynamic()) return admits(origin, bytes);
+        if (!peer.is_dynamic()) return has_room(peer, origin, bytes);
         const std::size_t wanted = peer.charged + bytes;
-        return origin == Origin::internal || wanted <= one_frame_ ||
+        return origin == Origin::internal || wanted <= one_frame_ || overdraws(bytes) ||
                under_share(wanted, dynamic_used_ + bytes, dynamic_capacity(), peer.charged == 0 ? 1 : 4);
     }
 
     /// Whether an operation that keeps `bytes` fits, together with a block for its record.
     [[nodiscard]] bool admits_operation(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
         const std::size_t with_record = bytes + BlockStore::footprint;
-        return peer.charged + with_record <= limit_for(peer, origin) && admits(peer, origin, with_record);
+        return (peer.charged + with_record <= limit_for(peer, origin) || overdraws(bytes)) &&
+               admits(peer, origin, with_record);
+    }
+
+    /// Call before running the handlers of `count` messages, or one callback.
+    void allow_overdrafts(std::size_t count) noexcept { overdrafts_left_ = count; }
+    [[nodiscard]] bool overdraws(std::size_t bytes) const noexcept {
+        return is_overdrawing_ && bytes <= small_operation_;
     }
 
     /// A failure if an operation that copies a payload of `size`, and keeps `bytes` in all, could never be admitted.
@@ -111,8 +142,11 @@ private:
 
     std::size_t capacity_;
     std::size_t one_frame_;  // with its overhead, and an operation's
+    std::size_t small_operation_;
     std::size_t used_ = 0;
     std::size_t dynamic_used_ = 0;
+    std::size_t overdrafts_left_ = 0;
+    bool is_overdrawing_ = false;
     bool relieved_ = false;
 };
 

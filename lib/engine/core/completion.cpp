@@ -11,6 +11,16 @@ Callback resume_waiter(std::shared_ptr<RequestState> request) {
     };
 }
 
+// Workers on several threads may share a counter, and none may count its error before the cause can be read.
+void keep_first_failure(CounterState& counter, const Status& status) noexcept {
+    if (!counter.has_failed.exchange(true)) {
+        counter.first_failure = status;
+        counter.has_cause = true;
+        counter.has_cause.notify_all();
+    }
+    counter.has_cause.wait(false);
+}
+
 }  // namespace
 
 Callbacks::Callbacks(Backlog& backlog, ErrorQueue& errors) : backlog_(backlog), errors_(errors) {
@@ -27,6 +37,7 @@ std::size_t Callbacks::run() {
     std::size_t count = 0;
     due_.drain([&](Entry& entry) {
         backlog_.refund(footprint);
+        backlog_.allow_overdrafts(1);
         try {
             entry.callback(entry.status);
         } catch (...) {
@@ -79,6 +90,7 @@ bool Notifier::notify(const Status& status, Callbacks& callbacks) {
         (*request)->ended = true;
         if ((*request)->waiter != nullptr) callbacks.push(resume_waiter(*request), {});
     } else if (const auto* counter = std::get_if<std::shared_ptr<CounterState>>(&target_)) {
+        if (status.failed()) keep_first_failure(**counter, status);
         (status.failed() ? (*counter)->errors : (*counter)->successes).fetch_add(1, std::memory_order_release);
     } else if (Callback* callback = std::get_if<Callback>(&target_)) {
         callbacks.push(std::move(*callback), status);

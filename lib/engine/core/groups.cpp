@@ -4,12 +4,11 @@
 
 namespace weft::detail {
 
-RankMap::RankMap(GroupId group, PeerIndex self, std::vector<PeerIndex> workers)
-    : id(group), size(static_cast<std::uint32_t>(workers.size())), members(std::move(workers)) {
-    for (std::uint32_t index = 0; index < size; ++index) {
-        indices[members[index]] = index;
-        if (members[index] == self) own = index;
-    }
+RankMap::RankMap(PeerIndex self, std::vector<PeerIndex> workers, std::vector<GroupId> their_ids)
+    : size(static_cast<std::uint32_t>(workers.size())), members(std::move(workers)), ids(std::move(their_ids)) {
+    for (std::uint32_t index = 0; index < size; ++index) indices[members[index]] = index;
+    own = indices.at(self);
+    id = ids[own];
 }
 
 std::optional<std::uint32_t> RankMap::index_of(PeerIndex peer) const noexcept {
@@ -18,16 +17,9 @@ std::optional<std::uint32_t> RankMap::index_of(PeerIndex peer) const noexcept {
     return found != indices.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void Groups::wake() {
-    for (const GroupId id : waking_) {
-        if (const auto found = dormant_.find(id); found != dormant_.end()) found->second = false;
-    }
-    waking_.clear();
-}
-
 bool Groups::is_dormant(GroupId id) const noexcept {
-    const auto found = dormant_.find(id);
-    return found != dormant_.end() && found->second;
+    const auto found = serials_.find(id);
+    return found != serials_.end() && found->second >= first_dormant_;
 }
 
 }  // namespace weft::detail

@@ -13,7 +13,7 @@
 
 namespace weft::detail {
 
-/// 0 is the whole job.
+/// 0 is the whole job. Each member of another group chooses its own id for it.
 using GroupId = std::uint16_t;
 
 /// A record names a handler by its group's id above its own.
@@ -30,15 +30,19 @@ constexpr HandlerId handler_of(std::uint32_t subject) noexcept {
 /// Maps a group's member indices to peers and back. The whole job needs no table, since there the two are the same.
 struct RankMap {
     RankMap(PeerIndex self, std::uint32_t workers) : size(workers), own(self) {}
-    RankMap(GroupId group, PeerIndex self, std::vector<PeerIndex> workers);
+    RankMap(PeerIndex self, std::vector<PeerIndex> workers, std::vector<GroupId> their_ids);
 
     [[nodiscard]] PeerIndex member(std::uint32_t index) const noexcept { return id == 0 ? index : members[index]; }
     [[nodiscard]] std::optional<std::uint32_t> index_of(PeerIndex peer) const noexcept;
+
+    /// The id by which a member knows the group, and which records for that member carry.
+    [[nodiscard]] GroupId id_at(PeerIndex peer) const { return id == 0 ? 0 : ids[indices.at(peer)]; }
 
     GroupId id = 0;
     std::uint32_t size;
     std::uint32_t own = 0;
     std::vector<PeerIndex> members;
+    std::vector<GroupId> ids;
     std::unordered_map<PeerIndex, std::uint32_t> indices;
 };
 
@@ -50,31 +54,31 @@ public:
     Groups(PeerIndex self, std::uint32_t workers) : job_(std::make_shared<const RankMap>(self, workers)) {}
 
     [[nodiscard]] const std::shared_ptr<const RankMap>& job() const noexcept { return job_; }
-    [[nodiscard]] bool exists(std::uint32_t id) const noexcept { return id == 0 || dormant_.contains(id); }
+    [[nodiscard]] bool exists(std::uint32_t id) const noexcept { return id == 0 || serials_.contains(id); }
 
-    /// Groups are numbered by a count that only rises, so an id comes round again only after all the others.
-    static GroupId id_at(std::uint64_t number) noexcept { return static_cast<GroupId>(number % most + 1); }
-    [[nodiscard]] std::uint64_t next_number() const noexcept { return next_number_; }
-    void take_number(std::uint64_t number) noexcept { next_number_ = number + 1; }
+    /// Gives out the ids in turn, so that one comes round again only after all the others. It may be in use.
+    GroupId next_id() noexcept { return static_cast<GroupId>(ids_given_++ % most + 1); }
 
-    /// A new group is dormant: its messages wait, so that the program can register its handlers first. `hand_over`
-    /// names the groups that a split has just returned, and the next `wake` ends their dormancy.
-    void add(GroupId id) { dormant_[id] = true; }
-    void make_dormant(GroupId id) noexcept {
-        if (const auto found = dormant_.find(id); found != dormant_.end()) found->second = true;
-    }
-    void hand_over(std::vector<GroupId> ids) noexcept { waking_ = std::move(ids); }
-    [[nodiscard]] const std::vector<GroupId>& waking() const noexcept { return waking_; }
-    void wake();
+    /// A new group is dormant: its messages wait, so that the program can register its handlers first. A split calls
+    /// `hand_over` as it returns, and the next `wake` then ends the dormancy of all groups.
+    void add(GroupId id) { serials_[id] = added_++; }
+    void hand_over() noexcept { handed_over_ = added_; }
+    void wake() noexcept { first_dormant_ = handed_over_; }
     [[nodiscard]] bool is_dormant(GroupId id) const noexcept;
 
-    void remove(GroupId id) { dormant_.erase(id); }
+    /// Groups are numbered in the order of `add`, and those from this number on are dormant.
+    [[nodiscard]] std::uint64_t first_dormant() const noexcept { return first_dormant_; }
+    void make_dormant_from(std::uint64_t serial) noexcept { first_dormant_ = handed_over_ = serial; }
+
+    void remove(GroupId id) { serials_.erase(id); }
 
 private:
     std::shared_ptr<const RankMap> job_;
-    std::unordered_map<std::uint32_t, bool> dormant_;
-    std::vector<GroupId> waking_;
-    std::uint64_t next_number_ = 0;
+    std::unordered_map<std::uint32_t, std::uint64_t> serials_;
+    std::uint64_t added_ = 0;
+    std::uint64_t handed_over_ = 0;
+    std::uint64_t first_dormant_ = 0;
+    std::uint64_t ids_given_ = 0;
 };
 
 }  // namespace weft::detail

@@ -52,7 +52,8 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
     : allocation_limit(*settings.allocation_limit),
       tag_budget(*settings.tag_budget),
       silence_limit(*settings.silence_limit),
-      aggregate(*settings.aggregate) {
+      aggregate(*settings.aggregate),
+      has_helper(*settings.progress != Progress::manual) {
     const std::size_t memory = *settings.memory;
     const std::size_t frame_limit = or_auto(
         *settings.frame_limit, std::clamp(memory / usual_frames_in_memory, kibibyte, wire::largest_frame_limit));

@@ -55,6 +55,7 @@ struct Limits {
     std::size_t tag_budget = 0;
     Time silence_limit;  // 0 for none
     bool aggregate = true;
+    bool has_helper = true;
 };
 
 }  // namespace weft::detail

@@ -108,7 +108,10 @@ struct PeerState : ListNode<PeerLists::Failed>,
 
     struct {
         bool heard : 1 = false;
+        bool sent : 1 = false;
         bool awaited : 1 = false;
+        bool is_closing : 1 = false;  // the peer has said so, in a job that cannot quiesce
+        bool knows_we_close : 1 = false;
     } shutdown;
 
     /// The message lane to the peer.
@@ -144,7 +147,8 @@ struct PeerState : ListNode<PeerLists::Failed>,
     struct {
         std::uint32_t bulk_frames = 0;  // send frames that it holds
         std::uint32_t control_frames = 0;
-        std::uint32_t awaited = 0;  // frames with an awaited record that have not left yet
+        std::uint32_t awaited = 0;              // frames with an awaited record that have not left yet
+        std::array<std::uint8_t, 2> starved{};  // by priority: 1 once refused its first frame, and more with each tick
         bool contacted = false;
         bool refused = false;  // the provider has answered "try again", and has taken nothing since
     } link;

@@ -24,10 +24,11 @@ PeerState& PeerTable::create(PeerIndex index) {
 
 Path PeerTable::path_to(PeerIndex index, const ReceiveLimits& theirs) const noexcept {
     Path::Rma rma{index != self_ ? transport_.rma_limit(index) : 0, transport_.can_cancel_rma(index)};
+    rma.may_write = rma.cancellable || transport_.deregistering_stops_rma();
     // A peer that is failed for its silence, or whose connection is cut, may still be running. An RMA that it had
     // begun must then be stopped before the memory goes back to the program.
     const bool may_outlive_failure = index >= size() || limits_.silence_limit != Time();
-    if (may_outlive_failure && !rma.cancellable && !transport_.deregistering_stops_rma()) rma.limit = 0;
+    if (may_outlive_failure && !rma.may_write) rma.limit = 0;
     return {limits_, theirs, rma, transport_.is_local(index)};
 }
 

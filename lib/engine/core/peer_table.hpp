@@ -145,7 +145,8 @@ public:
     [[nodiscard]] bool ever_had_dynamic() const noexcept { return ever_had_dynamic_; }
 
     Stage stage = Stage::open;
-    std::optional<Peer> handling;  // the sender of the message whose handler is running
+    bool has_closing_peers = false;  // see `Shutdown`
+    std::optional<Peer> handling;    // the sender of the message whose handler is running
 
 private:
     PeerState& create(PeerIndex index);

@@ -17,14 +17,14 @@ std::uint32_t tagged_limit_of(const Limits& ours, const ReceiveLimits& theirs, s
     return static_cast<std::uint32_t>(std::min(std::max(one_frame, in_fragments), affordable));
 }
 
-const char* describe(Protocol protocol, Use use) noexcept {
+const char* describe(Protocol protocol, Use use, const Path& path) noexcept {
     switch (protocol) {
         case Protocol::eager: return "eager";
         case Protocol::eager_fragments: return "eager, in fragments";
         case Protocol::rendezvous_copy: return use == Use::get ? "CTS and data" : "rendezvous, by CTS and data";
         case Protocol::rma: break;
     }
-    if (use == Use::put) return "RMA write";
+    if (use == Use::put && path.rma.may_write) return "RMA write";
     return use == Use::get ? "RMA read" : "rendezvous, by RMA read";
 }
 
@@ -54,8 +54,8 @@ std::vector<ProtocolRange> protocol_table(const Path& path, const std::string& p
         // Each protocol serves one range of sizes, so a binary search finds where that ends.
         for (std::size_t from = 0; from != beyond_all_thresholds;) {
             const auto chosen = protocols_at(from);
-            table.push_back(
-                {path_name, operation.second, from, describe(chosen.first, use), describe(chosen.second, use)});
+            table.push_back({path_name, operation.second, from, describe(chosen.first, use, path),
+                             describe(chosen.second, use, path)});
             for (std::size_t end = beyond_all_thresholds; from != end;) {
                 const std::size_t middle = from + (end - from) / 2;
                 protocols_at(middle) == chosen ? from = middle + 1 : end = middle;

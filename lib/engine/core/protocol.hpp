@@ -20,6 +20,9 @@ struct Path {
     struct Rma {
         std::size_t limit = 0;     // bytes in one read or write; 0 if there is no RMA
         bool cancellable = false;  // either end can take its memory back at once, and the connection survives that
+        // Whether one end may write to the other's memory. If a write could outlive its registration, a peer that has
+        // been taken for failed could finish it in memory that is the program's again. The target reads a put instead.
+        bool may_write = false;
     };
 
     /// Each of two peers passes the limits of the other as `theirs`.
@@ -68,6 +71,8 @@ constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) 
     constexpr std::size_t step_header = 16;  // beyond what the eager limit allows for
     // A small put is cheaper packed with its neighbours than registered and written by itself.
     constexpr std::size_t packed_put_limit = 4096;
+    // Copying this much twice costs less than the round trips of a rendezvous.
+    constexpr std::size_t fragmented_put_limit = std::size_t{64} << 10U;
     // Within a host, the system call of a single copy costs more than copying this much twice.
     constexpr std::size_t least_local_rma = std::size_t{64} << 10U;
 
@@ -91,9 +96,9 @@ constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) 
                 return Protocol::eager;
             }
             break;
-        case Use::put:  // its destination is known, so it needs no handshake
+        case Use::put:
             if (size <= std::min(packed_put_limit, one_frame)) return Protocol::eager;
-            if (has_rma) return Protocol::rma;
+            if (has_rma && (path.rma.may_write || size > fragmented_put_limit)) return Protocol::rma;
             return size <= one_frame ? Protocol::eager : Protocol::eager_fragments;
         case Use::get: return has_rma ? Protocol::rma : Protocol::rendezvous_copy;
         case Use::rendezvous: break;

@@ -86,6 +86,9 @@ public:
     std::optional<std::unique_ptr<Registration>> try_register(Bytes memory, Access access,
                                                               const PeerState* for_peer = nullptr);
 
+    /// A count that rises for as long as data moves to or from the peer.
+    [[nodiscard]] static std::uint64_t chunks_ended(PeerState& peer);
+
     bool on_control(const Received& received) override;
     void explain(Explanation& explanation) override;
 
@@ -125,7 +128,8 @@ struct Rendezvous::PeerTransfers final : ModuleState {
 
     LinkedList<Transfer> queue;  // with chunks that have yet to be started
     std::uint32_t chunks = 0;    // in flight
-    std::uint32_t streams = 0;   // the peer's CTS that are being answered
+    std::uint64_t chunks_ended = 0;
+    std::uint32_t streams = 0;  // the peer's CTS that are being answered
 };
 
 }  // namespace weft::detail

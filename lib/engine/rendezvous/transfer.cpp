@@ -81,6 +81,7 @@ public:
     void on_end() override {
         auto& transfers = peer->state<PeerTransfers>();
         --transfers.chunks;
+        if (!is_refused) ++transfers.chunks_ended;
         --owner_.chunks_;
         if (!transfers.queue.empty()) owner_.ops_.schedule(transfers.queue.front());
     }
@@ -105,6 +106,7 @@ public:
     Rma rma{*this};
     std::size_t missing;      // bytes of data records
     bool is_posted = false;   // to the provider
+    bool is_refused = false;  // by the provider, so it will be started again
     bool is_cleared = false;  // a CTS has been sent for it
 
 private:
@@ -204,6 +206,7 @@ bool Rendezvous::start_chunk(Transfer& transfer) {
                               : transport_.read(peer.index, remote, local.bytes(), registration, chunk.rma);
     if (status.retry()) {
         ++statistics_.retries;
+        chunk.is_refused = true;
         ops_.finish(chunk);
         ops_.retry(transfer);
         return false;
@@ -231,6 +234,10 @@ bool Rendezvous::on_data(PeerState& peer, const wire::rendezvous::DataHeader& he
     chunk->missing -= data.size();
     if (chunk->missing == 0) ops_.finish(*chunk);
     return true;
+}
+
+std::uint64_t Rendezvous::chunks_ended(PeerState& peer) {
+    return peer.state<PeerTransfers>().chunks_ended;
 }
 
 void Rendezvous::explain(Explanation& explanation) {

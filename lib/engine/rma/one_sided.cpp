@@ -1,5 +1,7 @@
 #include "engine/rma/one_sided.hpp"
 
+#include "base/extents.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -74,13 +76,27 @@ Attachment* OneSided::admit(const Descriptor& descriptor, std::size_t bytes, Ori
     return outbox_.admits(owner, origin, bytes) ? &attachments_.find_or_request(owner, descriptor) : nullptr;
 }
 
-Status OneSided::attach(const Descriptor& descriptor, const Post& call) {
-    if (const Attachment* const known = attachments_.find(descriptor); known != nullptr && known->is_granted) return {};
-    if (Status status = check(descriptor, Rights::none, call); !status.done()) return status;
-    Attachment* const attachment = admit(descriptor, Ops::footprint, call.origin);
-    if (attachment == nullptr) return Code::retry;
-    operations_.start_attach(call.spec(attachment->peer, Scope::flush, Ops::footprint), *attachment);
-    return Code::pending;
+// Segments are copied in no particular order, and a large one a part at a time.
+template <class Segment, class Local>
+Status OneSided::check_overlap(const Descriptor& remote, std::span<const Segment> segments, Local local_of, Use use) {
+    const PeerState& owner = *owner_of(remote);
+    const bool is_own = owner.index == peers_.self();
+    if (segments.size() <= 1 &&
+        (!is_own || segments.empty() || local_of(segments[0]).size() <= owner.path.eager_limit())) {
+        return {};
+    }
+    const std::uintptr_t base = is_own ? regions.address_of(remote) : 0;
+    const auto here = [&](const Segment& segment) { return Extent::of(local_of(segment)); };
+    const auto there = [&](const Segment& segment) { return Extent{base + segment.offset, local_of(segment).size()}; };
+    const Extents written(segments,
+                          [&](const Segment& segment) { return use == Use::put ? there(segment) : here(segment); });
+    const auto reads_written = [&](const Segment& segment) {
+        return here(segment).begin != there(segment).begin &&
+               written.overlap(use == Use::put ? here(segment) : there(segment));
+    };
+    if (written.are_disjoint() && (base == 0 || std::ranges::none_of(segments, reads_written))) return {};
+    return failure(Code::invalid_argument, "what a ", use == Use::put ? "put" : "get",
+                   " writes overlaps what it also writes or reads, so its result would depend on timing");
 }
 
 Status OneSided::check_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
@@ -97,16 +113,17 @@ Status OneSided::check_put(const Descriptor& target, std::span<const PutSegment>
         if (Status status = check_bounds(target, segment.offset, segment.bytes.size()); !status.done()) return status;
         if (Status status = ops_.check_region(options.region, segment.bytes); !status.done()) return status;
     }
-    return ops_.check_region(options.region, {});
+    if (Status status = ops_.check_region(options.region, {}); !status.done()) return status;
+    return check_overlap(target, segments, [](const PutSegment& segment) { return segment.bytes; }, Use::put);
 }
 
 Status OneSided::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
                      const RankMap* group, const Post& call) {
     if (Status status = check_put(target, segments, options, group, call); !status.done()) return status;
     std::optional<PutNotification> notification;
-    if (options.notify) notification = {subject_of(group->id, options.notify->message.id), options.notify->immediate};
-
     const PeerState& owner = *owner_of(target);
+    if (options.notify)
+        notification = {subject_of(group->id_at(owner.index), options.notify->message.id), options.notify->immediate};
     const bool has_remote = Notifier::wanted(options.remote_completion);
     std::size_t size = 0;
     for (const PutSegment& segment : segments) size += segment.bytes.size();
@@ -146,6 +163,8 @@ Status OneSided::get(const Descriptor& source, std::span<const GetSegment> segme
         if (Status status = check_bounds(source, segment.offset, segment.memory.size()); !status.done()) return status;
         if (Status status = ops_.check_region(region, segment.memory); !status.done()) return status;
     }
+    const auto memory_of = [](const GetSegment& segment) { return segment.memory; };
+    if (Status status = check_overlap(source, segments, memory_of, Use::get); !status.done()) return status;
     const std::size_t charge = backlog_.capped((1 + segments.size()) * Ops::footprint);
     Attachment* const attachment = admit(source, charge, call.origin);
     if (attachment == nullptr) return Code::retry;

@@ -20,9 +20,6 @@ public:
     OneSided(const Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
              Channel& channel, Rendezvous& rendezvous, Statistics& statistics, RmaOperations::Notify notify);
 
-    /// Has the owner check a descriptor. Done if it has done so already.
-    Status attach(const Descriptor& descriptor, const Post& call);
-
     /// `group` is the notification's, or null if that group is another worker's.
     Status put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
                const RankMap* group, const Post& call);
@@ -57,6 +54,8 @@ private:
     Status check(const Descriptor& descriptor, Rights needed, const Post& call);
     Status check_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,
                      const RankMap* group, const Post& call);
+    template <class Segment, class Local>
+    Status check_overlap(const Descriptor& remote, std::span<const Segment> segments, Local local_of, Use use);
     /// Null if there is no room now for an operation that keeps `bytes`.
     Attachment* admit(const Descriptor& descriptor, std::size_t bytes, Origin origin);
 

@@ -34,13 +34,6 @@ private:
     const char* verb_;
 };
 
-/// Only waits for the grant.
-class RmaOperations::Attach final : public RmaOp {
-public:
-    Attach(RmaOperations& operations, Attachment& to) noexcept : RmaOp(operations, to, "the first use of") {}
-    void resume() override { owner.ops_.finish(*this); }
-};
-
 /// Ends with the target's answer. By itself it is the remote completion of a put, which is its child.
 class RmaOperations::Answered : public RmaOp {
 public:
@@ -99,9 +92,21 @@ public:
 private:
     bool write_by_rma(const PutSegment& segment) {
         const TypedBuffer from = TypedBuffer::to_read(segment.bytes, buffer.region);
+        if (!peer->path.rma.may_write) return offer(segment, from);
         const bool is_written = owner.rendezvous_.put(*this, attachment.memory, segment.offset, from);
         has_written_ = has_written_ || is_written;
         return is_written;
+    }
+
+    bool offer(const PutSegment& segment, const TypedBuffer& from) {
+        if (attachment.memory.address == Rts::no_address || !from.has_memory() ||
+            select_protocol(peer->path, {Use::put, from.size, from.kind, has_deadline()}) != Protocol::rma) {
+            return false;
+        }
+        auto& source = owner.ops_.start<Source>({.peer = peer, .parent = this, .buffer = from});
+        const wire::rma::WriteRts record{{segment.offset}, owner.rendezvous_.expose(source, Use::rendezvous)};
+        owner.outbox_.post(*peer, Item::of(wire::rma::write_rts, attachment.subject(), record), Origin::internal);
+        return true;
     }
 
     void post_fragment(PutSegment& rest) {
@@ -191,10 +196,6 @@ void RmaOperations::begin(RmaOp& op) {
     Ops& ops = op.owner.ops_;
     op.attachment.is_granted ? op.resume() : op.attachment.waiting.push_back(op);
     ops.resume_ready();  // starts any RMA now, not in the next turn
-}
-
-void RmaOperations::start_attach(const OpSpec& spec, Attachment& attachment) {
-    begin(ops_.start<Attach>(spec, *this, attachment));
 }
 
 void RmaOperations::start_put(OpSpec spec, Attachment& attachment, std::span<const PutSegment> segments, bool copies,

@@ -23,8 +23,8 @@ struct PutNotification {
 };
 
 /// Carries out one-sided operations at their initiator, once they have been checked and accepted. Small puts and all
-/// atomics are records on the message lane, which the target applies as they arrive. Larger puts are RMA writes, or
-/// several such records. Gets use the rendezvous.
+/// atomics are records on the message lane, which the target applies as they arrive. Larger puts are several such
+/// records, or RMA writes, or a rendezvous in which the target reads. Gets use the rendezvous.
 class RmaOperations {
 public:
     /// Sends a notification. It is a function so that this module need not know the one for active messages.
@@ -45,7 +45,6 @@ public:
     bool post_atomic(const Attachment& attachment, std::size_t offset, const AtomicWord& atomic, Origin origin);
 
     /// These start an operation, which waits for the attachment's grant if it must.
-    void start_attach(const OpSpec& spec, Attachment& attachment);
     void start_put(OpSpec spec, Attachment& attachment, std::span<const PutSegment> segments, bool copies,
                    const std::optional<PutNotification>& notification, const Completion& remote_completion);
     void start_get(const OpSpec& spec, Attachment& attachment, std::span<const GetSegment> segments);
@@ -56,7 +55,6 @@ public:
 
 private:
     class RmaOp;
-    class Attach;
     class Answered;
     class Put;
     class Get;

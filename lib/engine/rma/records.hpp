@@ -18,6 +18,7 @@ enum Opcode : Kind {
     attach = first_kind_of(module),  // Attach
     detach,                          // nothing
     write,                           // WriteHeader, then data
+    write_rts,                       // WriteRts
     atomics,                         // any number of Update, which are not answered
     atomic,                          // Atomic
     fence,                           // Fence
@@ -62,6 +63,12 @@ struct WriteHeader {
     std::uint64_t offset = 0;
 };
 
+/// A put whose data the target fetches.
+struct WriteRts {
+    WriteHeader header;
+    rendezvous::Rts rts;
+};
+
 struct Update {
     std::uint64_t offset = 0;
     std::uint64_t operand = 0;
@@ -85,7 +92,7 @@ struct Answer {
 };
 
 constexpr const char* label_of(Kind kind) noexcept {
-    if (kind == write) return "put";
+    if (kind == write || kind == write_rts) return "put";
     return kind == atomics || kind == atomic ? "atomics" : "control";
 }
 

@@ -27,6 +27,11 @@ public:
     std::uint64_t attachment;
 };
 
+class Regions::IncomingPut final : public Op {
+public:
+    [[nodiscard]] std::string describe() const override { return concat("a put from ", name_of(peer->id)); }
+};
+
 /// Ends when no operation and no peer uses the region any more.
 class Regions::Close final : public Op {
 public:
@@ -56,7 +61,8 @@ std::shared_ptr<RegionState> Regions::open(std::span<std::byte> memory, Rights r
     region->owner = &ops_;
     // It is always registered for remote reads, since that is how a send from the region is fetched.
     if (transport_.info().rma && !memory.empty()) {
-        const Access access = allows(rights, Rights::write) ? Access::writable_region : Access::readable_region;
+        const bool is_written = allows(rights, Rights::write) && transport_.deregistering_stops_rma();
+        const Access access = is_written ? Access::writable_region : Access::readable_region;
         region->registration = rendezvous_.try_register(memory, access).value_or(nullptr);
     }
     Descriptor& descriptor = region->descriptor;
@@ -91,13 +97,24 @@ Status Regions::close(RegionState& region, const Completion& completion) {
     return Code::pending;
 }
 
+void Regions::abort_own(RegionState& region, Scope most) {
+    ops_.for_each<Op>([&](Op& op) {
+        if (op.buffer.region == &region && op.scope() <= most) ops_.abort(op, Code::cancelled);
+    });
+}
+
+bool Regions::leave_to_ranks(RegionState& region) {
+    abort_own(region, Scope::none);
+    bool ends_by_itself = true;
+    ops_.for_each<Op>([&](const Op& op) {
+        if (op.buffer.region != &region || op.peer == nullptr) return;
+        ends_by_itself = ends_by_itself && !op.peer->is_dynamic() && op.scope() != Scope::disconnect;
+    });
+    return ends_by_itself;
+}
+
 void Regions::drop(RegionState& region) {
-    const auto abort_own = [&](Scope most) {
-        ops_.for_each<Op>([&](Op& op) {
-            if (op.buffer.region == &region && op.scope() <= most) ops_.abort(op, Code::cancelled);
-        });
-    };
-    abort_own(Scope::none);  // cancelling a receive that has not matched loses nothing
+    abort_own(region, Scope::none);  // cancelling a receive that has not matched loses nothing
     if (region.uses == 0) return;
     const std::size_t peers = count_grants(region);
     errors_.report(failure(Code::bad_region, "a region of ", region.memory.size(),
@@ -106,7 +123,7 @@ void Regions::drop(RegionState& region) {
     // A peer's RMA may now fail or cost its connection, which is better than its writing to freed memory.
     region.dropped = true;
     for (Op& grant : regions_.at(region.descriptor.secret_).grants) grant.registration.reset();
-    abort_own(Scope::flush);
+    abort_own(region, Scope::flush);
     deregister_if_dropped(region);
 }
 
@@ -141,6 +158,8 @@ bool Regions::on_message(const Received& received) {
                 copy_at(memory, header.offset, data);
                 return true;
             });
+        case wire::rma::write_rts:
+            return received.decode<wire::rma::WriteRts>([&](const auto& put) { return fetch_put(*grant, put); });
         case wire::rma::fence:
             return received.decode<wire::rma::Fence>([&](const auto& fence) {
                 answer(*grant, fence.op);
@@ -166,6 +185,19 @@ void Regions::attach(PeerState& peer, const wire::rma::Attach& request) {
         if (reply.grant >= wire::rma::Target::max_grants) ops_.finish(grant);  // which the peer takes for a refusal
     }
     control_.post(peer, wire::rma::attached, reply);
+}
+
+// The operation keeps the region from closing for as long as the provider may write to it, even if the peer fails.
+bool Regions::fetch_put(const Grant& grant, const wire::rma::WriteRts& put) {
+    PeerState& peer = *grant.peer;
+    const TypedBuffer memory = grant.memory();
+    if (peer.is_dynamic() || !grant.may(Rights::write) || !fits(put.header.offset, put.rts.size, memory.size))
+        return false;
+    Op& fetch = ops_.start<IncomingPut>(
+        {.peer = &peer, .scope = Scope::quiesce, .buffer = memory.slice(put.header.offset, put.rts.size)});
+    rendezvous_.receive(fetch, peer, put.rts, fetch.buffer);
+    ops_.finish(fetch);
+    return true;
 }
 
 bool Regions::apply_atomics(const Grant& grant, const Received& received) {
@@ -211,6 +243,11 @@ void Regions::end(RegionState& region) {
     region.closed = true;
     const std::uint64_t secret = region.descriptor.secret_;  // erasing may destroy the region
     regions_.erase(secret);
+}
+
+std::uintptr_t Regions::address_of(const Descriptor& descriptor) const noexcept {
+    const auto found = regions_.find(descriptor.secret_);
+    return found != regions_.end() ? reinterpret_cast<std::uintptr_t>(found->second.region->memory.data()) : 0;
 }
 
 void Regions::close_all() {

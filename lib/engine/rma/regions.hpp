@@ -36,6 +36,10 @@ public:
     std::shared_ptr<RegionState> open(std::span<std::byte> memory, Rights rights);
     Status close(RegionState& region, const Completion& completion);
 
+    /// Cancels the unmatched receives into a closing region. Returns true if all that still uses it will end once the
+    /// job's ranks make progress, and false if it depends on a dynamic peer or on a peer's program.
+    bool leave_to_ranks(RegionState& region);
+
     /// For a closing region whose memory is about to be freed.
     void drop(RegionState& region);
 
@@ -45,6 +49,9 @@ public:
     /// Call once every operation has ended.
     void close_all();
 
+    /// Where a region of this worker's lies. 0 if there is no such region.
+    [[nodiscard]] std::uintptr_t address_of(const Descriptor& descriptor) const noexcept;
+
     static GlobalId owner_of(const Descriptor& descriptor) noexcept { return {descriptor.job_, descriptor.owner_}; }
     static std::uint64_t secret_of(const Descriptor& descriptor) noexcept { return descriptor.secret_; }
     static bool is_aligned(const Descriptor& descriptor, std::uint64_t offset, std::size_t size) noexcept {
@@ -53,6 +60,7 @@ public:
 
 private:
     class Grant;
+    class IncomingPut;
     class Close;
 
     struct Entry {
@@ -60,7 +68,9 @@ private:
         LinkedList<Op, OpQueue> grants;
     };
 
+    void abort_own(RegionState& region, Scope most);
     void attach(PeerState& peer, const wire::rma::Attach& request);
+    bool fetch_put(const Grant& grant, const wire::rma::WriteRts& put);
     bool apply_atomics(const Grant& grant, const Received& received);
     void answer(const Grant& grant, std::uint64_t op, std::uint64_t previous = 0);
     void deregister_if_dropped(RegionState& region) const;

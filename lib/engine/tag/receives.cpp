@@ -35,7 +35,7 @@ public:
     void on_abort(const Status& status) override { owner_.ops_.finish(*this, status); }
 
     void on_end() override {
-        if (is_posted) owner_.matcher_.remove(*this);
+        if (is_posted) owner_.set_posted(*this, false);
         fail(truncation);
     }
 
@@ -43,6 +43,7 @@ public:
     Status truncation;  // kept apart, since a failure would stop the fetching of what fits
     bool is_posted = false;
     bool is_matched = false;
+    std::uint8_t ticks_abandoned = 0;
 
 private:
     TagReceives& owner_;
@@ -81,6 +82,15 @@ TagReceives::Receive& TagReceives::start(PeerState* source, std::span<std::byte>
     return ops_.start<Receive>(spec, *this, options.envelope);
 }
 
+void TagReceives::set_posted(Receive& receive, bool is_posted) {
+    receive.is_posted = is_posted;
+    is_posted ? matcher_.add(receive) : matcher_.remove(receive);
+    for (std::size_t* const count :
+         {&posted_, receive.peer != nullptr ? &receive.peer->state<PeerTags>().posted : &posted_for_any_}) {
+        is_posted ? ++*count : --*count;
+    }
+}
+
 Ticket TagReceives::post(const RankMap& group, const Match& match, std::span<std::byte> buffer,
                          const ReceiveOptions& options, const Post& call) {
     const Pattern pattern = pattern_of(group, match);
@@ -93,8 +103,7 @@ Ticket TagReceives::post(const RankMap& group, const Match& match, std::span<std
         deliver(receive, *message);
     } else {
         receive.pattern = pattern;
-        receive.is_posted = true;
-        matcher_.add(receive);
+        set_posted(receive, true);
     }
     return ticket;
 }
@@ -113,7 +122,9 @@ bool TagReceives::cancel(Ticket ticket) {
 // A dynamic peer is forgotten once it has left and none of its messages is kept.
 Unexpected* TagReceives::find_unexpected(const RankMap& group, const Match& match) {
     if (match.source && match.source->is_connection() && peers_.find(*match.source) == nullptr) return nullptr;
-    return static_cast<Unexpected*>(matcher_.message_for(pattern_of(group, match)));
+    auto* const message = static_cast<Unexpected*>(matcher_.message_for(pattern_of(group, match)));
+    if (message == nullptr) ++vain_probes_;
+    return message;
 }
 
 std::optional<Envelope> TagReceives::peek(const RankMap& group, const Match& match) {
@@ -161,10 +172,9 @@ bool TagReceives::on_arrival(const TagArrival& arrival, std::uint32_t group, Byt
                                name_of(peer.id), ": its group has been destroyed"));
         drop(arrival, data, Code::unmatched);
     } else if (auto* const receive = static_cast<Receive*>(matcher_.receive_for(pattern))) {
-        matcher_.remove(*receive);
-        receive->is_posted = false;
+        set_posted(*receive, false);
         deliver(*receive, arrival, data);
-    } else if (peers_.stage == Stage::closing && statistics_.tagged_held_bytes > budget_) {
+    } else if (peers_.stage == Stage::closing && statistics_.tagged_held_bytes > budget_.size()) {
         ++dropped_;
         drop(arrival, data, Code::unmatched);
     } else {
@@ -197,6 +207,43 @@ bool TagReceives::on_credit_request(PeerState& peer, std::uint64_t limit) {
     if (!credit_.on_request(credit, limit, credit.window() / 2)) return false;
     if (credit.shortfall() != 0) ++statistics_.tagged_budget_full;
     return true;
+}
+
+// A wait for some other peer may depend on this one too, but is not known to. So it is no error at the limit.
+void TagReceives::on_blocked(PeerState& peer, wire::tag::Blocked cause, bool is_in_collective) {
+    using wire::tag::Blocked;
+    auto& tags = peer.state<PeerTags>();
+    const std::uint64_t released = tags.receive_credit.released();
+    const bool has_probed = std::exchange(tags.blockage.vain_probes, vain_probes_) != vain_probes_;
+    if (std::exchange(tags.blockage.released, released) != released) {
+        tags.blockage.is_reported = false;
+        return;
+    }
+    // A client must not be able to fill its server's memory.
+    const bool is_behind =
+        tags.posted != 0 || (!peer.is_dynamic() && (posted_for_any_ != 0 || has_probed || is_in_collective));
+    if (!is_behind && (posted_ == 0 || peer.is_dynamic())) return;
+    if (cause == Blocked::by_own_budget) {
+        if (peer.control.records.empty()) control_.post(peer, wire::tag::grow, wire::tag::Number{});
+    } else if (cause == Blocked::by_receiver && !budget_.is_at_limit()) {
+        if (tags.receive_credit.shortfall() != 0) credit_.add(budget_.grow());
+    } else if (is_behind && (cause == Blocked::by_own_limit || tags.receive_credit.shortfall() != 0) &&
+               !std::exchange(tags.blockage.is_reported, true)) {
+        report_overflow(peer, cause);
+    }
+}
+
+void TagReceives::report_overflow(const PeerState& peer, wire::tag::Blocked cause) {
+    std::size_t count = 0;
+    std::uint64_t tag = 0;
+    unexpected_.for_each([&](const Unexpected& message) {
+        if (message.arrival.peer == &peer && count++ == 0) tag = message.pattern.tag;
+    });
+    errors_.report(failure(Code::backlog_full, "a receive or a collective is stuck behind ",
+                           count_of(count, "unexpected message"), " from ", name_of(peer.id),
+                           count != 0 ? concat(", such as one with tag ", tag) : "", ". The ",
+                           cause == wire::tag::Blocked::by_receiver ? "receiver" : "sender", " is at its limit of ",
+                           TagBudget::most_growth, " times WEFT_TAG_BUDGET. Receive them sooner, or raise that."));
 }
 
 // Delivering and dropping --------------------------------------------------------------------------------------------
@@ -272,6 +319,14 @@ void TagReceives::on_peer_failure(PeerState& peer) {
         if (message != nullptr && !message->is_claimed) drop(*message, {});
     }
     credit_.reclaim(tags->receive_credit);
+}
+
+void TagReceives::end_abandoned() {
+    ops_.for_each<Receive>([&](Receive& receive) {
+        if (!receive.is_posted || receive.peer == nullptr || !receive.peer->shutdown.is_closing) return;
+        if (++receive.ticks_abandoned == ticks_for_closing_peer)
+            ops_.finish(receive, abandoned_by(*receive.peer, "sending the message that a receive waits for"));
+    });
 }
 
 void TagReceives::on_group_removed(GroupId group) {

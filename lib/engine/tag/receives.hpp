@@ -6,6 +6,7 @@
 #include "engine/core/ops.hpp"
 #include "engine/core/peer_table.hpp"
 #include "engine/rendezvous/rendezvous.hpp"
+#include "engine/tag/budget.hpp"
 #include "engine/tag/matcher.hpp"
 #include "engine/tag/peer_tags.hpp"
 #include "engine/tag/unexpected.hpp"
@@ -39,18 +40,21 @@ public:
     std::optional<Claim> claim(const RankMap& group, const Match& match);
     void discard(const RankMap& group, const Claim& claim);
 
-    // From peers. Each returns false for a malformed record.
-    // -----------------------------------------------------------
+    // From peers. Each returns false for a malformed record. ---------------------------------------------------------
 
     /// `data` is the payload, its first fragment, or its RTS.
     bool on_arrival(const TagArrival& arrival, std::uint32_t group, Bytes data);
     bool on_fragment(PeerState& peer, Bytes data);
     bool on_withdraw(PeerState& peer, std::uint64_t source);
     bool on_credit_request(PeerState& peer, std::uint64_t limit);
+    /// Enlarges the budget that blocks the peer, if this worker is waiting and takes none of the peer's messages.
+    void on_blocked(PeerState& peer, wire::tag::Blocked cause, bool is_in_collective);
 
     // Ending ---------------------------------------------------------------------------------------------------------
 
     void on_peer_failure(PeerState& peer);
+    /// Fails the receives that have long waited for a peer whose program is closing. Call it on each tick.
+    void end_abandoned();
     /// Cancels the group's receives, and reports its unexpected messages.
     void on_group_removed(GroupId group);
     /// A closing worker must let every message come, or their senders could not close. It drops what does not fit.
@@ -69,6 +73,8 @@ private:
 
     void consider_grant(ReceiveCredit& credit) override;
     void release_credit(const TagArrival& arrival);
+    void set_posted(Receive& receive, bool is_posted);
+    void report_overflow(const PeerState& peer, wire::tag::Blocked cause);
     Pattern pattern_of(const RankMap& group, const Match& match);
     Unexpected* find_unexpected(const RankMap& group, const Match& match);
     Unexpected& claimed(const RankMap& group, const Claim& claim);
@@ -85,7 +91,10 @@ private:
     Control& control_;
     Rendezvous& rendezvous_;
     Statistics& statistics_;
-    std::size_t budget_;
+    TagBudget budget_;
+    std::size_t posted_ = 0;  // receives
+    std::size_t posted_for_any_ = 0;
+    std::uint64_t vain_probes_ = 0;
     CreditPool credit_;
     Matcher matcher_;
     UnexpectedMessages unexpected_;

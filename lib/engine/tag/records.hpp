@@ -19,7 +19,11 @@ enum Opcode : Kind {
     // On the control lane.
     credit_request,  // Number: the limit that the sender's next message needs
     credit_grant,    // Number: the new limit
+    blocked,         // Number: a `Blocked`. It is sent on each tick for as long as the sender's messages must wait.
+    grow,            // Number: 0. Something waits behind the sender's messages, so it should enlarge its own budget.
 };
+
+enum class Blocked : std::uint8_t { no, by_receiver, by_own_budget, by_own_limit };
 
 struct Header {
     std::uint64_t tag = 0;

@@ -10,15 +10,16 @@ namespace weft::detail {
 /// A message that stays here until its receive has matched.
 class TagSends::Send final : public Source {
 public:
-    Send(TagSends& owner, std::size_t kept, bool is_copy) noexcept : owner_(owner), kept_(kept), is_copy_(is_copy) {}
+    Send(TagSends& owner, std::size_t kept, bool has_ended) noexcept
+        : owner_(owner), kept_(kept), has_ended_(has_ended) {}
 
     [[nodiscard]] std::string describe() const override { return concat("a tagged send to ", name_of(peer->id)); }
 
     void explain(Explanation& explanation) const override {
         const std::string line =
             concat("a payload of ", buffer.size, " bytes has not been taken by ", name_of(peer->id));
-        is_copy_ || aborted ? explanation.note(line, ", though its operation has ended")
-                            : explanation.wait_on(*peer, line);
+        has_ended_ || aborted ? explanation.note(line, ", though its operation has ended")
+                              : explanation.wait_on(*peer, line);
     }
 
     // The receiver answers with FIN, unless a receive has matched the message already.
@@ -36,10 +37,12 @@ public:
 
     void on_end() override { owner_.refund(*peer, kept_); }
 
+    unsigned ticks_abandoned = 0;
+
 private:
     TagSends& owner_;
     std::size_t kept_;  // bytes, which are charged to the budget for tagged sends
-    bool is_copy_;
+    bool has_ended_;    // for the program, since this is a copy
     Status withdrawal_;
 };
 
@@ -55,8 +58,8 @@ public:
     /// A flush waits for the whole operation, so later records must not join it for ever.
     [[nodiscard]] bool is_full() const noexcept { return records_.size() == 16; }
 
-    void add(const Item& item, std::uint64_t cost) {
-        Record& record = records_.emplace_back(Record{item.kind, item.subject, item.timed, cost});
+    void add(const Item& item, std::uint64_t cost, OpId departure) {
+        Record& record = records_.emplace_back(Record{item.kind, item.subject, item.timed, departure, cost});
         record.bytes.reserve(item.size);
         record.bytes.assign(item.header.begin(), item.header.end());
         for (const Bytes part : item.parts) record.bytes.insert(record.bytes.end(), part.begin(), part.end());
@@ -72,7 +75,9 @@ public:
             credit.spend(record.cost);
             Item item{record.kind, record.subject, record.bytes, {}, record.bytes.size()};
             item.timed = record.timed;
+            item.awaited = record.departure != 0;
             owner_.outbox_.post(*peer, item, Origin::internal);
+            owner_.departures_.follow_last_frame(record.departure);
         }
         owner_.ops_.finish(*this);
     }
@@ -90,6 +95,7 @@ private:
         wire::Kind kind;
         std::uint32_t subject;
         OpId timed;
+        OpId departure;
         std::uint64_t cost;
         std::vector<std::byte> bytes = {};
     };
@@ -112,17 +118,26 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
     switch (select_protocol(peer.path, {Use::tagged, payload.size()})) {
         case Protocol::eager: status = post_eager(peer, message, call); break;
         case Protocol::eager_fragments: status = post_fragments(peer, message, call); break;
-        default: status = post_rendezvous(peer, message, call);
+        default:
+            status = must_be_eager(peer, payload.size(), call) ? post_fragments(peer, message, call)
+                                                               : post_rendezvous(peer, message, call);
     }
     if (status.accepted()) ++statistics_.tagged_sent;
-    if (status.done()) ops_.complete_at_once(call.completion);
-    return status;
+    return status.done() ? departures_.complete(peer, call) : status;
+}
+
+// With no helper, a send that has ended must not depend on its sender, so no copy may wait here for its receive. Such
+// a send goes in fragments wherever they fit, and only otherwise waits for its receive.
+bool TagSends::must_be_eager(const PeerState& peer, std::size_t size, const Post& call) const noexcept {
+    return departures_.waits(call) && size > peer.path.eager_limit() && size <= tagged_copy_limit &&
+           tag_overhead + size <= peer.their_tag_window / 2 && backlog_.capped(size) == size;
 }
 
 Status TagSends::post_eager(PeerState& peer, const Message& message, const Post& call) {
     auto& tags = peer.state<PeerTags>();
     const std::uint64_t cost = tag_overhead + message.payload.size();
     Item item = Item::of(wire::tag::eager, message.group, message.header, {&message.payload, 1});
+    item.awaited = departures_.waits(call);
     if (has_credit(tags, cost)) [[likely]] {
         tags.is_blocked = false;
         if (!outbox_.post(peer, item, call)) return Code::retry;
@@ -130,12 +145,13 @@ Status TagSends::post_eager(PeerState& peer, const Message& message, const Post&
         return {};
     }
     if (!admits(peer, cost, 0, item.size, call.origin) ||
-        !backlog_.admits(call.origin, Notifier::footprint(call.completion))) {
+        !backlog_.has_room(peer, call.origin,
+                           Notifier::footprint(call.completion) + (item.awaited ? Ops::footprint : 0))) {
         return Code::retry;
     }
     item.timed = call.timed_frame;
-    post_or_defer(peer, item, cost);
-    return {};
+    post_or_defer(peer, item, cost, item.awaited ? departures_.start(peer, call) : 0);
+    return item.awaited ? Code::pending : Code::done;
 }
 
 // All fragments are accepted together, so no other tagged message of this sender's comes between them.
@@ -145,8 +161,10 @@ Status TagSends::post_fragments(PeerState& peer, const Message& message, const P
     const std::uint64_t cost = tag_overhead + size;
     // Fragments leave half of the window to other messages. Past that, the receiver is not matching them, so the sender
     // keeps a copy against its own budget. So does a send with timestamps, since one frame cannot time several.
-    if (call.timed_frame != 0 || !has_credit(tags, cost + peer.their_tag_window / 2)) {
-        return post_rendezvous(peer, message, call);
+    const bool takes_all = must_be_eager(peer, size, call);
+    if (call.timed_frame != 0 || !has_credit(tags, cost + (takes_all ? 0 : peer.their_tag_window / 2))) {
+        const bool may_wait = takes_all && call.origin == Origin::program;
+        return may_wait && !admits(peer, cost, 0, 0, call.origin) ? Code::retry : post_rendezvous(peer, message, call);
     }
     if (!outbox_.admits(peer, call.origin) || !backlog_.admits(peer, call.origin, 2 * size)) {
         return call.origin == Origin::program ? Code::retry : post_rendezvous(peer, message, call);
@@ -162,21 +180,22 @@ Status TagSends::post_fragments(PeerState& peer, const Message& message, const P
     for (std::size_t offset = 0; offset < size; offset += fragment_size) {
         const Bytes data = message.payload.subspan(offset, std::min(fragment_size, size - offset));
         Outbox::end_burst(peer);
-        outbox_.post(peer,
-                     offset == 0 ? Item::of(wire::tag::first_fragment, message.group, header, {&data, 1})
-                                 : Item{wire::tag::fragment, 0, {}, {&data, 1}, data.size()},
-                     Origin::internal);
+        Item item = offset == 0 ? Item::of(wire::tag::first_fragment, message.group, header, {&data, 1})
+                                : Item{wire::tag::fragment, 0, {}, {&data, 1}, data.size()};
+        item.awaited = departures_.waits(call);
+        outbox_.post(peer, item, Origin::internal);
     }
     return {};
 }
 
 Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const Post& call) {
     const std::size_t size = message.payload.size();
-    const bool copies = size <= tagged_copy_limit || !call.is_followed();
+    const bool ends_now = !call.is_followed() || (size <= tagged_copy_limit && departures_.has_helper());
+    const bool copies = ends_now || size <= peer.path.eager_limit();  // so small a payload is never read in place
     const std::size_t kept = Ops::footprint + (copies ? size : 0);
-    if (size > tagged_copy_limit && kept > budget_) {
+    if (size > tagged_copy_limit && kept > budget_.size()) {
         return failure(Code::backlog_full, "a tagged payload of ", size,
-                       " bytes with no completion must be copied, and WEFT_TAG_BUDGET is ", format_size(budget_),
+                       " bytes with no completion must be copied, and WEFT_TAG_BUDGET is ", format_size(budget_.size()),
                        ". Give the send a completion, or raise that.");
     }
     if (!admits(peer, tag_overhead, kept, sizeof(message.header) + sizeof(Rts), call.origin) ||
@@ -185,10 +204,11 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
         return Code::retry;
     }
 
-    // Nobody follows a copy. Its receiver reports what it could not take, and a peer's failure is reported anyway.
-    OpSpec spec = copies ? OpSpec{.peer = &peer, .scope = Scope::disconnect} : call.spec(&peer, Scope::disconnect);
+    // Nobody follows a send that has ended. Its receiver reports what it could not take, and a peer's failure is
+    // reported anyway.
+    OpSpec spec = ends_now ? OpSpec{.peer = &peer, .scope = Scope::disconnect} : call.spec(&peer, Scope::disconnect);
     if (!copies) spec.buffer = TypedBuffer::to_read(message.payload, message.region);
-    auto& send = ops_.start<Send>(spec, *this, kept, copies);
+    auto& send = ops_.start<Send>(spec, *this, kept, ends_now);
     if (copies) send.keep_copy_of({&message.payload, 1});
     charge(peer, kept);
 
@@ -197,7 +217,7 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
     Item item = Item::of(wire::tag::rts, message.group, message.header, {&rts_bytes, 1});
     item.timed = call.timed_frame;
     post_or_defer(peer, item, tag_overhead);
-    return copies ? Code::done : Code::pending;
+    return ends_now ? Code::done : Code::pending;
 }
 
 // Whether a send may be accepted that needs `cost` of credit and keeps `kept` bytes here, besides a deferred record.
@@ -207,25 +227,29 @@ bool TagSends::admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std
     const std::size_t bytes = kept + (must_defer ? DeferredSends::overhead + record_size : 0);
     // Each peer always has room for one send that is copied, however much the others have taken.
     const bool has_own_room = charged_ == 0 || (tags.charged == 0 && kept <= Ops::footprint + tagged_copy_limit);
-    const bool has_room = bytes == 0 || has_own_room || under_share(tags.charged, charged_ + bytes, budget_, 2);
+    const bool has_room = bytes == 0 || has_own_room || backlog_.overdraws(bytes) ||
+                          under_share(tags.charged, charged_ + bytes, budget_.size(), 2);
 
     const bool is_blocked = must_defer || !has_room;
     if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
     if (must_defer && tags.deferred.empty()) request_credit(peer, cost);
+    if (is_blocked) tags.refusal = must_defer ? wire::tag::Blocked::by_receiver : wire::tag::Blocked::by_own_budget;
+    has_blocked_ = has_blocked_ || is_blocked;
     return has_room && (!must_defer || origin != Origin::program);
 }
 
-void TagSends::post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost) {
+void TagSends::post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost, OpId departure) {
     auto& tags = peer.state<PeerTags>();
     if (has_credit(tags, cost)) {
         tags.send_credit.spend(cost);
         outbox_.post(peer, item, Origin::internal);
+        departures_.follow_last_frame(departure);
         return;
     }
     if (tags.deferred.empty() || tags.deferred.back().is_full()) {
         tags.deferred.push_back(ops_.start<DeferredSends>({.peer = &peer, .scope = Scope::flush}, *this));
     }
-    tags.deferred.back().add(item, cost);
+    tags.deferred.back().add(item, cost, departure);
 }
 
 void TagSends::request_credit(PeerState& peer, std::uint64_t cost) {
@@ -239,6 +263,34 @@ void TagSends::on_credit_grant(PeerState& peer, std::uint64_t limit) {
     tags.send_credit.on_grant(limit);
     tags.is_blocked = false;  // until a send finds otherwise
     resume_deferred(peer);
+}
+
+void TagSends::on_grow(PeerState& peer) {
+    if (std::exchange(peer.state<PeerTags>().is_blocked, false)) budget_.grow();
+}
+
+void TagSends::report_blocked(PeerTable& peers) {
+    using wire::tag::Blocked;
+    if (!std::exchange(has_blocked_, false)) return;
+    peers.for_each_used([&](PeerState& peer) {
+        auto* const tags = peer.find_state<PeerTags>();
+        if (tags == nullptr) return;
+        Blocked cause = std::exchange(tags->refusal, Blocked::no);
+        if (!tags->deferred.empty()) cause = Blocked::by_receiver;
+        if (cause == Blocked::no) return;
+        has_blocked_ = true;
+        if (cause == Blocked::by_own_budget && budget_.is_at_limit()) cause = Blocked::by_own_limit;
+        // A receiver that has stopped must not make these pile up.
+        if (peer.control.records.empty())
+            control_.post(peer, wire::tag::blocked, wire::tag::Number{static_cast<std::uint64_t>(cause)});
+    });
+}
+
+void TagSends::end_abandoned() {
+    ops_.for_each<Send>([](Send& send) {
+        if (!send.peer->shutdown.is_closing || ++send.ticks_abandoned != ticks_for_closing_peer) return;
+        send.on_abort(abandoned_by(*send.peer, "receiving a tagged message"));
+    });
 }
 
 void TagSends::resume_deferred(PeerState& peer) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include "engine/channel/control.hpp"
+#include "engine/channel/departures.hpp"
 #include "engine/channel/outbox.hpp"
 #include "engine/core/ops.hpp"
 #include "engine/rendezvous/rendezvous.hpp"
+#include "engine/tag/budget.hpp"
 #include "engine/tag/peer_tags.hpp"
 
 #include <weft/statistics.hpp>
@@ -22,12 +24,13 @@ namespace weft::detail {
 /// they may wait for the peer's program for ever.
 class TagSends {
 public:
-    TagSends(Ops& ops, const Backlog& backlog, Outbox& outbox, Control& control, Rendezvous& rendezvous,
-             Statistics& statistics, std::size_t budget) noexcept
+    TagSends(Ops& ops, const Backlog& backlog, Outbox& outbox, Control& control, Departures& departures,
+             Rendezvous& rendezvous, Statistics& statistics, std::size_t budget) noexcept
         : ops_(ops),
           backlog_(backlog),
           outbox_(outbox),
           control_(control),
+          departures_(departures),
           rendezvous_(rendezvous),
           statistics_(statistics),
           budget_(budget) {}
@@ -35,6 +38,13 @@ public:
     Status post(PeerState& peer, GroupId group, Tag tag, Bytes payload, const SendOptions& options, const Post& call);
 
     void on_credit_grant(PeerState& peer, std::uint64_t limit);
+    void on_grow(PeerState& peer);
+
+    /// Tells each receiver for which sends have had to wait since the last call. Call it on each tick.
+    void report_blocked(PeerTable& peers);
+    [[nodiscard]] bool has_blocked() const noexcept { return has_blocked_; }
+    /// Withdraws the sends that have long waited for a peer whose program is closing. Call it on each tick.
+    void end_abandoned();
 
 private:
     friend class DeferredSends;
@@ -50,12 +60,13 @@ private:
     Status post_eager(PeerState& peer, const Message& message, const Post& call);
     Status post_fragments(PeerState& peer, const Message& message, const Post& call);
     Status post_rendezvous(PeerState& peer, const Message& message, const Post& call);
+    [[nodiscard]] bool must_be_eager(const PeerState& peer, std::size_t size, const Post& call) const noexcept;
 
     [[nodiscard]] static bool has_credit(const PeerTags& tags, std::uint64_t cost) noexcept {
         return tags.deferred.empty() && cost <= tags.send_credit.available();
     }
     bool admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin);
-    void post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost);
+    void post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost, OpId departure = 0);
     void request_credit(PeerState& peer, std::uint64_t cost);
     void resume_deferred(PeerState& peer);
     void charge(PeerState& peer, std::size_t bytes);
@@ -65,9 +76,11 @@ private:
     const Backlog& backlog_;
     Outbox& outbox_;
     Control& control_;
+    Departures& departures_;
     Rendezvous& rendezvous_;
     Statistics& statistics_;
-    std::size_t budget_;
+    TagBudget budget_;
+    bool has_blocked_ = false;  // since the last tick
     std::size_t charged_ = 0;
 };
 

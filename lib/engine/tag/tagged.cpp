@@ -31,11 +31,27 @@ bool Tagged::on_message(const Received& received) {
 }
 
 bool Tagged::on_control(const Received& received) {
-    return received.decode<wire::tag::Number>([&](wire::tag::Number limit) {
-        if (received.kind() == wire::tag::credit_request) return receives.on_credit_request(received.peer, limit.value);
-        if (received.kind() == wire::tag::credit_grant) sends.on_credit_grant(received.peer, limit.value);
-        return received.kind() == wire::tag::credit_grant;
+    using wire::tag::Blocked;
+    PeerState& peer = received.peer;
+    return received.decode<wire::tag::Number>([&](wire::tag::Number number) {
+        switch (received.kind()) {
+            case wire::tag::credit_request: return receives.on_credit_request(peer, number.value);
+            case wire::tag::credit_grant: sends.on_credit_grant(peer, number.value); return true;
+            case wire::tag::grow: sends.on_grow(peer); return true;
+            case wire::tag::blocked:
+                if (number.value == 0 || number.value > static_cast<std::uint64_t>(Blocked::by_own_limit)) return false;
+                receives.on_blocked(peer, static_cast<Blocked>(number.value), is_in_collective_());
+                return true;
+            default: return false;
+        }
     });
+}
+
+void Tagged::on_tick() {
+    sends.report_blocked(peers_);
+    if (!peers_.has_closing_peers) return;
+    sends.end_abandoned();
+    receives.end_abandoned();
 }
 
 void Tagged::on_group_removed(GroupId group) {

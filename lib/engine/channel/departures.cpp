@@ -1,0 +1,59 @@
+#include "engine/channel/departures.hpp"
+
+#include "engine/channel/records.hpp"
+
+namespace weft::detail {
+
+struct Departures::PeerDepartures final : ModuleState {
+    static constexpr unsigned module = wire::channel::module;
+    explicit PeerDepartures(const PeerState& /*peer*/) noexcept {}
+
+    LinkedList<Departure> queue;  // in the order of their frames; only the first is resumed
+    std::uint64_t left = 0;       // frames that are known to have left
+};
+
+class Departures::Departure final : public Op, public ListNode<Departure> {
+public:
+    explicit Departure(Departures& owner) noexcept : owner_(owner) {}
+
+    [[nodiscard]] std::string describe() const override { return concat("a send to ", name_of(peer->id)); }
+    void explain(Explanation& /*explanation*/) const override {}  // the channel explains the frames
+
+    void resume() override {
+        Ops& ops = owner_.ops_;
+        const Link& link = owner_.link_;
+        PeerState& to = *peer;
+        auto& state = to.state<PeerDepartures>();
+        while (!state.queue.empty()) {
+            Departure& first = state.queue.front();
+            if (first.frames > state.left &&
+                (first.frames > to.out.sent || link.has_awaited_before(to, first.frames))) {
+                ops.watch(first);
+                return;
+            }
+            state.left = first.frames;
+            ops.finish(first, to.failure);
+        }
+    }
+
+    std::uint64_t frames = 0;  // that must have left
+
+private:
+    Departures& owner_;
+};
+
+OpId Departures::start(PeerState& peer, const Post& call) {
+    return ops_.start<Departure>(call.spec(&peer, Scope::flush, Ops::footprint), *this).id;
+}
+
+void Departures::follow_last_frame(OpId id) {
+    Departure* const departure = ops_.find<Departure>(id);
+    if (departure == nullptr) return;
+    PeerState& peer = *departure->peer;
+    departure->frames = peer.out.sent + (peer.outbox.open != nullptr ? 1 : 0) + peer.outbox.backlog_frames;
+    auto& queue = peer.state<PeerDepartures>().queue;
+    if (queue.empty()) ops_.watch(*departure);
+    queue.push_back(*departure);
+}
+
+}  // namespace weft::detail
