@@ -55,17 +55,17 @@ public:
     /// Treats the region that it held as the destructor does.
     Region& operator=(Region&& other) noexcept;
 
-    /// Closes a region that is still open, and waits as `Runtime::close()` would for the peers that use it. It
-    /// cannot wait in a handler, or while an exception unwinds the stack. If it gives up on a region that is in use,
-    /// that is reported as an error of the worker.
+    /// Closes a region that is still open, and waits as `Runtime::close()` would for the peers that use it. It cannot
+    /// wait in a handler, or while an exception unwinds the stack. If it gives up on a region that is in use, that is
+    /// reported as an error of the worker.
     ~Region();
 
     [[nodiscard]] std::span<std::byte> memory() const noexcept;
     [[nodiscard]] Descriptor descriptor() const noexcept;
 
     /// Ends once every operation that was accepted for the region, here or at a peer, is over. Later ones fail where
-    /// they are posted. Only then may the memory be freed. With no
-    /// completion the call waits, and does nothing to a region that is empty or closed.
+    /// they are posted. Only then may the memory be freed. With no completion the call waits, and does nothing to a
+    /// region that is empty or closed.
     void close(const Completion& completion = {});
 
 private:

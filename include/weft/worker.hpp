@@ -97,9 +97,9 @@ public:
 
     // One-sided operations -------------------------------------------------------------------------------------------
     //
-    // They run no code of the target's. They are not ordered against messages
-    // or each other, except that atomics from one worker to one region are applied in the order posted. Offsets are in
-    // bytes. One that is out of bounds, misaligned or beyond the rights fails in the call, with `invalid_argument`.
+    // They run no code of the target's. They are not ordered against messages or each other, except that atomics from
+    // one worker to one region are applied in the order posted. Offsets are in bytes. One that is out of bounds,
+    // misaligned or beyond the rights fails in the call, with `invalid_argument`.
     //
     // The owner checks a descriptor at its first use. If it is wrong or the region has closed, the operation ends with
     // `bad_region`. That goes to `on_error` if the operation has no completion and the call does not wait for it. Lists
@@ -170,9 +170,8 @@ public:
     void push();
 
     /// Waits until every message sent so far has reached its peer, handled or not, and every one-sided operation has
-    /// taken effect. It does not wait for a tagged payload that stays here until it is received:
-    /// one over the eager limit may, as may one over half of this worker's share of the receiver's `tag_budget`.
-    /// Always returns true.
+    /// taken effect. It does not wait for a tagged payload that stays here until it is received: one over the eager
+    /// limit may, as may one over half of this worker's share of the receiver's `tag_budget`. Always returns true.
     bool flush() { return flush(forever); }
     /// The same, but returns false if the timeout expires first.
     [[nodiscard]] bool flush(Timeout timeout);

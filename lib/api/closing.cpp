@@ -126,13 +126,14 @@ void RuntimeCore::close() {
     Status of_connections;
     Status of_job;
     try {
-        of_connections = disconnect(workers);
+        of_connections = disconnect(workers, WaitKind::interruptible);
         deadline = deadline_after(timeout);
         of_job = quiesce(workers, deadline);
     } catch (const Error& error) {
         // After any other error the program may call close() again to resume. After a rank's failure it cannot.
         if (error.code() != Code::peer_failed || !has_lost_a_rank(workers)) throw;
         of_job = {error.code(), error.what()};
+        if (of_connections.done()) of_connections = disconnect(workers, WaitKind::uninterruptible);
     }
     if (of_job.done()) {
         of_job = shake_hands(workers, deadline);
@@ -149,7 +150,7 @@ void RuntimeCore::close() {
     for (const auto& core : workers_) core->report_unmatched();
 }
 
-Status RuntimeCore::disconnect(Workers workers) {
+Status RuntimeCore::disconnect(Workers workers, WaitKind kind) {
     for (const auto& core : workers_) {
         core->use([&](Engine& engine) {
             engine.begin_closing();
@@ -167,9 +168,7 @@ Status RuntimeCore::disconnect(Workers workers) {
     const WaitSettings& limits = workers_.front()->wait_settings();
     const Timeout timeout =
         limits.connection_close_timeout / (job_.size > 1 && limits.job_close_timeout != forever ? 2 : 1);
-    if (all_have_left() ||
-        wait_for(workers, all_have_left, deadline_after(timeout), WaitKind::interruptible, Awaited::closing))
-        return {};
+    if (all_have_left() || wait_for(workers, all_have_left, deadline_after(timeout), kind, Awaited::closing)) return {};
 
     const std::string late = concat("closing gave up after ", format_duration(timeout));
     std::vector<Peer> stayed;
@@ -181,7 +180,7 @@ Status RuntimeCore::disconnect(Workers workers) {
     if (stayed.empty()) return {};
     return failure(Code::timed_out, late, ": ", name_of(stayed[0]),
                    stayed.size() > 1 ? concat(" and ", stayed.size() - 1, " more") : "",
-                   " did not leave. The other end must be making progress.");
+                   " did not leave. The other end is stopped, or is not running its handlers.");
 }
 
 Status RuntimeCore::gave_up(std::string_view what) const {

@@ -4,6 +4,7 @@
 #include "api/same_host.hpp"
 #include "base/log.hpp"
 #include "progress/helper_thread.hpp"
+#include "progress/waiting.hpp"
 #include "progress/worker_core.hpp"
 #include "transport/transport.hpp"
 
@@ -52,7 +53,7 @@ private:
     WorkerCore& add_worker(std::unique_ptr<Transport> transport, std::span<const EndpointInfo> endpoint_info,
                            WaitSettings wait_settings);
 
-    Status disconnect(std::span<Worker* const> workers);
+    Status disconnect(std::span<Worker* const> workers, WaitKind kind);
     Status quiesce(std::span<Worker* const> workers, Instant deadline);
     Status shake_hands(std::span<Worker* const> workers, Instant deadline);
     [[nodiscard]] Status gave_up(std::string_view what) const;

@@ -9,7 +9,7 @@ namespace weft::detail {
 template <class Tag>
 class ListNode {
 public:
-    ListNode() noexcept = default;
+    ListNode() noexcept = default;  // NOLINT(bugprone-crtp-constructor-accessibility): `Tag` is only a name
     ~ListNode() { unlink(); }
     ListNode(const ListNode&) = delete;
     ListNode& operator=(const ListNode&) = delete;

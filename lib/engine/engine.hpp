@@ -16,8 +16,9 @@ namespace weft::detail {
 
 /// What a turn may do besides moving data.
 struct Turn {
-    bool may_call = true;    // run handlers and callbacks
-    bool ends_burst = true;  // let the next message to each peer leave at once
+    bool may_call = true;     // run handlers and callbacks
+    bool ends_burst = true;   // let the next message to each peer leave at once
+    bool is_endless = false;  // it is part of a wait that has no timeout
 };
 
 /// What a worker may do after a turn that has found nothing.
@@ -77,6 +78,8 @@ public:
     /// One turn. Returns how many things happened. Receives come first, since they bring the credit that sends need.
     /// It is inline because a poll is often a system call, after which every return is mispredicted.
     std::size_t progress(Turn turn) {
+        peers_.presence = turn.is_endless ? Presence::waiting : Presence::polling;
+        if (!turn.may_call) peers_.presence = Presence::absent;
         if (turn.ends_burst) channel_.outbox.end_burst();
         std::size_t events = channel_.poll(turn.may_call);
         if (idle(turn.may_call) != Idle::sleep || ops_.has_watching() || channel_.link.has_throttled()) {

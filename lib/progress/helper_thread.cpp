@@ -67,7 +67,7 @@ Instant HelperThread::visit_all() {
 void HelperThread::sleep_until(Instant time) {
     descriptors_.clear();
     watchers_.clear();
-    for (Helper& helper : helpers_) {
+    for (Helper& helper : helpers_) {  // NOLINT(misc-const-correctness): `watchers_` needs it mutable
         if (!helper.is_armed()) continue;
         for (const int descriptor : helper.core().wait_descriptors()) descriptors_.push_back({descriptor, POLLIN, 0});
         descriptors_.push_back({helper.core().connection_manager().descriptor(), POLLIN, 0});

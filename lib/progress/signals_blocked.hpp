@@ -10,7 +10,7 @@ namespace weft::detail {
 /// Blocks signals. A thread that is started in this scope inherits the mask, so only the program's threads get them.
 class SignalsBlocked {
 public:
-    explicit SignalsBlocked(std::initializer_list<int> except = {}) noexcept {
+    SignalsBlocked(std::initializer_list<int> except = {}) noexcept {
         sigset_t all{};
         sigfillset(&all);
         for (const int signal : except) sigdelset(&all, signal);

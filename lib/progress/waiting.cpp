@@ -89,7 +89,7 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
             events = core.timers().run();
             reporter.note(alone, core.engine().time());
         }
-        events += core.advance({true, ends_burst});
+        events += core.advance({true, ends_burst, deadline == Clock::time_point::max()});
         const std::uint64_t generation = core.sleepers().generation();
         if (holds()) return true;
         if (has_passed(deadline)) {
@@ -114,7 +114,9 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
     for (LongWaitReporter reporter;;) {
         reporter.note(workers, Clock::roughly_now().time_since_epoch());
         std::size_t events = 0;
-        for (const Worker* const worker : workers) events += WorkerCore::of(*worker).turn(Caller::program, ends_burst);
+        for (const Worker* const worker : workers) {
+            events += WorkerCore::of(*worker).turn(Caller::program, ends_burst, deadline == Clock::time_point::max());
+        }
         const std::uint64_t generation = generation_of(workers);
         const bool held = holds(workers, condition, kind);
         if (held || has_passed(deadline)) {
@@ -134,7 +136,7 @@ bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadl
                                      Awaited awaited) {
     struct Scope {
         ~Scope() {
-            const auto lock = core.guard();
+            const auto lock = core.take_lock();
             core.recorder()->end_wait(wait);
         }
         WorkerCore& core;

@@ -171,7 +171,7 @@ unsigned WorkerCore::take_activity() noexcept {
     return activity_.load() != 0 ? activity_.exchange(0) : 0;
 }
 
-std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
+std::size_t WorkerCore::turn(Caller caller, bool ends_burst, bool is_endless) {
     const auto lock = guard();
     if (engine_.is_shut_down()) return 0;
     if (!polls(caller)) {
@@ -181,7 +181,7 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst) {
     const CallbackScope scope;
     const ActiveWorkerScope active = mark_active();
     std::size_t events = timers_.run();
-    events += advance({calls_program(caller), ends_burst});
+    events += advance({calls_program(caller), ends_burst, is_endless});
 
     if (threaded_ && caller == Caller::program) {
         note_activity(made_progress | (events != 0 ? found_events : 0U) | (engine_.has_unsent() ? left_unsent : 0U));
@@ -275,9 +275,9 @@ std::size_t WorkerCore::turn_without_program() noexcept {
 
 std::optional<WorkerCore::Help> WorkerCore::help() noexcept {
     const auto borrowed = bias_.borrow();
-    if (!borrowed || threaded_ || engine_.is_shut_down() || (locked_ && !lock_.try_lock())) return std::nullopt;
+    if (!borrowed || threaded_ || (locked_ && !lock_.try_lock())) return std::nullopt;
     const WorkerGuard plain = locked_ ? WorkerGuard(lock_) : WorkerGuard();
-    if (!engine_.outbox().withdraw_cursors(fence_all_threads)) return std::nullopt;
+    if (engine_.is_shut_down() || !engine_.outbox().withdraw_cursors(fence_all_threads)) return std::nullopt;
     bias_.note_served();
     used_under_plain_lock_.store(false, std::memory_order_relaxed);
 
@@ -342,7 +342,7 @@ void WorkerCore::start_thread(const ThreadOptions& options) {
 }
 
 void WorkerCore::stop_thread() {
-    if (!thread_) return;
+    if (!thread_ || is_forked_copy()) return;
     thread_.reset();
     set_threaded(false, false);
 }

@@ -166,7 +166,7 @@ public:
     /// Sends the open frames. Returns true if it woke the sleepers, so that another thread sends what is left.
     bool push();
     /// One turn of progress under the lock: timers, connections, then the engine. Returns the number of events.
-    std::size_t turn(Caller caller, bool ends_burst);
+    std::size_t turn(Caller caller, bool ends_burst, bool is_endless = false);
 
     /// A turn without the lock or the timers. The worker must not be shut down, and the caller holds a `CallbackScope`.
     [[gnu::always_inline]] std::size_t advance(Turn turn) {

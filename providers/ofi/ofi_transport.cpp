@@ -100,8 +100,21 @@ void OfiTransport::set_peers(std::span<const Address> addresses) {
 // never report the cancellation.
 void OfiTransport::shut_down() noexcept {
     if (objects_.endpoint && objects_.quirks.closing_waits_for_peers) peers_.withdraw_all();
+    if (sockets_ && reads_ != 0 && objects_.quirks.cannot_close_in_a_read) fail_reads();
     sockets_.reset();
     objects_.endpoint.reset();
+}
+
+// With nothing left in its socket a read fails, and writes no more to its buffer, which may have been freed.
+void OfiTransport::fail_reads() noexcept {
+    sockets_->cut();
+    fid_cq* const queue = objects_.completions.get();
+    for (int idle = 0; idle < 16;) {
+        fi_cq_data_entry entry{};
+        fi_cq_err_entry error{};
+        const ssize_t result = fi_cq_read(queue, &entry, 1);
+        if (result != 1 && (result != -FI_EAVAIL || fi_cq_readerr(queue, &error, 0) != 1)) ++idle;
+    }
 }
 
 std::unique_ptr<Registration> OfiTransport::register_memory(Bytes memory, Access access) {
@@ -147,6 +160,12 @@ Status OfiTransport::post(TransportRequest& operation, std::string_view name, Ca
 
 Status OfiTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
     if (Status status = check_outgoing_frame(frame, info().frame_limit); !status.done()) return status;
+    Status status = post_frame(peer, frame, operation);
+    if (sockets_ && status.accepted()) sockets_->on_sent(peer);
+    return status;
+}
+
+inline Status OfiTransport::post_frame(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
     fid_ep* const endpoint = objects_.endpoint.get();
     const void* const data = frame.bytes.data();
     const std::size_t size = frame.bytes.size();
@@ -164,10 +183,12 @@ Status OfiTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportR
 
 Status OfiTransport::read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into,
                           const Registration* registration, TransportRequest& operation) {
-    return post(operation, "fi_read", [&](void* context) {
+    Status status = post(operation, "fi_read", [&](void* context) {
         return fi_read(objects_.endpoint.get(), into.data(), into.size(), descriptor_of(registration), peers_[peer],
                        from.address, from.keys[0], context);
     });
+    if (status.pending()) ++reads_;
+    return status;
 }
 
 // Where a send may overtake a write, as on efa, the write ends only once it has been delivered.
@@ -217,6 +238,7 @@ std::size_t OfiTransport::poll(TransportEvents& listener) {
 void OfiTransport::complete(const fi_cq_data_entry& entry, std::optional<Time> polled, TransportEvents& listener) {
     ReceiveRing::Buffer* const buffer = ring_.find(entry.op_context);
     if (buffer == nullptr) {
+        if ((entry.flags & FI_READ) != 0) --reads_;
         if (entry.op_context != nullptr) operation_of(entry.op_context).on_end({});
         return;
     }

@@ -26,7 +26,7 @@ public:
         peers_.add(peer, address, route);
     }
     void tick() override {
-        if (sockets_) sockets_->probe_failed_hosts();
+        if (sockets_) sockets_->on_tick();
     }
     void fail_peer(PeerIndex peer) noexcept override {
         if (sockets_) sockets_->on_peer_failure(peer);
@@ -49,6 +49,8 @@ public:
     void shut_down() noexcept override;
 
 private:
+    void fail_reads() noexcept;
+    Status post_frame(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation);
     [[nodiscard]] Status posted(long result, std::string_view call, Code accepted) const;
     template <class Call>
     Status post(TransportRequest& operation, std::string_view name, Call call);
@@ -67,6 +69,7 @@ private:
     AddressTable peers_{objects_};
     Proxies proxies_;
     std::optional<ProviderSockets> sockets_;
+    std::size_t reads_ = 0;  // that are in flight, or have failed
     unsigned polls_until_events_ = 1;
     bool posting_fails_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include "base/tcp.hpp"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <limits>
 #include <utility>
 
 namespace weft::detail::ofi {
@@ -47,9 +49,38 @@ void ProviderSockets::for_each_socket(Visit visit) const {
 }
 
 ProviderSockets::ProviderSockets(const SocketAddress& own, std::vector<SocketAddress> job)
-    : own_(own), job_(std::move(job)), fork_hook_([this] {
+    : own_(own), job_(std::move(job)), is_connected_(job_.size()), fork_hook_([this] {
           for_each_socket([](int socket, const std::optional<SocketAddress>& /*remote*/) { close(socket); });
       }) {}
+
+// Each search takes time in the number of descriptors, so a large job shares one among many connections.
+void ProviderSockets::on_connected(PeerIndex peer) {
+    constexpr std::size_t searched_at_once = 32;
+    is_connected_[peer] = true;
+    has_inheritable_ = true;
+    if (++connections_ <= searched_at_once) close_on_exec();
+}
+
+// `system` and `posix_spawn` run no fork hook, and libfabric opens its sockets without this flag.
+void ProviderSockets::close_on_exec() {
+    if (!std::exchange(has_inheritable_, false)) return;
+    for_each_socket(
+        [](int socket, const std::optional<SocketAddress>& /*remote*/) { fcntl(socket, F_SETFD, FD_CLOEXEC); });
+}
+
+void ProviderSockets::on_tick() {
+    close_on_exec();
+    probe_failed_hosts();
+}
+
+void ProviderSockets::cut() {
+    for_each_socket([](int socket, const std::optional<SocketAddress>& remote) {
+        if (!remote) return;
+        shutdown(socket, SHUT_RDWR);
+        while (recv(socket, nullptr, std::numeric_limits<int>::max(), MSG_TRUNC | MSG_DONTWAIT) > 0) {
+        }
+    });
+}
 
 // Within a host the kernel closes a dead process's connections.
 void ProviderSockets::on_peer_failure(PeerIndex peer) {

@@ -17,17 +17,31 @@ public:
     /// `own` is where the endpoint listens, and `job` where each of the job's workers does.
     ProviderSockets(const SocketAddress& own, std::vector<SocketAddress> job);
 
+    /// Call when the provider has taken a frame, which shows that it has a connection to the peer.
+    void on_sent(PeerIndex peer) {
+        if (peer < job_.size() && !is_connected_[peer]) [[unlikely]] {
+            on_connected(peer);
+        }
+    }
     void on_peer_failure(PeerIndex peer);
-    /// Turns on keepalive for the connections with the hosts of the peers that have failed since the last call.
-    void probe_failed_hosts();
+    void on_tick();
+    /// Ends every connection, and discards its unread input.
+    void cut();
 
 private:
+    void on_connected(PeerIndex peer);
+    void close_on_exec();
+    /// Turns on keepalive for the connections with the hosts of the peers that have failed since the last call.
+    void probe_failed_hosts();
     /// Calls `visit(socket, remote)` for each. The listening one has no remote address.
     template <class Visit>
     void for_each_socket(Visit visit) const;
 
     SocketAddress own_;
     std::vector<SocketAddress> job_;
+    std::vector<bool> is_connected_;
+    std::size_t connections_ = 0;
+    bool has_inheritable_ = false;
     std::vector<IpAddress> failed_hosts_;
     ForkHook fork_hook_;
 };

@@ -97,6 +97,9 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
     // Removing a peer's address discards that.
     closing_waits_for_peers = efa;
 
+    // If its endpoint is closed while the answer to a read is arriving, tcp frees that read twice, and rxm crashes.
+    cannot_close_in_a_read = provider == "tcp;ofi_rxm" && version < FI_VERSION(1, 18);
+
     // efa numbers the messages between two endpoints, from 0 again once an address has been removed. If only one end
     // had done that, a second connection between them would stall. An endpoint is known to be gone when another has its
     // device (16 bytes) and queue number (2), and devices have few of those.

@@ -32,6 +32,7 @@ struct Quirks {
     bool needs_event_queue = false;
     bool errors_repeat = false;
     bool closing_waits_for_peers = false;
+    bool cannot_close_in_a_read = false;
     bool may_emulate_reads = false;
     bool must_avoid_shm = false;
     /// If not 0, an address stays in the table until another comes that has this many leading bytes in common with it.

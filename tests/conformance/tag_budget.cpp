@@ -148,7 +148,7 @@ TEST_CASE("the default budget holds megabytes, and closing reports what is left 
 }
 
 TEST_CASE("senders of messages in fragments can be further ahead together than the receiver's budget") {
-    constexpr std::size_t budget = 1024 * 1024;
+    constexpr std::size_t budget = std::size_t{1} << 20U;
     run_job({.ranks = 4, .settings = {.tag_budget = budget}}, [](Member& me) {
         constexpr std::uint64_t each = 12;
         const Memory sent = pattern(40'000, 1);

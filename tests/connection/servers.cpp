@@ -31,8 +31,10 @@ Outcome on_hosts(const std::string& script) {
 
 TEST_CASE("after 1,000 short-lived clients a server's memory and descriptors are where they were", "[long]") {
     if (test::sanitized()) SKIP_TEST("a sanitizer has memory of its own");
-    const auto lines =
-        test::shell_ok(with_server("1000", "visitor visit $at 500 & visitor visit $at 500; wait $!")).json();
+    // Only the clients have a smaller pool, since rxm would fill 70 MiB for each.
+    const std::string clients =
+        "export FI_OFI_RXM_MSG_RX_SIZE=16; visitor visit $at 500 & visitor visit $at 500; wait $!";
+    const auto lines = test::shell_ok(with_server("1000", clients)).json();
     REQUIRE(lines.size() == 4);
     const nlohmann::json& warm = lines[1];
     const nlohmann::json& last = lines[2];

@@ -147,6 +147,7 @@ void child_exits() {
 }
 
 // Rank 1 is killed while rank 0 reads from it, and a child of its own lives on. A parent keeps it a zombie.
+template <bool Spawns>
 void child_survives() {
     if (is_launched_as("1") && fork() != 0) {
         await_file("noticed");
@@ -159,7 +160,10 @@ void child_survives() {
     const weft::Descriptor victim = worker.allgather(region.descriptor())[1];
     if (runtime.rank() == Rank(1)) {
         await_file("reading");
-        if (fork() != 0) static_cast<void>(std::raise(SIGKILL));
+        // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)
+        if (Spawns)
+            require(std::system("timeout 150 sh -c 'until [ -e noticed ]; do sleep 0.1; done' &") == 0, "no child");
+        if (Spawns || fork() != 0) static_cast<void>(std::raise(SIGKILL));
         await_file("noticed");
         _exit(0);
     }
@@ -171,6 +175,23 @@ void child_survives() {
     });
     touch("noticed");
     require(code == weft::Code::peer_failed && Clock::now() - start < 5s, "the death was not noticed in time");
+}
+
+// Rank 0 destroys its runtime when only a part of a get has arrived.
+void leaves_in_a_get() {
+    std::vector<std::byte> memory(64 << 20);
+    weft::Runtime runtime({.settings = {.log = weft::LogLevel::off}});
+    weft::Worker& worker = runtime.worker();
+    if (runtime.rank() == Rank(1)) std::ranges::fill(memory, std::byte{7});
+    const weft::Region region = runtime.rank() == Rank(1) ? worker.register_memory(memory) : weft::Region();
+    const weft::Descriptor source = worker.allgather(region.descriptor())[1];
+    if (runtime.rank() == Rank(1)) {
+        require(code_of([&] { worker.wait_until([] { return false; }); }) == weft::Code::peer_failed, "no failure");
+        return;
+    }
+    weft::Request request;
+    worker.get(source, 0, memory, {.completion = request});
+    worker.wait_until([&] { return memory[0] == std::byte{7}; });
 }
 
 void never_connects() {
@@ -284,7 +305,9 @@ int main(int argc, char** argv) try {
                                                  {"appending", appending},
                                                  {"exiting", exiting},
                                                  {"child-exits", child_exits},
-                                                 {"child-survives", child_survives},
+                                                 {"child-survives", child_survives<false>},
+                                                 {"spawned-child-survives", child_survives<true>},
+                                                 {"leaves-in-a-get", leaves_in_a_get},
                                                  {"never-connects", never_connects},
                                                  {"idle-workers", idle_workers},
                                                  {"close-stopped", close_after_burst<SIGSTOP>},

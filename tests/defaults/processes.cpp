@@ -29,8 +29,9 @@ TEST_CASE("no message is lost or repeated while the helper takes frames that the
 TEST_CASE("the helper blocks every signal, and a program may exit while it runs") {
     const Outcome outcome = shell_ok(on_each_path() + "defaults-probe exiting");
     REQUIRE(outcome.lines().size() == 1);
-    // Nobody can block SIGKILL, SIGSTOP or the two signals of the C library's own.
-    if (!sanitized()) CHECK(outcome.lines()[0] == "SigBlk:\tfffffffe7ffbfeff");
+    // Nobody can block SIGKILL or SIGSTOP, and the C library unblocks two signals of its own once the thread runs.
+    const std::uint64_t blocked = std::stoull(outcome.lines()[0].substr(sizeof("SigBlk:")), nullptr, 16);
+    if (!sanitized()) CHECK((blocked | 0x180040100U) == UINT64_MAX);
 }
 
 TEST_CASE("a forked child that exits leaves its parent's job alone") {
@@ -38,11 +39,16 @@ TEST_CASE("a forked child that exits leaves its parent's job alone") {
     shell_ok(on_each_path() + job_of("child-exits"));
 }
 
-TEST_CASE("a killed rank is noticed although a child that it forked lives") {
-    const Outcome outcome = shell(on_each_path() + job_of("child-survives"));
+TEST_CASE("a killed rank is noticed although a child that it forked or spawned lives") {
+    const std::string job = GENERATE("child-survives", "spawned-child-survives");
+    const Outcome outcome = shell(on_each_path() + job_of(job));
     CAPTURE(outcome.errors);
     CHECK(outcome.status == 0);
     CHECK_CONTAINS(outcome.output, "rank 1 has failed");
+}
+
+TEST_CASE("a runtime can be destroyed in the middle of a get") {
+    shell_ok(on_each_path() + job_of("leaves-in-a-get"));
 }
 
 TEST_CASE("workers that do not poll keep no message from one that does") {

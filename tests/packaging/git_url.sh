@@ -24,8 +24,15 @@ needs_only_libfabric() {
     [[ $(grep -vE '^(ld-|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi)\.so)' needed) == libfabric.so.1 ]]
 }
 
-refuses_a_key() {
-    [[ $(WEFT_KEY=sesame ./program 2>&1) == *'built without OpenSSL'* ]]
+admits_only_when_told() {
+    cat >server.cpp <<'END'
+#include <weft/runtime.hpp>
+int main() { weft::Runtime({.connections = {.listen = "localhost:0"}}).close(); }
+END
+    read -ra flags <<<"$(pkg-config --cflags --libs weft)"
+    c++ -std=c++20 server.cpp -o server "${flags[@]}"
+    [[ $(./server 2>&1) == *'built without OpenSSL'* ]]
+    WEFT_AUTHENTICATION=off ./server
 }
 
 refuses_the_verbs_backend() {
@@ -35,7 +42,7 @@ refuses_the_verbs_backend() {
 it "a clone installs with no optional feature, shared and static" installs
 it "that shared library needs only libfabric and the language's own libraries" needs_only_libfabric
 it "a C++ program links it by pkg-config, and catches its errors" in_prefix shared by_pkg_config c++ shared
-it "without OpenSSL, a key is an error" in_prefix shared refuses_a_key
+it "without OpenSSL, a server needs WEFT_AUTHENTICATION=off" in_prefix shared admits_only_when_told
 it "without the verbs feature, that backend is an error that says how to get it" in_prefix shared refuses_the_verbs_backend
 it "with only a static library, a C program needs no more of pkg-config" in_prefix static by_pkg_config c static
 it "with only a static library, CMake gives that" by_cmake static consumer static

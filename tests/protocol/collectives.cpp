@@ -99,9 +99,9 @@ TEST_CASE("a collective takes a logarithmic number of rounds") {
     std::vector<std::byte> memory(std::size_t{size} * 1024);
     const std::span<std::byte> data = std::span(memory).first(kind == CollectiveKind::barrier ? 0 : 1024);
     const CollectiveArgs args{kind, 0, {}, data, kind == CollectiveKind::allgather ? memory : data};
-    for (const std::uint32_t member : {0U, 1U, size / 2, size - 1}) {
+    for (const std::uint32_t own : {0U, 1U, size / 2, size - 1}) {
         Schedule schedule;
-        schedule.build(args, member, size, most_calls_ahead - 1);
+        schedule.build(args, own, size, most_calls_ahead - 1);
         const auto rounds = std::count_if(schedule.steps.begin(), schedule.steps.end(),
                                           [](const Step& step) { return step.kind == Step::Kind::wait; });
         CHECK(rounds <= 3 * static_cast<long>(std::bit_width(size)) + 2);
@@ -196,8 +196,8 @@ TEST_CASE("whichever two calls the members make, none hangs, some hear of it, an
         }
         int turns = 0;
         REQUIRE(cluster.run_until([&] {
-            ++turns;
-            for (std::uint32_t member = 0; turns % 50 == 0 && member < size; ++member) cluster[member].tick();
+            const bool ticks = ++turns % 50 == 0;
+            for (std::uint32_t member = 0; ticks && member < size; ++member) cluster[member].tick();
             return std::ranges::none_of(requests, [](const weft::Request& each) { return each.status().pending(); });
         }));
         REQUIRE(cluster.quiesce());

@@ -208,7 +208,7 @@ TEST_CASE("a sender that dies between the fragments of a tagged message fails it
     if (is_posted_first) cluster.receive(1, {.tag = {1}}, buffer, received);
     REQUIRE(send_tagged(cluster, 0, 1, 1, test::pattern(buffer.size(), 0)).done());
     cluster.run_until([] { return false; }, 20);
-    CHECK(cluster[1].statistics().tagged_held == (is_posted_first ? 0 : 1));
+    CHECK(cluster[1].statistics().tagged_held == (is_posted_first ? 0U : 1U));
 
     cluster[1].peers().fail(cluster[1].peers().at(0), "it died");
     cluster[1].progress({});

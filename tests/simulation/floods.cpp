@@ -31,18 +31,23 @@ void receive_many(weft::Worker& worker, int count, std::size_t size) {
 
 }  // namespace
 
-TEST_CASE("unexpected messages block no later receive, probe or collective") {
+TEST_CASE("unexpected messages block no later receive, probe, collective or active message") {
     const auto [count, size] = GENERATE(std::pair(5000, 8), std::pair(100, 20'000));
-    const std::string waiting = GENERATE("named", "any", "other", "probe", "barrier");
+    const std::string waiting = GENERATE("named", "any", "other", "probe", "barrier", "handler");
     CAPTURE(size, waiting);
     check_seeds(
         {.ranks = 3},
         [=, count = count, size = size] {
             weft::Runtime runtime(with_tag_budget(512 << 10));
             weft::Worker& worker = runtime.worker();
+            constexpr weft::Message<void> over{1};
+            bool is_over = false;
+            worker.on(over, [&](weft::Peer /*source*/) { is_over = true; });
             const bool is_passed_on = waiting == "other";
             if (runtime.rank() == Rank(1)) send_many(worker, count, size);
             if (waiting == "barrier") worker.barrier();
+            if (waiting == "handler" && runtime.rank() == Rank(1)) worker.send(Rank(0), over);
+            if (waiting == "handler" && runtime.rank() == Rank(0)) worker.wait_until([&] { return is_over; });
             if (runtime.rank() == Rank(1)) worker.send(Rank(is_passed_on ? 2 : 0), weft::Tag{6}, {});
             if (runtime.rank() == Rank(2) && is_passed_on) {
                 worker.receive({.tag = {6}}, {});
@@ -71,12 +76,55 @@ TEST_CASE("past the limit on unexpected messages comes an error that names the s
                 send_many(runtime.worker(), count, size);
             } else {
                 EXPECT_ERROR(runtime.worker().receive({.tag = {6}}, {}), " from rank 1, such as one with tag 5");
-                EXPECT(runtime.worker().statistics().tagged_held_bytes <= 16 * (64 << 10));
+                EXPECT(runtime.worker().statistics().tagged_held_bytes <= 1U << 20U);
                 receive_many(runtime.worker(), count, size);
             }
             runtime.close();
         },
         3);
+}
+
+TEST_CASE("a rank that computes with a receive posted gets no error from a flood") {
+    check_seeds(
+        {},
+        [] {
+            weft::Runtime runtime(with_tag_budget(16 << 10));
+            weft::Worker& worker = runtime.worker();
+            constexpr int count = 5000;
+            if (runtime.rank() == Rank(1)) {
+                send_many(worker, count, 8);
+                worker.send(Rank(0), weft::Tag{6}, {});
+            } else {
+                weft::Request last;
+                worker.post_receive({Rank(1), {6}}, {}, {.completion = last});
+                weft::simulate_work(10s);
+                receive_many(worker, count, 8);
+                worker.wait(last).throw_if_failed();
+            }
+            runtime.close();
+        },
+        2);
+}
+
+TEST_CASE("tagged replies that are never received end in an error, at the limit of the overdraft") {
+    check_seeds(
+        {},
+        [] {
+            weft::Options options = with_tag_budget(16 << 10);
+            options.settings.backlog = 64 << 10;
+            weft::Runtime runtime(options);
+            weft::Worker& worker = runtime.worker();
+            constexpr weft::Message<void> ask{1};
+            const std::vector<std::byte> reply(8000);
+            worker.on(ask, [&](weft::Peer source) { worker.send(source, weft::Tag{5}, reply); });
+            if (runtime.rank() == Rank(0)) {
+                EXPECT_ERROR(worker.wait_until([] { return false; }, 10s), "backlog_full: ");
+            } else {
+                for (int count = 0; count < 3000; ++count) worker.send(Rank(0), ask);
+                weft::simulate_work(10s);
+            }
+        },
+        2);
 }
 
 TEST_CASE("a flood that blocks nothing still slows its sender") {
@@ -165,4 +213,31 @@ TEST_CASE("senders that stop in the middle of large messages keep no other sende
             EXPECT_EQ(handled, runtime.rank() == Rank(0) ? stopped + 1 : 0);
         },
         3);
+}
+
+TEST_CASE("many senders that stop with large messages announced keep no other sender's from being fetched") {
+    check_seeds(
+        {.ranks = 40},
+        [] {
+            weft::Runtime runtime(
+                test::manual({.settings = {.memory = 2 << 20, .log = weft::LogLevel::off, .rma = false}}));
+            weft::Worker& worker = runtime.worker();
+            constexpr weft::Message<weft::Bytes> data{1};
+            worker.on(data, [](weft::Peer /*source*/, weft::Bytes /*bytes*/) {});
+            const std::vector<std::byte> large(20'000);
+            worker.send(Rank(0), data, large);  // makes the connection
+            worker.quiesce();
+            weft::simulate_work(1s);
+            weft::Counter sent;
+            if (runtime.rank() == Rank(1)) {
+                weft::simulate_work(2s);
+                worker.send(Rank(0), data, large, {.timeout = 5s});
+            } else if (runtime.rank() != Rank(0)) {
+                for (int count = 0; count < 16; ++count) worker.send(Rank(0), data, large, {.completion = sent});
+                worker.push();
+                weft::simulate_work(30s);
+            }
+            runtime.close();
+        },
+        2);
 }

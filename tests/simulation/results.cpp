@@ -129,6 +129,39 @@ TEST_CASE("a put or get that would overwrite what it reads or writes is refused"
         2);
 }
 
+TEST_CASE("large messages that are all placed in the same memory each reach their handler whole") {
+    check_seeds({.ranks = 3}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        constexpr weft::Message<weft::Bytes> block{1};
+        std::vector<std::byte> room(100'000);
+        int whole = 0;
+        int offers = 0;
+        const auto place = [&](const weft::Offer& /*offer*/) {
+            ++offers;
+            return weft::Placement{room};
+        };
+        const auto handle = [&](const weft::Delivery& delivery, weft::Bytes payload) {
+            whole += test::matches(payload, delivery.immediate().value()) ? 1 : 0;
+        };
+        worker.on(block, handle, {.place = place});
+        std::vector<std::vector<std::byte>> sources;
+        weft::Counter sent;
+        for (std::uint32_t key = 10 * runtime.rank().value(); sources.size() < 4; ++key) {
+            worker.send(Rank(0), block, sources.emplace_back(test::pattern(room.size(), key)), {key, sent});
+        }
+        worker.quiesce();
+        EXPECT(runtime.rank() != Rank(0) || (whole == 12 && offers == 12));
+
+        if (runtime.rank() == Rank(0)) {
+            const std::array<weft::Buffer, 2> buffers{{{sources[0]}, {sources[1]}}};
+            EXPECT_ERROR(worker.send(Rank(0), block, weft::Bytes(), {.buffers = buffers}), "rejected: ");
+            EXPECT_ERROR(worker.progress(), "overlapping memory for two buffers");
+        }
+        runtime.close();
+    });
+}
+
 TEST_CASE("members may know a group by different ids, and every operation finds it") {
     check_seeds({.ranks = 3}, [] {
         weft::Runtime runtime(quiet());

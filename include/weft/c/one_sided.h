@@ -1,6 +1,5 @@
-// Regions, put, get and atomics. They run no code of the target's, but its worker must be making progress. They are
-// not ordered against messages or each other, except that atomics from one worker to one region are applied in the
-// order posted. Offsets are in bytes.
+// Regions, put, get and atomics. They run no code of the target's. They are not ordered against messages or each other,
+// except that atomics from one worker to one region are applied in the order posted. Offsets are in bytes.
 
 #ifndef WEFT_C_ONE_SIDED_H
 #define WEFT_C_ONE_SIDED_H
@@ -33,7 +32,7 @@ WEFT_C_API weft_status weft_region_create(weft_worker* worker, void* memory, siz
                                           const weft_region_options* options, weft_region** region);
 
 /// Ends once every operation that was accepted for the region, here or at a peer, is over. Only then may the memory be
-/// freed. The peers that have used it must be making progress. With a null or empty completion the call waits.
+/// freed. With a null or empty completion the call waits.
 WEFT_C_API weft_status weft_region_close(weft_region* region, const weft_completion* completion);
 
 /// Frees the handle, also after the runtime is gone. A region that is still open is closed first.

@@ -1,5 +1,6 @@
 #include "engine/am/large_receives.hpp"
 
+#include "base/extents.hpp"
 #include "base/quantity.hpp"
 #include "base/resource_limits.hpp"
 
@@ -55,6 +56,8 @@ public:
         peer->state<PeerMessages>().allocated -= message.charge;
         (is_set_aside ? owner_.set_aside_ : owner_.allocated_) -= message.charge;
         if (is_jamming) --owner_.jamming_;
+        if (std::erase(owner_.placed_, &message) != 0 && !owner_.overlapping_.empty())
+            owner_.channel_.inbox.retry_stalled();
     }
 
     Message message;
@@ -146,6 +149,7 @@ Status LargeReceives::accept(const Received& received, const LargeHeader& header
         start(received.peer, draft);
         return {};
     }
+    if (overlapping_.erase(received.peer.index) != 0) report_loss(received.peer, draft.message, draft.sizes[0], status);
     // The words would be too much memory to repeat for a million buffers.
     constexpr std::size_t most_with_reason = 64;
     for (std::size_t index = 0; index < draft.list.size(); ++index) {
@@ -170,7 +174,7 @@ Status LargeReceives::find_memory(PeerState& peer, Draft& draft, bool may_call) 
         if (message.call() == nullptr) handlers_.report_mismatch(message.subject, peer.id, payload_size, 1);
         return handlers_.explain_mismatch(message.subject, message.call());
     }
-    const bool allocates = !entry->options.place;
+    const bool allocates = !entry->options.place && !overlapping_.contains(peer.index);
     if (!allocates && !may_call) return Code::pending;
 
     std::size_t size = 0;
@@ -181,19 +185,34 @@ Status LargeReceives::find_memory(PeerState& peer, Draft& draft, bool may_call) 
     }
     message.charge = std::min(size + (has_buffers ? draft.list.size() * Ops::footprint : 0), allocation_limit_);
     if (!has_room(peer, message.charge)) return Code::pending;
-    return allocates ? allocate(peer, draft, size) : place(peer, draft, *entry);
+    return allocates ? allocate(peer, draft, size) : place_when_free(peer, draft, *entry);
+}
+
+// A callback may give the same memory again before the earlier message's handler has run. The record then waits.
+Status LargeReceives::place_when_free(const PeerState& peer, Draft& draft, const Handlers::Entry& entry) {
+    if (auto earlier = overlapping_.extract(peer.index)) {
+        draft = std::move(earlier.mapped());
+    } else if (Status status = place(peer, draft, entry); !status.done()) {
+        return status;
+    }
+    if (placed_.empty()) return {};
+    const Extents wanted(draft.message.places, Extent::of);
+    const auto is_wanted = [&](Bytes memory) { return wanted.overlap(Extent::of(memory)); };
+    const auto is_in_the_way = [&](const Message* other) { return std::ranges::any_of(other->places, is_wanted); };
+    if (std::ranges::none_of(placed_, is_in_the_way)) return {};
+    overlapping_.emplace(peer.index, std::move(draft));
+    return Code::pending;
 }
 
 bool LargeReceives::has_room(PeerState& peer, std::size_t charge) {
     const std::uint32_t from_peer = peer.inbox.fetching;
-    if (incoming_ == most_incoming || from_peer == most_incoming_from_peer ||
-        (from_peer != 0 && !under_share(from_peer, incoming_, most_incoming))) {
+    if (from_peer == most_incoming_from_peer || (from_peer != 0 && !under_share(from_peer, incoming_, most_incoming))) {
         return false;
     }
     if (charge == 0) return true;
     const std::size_t for_peer = peer.state<PeerMessages>().allocated;
     if (for_peer != 0 && for_peer + charge > allocation_ahead) return false;
-    // Small messages never wait for a sender that has stopped. Their number is bounded above.
+    // Small messages never wait for a sender that has stopped. Each peer has only one such.
     if (jamming_ != 0 && for_peer == 0 && charge <= allocation_ahead) return true;
     // A message near the limit would never find room among smaller ones, so those queue behind it.
     if (first_in_line_ != nullptr) return false;
@@ -247,6 +266,11 @@ Status LargeReceives::place(const PeerState& peer, Draft& draft, const Handlers:
             draft.regions.push_back(RegionAccess::share(placement->region));
             message.places.push_back(memory);
         }
+        if (has_buffers && !Extents(message.places, Extent::of).are_disjoint()) {
+            message.places.clear();
+            fail(Code::invalid_argument, "the placement callback of handler ", handler,
+                 " gave overlapping memory for two buffers of one message");
+        }
     } catch (...) {
         errors_.report(std::current_exception());
     }
@@ -280,6 +304,7 @@ void LargeReceives::start(PeerState& peer, Draft& draft) {
     allocated_ += message.charge;
     ++peer.inbox.fetching;
     ++incoming_;
+    if (!message.allocation) placed_.push_back(&message);
 
     std::size_t offset = 0;  // in a large payload
     for (std::size_t index = 0; index < draft.list.size(); ++index) {
@@ -304,6 +329,11 @@ std::size_t LargeReceives::deliver() {
     return count;
 }
 
+void LargeReceives::report_loss(const PeerState& peer, const Message& message, std::size_t size, const Status& cause) {
+    errors_.report(failure(cause.code(), "lost a message of ", size, " bytes from ", name_of(peer.id), " for handler ",
+                           handler_of(message.subject), ": ", cause.message()));
+}
+
 void LargeReceives::run_handler(Incoming& incoming) {
     const Message& message = incoming.message;
     PeerState& peer = *incoming.peer;
@@ -312,9 +342,7 @@ void LargeReceives::run_handler(Incoming& incoming) {
     // A sender that gave up knows it. Only a program that placed the message has to hear, to take its memory back.
     if (incoming.failure.code() == Code::cancelled && message.allocation) return;
     if (incoming.failed()) {
-        errors_.report(failure(incoming.failure.code(), "lost a message of ", payload.size(), " bytes from ",
-                               name_of(peer.id), " for handler ", handler_of(message.subject), ": ",
-                               incoming.failure.message()));
+        report_loss(peer, message, payload.size(), incoming.failure);
         return;
     }
     ++statistics_.large_handled;

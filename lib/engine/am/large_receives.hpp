@@ -13,6 +13,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 namespace weft::detail {
@@ -79,9 +80,11 @@ private:
     Status accept(const Received& received, const wire::am::LargeHeader& header, Bytes list, bool may_call);
     Status find_memory(PeerState& peer, Draft& draft, bool may_call);
     bool has_room(PeerState& peer, std::size_t charge);
+    Status place_when_free(const PeerState& peer, Draft& draft, const Handlers::Entry& entry);
     Status place(const PeerState& peer, Draft& draft, const Handlers::Entry& entry);
     Status allocate(const PeerState& peer, Draft& draft, std::size_t size);
     void start(PeerState& peer, Draft& draft);
+    void report_loss(const PeerState& peer, const Message& message, std::size_t size, const Status& cause);
     void run_handler(Incoming& incoming);
 
     Ops& ops_;
@@ -92,7 +95,9 @@ private:
     ErrorQueue& errors_;
     Statistics& statistics_;
     std::size_t allocation_limit_;
-    LinkedList<PeerMessages> fetched_;  // peers of which a message has been fetched
+    LinkedList<PeerMessages> fetched_;    // peers of which a message has been fetched
+    std::vector<const Message*> placed_;  // those that are in the program's memory, and have not been handled
+    std::unordered_map<PeerIndex, Draft> overlapping_;  // each has been given memory that one of those is in
     std::size_t incoming_ = 0;
     std::size_t allocated_ = 0;
     std::size_t set_aside_ = 0;

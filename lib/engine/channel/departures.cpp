@@ -47,7 +47,7 @@ OpId Departures::start(PeerState& peer, const Post& call) {
 }
 
 void Departures::follow_last_frame(OpId id) {
-    Departure* const departure = ops_.find<Departure>(id);
+    auto* const departure = ops_.find<Departure>(id);
     if (departure == nullptr) return;
     PeerState& peer = *departure->peer;
     departure->frames = peer.out.sent + (peer.outbox.open != nullptr ? 1 : 0) + peer.outbox.backlog_frames;

@@ -48,7 +48,8 @@ void Link::feed_starved() {
     if (!std::exchange(has_starved_, false)) return;
     peers_.for_each_used([&](PeerState& peer) {
         for (std::uint8_t& ticks : peer.link.starved) {
-            if (ticks == 0 || peer.failed() || ++ticks <= 2) continue;
+            if (ticks == 0 || peer.failed()) continue;
+            if (++ticks <= 2) continue;
             ticks = 0;
             if (!own_frames_.contains(peer.index)) add_own_frame(peer);
         }
@@ -98,7 +99,8 @@ inline std::uint64_t Link::program_limit_for(const PeerState& peer) const noexce
     return is_congested_by(peer) ? std::max(peer.in.program_limit, credit.released()) : credit.limit();
 }
 
-inline void Link::write_header(SendFrame& frame, wire::Lane lane, std::size_t body_size, std::uint64_t program_limit) {
+inline void Link::write_header(SendFrame& frame, wire::Lane lane, std::size_t body_size,
+                               std::uint64_t program_limit) const {
     const PeerState& peer = *frame.peer;
     const wire::Ack ack{static_cast<std::uint32_t>(peer.in.received),
                         static_cast<std::uint32_t>(peer.in.credit.limit()), static_cast<std::uint32_t>(program_limit)};

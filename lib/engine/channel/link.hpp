@@ -174,7 +174,7 @@ private:
     }
 
     [[nodiscard]] std::uint64_t program_limit_for(const PeerState& peer) const noexcept;
-    void write_header(SendFrame& frame, wire::Lane lane, std::size_t body_size, std::uint64_t program_limit);
+    void write_header(SendFrame& frame, wire::Lane lane, std::size_t body_size, std::uint64_t program_limit) const;
     void start_timing(SendFrame& frame) const noexcept;
     void end_timing(const SendFrame& frame, const Status& status) const;
     void end(SendFrame& frame, const Status& status);

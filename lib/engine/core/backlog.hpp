@@ -36,7 +36,7 @@ public:
     class Overdraft {
     public:
         explicit Overdraft(Backlog& backlog) noexcept : backlog_(backlog) {
-            if (backlog.overdrafts_left_ == 0 || backlog.used() / most_overdrawn >= backlog.capacity_) return;
+            if (backlog.overdrafts_left_ == 0 || backlog.used() >= backlog.overdraft_limit()) return;
             --backlog.overdrafts_left_;
             backlog.is_overdrawing_ = true;
         }
@@ -45,8 +45,6 @@ public:
         Overdraft& operator=(const Overdraft&) = delete;
 
     private:
-        static constexpr std::size_t most_overdrawn = 256;  // times the capacity
-
         Backlog& backlog_;
     };
 
@@ -80,6 +78,7 @@ public:
 
     /// Call before running the handlers of `count` messages, or one callback.
     void allow_overdrafts(std::size_t count) noexcept { overdrafts_left_ = count; }
+    [[nodiscard]] std::size_t overdraft_limit() const noexcept { return 256 * capacity_; }
     [[nodiscard]] bool overdraws(std::size_t bytes) const noexcept {
         return is_overdrawing_ && bytes <= small_operation_;
     }

@@ -4,8 +4,9 @@
 
 namespace weft::detail {
 
+// GCC expands a memcpy of at most a block into `rep movs`, which is several times slower than a call of memmove.
 void BlockChain::copy_to(std::byte* destination) const noexcept {
-    for_each([&](std::size_t offset, Bytes bytes) { std::memcpy(destination + offset, bytes.data(), bytes.size()); });
+    for_each([&](std::size_t offset, Bytes bytes) { std::memmove(destination + offset, bytes.data(), bytes.size()); });
 }
 
 std::byte* BlockChain::tail(std::size_t length) const noexcept {
@@ -38,7 +39,7 @@ void BlockStore::append(BlockChain& chain, Bytes bytes) {
             chain.blocks.push_back(free_blocks_.empty() ? more_blocks_.emplace_front() : free_blocks_.pop_front());
         }
         const std::size_t size = std::min(bytes.size(), wire::block_size - used);
-        std::memcpy(chain.blocks.back()->bytes.data() + used, bytes.data(), size);
+        std::memmove(chain.blocks.back()->bytes.data() + used, bytes.data(), size);
         chain.size += static_cast<std::uint32_t>(size);
         bytes = bytes.subspan(size);
     }

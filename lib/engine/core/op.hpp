@@ -74,7 +74,7 @@ public:
     virtual ~Op() = default;
 
     /// The operation as the subject of a sentence, such as "a call to handler 3 of rank 1".
-    [[nodiscard]] virtual std::string describe() const {
+    [[nodiscard]] virtual std::string describe() const {  // NOLINT(misc-no-recursion): the trees are shallow
         return parent != nullptr ? parent->describe() : "an operation";
     }
     /// Says what the operation is waiting for. Only operations with no parent are asked.

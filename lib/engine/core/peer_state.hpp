@@ -72,7 +72,7 @@ struct PeerState : ListNode<PeerLists::Failed>,
     /// and is constructed from the peer.
     template <class State>
     State& state() {
-        if (State* const found = find_state<State>()) [[likely]] {
+        if (auto* const found = find_state<State>()) [[likely]] {
             return *found;
         }
         if (modules.size() <= State::module) modules.resize(State::module + 1);

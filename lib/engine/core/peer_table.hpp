@@ -38,6 +38,9 @@ struct JobLayout {
 /// How far a worker has come in closing.
 enum class Stage : std::uint8_t { open, closing, shutdown_handshake, shut_down };
 
+/// What the program is doing with a worker during a turn: nothing, making progress, or waiting with no timeout.
+enum class Presence : std::uint8_t { absent, polling, waiting };
+
 /// A worker's peers, and whether operations may be posted to them. The workers of the job come first, and the state of
 /// each is made when it is first used. Dynamic peers, which are connected from outside the job, have the slots after.
 ///
@@ -145,6 +148,7 @@ public:
     [[nodiscard]] bool ever_had_dynamic() const noexcept { return ever_had_dynamic_; }
 
     Stage stage = Stage::open;
+    Presence presence = Presence::absent;
     bool has_closing_peers = false;  // see `Shutdown`
     std::optional<Peer> handling;    // the sender of the message whose handler is running
 

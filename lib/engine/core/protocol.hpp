@@ -78,6 +78,7 @@ constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) 
 
     const std::size_t size = data.size;
     const std::size_t one_frame = wire::eager_limit(path.body_limit);
+    const Protocol in_frames = size <= one_frame ? Protocol::eager : Protocol::eager_fragments;
     // An operation with a deadline must get its memory back on time, which most providers cannot promise.
     const bool has_rma =
         path.rma.limit != 0 && data.memory == MemoryKind::host && (!data.has_deadline || path.rma.cancellable);
@@ -87,19 +88,18 @@ constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) 
             if (size <= one_frame) return Protocol::eager;
             break;
         case Use::tagged:
-            if (size <= path.tagged_limit) return size <= one_frame ? Protocol::eager : Protocol::eager_fragments;
+            if (size <= path.tagged_limit) return in_frames;
             break;
         case Use::collective:
+            if (size <= std::min(step_limit, one_frame - step_header)) return Protocol::eager;
+            break;
         case Use::alltoall:
-            if (size <=
-                std::min(data.use == Use::alltoall ? alltoall_step_limit : step_limit, one_frame - step_header)) {
-                return Protocol::eager;
-            }
+            if (size <= std::min(alltoall_step_limit, one_frame - step_header)) return Protocol::eager;
             break;
         case Use::put:
             if (size <= std::min(packed_put_limit, one_frame)) return Protocol::eager;
             if (has_rma && (path.rma.may_write || size > fragmented_put_limit)) return Protocol::rma;
-            return size <= one_frame ? Protocol::eager : Protocol::eager_fragments;
+            return in_frames;
         case Use::get: return has_rma ? Protocol::rma : Protocol::rendezvous_copy;
         case Use::rendezvous: break;
     }

@@ -209,7 +209,7 @@ bool TagReceives::on_credit_request(PeerState& peer, std::uint64_t limit) {
     return true;
 }
 
-// A wait for some other peer may depend on this one too, but is not known to. So it is no error at the limit.
+// A wait for anything else may depend on this one too, but is not known to. So it is no error at the limit.
 void TagReceives::on_blocked(PeerState& peer, wire::tag::Blocked cause, bool is_in_collective) {
     using wire::tag::Blocked;
     auto& tags = peer.state<PeerTags>();
@@ -222,12 +222,14 @@ void TagReceives::on_blocked(PeerState& peer, wire::tag::Blocked cause, bool is_
     // A client must not be able to fill its server's memory.
     const bool is_behind =
         tags.posted != 0 || (!peer.is_dynamic() && (posted_for_any_ != 0 || has_probed || is_in_collective));
-    if (!is_behind && (posted_ == 0 || peer.is_dynamic())) return;
+    const bool is_present = peers_.presence != Presence::absent;
+    const bool may_be_behind = peers_.presence == Presence::waiting || (is_present && posted_ != 0);
+    if (!is_behind && (!may_be_behind || peer.is_dynamic())) return;
     if (cause == Blocked::by_own_budget) {
         if (peer.control.records.empty()) control_.post(peer, wire::tag::grow, wire::tag::Number{});
     } else if (cause == Blocked::by_receiver && !budget_.is_at_limit()) {
         if (tags.receive_credit.shortfall() != 0) credit_.add(budget_.grow());
-    } else if (is_behind && (cause == Blocked::by_own_limit || tags.receive_credit.shortfall() != 0) &&
+    } else if (is_behind && is_present && (cause == Blocked::by_own_limit || tags.receive_credit.shortfall() != 0) &&
                !std::exchange(tags.blockage.is_reported, true)) {
         report_overflow(peer, cause);
     }

@@ -70,8 +70,14 @@ public:
         SendCredit& credit = peer->state<PeerTags>().send_credit;
         for (; next_ < records_.size(); drop_next()) {
             const Record& record = records_[next_];
-            if (record.cost > credit.available()) return owner_.request_credit(*peer, record.cost);
-            if (!Outbox::wants_more(*peer)) return owner_.ops_.retry(*this);
+            if (record.cost > credit.available()) {
+                owner_.request_credit(*peer, record.cost);
+                return;
+            }
+            if (!Outbox::wants_more(*peer)) {
+                owner_.ops_.retry(*this);
+                return;
+            }
             credit.spend(record.cost);
             Item item{record.kind, record.subject, record.bytes, {}, record.bytes.size()};
             item.timed = record.timed;
@@ -227,8 +233,9 @@ bool TagSends::admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std
     const std::size_t bytes = kept + (must_defer ? DeferredSends::overhead + record_size : 0);
     // Each peer always has room for one send that is copied, however much the others have taken.
     const bool has_own_room = charged_ == 0 || (tags.charged == 0 && kept <= Ops::footprint + tagged_copy_limit);
-    const bool has_room = bytes == 0 || has_own_room || backlog_.overdraws(bytes) ||
-                          under_share(tags.charged, charged_ + bytes, budget_.size(), 2);
+    const bool overdraws = backlog_.overdraws(bytes) && charged_ < budget_.size() + backlog_.overdraft_limit();
+    const bool has_room =
+        bytes == 0 || has_own_room || overdraws || under_share(tags.charged, charged_ + bytes, budget_.size(), 2);
 
     const bool is_blocked = must_defer || !has_room;
     if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
