@@ -45,7 +45,8 @@ constexpr std::uint64_t cursor_key(std::uint64_t subject, std::size_t size) noex
     return std::uint64_t{size < too_large ? size : too_large} << subject_bits | subject;
 }
 
-inline bool append(CursorTable& cursors, Peer peer, std::uint64_t subject, Bytes payload) noexcept {
+[[gnu::always_inline]] inline bool append(CursorTable& cursors, Peer peer, std::uint64_t subject,
+                                          Bytes payload) noexcept {
     Cursor& cursor = cursors[cursor_slot(peer)];
     std::byte* const at = cursor.next.load(std::memory_order_relaxed);
     if (cursor.peer != peer || at == cursor.end) [[unlikely]] {
