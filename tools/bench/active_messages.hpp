@@ -14,8 +14,9 @@
 
 namespace tool::bench {
 
-/// Numbered active messages of one size. They go from one buffer into one buffer of the receiver's, as in the OSU
-/// benchmarks. When they are verified, each has different bytes and its own receive buffer.
+/// Numbered active messages of one size. Within a host they go from one buffer into one buffer of the receiver's, as in
+/// the OSU benchmarks. Over a network each large one has its own receive buffer, since weft would otherwise fetch them
+/// one at a time. So has each that is verified, and those have different bytes.
 class ActiveMessages {
 public:
     static constexpr weft::Message<weft::Bytes> message{1};
@@ -32,9 +33,10 @@ public:
         const auto handle = [this, on_message](const weft::Delivery& delivery, weft::Bytes payload) {
             if (verify_) {
                 check(delivery, payload);
-            } else {
+            } else if (!delivery.placed()) {
                 copy_out(payload);
             }
+            if (delivery.placed()) recycle(payload);
             on_message(delivery.source());
         };
         backend_.worker().on(message, handle, {.place = place});
@@ -50,14 +52,14 @@ private:
     void copy_out(weft::Bytes payload) noexcept {
         if (payload.size() == sizeof(std::uint64_t)) {
             std::memcpy(received_data_.data(), payload.data(), sizeof(std::uint64_t));
-        } else if (payload.data() != received_data_.data() && !payload.empty() &&
-                   payload.size() == received_data_.size()) {
+        } else if (!payload.empty() && payload.size() == received_data_.size()) {
             std::memcpy(received_data_.data(), payload.data(), payload.size());
         }
     }
 
     void send_large(weft::Peer peer);
     weft::Placement place(const weft::Offer& offer);
+    void recycle(weft::Bytes payload);
     void check(const weft::Delivery& delivery, weft::Bytes payload);
 
     WeftBackend& backend_;
