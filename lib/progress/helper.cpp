@@ -13,7 +13,7 @@ Instant Helper::visit(Instant now) {
     if (now - attended_at_ < period_) {
         is_armed_ = false;
         due_ = {};
-        return attended_at_ + period_;
+        return attended_at_ + (core_->has_sleeping_poller() ? idle_period(period_) : period_);
     }
     if (now < due_ && core_->is_unused_since_help()) return due_;
     is_armed_ = false;

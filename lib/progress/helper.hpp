@@ -10,6 +10,11 @@ namespace weft::detail {
 /// A worker that has had no turn for this long gets its turns from the helper. Noticing that may take as long again.
 inline constexpr Clock::duration helper_period = std::chrono::milliseconds(4);
 
+/// How often the helper looks at a worker that is idle. Waking up is nearly all that an idle process does.
+constexpr Clock::duration idle_period(Clock::duration period) noexcept {
+    return period + period / 2;
+}
+
 /// Decides when the helper gives one worker a turn. It has no thread, so that the simulator can run it too.
 class Helper {
 public:

@@ -56,10 +56,10 @@ void HelperThread::run() noexcept {
     }
 }
 
-// Using a worker wakes nobody, which is what makes it cheap. So the helper looks again at least once a period.
+// Using a worker wakes nobody, which is what makes it cheap. So the helper keeps looking.
 Instant HelperThread::visit_all() {
     const Instant now = Clock::now();
-    Instant next = now + helper_period;
+    Instant next = now + idle_period(helper_period);
     for (Helper& helper : helpers_) next = std::min(next, helper.visit(now));
     return next;
 }

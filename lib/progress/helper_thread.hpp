@@ -16,7 +16,7 @@ class HelperThread {
 public:
     /// Throws if the thread cannot be started.
     explicit HelperThread(std::vector<Helper> helpers);
-    /// Joins the thread, which takes up to `helper_period`.
+    /// Joins the thread, which takes a few milliseconds.
     ~HelperThread();
     HelperThread(const HelperThread&) = delete;
     HelperThread& operator=(const HelperThread&) = delete;
