@@ -160,9 +160,9 @@ void child_survives() {
     const weft::Descriptor victim = worker.allgather(region.descriptor())[1];
     if (runtime.rank() == Rank(1)) {
         await_file("reading");
-        // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)
-        if (Spawns)
-            require(std::system("timeout 150 sh -c 'until [ -e noticed ]; do sleep 0.1; done' &") == 0, "no child");
+        const char* const child = "timeout 150 sh -c 'until [ -e noticed ]; do sleep 0.1; done' &";
+        // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c,concurrency-mt-unsafe)
+        if (Spawns) require(std::system(child) == 0, "no child");
         if (Spawns || fork() != 0) static_cast<void>(std::raise(SIGKILL));
         await_file("noticed");
         _exit(0);
