@@ -29,40 +29,39 @@ void receive_many(weft::Worker& worker, int count, std::size_t size) {
     while (count-- != 0) worker.receive({.tag = {5}}, bytes);
 }
 
+void wait_behind_a_flood(const std::string& waiting, int count, std::size_t size) {
+    weft::Runtime runtime(with_tag_budget(512 << 10));
+    weft::Worker& worker = runtime.worker();
+    constexpr weft::Message<void> over{1};
+    bool is_over = false;
+    worker.on(over, [&](weft::Peer /*source*/) { is_over = true; });
+    const bool is_passed_on = waiting == "other";
+    if (runtime.rank() == Rank(1)) send_many(worker, count, size);
+    if (waiting == "barrier") worker.barrier();
+    if (waiting == "handler" && runtime.rank() == Rank(1)) worker.send(Rank(0), over);
+    if (waiting == "handler" && runtime.rank() == Rank(0)) worker.wait_until([&] { return is_over; });
+    if (runtime.rank() == Rank(1)) worker.send(Rank(is_passed_on ? 2 : 0), weft::Tag{6}, {});
+    if (runtime.rank() == Rank(2) && is_passed_on) {
+        worker.receive({.tag = {6}}, {});
+        worker.send(Rank(0), weft::Tag{6}, {});
+    }
+    if (runtime.rank() == Rank(0)) {
+        weft::Match last{.tag = {6}};
+        if (waiting != "any") last.source = Rank(is_passed_on ? 2 : 1);
+        if (waiting == "probe") worker.wait_until([&] { return worker.peek(last).has_value(); });
+        worker.receive(last, {});
+        receive_many(worker, count, size);
+    }
+    runtime.close();
+}
+
 }  // namespace
 
 TEST_CASE("unexpected messages block no later receive, probe, collective or active message") {
     const auto [count, size] = GENERATE(std::pair(5000, 8), std::pair(100, 20'000));
     const std::string waiting = GENERATE("named", "any", "other", "probe", "barrier", "handler");
     CAPTURE(size, waiting);
-    check_seeds(
-        {.ranks = 3},
-        [=, count = count, size = size] {
-            weft::Runtime runtime(with_tag_budget(512 << 10));
-            weft::Worker& worker = runtime.worker();
-            constexpr weft::Message<void> over{1};
-            bool is_over = false;
-            worker.on(over, [&](weft::Peer /*source*/) { is_over = true; });
-            const bool is_passed_on = waiting == "other";
-            if (runtime.rank() == Rank(1)) send_many(worker, count, size);
-            if (waiting == "barrier") worker.barrier();
-            if (waiting == "handler" && runtime.rank() == Rank(1)) worker.send(Rank(0), over);
-            if (waiting == "handler" && runtime.rank() == Rank(0)) worker.wait_until([&] { return is_over; });
-            if (runtime.rank() == Rank(1)) worker.send(Rank(is_passed_on ? 2 : 0), weft::Tag{6}, {});
-            if (runtime.rank() == Rank(2) && is_passed_on) {
-                worker.receive({.tag = {6}}, {});
-                worker.send(Rank(0), weft::Tag{6}, {});
-            }
-            if (runtime.rank() == Rank(0)) {
-                weft::Match last{.tag = {6}};
-                if (waiting != "any") last.source = Rank(is_passed_on ? 2 : 1);
-                if (waiting == "probe") worker.wait_until([&] { return worker.peek(last).has_value(); });
-                worker.receive(last, {});
-                receive_many(worker, count, size);
-            }
-            runtime.close();
-        },
-        2);
+    check_seeds({.ranks = 3}, [=, count = count, size = size] { wait_behind_a_flood(waiting, count, size); }, 2);
 }
 
 TEST_CASE("past the limit on unexpected messages comes an error that names the sender and the tag") {
