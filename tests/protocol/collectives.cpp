@@ -195,11 +195,12 @@ TEST_CASE("whichever two calls the members make, none hangs, some hear of it, an
             REQUIRE(cluster[member].modules().coll.post(0, args, {requests[member]}).pending());
         }
         int turns = 0;
-        REQUIRE(cluster.run_until([&] {
+        const auto have_ended = [&] {
             const bool ticks = ++turns % 50 == 0;
             for (std::uint32_t member = 0; ticks && member < size; ++member) cluster[member].tick();
             return std::ranges::none_of(requests, [](const weft::Request& each) { return each.status().pending(); });
-        }));
+        };
+        REQUIRE(cluster.run_until(have_ended));
         REQUIRE(cluster.quiesce());
 
         std::string told;
