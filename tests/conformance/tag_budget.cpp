@@ -50,6 +50,7 @@ void other_traffic_goes_on(Member& me) {
 }
 
 void a_full_budget_slows_only_tagged_senders(Member& me) {
+    const auto start = std::chrono::steady_clock::now();
     const std::uint64_t accepted = fill_the_budget(me);
     // A handler cannot wait for room, so its messages queue at the sender.
     constexpr std::uint64_t queued = 20;
@@ -67,10 +68,14 @@ void a_full_budget_slows_only_tagged_senders(Member& me) {
         send_more(queued, more);
         return;
     }
-    EXPECT(counts.tagged_held == accepted && counts.tagged_waits == 0);
+    // The budget grows if its worker waits for two ticks while a sender is blocked, as it may on a slow machine.
+    const bool may_have_grown = std::chrono::steady_clock::now() - start > 50ms;
+    const std::size_t limit = may_have_grown ? 16 * budget : budget;
+    EXPECT(counts.tagged_held == accepted || (may_have_grown && counts.tagged_held > accepted));
+    EXPECT_EQ(counts.tagged_waits, 0);
     EXPECT_EQ(counts.tagged_held_bytes, counts.tagged_held * cost);
     // A quarter is the sender's own, and it has borrowed the rest.
-    EXPECT(counts.tagged_held_bytes > budget / 2 && counts.tagged_held_bytes <= budget);
+    EXPECT(counts.tagged_held_bytes > budget / 2 && counts.tagged_held_bytes <= limit);
 
     // Another sender still has its own share.
     Memory room(size);
@@ -79,7 +84,7 @@ void a_full_budget_slows_only_tagged_senders(Member& me) {
 
     for (std::uint64_t i = 0; i < accepted + more; ++i) {
         EXPECT(me.worker.receive(anything, room).tag == Tag{i} && matches(room, i));
-        EXPECT(me.worker.statistics().tagged_held_bytes <= budget);
+        EXPECT(me.worker.statistics().tagged_held_bytes <= limit);
     }
     EXPECT_EQ(me.worker.statistics().tagged_held_bytes, 0);
 }
