@@ -11,11 +11,12 @@ TEST_CASE("a random mixture of all operations keeps every contract") {
     for (std::uint64_t seed = target().seed * jobs; seed < (target().seed + 1) * jobs; ++seed) {
         const Variant& variant = variants[seed % variants.size()];
         const auto ranks = static_cast<std::uint32_t>(3 + (seed + target().seed) % 2);
-        const torture::Plan plan{.seed = seed,
-                                 .steps = 500,
-                                 .largest_payload = 100'000,
-                                 .longest_timeout = 20ms,
-                                 .backlog_limit = variant.settings.memory.value_or(12 * mebibyte) / 3};
+        const torture::Plan plan{
+            .seed = seed,
+            .steps = 500,
+            .largest_payload = 100'000,
+            .longest_timeout = 20ms,
+            .backlog_limit = torture::backlog_limit(variant.settings.memory.value_or(12 * mebibyte), ranks)};
         std::deque<torture::Workload> workloads;
         while (workloads.size() < ranks) workloads.emplace_back(plan);
 

@@ -5,6 +5,7 @@
 #include <weft/runtime.hpp>
 #include <weft/simulation.hpp>
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -17,6 +18,12 @@ namespace torture {
 
 using Memory = std::vector<std::byte>;
 using Time = std::chrono::nanoseconds;
+
+/// Operations that were accepted before the backlog was full may each go on to queue two frames for their peer.
+inline std::size_t backlog_limit(std::size_t memory, std::size_t ranks) {
+    const std::size_t frame = std::clamp<std::size_t>(memory / 64, 1024, 16384);
+    return memory / 3 + ranks * 2 * (frame + frame / 4);
+}
 
 /// The same on every rank.
 struct Plan {

@@ -44,16 +44,17 @@ Case case_of(std::uint64_t seed) {
     if (limits_silence) settings.silence_limit = 1s;
     if (random.one_in(3)) settings.progress = weft::Progress::manual;
 
-    return {{.ranks = ranks, .seed = seed, .faults = faults},
-            {.settings = settings, .shared_workers = random.one_in(8)},
-            {.seed = seed,
-             .steps = 8 + random.below(random.one_in(128) ? 500 : 32),
-             .largest_payload = has_large_payloads ? 80'000U : 6000U,
-             .longest_timeout = 400us,
-             .lateness = faults.pauses != 0 ? weft::forever : 5ms,
-             .peers_may_fail = faults.crashes + faults.cuts != 0 || (limits_silence && faults.pauses != 0),
-             .has_collective_series = random.one_in(24),
-             .backlog_limit = memory / 3}};
+    return {
+        {.ranks = ranks, .seed = seed, .faults = faults, .ranks_per_host = static_cast<std::uint32_t>(1 + seed % 4)},
+        {.settings = settings, .shared_workers = random.one_in(8)},
+        {.seed = seed,
+         .steps = 8 + random.below(random.one_in(128) ? 500 : 32),
+         .largest_payload = has_large_payloads ? 80'000U : 6000U,
+         .longest_timeout = 400us,
+         .lateness = faults.pauses != 0 ? weft::forever : 5ms,
+         .peers_may_fail = faults.crashes + faults.cuts != 0 || (limits_silence && faults.pauses != 0),
+         .has_collective_series = random.one_in(24),
+         .backlog_limit = torture::backlog_limit(memory, ranks)}};
 }
 
 /// Empty if all is well.

@@ -127,8 +127,8 @@ void Workload::take_step() {
         post_some_operation();
     }
     operations_->tend();
-    verdict_.require(lock_.released([&] { return worker_->statistics().backlog_bytes; }) <= plan_.backlog_limit,
-                     "the backlog outgrew its limit");
+    const std::size_t backlog = lock_.released([&] { return worker_->statistics().backlog_bytes; });
+    if (backlog > plan_.backlog_limit) verdict_.reject("the backlog outgrew its limit, to " + std::to_string(backlog));
 }
 
 void Workload::run(weft::Runtime& runtime, const Hooks& hooks) {
