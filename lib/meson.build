@@ -3,7 +3,7 @@ lib_sources = []
 lib_deps = [libfabric_dep, mlx5_dep, verbs_dep, threads_dep]
 lib_args = verbs_args
 if get_option('b_sanitize') == 'thread'
-  # GCC warns that the sanitizer ignores fences. The one in providers/local orders only atomics.
+  # GCC warns that the sanitizer ignores fences. They order only accesses to memory that processes share.
   lib_args += cpp.get_supported_arguments('-Wno-tsan')
 endif
 subdir('base')
@@ -17,6 +17,9 @@ subdir('progress')
 subdir('api')
 subdir('simulator')
 
+# GCC's usual limit on a unit's growth is spent on code that rarely runs, and leaves small calls in the fast paths.
+speed_args = cpp.get_supported_arguments('-fno-semantic-interposition', '--param=inline-unit-growth=70')
+
 have_shared = get_option('default_library') != 'static'
 have_static = get_option('default_library') != 'shared'
 
@@ -26,7 +29,7 @@ weft_internal = static_library(
   'weft',
   lib_sources + local_sources + ofi_sources + sim_sources + verbs_sources,
   include_directories: [public_includes, internal_includes],
-  cpp_args: strict_warnings + lib_args + [version_define] + cpp.get_supported_arguments('-fno-semantic-interposition'),
+  cpp_args: strict_warnings + lib_args + [version_define] + speed_args,
   dependencies: lib_deps,
   gnu_symbol_visibility: 'inlineshidden',
   override_options: ['cpp_std=c++20'],  # whatever a parent project uses

@@ -12,6 +12,7 @@ ofi_sources = files(
 local_sources = files(
   'local/copier.cpp',
   'local/doorbell.cpp',
+  'local/heap.cpp',
   'local/keys.cpp',
   'local/layout.cpp',
   'local/local_peers.cpp',

@@ -59,6 +59,7 @@ threaded_sources = files(
   'support/long_sleeps.cpp',
 )
 other_sources = files(
+  'conformance/allocated.cpp',
   'conformance/atomics.cpp',
   'conformance/buffers.cpp',
   'conformance/calls.cpp',
@@ -128,7 +129,7 @@ if not seeks_races
 endif
 
 if not sanitized
-  scale = executable('scale-tests', 'protocol/scale.cpp', dependencies: test_dep, override_options: light)
+  scale = executable('scale-tests', 'protocol/scale.cpp', 'protocol/schedules.cpp', dependencies: test_dep, override_options: light)
   # What malloc keeps in a thread's cache would count as still in use.
   test('scale', scale, suite: 'standard', env: base_env + {'GLIBC_TUNABLES': 'glibc.malloc.tcache_count=0'}, priority: 2, kwargs: common)
 endif

@@ -104,10 +104,14 @@ public:
     /// Makes progress until the message is accepted, so handlers may run in it. The peer may be this worker.
     template <class T>
     void send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
-        const Bytes bytes = detail::Payload<T>::bytes(payload);
-        if (!detail::append(*cursors_, peer, prefix_ | message.id, bytes)) [[unlikely]] {
-            send_bytes(peer, message.id, bytes);
+        if (detail::append(cursors_, peer, prefix_ | message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
+            return;
         }
+        // Passing a copy lets the caller keep a small payload in registers.
+        const std::conditional_t<
+            sizeof(T) <= 2 * sizeof(void*) && !std::is_array_v<T> && std::is_copy_constructible_v<T>, T, const T&>
+            kept = payload;
+        send_bytes(peer, message.id, detail::Payload<T>::bytes(kept));
     }
 
     template <class T>
@@ -126,7 +130,7 @@ public:
     /// Never blocks. On `retry` nothing was sent: make progress, and call again.
     template <class T>
     Status try_send(Peer peer, Message<T> message, const std::type_identity_t<T>& payload) {
-        if (detail::append(*cursors_, peer, prefix_ | message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
+        if (detail::append(cursors_, peer, prefix_ | message.id, detail::Payload<T>::bytes(payload))) [[likely]] {
             return {};
         }
         return try_send(peer, message, payload, SendOptions{});
@@ -294,7 +298,7 @@ private:
                       std::span<std::byte> result, const CollectiveOptions& options);
     void reduce_value(Reduce op, detail::Number number, std::span<std::byte> value);
 
-    detail::CursorTable* cursors_ = nullptr;
+    detail::CursorTable cursors_;
     std::uint32_t prefix_ = 0;  // the group's id, above a handler's
     detail::WorkerCore* core_;
     std::shared_ptr<const detail::RankMap> rank_map_;

@@ -45,9 +45,9 @@ private:
     std::uint32_t misalignment_ = 0;  // of the first byte, from a multiple of 8
 };
 
-/// Memory that is registered with one worker, from `Worker::register_memory`. Peers reach it through its descriptor,
-/// and this worker's own operations may name it, which saves them from registering their buffers. Using or destroying
-/// a region is a use of its worker. It may outlive the runtime, whose end closes it.
+/// Memory that is registered with one worker, from `Worker::register_memory` or `allocate_memory`. Peers reach it
+/// through its descriptor, and this worker's own operations may name it, which saves them from registering their
+/// buffers. Using or destroying a region is a use of its worker. It may outlive the runtime, whose end closes it.
 class WEFT_API Region {
 public:
     Region() noexcept = default;

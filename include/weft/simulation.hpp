@@ -38,6 +38,8 @@ struct SimulationOptions {
     std::chrono::nanoseconds time_limit = std::chrono::minutes(10);
     /// Bytes of stack for each rank, at least 64 KiB.
     std::size_t stack_size = std::size_t{256} << 10U;
+    /// Collectives take so many consecutive ranks to share a host. It changes no latency.
+    std::uint32_t ranks_per_host = 1;
 };
 
 struct SimulationResult {

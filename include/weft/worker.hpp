@@ -109,6 +109,15 @@ public:
     /// data travels in frames instead of by RMA.
     [[nodiscard]] Region register_memory(std::span<std::byte> memory, const RegionOptions& options = {});
 
+    /// Allocates zeroed memory as a region, like `MPI_Win_allocate`. The ranks of a host map it at their first use, so
+    /// that a put or get is one copy and an atomic one instruction. The memory is page-aligned, and valid until the
+    /// `Region` is destroyed.
+    [[nodiscard]] Region allocate_memory(std::size_t size, const RegionOptions& options = {});
+    /// The first byte of a region from `allocate_memory`, for loads and stores. Null if its owner shares no memory with
+    /// this worker. It waits as a get does, and needs the right to read. Stores need the right to write. The pointer
+    /// stays safe to use while it is held, but means nothing once the owner has closed the region.
+    [[nodiscard]] std::shared_ptr<std::byte> map(const Descriptor& region);
+
     /// With either completion the source must stay unchanged until that ends. With neither it may be reused when the
     /// call returns: `put` waits for that, while `try_put` or a handler's `put` copies it to the backlog, and fails
     /// with `backlog_full` if it could never fit.

@@ -19,31 +19,40 @@ using detail::WorkerCore;
 
 namespace {
 
-void run(WorkerCore& core, const detail::RankMap& group, CollectiveArgs args, const CollectiveOptions& options) {
+[[gnu::noinline]] void post_and_finish(WorkerCore& core, const detail::RankMap& group, CollectiveArgs&& args,
+                                       const CollectiveOptions& options) {
     const auto post = [&](const Completion& chosen) {
         const detail::Post call = detail::post_now(chosen, options.timeout);
         core.use([&](detail::Engine& engine) {
-            if (call.origin == detail::Origin::program) core.end_resumable(group.id);
+            if (call.origin == detail::Origin::program) core.abandon_resumable(group.id);
             engine.modules().coll.post(group.id, std::move(args), call).throw_if_failed();
         });
     };
     detail::post_or_finish(core, "a collective with no completion", Awaited::collective, options.completion, post);
 }
 
+void run(WorkerCore& core, const detail::RankMap& group, CollectiveArgs&& args, const CollectiveOptions& options) {
+    if (detail::Notifier::wanted(options.completion) || !core.run_at_once(group.id, args))
+        post_and_finish(core, group, std::move(args), options);
+}
+
 /// Runs a blocking collective that another message's error may interrupt, and that the same call then resumes. This is
 /// safe only for collectives that hold no memory of the caller's. Returns false if the timeout expired.
-bool run_resumably(WorkerCore& core, const detail::RankMap& group, CollectiveArgs args, std::span<std::byte> value = {},
-                   Timeout timeout = forever) {
+bool run_resumably(WorkerCore& core, const detail::RankMap& group, CollectiveArgs&& args,
+                   std::span<std::byte> value = {}, Timeout timeout = forever) {
     CallbackScope::forbid("a collective with no completion");
-    args.input = value;
+    args.input = args.output = value;
+    if (core.run_at_once(group.id, args)) return true;
+    const std::uint32_t turns = core.turns();
     const Awaited awaited = args.kind == CollectiveKind::quiesce ? Awaited::quiescence : Awaited::collective;
     const std::shared_ptr<WorkerCore::Resumable> call = core.begin_or_resume(group.id, std::move(args));
-    const auto ended = [&] { return !call->request.status().pending(); };
+    const auto ended = [&] { return !detail::Notifier::is_pending(call->request); };
     if (!detail::wait_on_worker(core, ended, detail::WaitKind::interruptible, awaited, detail::deadline_after(timeout)))
         return false;
-    core.end_resumable(group.id);
+    core.end_resumable(*call);
     call->request.status().throw_if_failed();
     std::copy_n(call->value.begin(), value.size(), value.begin());
+    core.end_blocking_call(turns);
     return true;
 }
 
@@ -76,13 +85,13 @@ void Group::broadcast(Peer root, std::span<std::byte> data, const CollectiveOpti
 
 void Group::reduce_bytes(std::optional<Peer> root, Reduce op, detail::Number number, Bytes values,
                          std::span<std::byte> result, const CollectiveOptions& options) {
-    const CollectiveArgs args{root ? CollectiveKind::reduce : CollectiveKind::allreduce,
-                              root ? root_index(*this, *root) : 0, reduction_of(op, number), values, result};
+    CollectiveArgs args{root ? CollectiveKind::reduce : CollectiveKind::allreduce, root ? root_index(*this, *root) : 0,
+                        reduction_of(op, number), values, result};
     if ((!root || args.root == index()) && result.size() != values.size()) {
         fail(Code::invalid_argument, "a reduction has ", values.size() / number.size, " values, and room for ",
              result.size() / number.size, " results");
     }
-    run(*core_, *rank_map_, args, options);
+    run(*core_, *rank_map_, std::move(args), options);
 }
 
 void Group::reduce_value(Reduce op, detail::Number number, std::span<std::byte> value) {
@@ -104,11 +113,19 @@ void Group::alltoall(std::span<const Bytes> to, std::span<const std::span<std::b
         fail(Code::invalid_argument, "an alltoall has lists of ", to.size(), " and ", from.size(),
              " buffers, and the group has ", size(), " members");
     }
-    if (!detail::Extents(from, detail::Extent::of).are_disjoint()) {
+    if (!detail::Extent::are_ascending(from) && !detail::Extents(from, detail::Extent::of).are_disjoint()) {
         fail(Code::invalid_argument, "two of the buffers into which an alltoall receives overlap");
     }
-    run(*core_, *rank_map_,
-        {.kind = CollectiveKind::alltoall, .to = {to.begin(), to.end()}, .from = {from.begin(), from.end()}}, options);
+    CollectiveArgs args{.kind = CollectiveKind::alltoall, .to = to, .from = from};
+    if (detail::Notifier::wanted(options.completion)) {
+        struct Lists {
+            std::vector<Bytes> to;
+            std::vector<std::span<std::byte>> from;
+        };
+        const auto lists = std::make_shared<Lists>(Lists{{to.begin(), to.end()}, {from.begin(), from.end()}});
+        args = {.kind = CollectiveKind::alltoall, .to = lists->to, .from = lists->from, .keep = lists};
+    }
+    run(*core_, *rank_map_, std::move(args), options);
 }
 
 bool Worker::quiesce(Timeout timeout) {

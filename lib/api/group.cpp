@@ -22,7 +22,8 @@ struct SplitRequest {
 
     std::uint64_t colour = no_colour;
     std::int64_t order = 0;
-    std::uint64_t id = 0;  // that this member will give its new group; 0 if it has none to give
+    std::uint32_t id = 0;  // that this member will give its new group; 0 if it has none to give
+    std::uint32_t reuses_id = 0;
 };
 
 Timeout left_until(detail::Instant deadline) noexcept {
@@ -39,11 +40,15 @@ std::shared_ptr<const RankMap> rank_map_of(const RankMap& parent, const std::vec
     });
     std::vector<GroupId> ids;
     ids.reserve(members.size());
+    bool reuses_id = false;
     for (detail::PeerIndex& member : members) {
+        reuses_id = reuses_id || requests[member].reuses_id != 0;
         ids.push_back(static_cast<GroupId>(requests[member].id));
         member = parent.member(member);
     }
-    return std::make_shared<const RankMap>(parent.member(parent.own), std::move(members), std::move(ids));
+    auto rank_map = std::make_shared<RankMap>(parent.member(parent.own), std::move(members), std::move(ids));
+    rank_map->reuses_id = reuses_id;
+    return rank_map;
 }
 
 }  // namespace
@@ -81,7 +86,8 @@ std::unique_ptr<Group> Group::split(std::optional<std::uint32_t> colour, std::in
     const detail::Instant deadline = detail::deadline_after(timeout);
     const std::uint64_t fresh = core_->use([](detail::Engine& engine) { return engine.groups().first_dormant(); });
     const GroupId id = colour ? core_->use([](detail::Engine& engine) { return engine.free_group_id(); }) : 0;
-    const SplitRequest own{colour ? *colour : SplitRequest::no_colour, order, id};
+    const bool reuses_id = core_->use([](detail::Engine& engine) { return engine.groups().reuses_ids(); });
+    const SplitRequest own{colour ? *colour : SplitRequest::no_colour, order, id, reuses_id ? 1U : 0U};
     std::vector<SplitRequest> requests(size());
     allgather(bytes_of(own), memory_of(requests), {.timeout = timeout});
     for (std::uint32_t index = 0; index < size(); ++index) {

@@ -85,6 +85,18 @@ Status try_send_message(WorkerCore& core, const RankMap& group, Peer destination
     });
 }
 
+// With no helper, a send that has a completion ends only when its frame has left.
+[[gnu::always_inline]] inline bool send_short(WorkerCore& core, const RankMap& group, Peer destination, Tag tag,
+                                              Bytes payload, const SendOptions& options) {
+    const bool ends_at_once = core.wait_settings().has_helper ? Notifier::needs_no_telling(options.completion)
+                                                              : !Notifier::wanted(options.completion);
+    if (!core.is_private() || !ends_at_once || options.immediate || options.region != nullptr ||
+        !options.buffers.empty() || options.timestamps != nullptr)
+        return false;
+    const auto lock = core.lock_privately();
+    return core.engine().send_short(group, destination, tag, payload);
+}
+
 Status try_send_tagged(WorkerCore& core, const RankMap& group, Peer destination, Tag tag, Bytes payload,
                        const SendOptions& options, const Post& call) {
     return core.post([&](Engine& engine) {
@@ -93,6 +105,21 @@ Status try_send_tagged(WorkerCore& core, const RankMap& group, Peer destination,
                 return engine.modules().tag.sends.post(peer, group.id_at(peer.index), tag, payload, options, send);
             });
     });
+}
+
+[[gnu::noinline]] void send_tagged(const Group& group, WorkerCore& core, const RankMap& members, Peer peer, Tag tag,
+                                   Bytes payload, const SendOptions& options) {
+    const Instant deadline = detail::deadline_after(options.timeout);
+    const auto try_post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
+        return try_send_tagged(core, members, peer, tag, parts[0], chosen,
+                               {chosen.completion, origin, deadline.time_since_epoch()});
+    };
+    const bool may_wait = payload.size() > detail::tagged_copy_limit || options.timestamps != nullptr;
+    if (may_wait && must_wait(group, peer, {&payload, 1}, options)) {
+        post_and_finish(core, peer, {&payload, 1}, options, deadline, try_post);
+    } else {
+        post_payload(core, peer, {&payload, 1}, options, deadline, try_post);
+    }
 }
 
 Status try_post_call(WorkerCore& core, const RankMap& group, Peer destination, const detail::CallBytes& request,
@@ -129,7 +156,7 @@ void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptio
 
 void Group::send_bytes(Peer peer, HandlerId id, Bytes payload) {
     if (core_->is_private()) {
-        const auto lock = core_->guard();
+        const auto lock = core_->lock_privately();
         if (core_->engine().send_first(*rank_map_, peer, id, payload)) return;
     }
     send(peer, Message<>{id}, Parts(&payload, 1));
@@ -157,20 +184,12 @@ Status Group::try_call_bytes(Peer peer, const detail::CallBytes& call, const Com
 }
 
 void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
-    const Instant deadline = detail::deadline_after(options.timeout);
-    const auto try_post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
-        return try_send_tagged(*core_, *rank_map_, peer, tag, parts[0], chosen,
-                               {chosen.completion, origin, deadline.time_since_epoch()});
-    };
-    const bool may_wait = payload.size() > detail::tagged_copy_limit || options.timestamps != nullptr;
-    if (may_wait && must_wait(*this, peer, {&payload, 1}, options)) {
-        post_and_finish(*core_, peer, {&payload, 1}, options, deadline, try_post);
-    } else {
-        post_payload(*core_, peer, {&payload, 1}, options, deadline, try_post);
-    }
+    if (!send_short(*core_, *rank_map_, peer, tag, payload, options))
+        send_tagged(*this, *core_, *rank_map_, peer, tag, payload, options);
 }
 
 Status Group::try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
+    if (send_short(*core_, *rank_map_, peer, tag, payload, options)) return {};
     return try_send_tagged(*core_, *rank_map_, peer, tag, payload, options,
                            detail::post_now(options.completion, options.timeout));
 }
@@ -185,10 +204,10 @@ Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const R
         if (core_->has_pending_error() && core_->engine().modules().tag.receives.cancel(ticket)) {
             core_->throw_pending_error();
         }
-        return !spare.request.status().pending();
+        return !Notifier::is_pending(spare.request);
     };
     detail::wait_on_worker(*core_, ended, detail::WaitKind::uninterruptible, Awaited::receive);
-    spare.request.status().throw_if_failed();
+    if (!Notifier::is_done(spare.request)) spare.request.status().throw_if_failed();
     return envelope;
 }
 
@@ -202,6 +221,14 @@ Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const R
 }
 
 Ticket Group::post_receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options) {
+    const Request* const request = Notifier::request_of(options.completion);
+    if (request != nullptr && Notifier::is_reusable(*request) && core_->is_private() && options.region == nullptr &&
+        options.timeout == forever) {
+        const auto lock = core_->lock_privately();
+        const Ticket ticket =
+            core_->engine().modules().tag.receives.post_short(*rank_map_, match, buffer, options.envelope, *request);
+        if (ticket.id != 0) return ticket;
+    }
     const Post call = detail::post_now(options.completion, options.timeout);
     return core_->use(
         [&](Engine& engine) { return engine.modules().tag.receives.post(*rank_map_, match, buffer, options, call); });

@@ -24,6 +24,43 @@ Status try_post(WorkerCore& core, const Post& call, PostTo post) {
     return core.post([&](Engine& engine) { return post(engine.modules().rma, call); });
 }
 
+// A handler's call that would wait elsewhere is refused here too, so that a program does not depend on where it runs.
+[[gnu::always_inline]] inline bool ends_at_once(const Completion& completion) noexcept {
+    return Notifier::wanted(completion) ? Notifier::needs_no_telling(completion)
+                                        : CallbackScope::origin() == Origin::program;
+}
+
+/// The fast path for one segment with no options. If it returns false, it has done nothing.
+[[gnu::always_inline]] inline bool put_mapped(WorkerCore& core, const Descriptor& target,
+                                              std::span<const PutSegment> segments, const PutOptions& options) {
+    if (!core.is_private() || segments.size() != 1 || segments[0].bytes.empty() || options.notify ||
+        options.region != nullptr || !Notifier::needs_no_telling(options.completion) ||
+        Notifier::wanted(options.remote_completion))
+        return false;
+    const auto lock = core.lock_privately();
+    const auto [offset, bytes] = segments[0];
+    std::byte* const at =
+        core.engine().modules().rma.find_mapped(target, offset, bytes.size(), Rights::write, &Statistics::puts);
+    if (at != nullptr) std::memmove(at, bytes.data(), bytes.size());
+    return at != nullptr;
+}
+
+[[gnu::always_inline]] inline bool get_mapped(WorkerCore& core, const Descriptor& source,
+                                              std::span<const GetSegment> segments, const GetOptions& options) {
+    if (!core.is_private() || segments.size() != 1 || segments[0].memory.empty() || options.region != nullptr ||
+        !ends_at_once(options.completion))
+        return false;
+    const auto lock = core.lock_privately();
+    const auto [offset, memory] = segments[0];
+    const std::byte* const at =
+        core.engine().modules().rma.find_mapped(source, offset, memory.size(), Rights::read, &Statistics::gets);
+    if (at == nullptr) return false;
+    std::memmove(memory.data(), at, memory.size());
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (!Notifier::wanted(options.completion)) core.note_call_without_turn();
+    return true;
+}
+
 /// Repeats `post(one_sided, descriptor, call)` until it is accepted. The descriptor is a copy, since handlers run
 /// meanwhile.
 template <class PostTo>
@@ -44,6 +81,21 @@ Region Worker::register_memory(std::span<std::byte> memory, const RegionOptions&
     region.state_ = core_->engine().modules().rma.regions.open(memory, options.rights);
     region.core_ = core_;
     return region;
+}
+
+Region Worker::allocate_memory(std::size_t size, const RegionOptions& options) {
+    const auto lock = core_->guard();
+    Region region;
+    region.state_ = core_->engine().modules().rma.regions.allocate(size, options.rights);
+    region.core_ = core_;
+    return region;
+}
+
+// A get of nothing checks the descriptor, and attaches to the region.
+std::shared_ptr<std::byte> Worker::map(const Descriptor& region) {
+    get(region, {});
+    const auto lock = core_->guard();
+    return core_->engine().modules().rma.mapping_of(region);
 }
 
 Region& Region::operator=(Region&& other) noexcept {
@@ -84,6 +136,7 @@ void Region::close(const Completion& completion) {
 }
 
 void Worker::put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
+    if (put_mapped(*core_, target, segments, options)) return;
     const detail::RankMap* const group = core_->group_to_notify(options);
     const auto post = [&](const Completion& chosen) {
         post_to_region(*core_, target, chosen, options.timeout,
@@ -99,6 +152,7 @@ void Worker::put(const Descriptor& target, std::span<const PutSegment> segments,
 }
 
 Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
+    if (put_mapped(*core_, target, segments, options)) return {};
     return try_post(*core_, detail::post_now(options.completion, options.timeout),
                     [&](OneSided& one_sided, const Post& call) {
                         return one_sided.put(target, segments, options, core_->group_to_notify(options), call);
@@ -106,6 +160,7 @@ Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> seg
 }
 
 void Worker::get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
+    if (get_mapped(*core_, source, segments, options)) return;
     const auto post = [&](const Completion& chosen) {
         post_to_region(*core_, source, chosen, options.timeout,
                        [&](OneSided& one_sided, const Descriptor& region, const Post& call) {
@@ -123,12 +178,19 @@ Status Worker::try_get(const Descriptor& source, std::span<const GetSegment> seg
 
 bool Worker::append_atomic(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change) noexcept {
     if (!core_->is_private()) return false;
-    const auto lock = core_->take_lock();
+    const auto lock = core_->lock_privately();
     return core_->engine().modules().rma.append_atomic(target, offset, change);
 }
 
 void Worker::atomic_word(const Descriptor& target, std::size_t offset, const detail::AtomicWord& change, void* previous,
                          const Completion& completion, Timeout timeout) {
+    if (core_->is_private() && ends_at_once(completion)) {
+        const auto lock = core_->lock_privately();
+        if (core_->engine().modules().rma.apply_mapped(target, offset, change, previous)) {
+            if (previous != nullptr && !Notifier::wanted(completion)) core_->note_call_without_turn();
+            return;
+        }
+    }
     const auto post = [&](const Completion& chosen) {
         post_to_region(*core_, target, chosen, timeout,
                        [&](OneSided& one_sided, const Descriptor& region, const Post& call) {

@@ -61,13 +61,13 @@ void post_blocking(WorkerCore& core, Peer peer, Instant deadline, TryPost try_po
 /// Waits for an operation that holds the caller's memory. No other error may interrupt the wait, because the caller
 /// could then free that memory while it is in use.
 inline void wait_for_end(WorkerCore& core, const Request& request, Awaited awaited) {
-    const auto ended = [&] { return !request.status().pending(); };
+    const auto ended = [&] { return !Notifier::is_pending(request); };
     if (ended()) {
         core.push();  // as the wait would have, since the caller may now compute for a long time
     } else {
         wait_on_worker(core, ended, WaitKind::uninterruptible, awaited);
     }
-    request.status().throw_if_failed();
+    if (!Notifier::is_done(request)) request.status().throw_if_failed();
 }
 
 /// Calls `post(completion)`. If the caller gave no completion, it posts with a request of its own and waits for that.
@@ -80,8 +80,10 @@ void post_or_finish(WorkerCore& core, std::string_view call, Awaited awaited, co
     }
     CallbackScope::forbid(call);
     SpareRequest spare(core);
+    const std::uint32_t turns = core.turns();
     post(spare.request);
     wait_for_end(core, spare.request, awaited);
+    if (awaited != Awaited::put) core.end_blocking_call(turns);
 }
 
 }  // namespace weft::detail

@@ -61,6 +61,8 @@ private:
     Job job_;
     std::uint16_t worker_count_;
     bool shared_workers_;
+    bool any_rank_listens_ = false;
+    std::uint32_t workers_per_host_ = 1;
     Settings settings_;
     std::optional<Limits> limits_;
     Log log_;

@@ -1,6 +1,7 @@
 #include "api/backends.hpp"
 #include "api/network.hpp"
 #include "api/runtime_core.hpp"
+#include "base/runs.hpp"
 #include "base/secrets.hpp"
 #include "base/settings.hpp"
 #include "bootstrap/exchange.hpp"
@@ -23,7 +24,7 @@ constexpr std::uint32_t most_connections = 1U << 20U;
 
 /// The positions of the fields in the ranks' first exchange.
 struct StartupField {
-    enum : std::uint8_t { workers, wildcard, host, sharing, local_mode, rails, instrumentation };
+    enum : std::uint8_t { workers, listens, wildcard, host, sharing, local_mode, rails, instrumentation };
 };
 
 EndpointInfo decode_endpoint_info(const std::string& field) {
@@ -82,6 +83,10 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
     const Network network(job_, options.fabric, settings_, log_, given);
     const bool one_host = ranks_here == job_.size;
     const SameHost same_host = set_up_shared_memory(job_, ranks, *limits_, worker_count_);
+    const bool shares_memory_with_all = same_host.node && same_host.node->is_whole_job();
+    limits_->transport.opens_on_demand = shares_memory_with_all && !any_rank_listens_;
+    workers_per_host_ =
+        uniform_block_length(job_.size, [&](std::uint32_t rank) -> auto& { return ranks[rank].host; }) * worker_count_;
     const std::vector<std::string> providers = network.agree_on_providers(limits_->transport.peers, one_host);
     const std::vector<EndpointInfo> endpoint_info = exchange_endpoint_info();
     for (const std::string& provider : providers) {
@@ -96,7 +101,7 @@ RuntimeCore::RuntimeCore(const Options& options, Backend* given)
         }
     }
     // Ranks that share memory detect each other's death through it, and need no monitor ports.
-    if (job_.size > 1 && !(same_host.node && same_host.node->is_whole_job())) {
+    if (job_.size > 1 && !shares_memory_with_all) {
         monitor_ports_ = open_monitor_ports(job_, ranks, workers_.front()->transport().address(), worker_count_, log_);
     }
     job_.allgather = nullptr;
@@ -123,7 +128,8 @@ void RuntimeCore::announce_provider(const SameHost& same_host) {
     provider_.local = same_host.is_on;
     provider_.local_note = same_host.note;
     const auto add_protocols = [&](const std::string& name, Path::Rma rma, bool local) {
-        const auto table = protocol_table(Path(*limits_, limits_->receive, rma, local), name);
+        const auto table = protocol_table(
+            Path(*limits_, limits_->receive, rma, local, workers_.front()->transport().takes_large_frames()), name);
         provider_.protocols.insert(provider_.protocols.end(), table.begin(), table.end());
     };
     const Transport& transport = workers_.front()->transport();
@@ -171,6 +177,7 @@ void RuntimeCore::join_simulation(const Options& options) {
     connection_state_ = std::make_unique<SharedConnectionState>(std::nullopt, 0, log_);
 
     SimulationHooks::Endpoints endpoints = simulator->join(*limits_, worker_count_);
+    workers_per_host_ = std::min(endpoints.ranks_per_host, job_.size) * worker_count_;
     for (std::unique_ptr<Transport>& transport : endpoints.transports) {
         add_worker(std::move(transport), endpoints.endpoint_info, wait_settings(false))
             .timers()
@@ -182,9 +189,9 @@ void RuntimeCore::join_simulation(const Options& options) {
 WorkerCore& RuntimeCore::add_worker(std::unique_ptr<Transport> transport, std::span<const EndpointInfo> endpoint_info,
                                     WaitSettings wait_settings) {
     const auto self = static_cast<PeerIndex>(std::size_t{job_.rank.value()} * worker_count_ + workers_.size());
-    return *workers_.emplace_back(std::make_unique<WorkerCore>(std::move(transport), *limits_,
-                                                               JobLayout{self, worker_count_, endpoint_info},
-                                                               *connection_state_, wait_settings, shared_workers_));
+    return *workers_.emplace_back(std::make_unique<WorkerCore>(
+        std::move(transport), *limits_, JobLayout{self, worker_count_, endpoint_info, workers_per_host_},
+        *connection_state_, wait_settings, shared_workers_));
 }
 
 std::vector<RankLocation> RuntimeCore::exchange_locations(const Options& options, bool provider_is_given) {
@@ -202,6 +209,7 @@ std::vector<RankLocation> RuntimeCore::exchange_locations(const Options& options
         const RankLocation own =
             own_location(settings_, provider_is_given || names_provider(options.fabric, settings_));
         return Fields{workers,
+                      connection_state_->listener ? "listens" : "",
                       wildcard ? "wildcard" : "",
                       own.host,
                       own.sharing,
@@ -226,6 +234,7 @@ std::vector<RankLocation> RuntimeCore::exchange_locations(const Options& options
     std::vector<RankLocation> ranks;
     ranks.reserve(all.size());
     for (const Fields& fields : all) {
+        any_rank_listens_ = any_rank_listens_ || !fields.at(StartupField::listens).empty();
         instrumentation_->add_announcement(fields.at(StartupField::instrumentation));
         ranks.push_back({fields.at(StartupField::host), fields.at(StartupField::sharing),
                          static_cast<RankLocation::LocalMode>(fields.at(StartupField::local_mode).at(0))});

@@ -19,6 +19,25 @@ bool wait_interruptibly(detail::WorkerCore& core, Awaited awaited, Timeout timeo
                                   detail::deadline_after(timeout));
 }
 
+[[gnu::noinline]] bool flush_and_wait(Worker& worker, Timeout timeout) {
+    detail::WorkerCore& core = detail::WorkerCore::of(worker);
+    CallbackScope::forbid("flush()");
+
+    detail::SpareRequest spare(core);
+    worker.flush({.completion = spare.request});
+    // An error of the worker ends the wait, as it ends any other. A flush that has ended goes first, since it reports a
+    // loss only once.
+    const auto ended = [&] {
+        if (core.has_pending_error() && core.engine().ops().cancel(spare.request)) core.throw_pending_error();
+        return !spare.request.status().pending();
+    };
+    const bool has_ended = detail::wait_on_worker(core, ended, detail::WaitKind::uninterruptible, Awaited::flush,
+                                                  detail::deadline_after(timeout));
+    if (!has_ended && worker.cancel(spare.request)) return false;
+    spare.request.status().throw_if_failed();
+    return true;
+}
+
 }  // namespace
 
 Peer Worker::self() const noexcept {
@@ -60,23 +79,17 @@ void Worker::push() {
 }
 
 bool Worker::flush(Timeout timeout) {
-    CallbackScope::forbid("flush()");
-    detail::SpareRequest spare(*core_);
-    flush({.completion = spare.request});
-    // An error of the worker ends the wait, as it ends any other. A flush that has ended goes first, since it reports a
-    // loss only once.
-    const auto ended = [&] {
-        if (core_->has_pending_error() && core_->engine().ops().cancel(spare.request)) core_->throw_pending_error();
-        return !spare.request.status().pending();
-    };
-    const bool has_ended = detail::wait_on_worker(*core_, ended, detail::WaitKind::uninterruptible, Awaited::flush,
-                                                  detail::deadline_after(timeout));
-    if (!has_ended && cancel(spare.request)) return false;
-    spare.request.status().throw_if_failed();
-    return true;
+    // What was put to a mapping must be visible before the program's next load.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (core_->is_private()) {
+        const auto lock = core_->lock_privately();
+        if (core_->engine().is_flushed() && core_->skip_wait()) return true;
+    }
+    return flush_and_wait(*this, timeout);
 }
 
 void Worker::flush(const FlushOptions& options) {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
     detail::post_or_finish(*core_, "a flush with no completion", Awaited::flush, options.completion,
                            [&](const Completion& chosen) {
                                const detail::Post call = detail::post_now(chosen, options.timeout);
@@ -102,7 +115,11 @@ Status Worker::test(const Request& request) {
 }
 
 Status Worker::wait(const Request& request, Timeout timeout) {
-    wait_interruptibly(*core_, Awaited::operation, timeout, [&] { return !request.status().pending(); });
+    if (detail::Notifier::is_done(request) && core_->is_private()) {
+        const auto lock = core_->lock_privately();
+        if (core_->skip_wait()) return {};
+    }
+    wait_interruptibly(*core_, Awaited::operation, timeout, [&] { return !detail::Notifier::is_pending(request); });
     return request.status();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 
 namespace weft::detail {
@@ -10,7 +11,7 @@ namespace weft::detail {
 class Pages {
 public:
     /// Throws, naming the size, if the system refuses.
-    explicit Pages(std::size_t size);
+    explicit Pages(std::size_t size, bool is_resident = true);
     ~Pages();
     Pages(const Pages&) = delete;
     Pages& operator=(const Pages&) = delete;
@@ -20,5 +21,8 @@ public:
 private:
     std::span<std::byte> bytes_;
 };
+
+/// Zeroed pages for the program, which take memory only once they are touched. Throws if the system refuses.
+std::shared_ptr<std::byte> allocate_pages(std::size_t size);
 
 }  // namespace weft::detail

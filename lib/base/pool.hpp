@@ -42,6 +42,11 @@ public:
         return object != nullptr && object->id == id ? object : nullptr;
     }
 
+    /// The object must exist.
+    [[nodiscard]] T& get(std::uint64_t id) noexcept {
+        return *slots_[static_cast<std::uint32_t>(id)]->object;  // NOLINT(bugprone-unchecked-optional-access)
+    }
+
     /// The low half of an id names an object too, but only while that lives.
     [[nodiscard]] T* at(std::uint32_t index) noexcept {
         return index < slots_.size() && slots_[index]->object ? &*slots_[index]->object : nullptr;
@@ -70,7 +75,7 @@ private:
         Generation generation = 0;
     };
 
-    void grow() {
+    [[gnu::noinline]] void grow() {
         slots_.push_back(std::make_unique<Slot>());
         free_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
     }

@@ -188,7 +188,8 @@ void for_each_setting(Visit visit) {
     visit("WEFT_BACKLOG", &Settings::backlog, Amount{Amount::bytes_or_auto, 16 * kibibyte, 64 * gibibyte}, "auto",
           "Room for sends from handlers that cannot leave yet. Auto is a third of the memory.");
     visit("WEFT_FRAME_LIMIT", &Settings::frame_limit, Amount{Amount::bytes_or_auto, 512, 16 * kibibyte}, "auto",
-          "The largest frame; two peers use the smaller of theirs. Auto is a 64th of the memory, from 1 to 16 KiB.");
+          "The largest frame; two peers use the smaller of theirs. Auto is a 64th of the memory, from 1 to 16 KiB, "
+          "and up to 8 times that in a stream over tcp.");
     visit("WEFT_RECEIVE_BUFFERS", &Settings::receive_buffers, Amount{Amount::count, 2, 64}, "6",
           "Multi-receive buffers in the ring. Leases may pin all but two.");
     visit("WEFT_RECEIVE_BUFFER_SIZE", &Settings::receive_buffer_size, Amount{Amount::bytes_or_auto, kibibyte, gibibyte},

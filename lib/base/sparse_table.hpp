@@ -16,7 +16,7 @@ class SparseTable {
 public:
     /// Checks the last result first: the same object is often wanted again, and the CPU then need not wait for the
     /// search.
-    [[nodiscard]] T* find(std::uint32_t index) noexcept {
+    [[nodiscard, gnu::always_inline]] T* find(std::uint32_t index) noexcept {
         if (last_ == nullptr || last_->index != index) last_ = slots_[slot_for(index)].get();
         return last_;
     }

@@ -42,6 +42,7 @@ ConnectionManager::ConnectionManager(Engine& engine, const Transport& transport,
 
 Peer ConnectionManager::connect(ServerAddress server, const ConnectOptions& options, Instant deadline) {
     Notifier::check(options.completion).throw_if_failed();
+    context_.engine.dynamic_peers().prepare();
     const Peer id = new_id();
     stages_.emplace(id, std::make_unique<Connector>(context_, id, std::move(server), options, deadline));
     on_polls_.insert(id);

@@ -13,7 +13,7 @@ Engine::Engine(Transport& transport, const Limits& limits, const JobLayout& job,
       callbacks_(backlog_, errors_),
       ops_(backlog_, callbacks_, errors_),
       channel_(transport, limits_, peers_, ops_, backlog_, errors_, table_, statistics_, log),
-      rendezvous_(transport, peers_, ops_, channel_.link, channel_.control, statistics_, log),
+      rendezvous_(transport, peers_, ops_, channel_.control, statistics_, log),
       flushes_(ops_, channel_),
       timed_sends_(ops_, channel_.link, backlog_),
       dynamic_peers_(transport, limits_, peers_, channel_, table_),
@@ -25,27 +25,28 @@ Status Engine::flush(const Post& call) {
     return flushes_.post(call);
 }
 
-std::size_t Engine::finish_turn(bool may_call) {
+std::size_t Engine::finish_turn(Turn turn) {
     std::size_t events = clean_up_failed();
-    if (may_call) {
+    if (turn.may_call) {
         events += channel_.inbox.drain();
         events += callbacks_.run();
     }
     is_ending_turn_ = true;
-    events += push();
+    events += push(turn.ends_burst);
     is_ending_turn_ = false;
     channel_.liveness.review_gone();
     return events;
 }
 
 // Control records go last, since the frames before them carry acknowledgements for free.
-std::size_t Engine::push() {
+std::size_t Engine::push(bool ends_burst) {
+    const auto push_frames = [&] { ends_burst ? channel_.outbox.push() : channel_.outbox.push_oldest(time()); };
     const std::uint64_t before = channel_.outbox.frames_sent() + ops_.ended();
-    channel_.outbox.push();
+    push_frames();
     if (ops_.has_ready() || ops_.has_retrying()) {
         ops_.resume_retrying();
         ops_.resume_ready();
-        channel_.outbox.push();
+        push_frames();
     }
     channel_.control.push();
 

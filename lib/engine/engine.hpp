@@ -65,43 +65,56 @@ public:
 
     /// The fast path for an active message with no options that begins a burst. If it returns false, it has done
     /// nothing.
-    bool send_first(const RankMap& group, Peer destination, HandlerId handler, Bytes payload) {
+    [[gnu::always_inline]] bool send_first(const RankMap& group, Peer destination, HandlerId handler, Bytes payload) {
         PeerState* const peer = peers_.find(group, destination);
         return peers_.is_open(peer) &&
                modules_.am.sends.post_first(*peer, subject_of(group.id_at(peer->index), handler), payload);
     }
 
+    /// The same for a small tagged message, which then has ended.
+    [[gnu::always_inline]] bool send_short(const RankMap& group, Peer destination, Tag tag, Bytes payload) {
+        PeerState* const peer = peers_.find(group, destination);
+        return peers_.is_open(peer) && modules_.tag.sends.post_short(*peer, group.id_at(peer->index), tag, payload);
+    }
+
     Status flush(const Post& call);
+    /// Whether a flush would have nothing to wait for, and no loss to report.
+    [[nodiscard]] bool is_flushed() noexcept { return !is_shut_down() && flushes_.is_flushed(); }
 
     // Progress -------------------------------------------------------------------------------------------------------
 
     /// One turn. Returns how many things happened. Receives come first, since they bring the credit that sends need.
     /// It is inline because a poll is often a system call, after which every return is mispredicted.
-    std::size_t progress(Turn turn) {
+    [[gnu::always_inline]] std::size_t progress(Turn turn) {
         peers_.presence = turn.is_endless ? Presence::waiting : Presence::polling;
         if (!turn.may_call) peers_.presence = Presence::absent;
         if (turn.ends_burst) channel_.outbox.end_burst();
         std::size_t events = channel_.poll(turn.may_call);
-        if (idle(turn.may_call) != Idle::sleep || ops_.has_watching() || channel_.link.has_throttled()) {
-            events += finish_turn(turn.may_call);
-        }
+        if (!is_quiet(turn.may_call)) events += finish_turn(turn);
         if (turn.ends_burst) channel_.outbox.end_burst();
         return events;
     }
 
     /// The sending half of a turn. It runs none of the program's code, and returns how many things happened.
-    std::size_t push();
+    std::size_t push(bool ends_burst = true);
     void end_burst() noexcept { channel_.outbox.end_burst(); }
 
-    [[nodiscard]] Idle idle(bool may_call) const noexcept {
-        const bool has_calls = channel_.inbox.can_drain() || !callbacks_.empty();
+    [[nodiscard, gnu::always_inline]] Idle idle(bool may_call) const noexcept {
         if (channel_.link.has_loopback() || peers_.has_newly_failed() || ops_.has_ready() || backlog_.is_relieved() ||
-            channel_.control.is_relieved() || (may_call && has_calls)) {
+            channel_.control.is_relieved() || (may_call && has_calls())) {
             return Idle::poll;
         }
         return has_unsent() ? Idle::nap : Idle::sleep;
     }
 
+    /// Whether handlers or callbacks are waiting to run.
+    [[nodiscard, gnu::always_inline]] bool has_calls() const noexcept {
+        return channel_.inbox.can_drain() || !callbacks_.empty();
+    }
+    /// Whether a turn would have nothing to do but to poll the transport.
+    [[nodiscard, gnu::always_inline]] bool is_quiet(bool may_call = true) const noexcept {
+        return idle(may_call) == Idle::sleep && !ops_.has_watching() && !channel_.link.has_throttled();
+    }
     [[nodiscard]] bool has_unsent() const noexcept {
         return channel_.outbox.has_unsent() || channel_.control.has_unsent() || ops_.has_retrying();
     }
@@ -163,10 +176,10 @@ public:
     [[nodiscard]] Liveness& liveness() noexcept { return channel_.liveness; }
     [[nodiscard]] Backlog& backlog() noexcept { return backlog_; }
     [[nodiscard]] Outbox& outbox() noexcept { return channel_.outbox; }
-    [[nodiscard]] CursorTable& cursors() noexcept { return channel_.outbox.cursors(); }
+    [[nodiscard]] CursorTable cursors() noexcept { return channel_.outbox.cursors(); }
 
 private:
-    std::size_t finish_turn(bool may_call);
+    std::size_t finish_turn(Turn turn);
     std::size_t clean_up_failed();
     [[nodiscard]] bool cannot_quiesce() const {
         return peers_.stage < Stage::shutdown_handshake && modules_.coll.job_is_broken();

@@ -21,7 +21,8 @@ struct Modules {
               [this](PeerState& peer, const PutNotification& notification) {
                   am.sends.post_notification(peer, notification.subject, notification.immediate);
               }),
-          coll(peers, groups, ops, errors, channel.control, rendezvous, statistics, std::move(idle_totals)) {
+          coll({transport, peers, ops, errors, channel.control, rendezvous, limits.has_helper, std::move(idle_totals)},
+               groups, statistics) {
         table[wire::channel::module] = &channel;
         table[wire::rendezvous::module] = &rendezvous;
         table[wire::am::module] = &am;

@@ -17,7 +17,7 @@ void fence_all_threads() noexcept;
 class BiasedLock {
 public:
     /// Returns true if the helper has tried in vain to borrow the lock since the owner last took the bias back.
-    [[nodiscard]] bool lock() noexcept {
+    [[nodiscard, gnu::always_inline]] bool lock() noexcept {
         const unsigned depth = depth_.load(std::memory_order_relaxed);
         depth_.store(depth + 1, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -26,7 +26,9 @@ public:
         }
         return depth == 0 && take_back();
     }
-    void unlock() noexcept { depth_.store(depth_.load(std::memory_order_relaxed) - 1, std::memory_order_release); }
+    [[gnu::always_inline]] void unlock() noexcept {
+        depth_.store(depth_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+    }
 
     /// For the helper, and it never waits. The result is empty if the owner has the lock.
     [[nodiscard]] std::unique_lock<std::mutex> borrow() noexcept;

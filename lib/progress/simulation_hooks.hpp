@@ -22,6 +22,7 @@ public:
     struct Endpoints {
         std::vector<std::unique_ptr<Transport>> transports;  // one for each worker
         std::span<const EndpointInfo> endpoint_info;
+        std::uint32_t ranks_per_host = 1;
     };
 
     [[nodiscard]] virtual Job job() const = 0;

@@ -16,7 +16,6 @@ using namespace std::chrono_literals;
 // Waking from a sleep costs tens of microseconds. So spin for about one round trip over tcp, and yield for a few more.
 constexpr Clock::duration spin_time = 50us;
 constexpr Clock::duration yield_time = 500us;
-constexpr unsigned spins_between_clock_reads = 64;
 
 /// Tells the helper that the workers need no help, although they make no turns.
 class Asleep {

@@ -21,7 +21,9 @@ std::uint64_t generation_of(Workers workers) noexcept;
 class WaitPolicy {
 public:
     WaitPolicy(Workers workers, Caller caller, WaitSettings wait_settings) noexcept
-        : workers_(workers), caller_(caller), wait_settings_(wait_settings) {}
+        : workers_(workers), caller_(caller), wait_settings_(wait_settings) {
+        if (wait_settings.mode == Wait::adaptive && !wait_settings.oversubscribed) spins_ = spins_between_clock_reads;
+    }
 
     /// Call after a turn that found work, to start again with spinning.
     void reset() noexcept { since_.reset(); }
@@ -38,6 +40,7 @@ public:
     }
 
 private:
+    static constexpr unsigned spins_between_clock_reads = 64;
     void choose(std::uint64_t generation, Clock::time_point deadline);
     void sleep(std::uint64_t generation, Clock::duration idle, Clock::duration left);
 

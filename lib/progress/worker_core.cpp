@@ -11,9 +11,9 @@
 namespace weft::detail {
 namespace {
 
-// The inline send takes no lock. So a worker that needs its lock exposes these cursors instead, which are always full
-// and send every message down the locked path.
-constinit CursorTable no_cursors{};
+// The inline send takes no lock. So a worker that needs its lock exposes this cursor instead, which is always full
+// and sends every message down the locked path.
+constinit Cursor no_cursor{};
 
 constexpr std::size_t most_spare_requests = 16;
 
@@ -63,6 +63,11 @@ WorkerCore::~WorkerCore() {
     while (!engine_.errors().empty()) log_.warn("an error was never reported: ", message_of(engine_.errors().take()));
 }
 
+void WorkerCore::take_plain_lock() noexcept {
+    lock_.lock();
+    used_under_plain_lock_.store(true, std::memory_order_relaxed);
+}
+
 Status WorkerCore::refuse_foreign() {
     return failure(Code::invalid_argument,
                    "a handler on a progress thread, or of a shared worker, may use only its own worker");
@@ -108,7 +113,10 @@ void WorkerCore::remove_group(Group& group) noexcept {
     const auto lock = take_lock();
     const WakeOnExit wake_on_exit{this};
     groups_.erase(&group);
-    resumables_.erase(group.rank_map_->id);
+    if (const auto node = resumables_.extract(group.rank_map_->id); node && node.mapped() && node.mapped()->is_open) {
+        node.mapped()->is_open = false;
+        --open_resumables_;
+    }
     engine_.remove_group(group.rank_map_->id);
     handlers = engine_.modules().am.handlers.take_group(group.rank_map_->id);
     if (!in_turn_) return;
@@ -219,30 +227,49 @@ void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> call
     error_callback_ = callback ? std::make_shared<decltype(callback)>(std::move(callback)) : nullptr;
 }
 
+void WorkerCore::end_blocking_call(std::uint32_t turns_before) {
+    if (turns() != turns_before) return;
+    const auto lock = guard();
+    engine_.has_calls() ? static_cast<void>(turn(Caller::program, true)) : note_call_without_turn();
+}
+
+bool WorkerCore::run_at_once(GroupId group, const CollectiveArgs& args) {
+    constexpr unsigned looks = 512;  // a few microseconds, in which no turn is made
+    if (!is_private() || !SharedSegments::takes(args) || open_resumables_ != 0 ||
+        CallbackScope::origin() != Origin::program)
+        return false;
+    const auto lock = lock_privately();
+    const bool may_spin =
+        !wait_settings_.oversubscribed && (wait_settings_.mode == Wait::adaptive || wait_settings_.mode == Wait::spin);
+    if (!skip_wait() || !engine_.modules().coll.run_at_once(group, args, may_spin ? looks : 0)) return false;
+    note_call_without_turn();
+    return true;
+}
+
 std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group, CollectiveArgs args) {
     const auto lock = guard();
     std::shared_ptr<Resumable>& last = resumables_[group];
-    if (last && last->signature == signature_of(args)) {
+    if (last && last->is_open && last->signature == signature_of(args)) {
         if (std::equal(args.input.begin(), args.input.end(), last->input.begin())) return last;
         fail(Code::invalid_argument, "an error has interrupted the ", describe(last->signature),
              ", and this call has another value. Call it with the same value to resume it, or make another kind of "
              "collective call to abandon it.");
     }
 
-    const auto call = std::make_shared<Resumable>(Resumable{signature_of(args), {}});
+    if (last) end_resumable(*last);
+    if (last.use_count() != 1 || last->request.status().pending()) last = std::make_shared<Resumable>();
+    Resumable* const call = last.get();
+    call->signature = signature_of(args);
     std::copy(args.input.begin(), args.input.end(), call->input.begin());
     call->value = call->input;
     args.input = args.output = std::span(call->value).first(args.input.size());
-    args.keep = call;
+    if (!args.input.empty()) args.keep = last;
     const Origin origin = args.kind == CollectiveKind::close ? Origin::internal : Origin::program;
     engine_.modules().coll.post(group, std::move(args), {call->request, origin}).throw_if_failed();
     if (locked_) sleepers_.wake();
-    return last = call;
-}
-
-void WorkerCore::end_resumable(GroupId group) {
-    const auto lock = guard();
-    resumables_[group].reset();
+    call->is_open = true;
+    ++open_resumables_;
+    return last;
 }
 
 Idle WorkerCore::prepare_to_sleep(Caller caller) {
@@ -324,7 +351,7 @@ void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
     threaded_ = threaded;
     handlers_on_thread_ = handlers_on_thread;
     locked_ = threaded || shared_ || !can_bias_;
-    worker_.cursors_ = locked_ ? &no_cursors : &engine_.cursors();
+    worker_.cursors_ = locked_ ? CursorTable{&no_cursor} : engine_.cursors();
     for (Group* const group : groups_) group->cursors_ = worker_.cursors_;
 }
 

@@ -54,6 +54,7 @@ public:
         Request request;
         std::array<std::byte, sizeof(std::uint64_t)> input{};
         std::array<std::byte, sizeof(std::uint64_t)> value{};
+        bool is_open = false;  // the program has not had its result
     };
 
     /// What a turn of the helper's has done, and how long the helper may now rest.
@@ -74,23 +75,48 @@ public:
     [[nodiscard]] Worker& worker() noexcept { return worker_; }
 
     /// Takes the worker's lock. Hold the result around any use of `engine()` or `connection_manager()`.
-    [[nodiscard]] WorkerGuard guard() {
+    [[nodiscard, gnu::always_inline]] WorkerGuard guard() {
         if (is_foreign()) throw_foreign();
         return take_lock();
     }
-    /// The same without the check, for destructors and for a worker that `is_private()`.
-    [[nodiscard]] WorkerGuard take_lock() noexcept {
-        if (locked_) {
-            lock_.lock();
-            used_under_plain_lock_.store(true, std::memory_order_relaxed);
-            return WorkerGuard(lock_);
+    /// The same without the check, for destructors.
+    [[nodiscard, gnu::always_inline]] WorkerGuard take_lock() noexcept {
+        if (!locked_) [[likely]] {
+            return lock_privately();
         }
+        take_plain_lock();
+        return WorkerGuard(lock_);
+    }
+    /// The same for a worker that `is_private()`.
+    [[nodiscard, gnu::always_inline]] WorkerGuard lock_privately() noexcept {
         // A program that is nearly always inside weft, and yet makes no progress, takes the helper's turn for it.
         if (bias_.lock() && simulator == nullptr) [[unlikely]] {
             turn_without_program();
         }
         return WorkerGuard(bias_);
     }
+    /// For a blocking call of a private worker's that has nothing to wait for, under the lock. It does what a wait
+    /// would do then, and returns true, unless there is more to do than to end the burst.
+    [[nodiscard, gnu::always_inline]] bool skip_wait() noexcept {
+        if (CallbackScope::origin() != Origin::program || recorder_ ||
+            splitter_.load(std::memory_order_relaxed) != std::thread::id() || has_pending_error() ||
+            !engine_.is_quiet())
+            return false;
+        engine_.end_burst();
+        return true;
+    }
+    /// For a blocking call that reads shared memory, and has ended with no turn. A program may repeat it until another
+    /// worker has done something, which can depend on this worker's handlers, so some of these calls do make a turn.
+    [[gnu::always_inline]] void note_call_without_turn() {
+        constexpr unsigned calls_between_turns = 32;
+        if (++calls_without_turn_ % calls_between_turns == 0) [[unlikely]] {
+            turn(Caller::program, true);
+        }
+    }
+    /// The same on the slow path, for a call that began after so many `turns()`. The caller does not hold the lock.
+    void end_blocking_call(std::uint32_t turns_before);
+    /// The fast path for a blocking collective. If it returns false, the caller must post the same call next.
+    bool run_at_once(GroupId group, const CollectiveArgs& args);
 
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
     [[nodiscard]] ConnectionManager& connection_manager() noexcept { return connection_manager_; }
@@ -135,9 +161,9 @@ public:
         spare_requests_.pop_back();
         return request;
     }
-    void keep_spare_request(Request request) noexcept {
+    void keep_spare_request(Request&& request) noexcept {
         const auto lock = take_lock();
-        if (request.status().done() && spare_requests_.size() < spare_requests_.capacity()) {
+        if (Notifier::is_done(request) && spare_requests_.size() < spare_requests_.capacity()) {
             spare_requests_.push_back(std::move(request));
         }
     }
@@ -198,7 +224,15 @@ public:
     /// Posts a collective on at most one number. If the group's last collective was the same call and was interrupted,
     /// it returns that one instead. Throws if only the number differs.
     std::shared_ptr<Resumable> begin_or_resume(GroupId group, CollectiveArgs args);
-    void end_resumable(GroupId group);
+    void end_resumable(Resumable& call) {
+        const auto lock = guard();
+        open_resumables_ -= std::exchange(call.is_open, false) ? 1U : 0U;
+    }
+    /// The caller holds the lock.
+    void abandon_resumable(GroupId group) {
+        const auto found = open_resumables_ != 0 ? resumables_.find(group) : resumables_.end();
+        if (found != resumables_.end() && found->second) end_resumable(*found->second);
+    }
 
     /// Says whether the caller may sleep, and how deeply. It arms the transport if the caller `polls`.
     Idle prepare_to_sleep(Caller caller);
@@ -257,6 +291,7 @@ private:
         WorkerCore* core;
     };
 
+    void take_plain_lock() noexcept;
     std::size_t turn_without_program() noexcept;
     Idle arm(bool may_call);
     void wake_other_threads() noexcept;
@@ -289,6 +324,8 @@ private:
     std::vector<Request> spare_requests_;
     std::unordered_set<Group*> groups_;
     std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
+    std::size_t open_resumables_ = 0;
+    unsigned calls_without_turn_ = 0;
 
     std::atomic<std::thread::id> splitter_;  // the thread whose split left groups dormant
 

@@ -41,7 +41,7 @@ public:
         return true;
     }
 
-    void unlock() {
+    [[gnu::noinline]] void unlock() {
         if (--depth_ != 0) return;
         owner_.store({}, std::memory_order_relaxed);
         mutex_.unlock();
@@ -82,7 +82,7 @@ public:
     WorkerGuard() noexcept = default;
     explicit WorkerGuard(BiasedLock& held) noexcept : biased_(&held) {}
     explicit WorkerGuard(WorkerLock& held) noexcept : plain_(&held) {}
-    ~WorkerGuard() {
+    [[gnu::always_inline]] ~WorkerGuard() {
         if (biased_ != nullptr) [[likely]] {
             biased_->unlock();
         } else if (plain_ != nullptr) {

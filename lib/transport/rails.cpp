@@ -36,6 +36,7 @@ TransportOptions Rails::share_of(TransportOptions whole, std::size_t rails) noex
     if (rails == 1) return whole;
     whole.buffer_size = std::max(padded(whole.buffer_size / rails), 2 * whole.frame_limit);
     whole.confirm_writes = true;
+    whole.opens_on_demand = false;
     if (whole.timestamps == Timestamps::on) whole.timestamps = Timestamps::host;  // each adapter has its own clock
     return whole;
 }

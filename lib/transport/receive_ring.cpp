@@ -17,7 +17,7 @@ constexpr std::size_t never_pinned = 2;
 }  // namespace
 
 struct ReceiveRing::Storage {
-    Storage(std::size_t count, std::size_t size) : pages(count * size), pins(count) {}
+    Storage(std::size_t count, std::size_t size, bool is_resident) : pages(count * size, is_resident), pins(count) {}
 
     Pages pages;
     std::vector<std::atomic<std::uint32_t>> pins;
@@ -27,7 +27,7 @@ ReceiveRing::ReceiveRing(const TransportOptions& options, Traits traits)
     : traits_(traits), frame_limit_(options.frame_limit) {
     const std::size_t size = traits.multi_receive ? options.buffer_size : options.frame_limit;
     const std::size_t count = std::min(options.buffer_count * options.buffer_size / size, traits.max_posted);
-    storage_ = std::make_shared<Storage>(count, size);
+    storage_ = std::make_shared<Storage>(count, size, !options.opens_on_demand);
     buffers_ = std::vector<Buffer>(count);
     for (std::uint32_t index = 0; index < count; ++index) {
         buffers_[index].memory = memory().subspan(index * size, size);

@@ -1,5 +1,6 @@
 #include "transport/transport.hpp"
 
+#include "base/pages.hpp"
 #include "base/text.hpp"
 
 #include <weft/detail/cursor.hpp>
@@ -8,6 +9,10 @@ namespace weft::detail {
 
 std::size_t Transport::rma_limit(PeerIndex /*peer*/) const noexcept {
     return info().rma ? info().rma_limit : 0;
+}
+
+Allocation Transport::allocate(std::size_t size) {
+    return {allocate_pages(size)};
 }
 
 Time Transport::now() noexcept {

@@ -51,6 +51,19 @@ public:
     RemoteMemory remote;         // of the first byte
 };
 
+/// Where the other ranks of a host find an allocation. Only the transport that made it knows what the words mean.
+using MemoryHandle = std::array<std::uint64_t, 3>;
+
+/// Zeroed memory for the program, which may outlive the transport.
+struct Allocation {
+    std::shared_ptr<std::byte> memory;
+    MemoryHandle handle{};  // zeros if no other rank can map it
+};
+
+/// The memory in which a worker publishes its part of small collectives: so many segments, of so many bytes each.
+inline constexpr std::uint32_t collective_segments = 16;
+inline constexpr std::size_t collective_segment_size = std::size_t{129} * 256;
+
 enum class Access : std::uint8_t {
     local,            // for any operation of this worker's
     local_source,     // only for its writes, so the memory may be read-only
@@ -127,6 +140,7 @@ protected:
 /// How a transport is to receive, and which of its features it may use.
 struct TransportOptions {
     std::size_t frame_limit = 0;
+    std::size_t large_frame_limit = 0;  // the same, where the provider `takes_large_frames`; 0 for none
     std::size_t buffer_count = 0;
     std::size_t buffer_size = 0;
     std::size_t peers = 0;
@@ -134,7 +148,8 @@ struct TransportOptions {
     bool cq_data = true;
     bool rma = true;
     bool wait_descriptor = true;
-    bool confirm_writes = false;  // frames may take another path, so a write must end only once delivered
+    bool confirm_writes = false;   // frames may take another path, so a write must end only once delivered
+    bool opens_on_demand = false;  // the job needs no network, so the endpoint may wait for `activate`
     Timestamps timestamps = Timestamps::off;
     /// Where a socket provider is to listen, in place of its own choice. A wildcard is used only in a job on one host,
     /// and then by all of its workers.
@@ -175,6 +190,9 @@ public:
     /// Called once, with every worker's address in the order of their indices. Throws.
     virtual void set_peers(std::span<const Address> addresses) = 0;
 
+    /// Call before `address` is used for a dynamic peer. Opens the endpoint, if that was put off. Throws.
+    virtual void activate() {}
+
     /// Adds a dynamic peer. Its address came over `route` and has not been validated. Throws if it is unusable.
     virtual void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) = 0;
 
@@ -195,11 +213,27 @@ public:
     /// The most bytes of one read or write. 0 if there is no RMA with this peer.
     [[nodiscard]] virtual std::size_t rma_limit(PeerIndex peer) const noexcept;
 
+    /// Whether each send costs so much that frames of up to `TransportOptions::large_frame_limit` should be used, to
+    /// the peers that are not local.
+    [[nodiscard]] virtual bool takes_large_frames() const noexcept { return false; }
+
     /// Where frames must be packed. Empty if they may lie anywhere.
     [[nodiscard]] virtual std::span<std::byte> frame_memory() const noexcept { return {}; }
 
     /// Room for one more frame, which only that peer will be sent. Empty if it may lie anywhere.
     [[nodiscard]] virtual std::span<std::byte> frame_memory_for(PeerIndex /*peer*/) const noexcept { return {}; }
+
+    /// One of the collective segments of a peer or of this worker, which start as zeros. Null if the two share no
+    /// memory.
+    [[nodiscard]] virtual std::byte* collective_segment(PeerIndex /*peer*/, std::uint32_t /*index*/) { return nullptr; }
+
+    /// `size` is not 0. Throws on failure.
+    virtual Allocation allocate(std::size_t size);
+    /// Maps what a peer has allocated, until the result is dropped. Null if that is not possible.
+    virtual std::shared_ptr<std::byte> map(PeerIndex /*peer*/, const MemoryHandle& /*handle*/, std::size_t /*size*/,
+                                           bool /*is_writable*/) {
+        return nullptr;
+    }
 
     /// Returns null if the access is local and needs no registration. Throws on failure, naming the size and the likely
     /// limit.
@@ -230,6 +264,10 @@ public:
     /// called, and the operation may be reused at once. Part of the data may have been copied. It does nothing to an
     /// operation that has ended, and may be called from inside `poll`.
     virtual void cancel(PeerIndex /*peer*/, TransportRequest& /*operation*/) noexcept {}
+
+    /// Ends those sends to the peer that are known to be over, if that costs no system call. Unlike `poll` it may be
+    /// called between two posts, and from inside `poll`.
+    virtual void reap_sends(PeerIndex /*peer*/) {}
 
     /// Reports a bounded batch of events to the listener and to operations, and returns their number.
     virtual std::size_t poll(TransportEvents& listener) = 0;

@@ -73,7 +73,8 @@ constexpr std::uint32_t blocks_for(std::size_t bytes) noexcept {
 
 /// Room for any record but a payload.
 inline constexpr std::size_t least_frame_limit = 512;
-/// rxm's eager size. Larger frames take a slower path there, and complete out of order.
+/// rxm's eager size. Larger frames take a slower path there, and complete out of order. A provider that takes large
+/// frames gets several items in each, and none of those is longer than this.
 inline constexpr std::size_t largest_frame_limit = 16384;
 
 /// The most bytes of records in a frame.

@@ -66,6 +66,27 @@ struct RecordHeader {
 
 inline constexpr std::size_t record_header_size = sizeof(std::uint64_t);
 
+/// The bytes of a record with one item.
+constexpr std::size_t record_size(std::size_t item_size) noexcept {
+    return record_header_size + detail::padded(item_size);
+}
+
+/// Writes a record with one item: the `headers`, whose sizes are multiples of 8, and then `data`.
+template <Plain... Headers>
+[[gnu::always_inline]] inline void store_record(std::byte* at, Kind kind, std::uint32_t subject, Bytes data,
+                                                const Headers&... headers) noexcept {
+    const std::size_t size = (sizeof(Headers) + ... + data.size());
+    store(at + record_size(size) - sizeof(std::uint64_t), std::uint64_t{0});  // the padding
+    store(at, RecordHeader{kind, subject, static_cast<std::uint32_t>(size)}.pack());
+    at += record_header_size;
+    ((store(at, headers), at += sizeof(Headers)), ...);
+    if (data.size() == sizeof(std::uint64_t)) {
+        std::memcpy(at, data.data(), sizeof(std::uint64_t));
+    } else if (!data.empty()) {
+        std::memmove(at, data.data(), data.size());  // GCC may expand a memcpy into a slow `rep movs`
+    }
+}
+
 /// The largest payload that fits one frame, behind a record's header and up to 16 bytes of its module's own header.
 constexpr std::size_t eager_limit(std::size_t body_limit) noexcept {
     return body_limit - record_header_size - 16;

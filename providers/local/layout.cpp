@@ -1,10 +1,12 @@
 #include "local/layout.hpp"
 
 #include "base/quantity.hpp"
+#include "transport/transport.hpp"
 
 #include <bit>
 
-// An area holds, in order: the frames, the wake state, the bitmap of pending senders, the rings and the keys.
+// An area holds, in order: the frames, the wake state, the bitmap of pending senders, the rings, the keys and the
+// collective segments.
 namespace weft::detail::local {
 namespace {
 
@@ -26,6 +28,11 @@ std::size_t ring_offset(const Layout& layout, LocalIndex sender) noexcept {
            sender * (sizeof(Ring) + layout.slots * sizeof(Slot));
 }
 
+std::size_t collective_segment_offset(const Layout& layout, std::uint32_t index) noexcept {
+    return round_up(ring_offset(layout, layout.local_workers) + most_keys * sizeof(std::uint64_t), sizeof(Slot)) +
+           index * collective_segment_size;
+}
+
 }  // namespace
 
 bool Layout::is_usable() const noexcept {
@@ -34,7 +41,7 @@ bool Layout::is_usable() const noexcept {
 }
 
 std::size_t Layout::area_size() const noexcept {
-    return round_up(ring_offset(*this, local_workers) + most_keys * sizeof(std::uint64_t), segment_header_size);
+    return round_up(collective_segment_offset(*this, collective_segments), segment_header_size);
 }
 
 std::size_t Layout::segment_size() const noexcept {
@@ -54,6 +61,10 @@ std::span<std::atomic<std::uint64_t>, most_keys> Area::keys() const noexcept {
     auto* const first =
         reinterpret_cast<std::atomic<std::uint64_t>*>(start_ + ring_offset(*layout_, layout_->local_workers));
     return std::span<std::atomic<std::uint64_t>, most_keys>(first, most_keys);
+}
+
+std::byte* Area::collective_segment(std::uint32_t index) const noexcept {
+    return start_ + collective_segment_offset(*layout_, index);
 }
 
 Ring& Area::ring_from(LocalIndex sender) const noexcept {

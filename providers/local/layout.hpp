@@ -125,6 +125,7 @@ public:
     /// A bitmap of the local peers that have published to a ring that this worker was not watching.
     [[nodiscard]] std::span<std::atomic<std::uint64_t>> pending_senders() const noexcept;
     [[nodiscard]] std::span<std::atomic<std::uint64_t>, most_keys> keys() const noexcept;
+    [[nodiscard]] std::byte* collective_segment(std::uint32_t index) const noexcept;
     [[nodiscard]] Ring& ring_from(LocalIndex sender) const noexcept;
     [[nodiscard]] static Slot* slots_of(Ring& ring) noexcept { return reinterpret_cast<Slot*>(&ring + 1); }
 

@@ -14,6 +14,7 @@ namespace weft::detail::local {
 struct InPlaceSend {
     std::uint64_t id = 0;
     std::uint64_t slot = 0;  // counted from the ring's first use
+    Bytes frame;
     TransportRequest* operation = nullptr;
     InPlaceSend* next = nullptr;
 };

@@ -56,6 +56,18 @@ std::size_t LocalTransport::rma_limit(PeerIndex peer) const noexcept {
     return rma_ && node.process_at(node.index_of(peer)).copy_error == 0 ? Copier::largest : 0;
 }
 
+std::byte* LocalTransport::collective_segment(PeerIndex peer, std::uint32_t index) {
+    const Node& node = local_peers_.node();
+    return is_local(peer) ? node.area_at(node.index_of(peer)).collective_segment(index) : nullptr;
+}
+
+std::shared_ptr<std::byte> LocalTransport::map(PeerIndex peer, const MemoryHandle& handle, std::size_t size,
+                                               bool is_writable) {
+    if (!is_local(peer)) return nullptr;
+    const Node& node = local_peers_.node();
+    return Heap::map(node.process_at(node.index_of(peer)).segment.handle(), handle, size, is_writable);
+}
+
 std::unique_ptr<Registration> LocalTransport::register_for(PeerIndex peer, Bytes memory, Access access) {
     LocalPeer* const local_peer = local_peers_.find(peer);
     if (local_peer == nullptr) return network_->register_for(peer, memory, access);
@@ -92,6 +104,10 @@ void LocalTransport::cancel(PeerIndex peer, TransportRequest& operation) noexcep
     } else {
         network_->cancel(peer, operation);
     }
+}
+
+void LocalTransport::reap_sends(PeerIndex peer) {
+    if (LocalPeer* const local_peer = local_peers_.find(peer)) rings_.end_consumed_sends(*local_peer);
 }
 
 std::size_t LocalTransport::poll(TransportEvents& listener) {
@@ -162,6 +178,7 @@ bool LocalTransport::arm() {
 void LocalTransport::shut_down() noexcept {
     keys_.revoke_all();
     copier_.shut_down();
+    heap_.close();
     local_peers_.own().wake_state().closed.store(true);
     network_->shut_down();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "local/copier.hpp"
+#include "local/heap.hpp"
 #include "local/keys.hpp"
 #include "local/local_peers.hpp"
 #include "local/poll_throttle.hpp"
@@ -27,6 +28,7 @@ public:
     [[nodiscard]] Address address() const override { return network_->address(); }
     void set_peers(std::span<const Address> addresses) override { network_->set_peers(addresses); }
     void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds ids) override;
+    void activate() override { network_->activate(); }
     bool monitor(PeerIndex peer) override;
     void tick() override {
         polls_until_housekeeping_ = 1;
@@ -39,6 +41,7 @@ public:
         return local_peers_.node().index_of(peer) != Node::not_local;
     }
     [[nodiscard]] std::size_t rma_limit(PeerIndex peer) const noexcept override;
+    [[nodiscard]] bool takes_large_frames() const noexcept override { return network_->takes_large_frames(); }
     [[nodiscard]] std::span<std::byte> frame_memory() const noexcept override {
         return local_peers_.own().frame_pool();
     }
@@ -46,6 +49,10 @@ public:
         return is_local(peer) ? local_peers_.own().frame_for(local_peers_.node().index_of(peer))
                               : std::span<std::byte>();
     }
+    [[nodiscard]] std::byte* collective_segment(PeerIndex peer, std::uint32_t index) override;
+    Allocation allocate(std::size_t size) override { return heap_.allocate(size); }
+    std::shared_ptr<std::byte> map(PeerIndex peer, const MemoryHandle& handle, std::size_t size,
+                                   bool is_writable) override;
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override {
         return network_->register_memory(memory, access);
     }
@@ -61,6 +68,7 @@ public:
     Status write(PeerIndex peer, RemoteMemory to, Bytes from, const Registration* registration,
                  TransportRequest& operation) override;
     void cancel(PeerIndex peer, TransportRequest& operation) noexcept override;
+    void reap_sends(PeerIndex peer) override;
     std::size_t poll(TransportEvents& listener) override;
     std::shared_ptr<const void> pin(std::uint32_t buffer) override { return network_->pin(buffer); }
     [[nodiscard]] WaitSet wait_set() const noexcept override;
@@ -83,6 +91,7 @@ private:
     Rings rings_;
     Keys keys_;
     Copier copier_;
+    Heap heap_;
     PollThrottle throttle_;
     bool rma_;
     bool has_doorbell_;

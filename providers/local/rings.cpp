@@ -1,5 +1,6 @@
 #include "local/rings.hpp"
 
+#include "base/prefetch.hpp"
 #include "base/text.hpp"
 
 #include <cstring>
@@ -15,6 +16,13 @@ constexpr std::size_t slots_in_batch = 32;
 Bytes part_of(Bytes whole, std::uint64_t offset, std::size_t size) noexcept {
     const bool within = offset % word_size == 0 && offset <= whole.size() && size <= whole.size() - offset;
     return within ? whole.subspan(offset, size) : Bytes();
+}
+
+// The receiver has the cache lines of a frame that it has read. Taking them back now, when the sender is usually idle,
+// saves the next message that wait.
+void take_back_lines(Bytes frame) noexcept {
+    constexpr std::size_t line_size = 64;
+    for (std::size_t at = 0; at < frame.size(); at += line_size) prefetch_for_writing(&frame[at]);
 }
 
 std::uint64_t header_of(const OutgoingFrame& frame, SlotHeader::Kind kind) noexcept {
@@ -50,7 +58,8 @@ Status Rings::send(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& 
     if (part_of(frames, offset, frame.bytes.size()).empty()) {
         return failure(Code::invalid_argument, "a frame for the same host must lie in the transport's frame memory");
     }
-    to.in_place_sends.push_back(in_place_pool_.create(InPlaceSend{.slot = to.sent, .operation = &operation}));
+    to.in_place_sends.push_back(
+        in_place_pool_.create(InPlaceSend{.slot = to.sent, .frame = frame.bytes, .operation = &operation}));
     publish(to, header_of(frame, SlotHeader::Kind::in_place), std::as_bytes(std::span(&offset, 1)));
     return Code::pending;
 }
@@ -111,6 +120,7 @@ std::size_t Rings::end_consumed_sends(LocalPeer& local_peer) {
     std::size_t count = 0;
     for (; !local_peer.in_place_sends.empty() && local_peer.in_place_sends.front()->slot < local_peer.known_consumed;
          ++count) {
+        take_back_lines(local_peer.in_place_sends.front()->frame);
         end_oldest_send(local_peer, {});
         local_peer.recent = true;
     }

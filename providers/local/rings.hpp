@@ -44,13 +44,13 @@ public:
         return from.in_place_sends.empty() ? events : events + end_consumed_sends(from);
     }
 
+    std::size_t end_consumed_sends(LocalPeer& local_peer);
     void end_in_place_sends(LocalPeer& local_peer, const Status& status);
 
 private:
     Status send_in_place(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& operation);
     void publish(LocalPeer& to, std::uint64_t header, Bytes bytes) noexcept;
     std::size_t receive(LocalPeer& from, TransportEvents& listener);
-    std::size_t end_consumed_sends(LocalPeer& local_peer);
     void end_oldest_send(LocalPeer& local_peer, const Status& status);
 
     LocalPeers& local_peers_;

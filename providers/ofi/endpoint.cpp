@@ -89,7 +89,8 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
                .inject_limit = entry.tx_attr->inject_size,
                .rma_limit = entry.ep_attr->max_msg_size,
                .timestamps = choose_time_source(
-                   options.timestamps, "libfabric gives none: they need WEFT_BACKEND=verbs and an mlx5 adapter")} {
+                   options.timestamps, "libfabric gives none: they need WEFT_BACKEND=verbs and an mlx5 adapter")},
+      largest_frame(std::max(options.frame_limit, quirks.takes_large_frames ? options.large_frame_limit : 0)) {
     if (entry.ep_attr->max_msg_size < options.frame_limit) {
         fail(Code::no_provider, features.provider, " carries messages of at most ", entry.ep_attr->max_msg_size,
              " bytes. Set WEFT_FRAME_LIMIT to that or less.");
@@ -106,7 +107,11 @@ Endpoint::Endpoint(const fi_info& entry, const TransportOptions& options, std::s
     check(open_into(addresses, [&](auto out) { return fi_av_open(domain.get(), &table, out, nullptr); }), "fi_av_open");
 
     open_completions(options.wait_descriptor && !quirks.descriptor_is_useless);
-    open_endpoint(job_name);
+    // The job's name is in the prefix so that weft-run can remove the files of a killed rank.
+    if (quirks.named_by_file) file_prefix = concat("weft-", job_name, '-', getpid(), '-');
+    // Over tcp, an endpoint takes 17 to 70 MiB.
+    if (options.opens_on_demand && quirks.uses_sockets) return;
+    open_endpoint();
     if (emulates_reads()) features.rma = false;
 }
 
@@ -124,12 +129,10 @@ void Endpoint::open_completions(bool with_descriptor) {
     check(open_into(completions, open), "fi_cq_open");
 }
 
-void Endpoint::open_endpoint(std::string_view job_name) {
+void Endpoint::open_endpoint() {
     check(open_into(endpoint, [&](auto out) { return fi_endpoint(domain.get(), info.get(), out, nullptr); }),
           "fi_endpoint");
     if (quirks.named_by_file) {
-        // The job's name is in the prefix so that weft-run can remove the files of a killed rank.
-        file_prefix = concat("weft-", job_name, '-', getpid(), '-');
         std::string name = concat(file_prefix, std::hex, Secrets().next());
         check(fi_setname(&endpoint->fid, name.data(), name.size() + 1), "fi_setname");
     }
@@ -159,7 +162,7 @@ void Endpoint::open_endpoint(std::string_view job_name) {
 // buffer.
 void Endpoint::set_minimum() const {
     if (!features.multi_receive) return;
-    check(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &features.frame_limit, sizeof(std::size_t)),
+    check(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &largest_frame, sizeof(std::size_t)),
           "fi_setopt(FI_OPT_MIN_MULTI_RECV)");
 }
 

@@ -12,10 +12,13 @@
 
 namespace weft::detail::ofi {
 
-/// The libfabric objects of one worker, open and enabled. They are declared in the order that closes them correctly.
+/// The libfabric objects of one worker. They are declared in the order that closes them correctly.
 struct Endpoint {
-    /// Opens and enables the endpoint. Throws, naming the likely cause.
+    /// Opens the endpoint too, unless the options put that off. Throws, naming the likely cause.
     Endpoint(const fi_info& entry, const TransportOptions& options, std::string_view job_name);
+
+    /// Opens and enables the endpoint. Throws.
+    void open_endpoint();
 
     /// Throws if `result` is an error, with the likely cause.
     void check(long result, std::string_view call) const;
@@ -24,6 +27,7 @@ struct Endpoint {
     Info info;
     Quirks quirks;
     ProviderInfo features;
+    std::size_t largest_frame;
     int wait_descriptor = -1;
     std::string file_prefix;  // of this process's endpoints, where they are files
 
@@ -36,7 +40,6 @@ struct Endpoint {
 
 private:
     void open_completions(bool with_descriptor);
-    void open_endpoint(std::string_view job_name);
     void set_minimum() const;
     [[nodiscard]] bool emulates_reads() const;
 };

@@ -45,6 +45,12 @@ std::string_view kind_of_operation(std::uint64_t flags) noexcept {
     return (flags & FI_SEND) != 0 ? "a send" : "an operation";
 }
 
+TransportOptions for_ring(TransportOptions options, const Endpoint& objects) noexcept {
+    options.frame_limit = objects.largest_frame;
+    options.opens_on_demand = !objects.endpoint;
+    return options;
+}
+
 std::uint64_t rights_for(Access access, bool rma) noexcept {
     const std::uint64_t local = FI_SEND | FI_RECV | (rma ? FI_READ | FI_WRITE : 0);
     switch (access) {
@@ -61,7 +67,8 @@ std::uint64_t rights_for(Access access, bool rma) noexcept {
 
 OfiTransport::OfiTransport(const fi_info& entry, const TransportOptions& options, std::string_view job_name)
     : objects_(entry, options, job_name),
-      ring_(options, {objects_.features.multi_receive, objects_.quirks.release_comes_last, entry.rx_attr->size}),
+      ring_(for_ring(options, objects_),
+            {objects_.features.multi_receive, objects_.quirks.release_comes_last, entry.rx_attr->size}),
       ring_registration_(OfiTransport::register_memory(ring_.memory(), Access::local)),
       confirms_writes_(options.confirm_writes || (!objects_.quirks.writes_land_first &&
                                                   (objects_.info->tx_attr->msg_order & FI_ORDER_SAW) == 0)) {
@@ -85,7 +92,20 @@ void OfiTransport::try_pinning(std::size_t size) {
     }
 }
 
+void OfiTransport::activate() {
+    if (objects_.endpoint) return;
+    try {
+        objects_.open_endpoint();
+    } catch (...) {
+        objects_.endpoint.reset();
+        throw;
+    }
+    set_peers({});
+    post_buffers().throw_if_failed();
+}
+
 void OfiTransport::set_peers(std::span<const Address> addresses) {
+    if (!objects_.endpoint) return;
     peers_.set_job(addresses);
     if (!objects_.quirks.uses_sockets) return;
     const auto decode = [](const Address& address) {
@@ -159,7 +179,7 @@ Status OfiTransport::post(TransportRequest& operation, std::string_view name, Ca
 }
 
 Status OfiTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
-    if (Status status = check_outgoing_frame(frame, info().frame_limit); !status.done()) return status;
+    if (Status status = check_outgoing_frame(frame, objects_.largest_frame); !status.done()) return status;
     Status status = post_frame(peer, frame, operation);
     if (sockets_ && status.accepted()) sockets_->on_sent(peer);
     return status;
@@ -206,6 +226,7 @@ Status OfiTransport::write(PeerIndex peer, RemoteMemory to, Bytes from, const Re
 
 Status OfiTransport::post_buffers() {
     Status status;
+    if (!objects_.endpoint) return status;
     ring_.refill([&](ReceiveRing::Buffer& buffer) {
         const iovec memory{buffer.memory.data(), buffer.memory.size()};
         void* descriptor = descriptor_of(ring_registration_.get());

@@ -20,8 +20,9 @@ public:
     ~OfiTransport() override { OfiTransport::shut_down(); }
 
     [[nodiscard]] const ProviderInfo& info() const noexcept override { return objects_.features; }
-    [[nodiscard]] Address address() const override { return peers_.own(); }
+    [[nodiscard]] Address address() const override { return objects_.endpoint ? peers_.own() : Address(); }
     void set_peers(std::span<const Address> addresses) override;
+    void activate() override;
     void add_peer(PeerIndex peer, const Address& address, const Route& route, ConnectionIds /*ids*/) override {
         peers_.add(peer, address, route);
     }
@@ -32,6 +33,7 @@ public:
         if (sockets_) sockets_->on_peer_failure(peer);
     }
     void remove_peer(PeerIndex peer) noexcept override { peers_.remove(peer); }
+    [[nodiscard]] bool takes_large_frames() const noexcept override { return takes_large_frames_; }
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override {
         return !objects_.quirks.rma_outlives_registration;
@@ -66,6 +68,7 @@ private:
     ReceiveRing ring_;
     std::unique_ptr<Registration> ring_registration_;
     bool confirms_writes_;
+    bool takes_large_frames_ = objects_.endpoint && objects_.largest_frame != objects_.features.frame_limit;
     AddressTable peers_{objects_};
     Proxies proxies_;
     std::optional<ProviderSockets> sockets_;

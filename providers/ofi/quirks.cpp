@@ -43,6 +43,9 @@ Quirks::Quirks(std::string_view provider, std::uint32_t version) {
 
     one_host_only = shm || provider == "sm2";
 
+    // Each send is a system call that costs as much as copying 30 KiB. rxm would cut a large frame up again.
+    takes_large_frames = provider == "tcp";
+
     // shm's table of peers has a fixed size. Its endpoints are files, which it names by process id unless told
     // otherwise, so a killed process would leave one in the way of a later one.
     if (shm) most_peers = 256;

@@ -17,6 +17,7 @@ struct Quirks {
 
     bool uses_sockets = false;
     bool one_host_only = false;
+    bool takes_large_frames = false;
     std::size_t most_peers = std::numeric_limits<std::size_t>::max();
     bool named_by_file = false;
     bool local_shortcut_is_broken = false;

@@ -41,6 +41,8 @@ Quirks Quirks::from_seed(std::uint64_t seed) {
             .hides_deaths = seed / 2 % 2 == 0,
             .adapter_timestamps = seed % 2 == 0,
             .rma_outlives_registration = seed % 5 < 2,
+            .takes_large_frames = seed % 7 < 4,
+            .has_collective_segments = seed % 11 > 6,
             .retry_percent = one_of(std::array{0U, 5U, 30U}),
             .delay_percent = one_of(std::array{0U, 20U, 60U}),
             .inject_limit = one_of(std::array<std::size_t, 4>{0, 64, 192, 4096}),

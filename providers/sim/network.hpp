@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -39,6 +40,8 @@ struct Quirks {
     bool hides_deaths = false;       // in virtual time: "try again" for ever to an endpoint that has closed
     bool adapter_timestamps = false;
     bool rma_outlives_registration = false;
+    bool takes_large_frames = false;
+    bool has_collective_segments = false;  // in virtual time, as the ranks of one host have
     unsigned retry_percent = 0;
     unsigned delay_percent = 0;
     std::size_t inject_limit = 64;
@@ -107,6 +110,7 @@ private:
     Timeline* timeline_ = nullptr;
     mutable std::mutex mutex_;  // for all endpoints
     std::vector<SimTransport*> endpoints_;
+    std::map<std::pair<PeerIndex, std::uint32_t>, std::vector<std::byte>> collective_segments_;
     std::function<void(Packet&)> tamper_;
     std::size_t longest_queue_ = 0;
     std::atomic<Time::rep> clock_ = 0;  // of all the adapters; it moves when it is read

@@ -55,7 +55,10 @@ SimTransport::SimTransport(Network& network, const TransportOptions& options, st
             .inject_limit = quirks_.inject_limit,
             .rma_limit = quirks_.rma_limit,
             .timestamps = choose_time_source(options.timestamps, quirks_.adapter_timestamps ? "" : "sim has none")},
-      ring_(options, {info_.multi_receive, quirks_.release != Quirks::Release::with_last_placed, most_posted}),
+      largest_frame_(std::max(options.frame_limit,
+                              quirks_.takes_large_frames && info_.multi_receive ? options.large_frame_limit : 0)),
+      ring_({.frame_limit = largest_frame_, .buffer_count = options.buffer_count, .buffer_size = options.buffer_size},
+            {info_.multi_receive, quirks_.release != Quirks::Release::with_last_placed, most_posted}),
       confirms_writes_(options.confirm_writes),
       random_(network.seed_ + (std::uint64_t{slot.value_or(0)} << 32U)) {
     SimTransport::register_memory(ring_.memory(), Access::local);
@@ -130,7 +133,7 @@ Status SimTransport::admit(PeerIndex peer, Bytes memory, const Registration* reg
 }
 
 Status SimTransport::send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) {
-    if (Status status = check_outgoing_frame(frame, info_.frame_limit); !status.done()) return status;
+    if (Status status = check_outgoing_frame(frame, largest_frame_); !status.done()) return status;
     if (frame.cq_data && !info_.cq_data) return failure(Code::transport_error, "CQ data was sent where there is none");
     const std::scoped_lock lock(network_.mutex_);
     const bool injected = frame.may_inject && frame.acknowledged == nullptr && frame.bytes.size() <= info_.inject_limit;
@@ -261,7 +264,7 @@ void SimTransport::place_frames() {
         const std::size_t left = posted->buffer->memory.size() - offset;
         const bool fits = frame.packet.bytes.size() <= left;
         posted->used += std::min(frame.packet.bytes.size(), left);
-        posted->full = !info_.multi_receive || posted->buffer->memory.size() - posted->used < info_.frame_limit;
+        posted->full = !info_.multi_receive || posted->buffer->memory.size() - posted->used < largest_frame_;
         ++posted->incomplete;
         if (posted->full) posted_.pop_front();
         events_.push_back({.posted = posted,
@@ -357,6 +360,11 @@ bool SimTransport::arm() {
     if (doorbell_) eventfd_read(doorbell_->get(), &rung);
     armed_ = events_.empty() && gone_.empty() && connecting_.empty() && (queue_.empty() || posted_.empty());
     return armed_;
+}
+
+std::byte* SimTransport::collective_segment(PeerIndex peer, std::uint32_t index) {
+    if (!quirks_.has_collective_segments || network_.timeline_ == nullptr) return nullptr;
+    return network_.collective_segments_.try_emplace({peer, index}, collective_segment_size).first->second.data();
 }
 
 void SimTransport::ring_doorbell() {

@@ -37,6 +37,8 @@ public:
     bool monitor(PeerIndex peer) override;
 
     std::unique_ptr<Registration> register_memory(Bytes memory, Access access) override;
+    [[nodiscard]] std::byte* collective_segment(PeerIndex peer, std::uint32_t index) override;
+    [[nodiscard]] bool takes_large_frames() const noexcept override { return largest_frame_ != info_.frame_limit; }
     [[nodiscard]] bool deregistering_stops_rma() const noexcept override { return !quirks_.rma_outlives_registration; }
     Status send(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation) override;
     Status read(PeerIndex peer, RemoteMemory from, std::span<std::byte> into, const Registration* registration,
@@ -101,6 +103,7 @@ private:
     Network& network_;
     const Quirks& quirks_;
     ProviderInfo info_;
+    std::size_t largest_frame_;
     ReceiveRing ring_;
     bool confirms_writes_;
     std::optional<FileDescriptor> doorbell_;

@@ -124,9 +124,11 @@ static void change_wide(const Job* job, const weft_descriptor* cells) {
 
 void check_atomics(void) {
     const Job job = start_job(NULL);
-    Cells cells = {.real = 1};
+    void* memory = NULL;
     weft_region* region = NULL;
-    OK(weft_region_create(job.worker, &cells, sizeof cells, NULL, &region));
+    OK(weft_region_allocate(job.worker, sizeof(Cells), NULL, &region, &memory));
+    Cells* cells = memory;
+    cells->real = 1;
     const weft_descriptor next = exchange(&job, region);
     change_wide(&job, &next);
 
@@ -154,7 +156,7 @@ void check_atomics(void) {
     REFUSES(weft_atomic(job.worker, &next, counter, WEFT_COMPARE_SWAP, WEFT_UINT64, &one, NULL), "expected");
     REFUSES(weft_try_atomic(job.worker, &next, real, WEFT_MAX, WEFT_DOUBLE, &step, NULL), "");
     end_job(&job);
-    CHECK(cells.wide == 7 && cells.counter == 1000 && cells.real == 1.5);
-    CHECK(cells.small == -3 && cells.natural == UINT32_MAX);
+    CHECK(cells->wide == 7 && cells->counter == 1000 && cells->real == 1.5);
+    CHECK(cells->small == -3 && cells->natural == UINT32_MAX);
     OK(weft_region_destroy(region));
 }

@@ -1,5 +1,5 @@
-// For LD_PRELOAD: a network that gets one bit wrong, below libfabric. The first socket read of more than a frame has
-// it, which can only be in the data of a large transfer.
+// For LD_PRELOAD: a network that gets one bit wrong, below libfabric. The first socket read of over 20,000 bytes has
+// it, so checks that move little data are spared.
 
 #include <dlfcn.h>
 #include <sys/socket.h>

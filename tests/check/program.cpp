@@ -90,7 +90,7 @@ TEST_CASE("every check passes between a server and its client", "[more]") {
 TEST_CASE("one bit that is flipped below libfabric fails its check, and no other") {
     if (test::sanitized()) SKIP_TEST("a sanitizer's runtime must come before any library that is preloaded");
     const auto ends = serve_and_visit("env LD_PRELOAD=$TEST_BIT_FLIP weft-check -p tcp",
-                                      "weft-check -p tcp --json message-eager message-large put 127.0.0.1");
+                                      "weft-check -p tcp --json message-empty message-large put 127.0.0.1");
     for (const test::Outcome& end : ends) check_ended(end, 1, "1 of 3 checks failed: message-large");
     CHECK(column(ends.at(1), "result") == Names{"pass", "fail", "pass"});
 

@@ -101,6 +101,14 @@ TEST_CASE("an address is a name, an IPv4 address or an IPv6 address in brackets,
     CHECK_CONTAINS(visit(":9"), "needs a host, and a port above 0");
 }
 
+TEST_CASE("a job on one host opens its endpoint at its first connection") {
+    const Server server;
+    weft::Options options = with_key("");
+    options.workers = 2;
+    options.settings.local = weft::Local::on;
+    CHECK(visit(server.address(), options) == "served");
+}
+
 TEST_CASE("a server that cannot listen says why") {
     const Server first;
     CHECK_CONTAINS(test::error_of([&] { Server({.connections = {.listen = first.address()}}); }),

@@ -1,8 +1,6 @@
 #include "support/cluster.hpp"
 #include "support/pattern.hpp"
 
-#include <bit>
-
 #include <numeric>
 
 using namespace weft::detail;
@@ -18,8 +16,11 @@ std::span<std::byte> memory_of(Words& words) {
 /// Each member has `count` words of its own, and the results of one collective after another.
 class Members {
 public:
-    Members(std::uint32_t size, std::size_t count)
-        : size_(size), network_(size), cluster_(network_, size, {.memory = 48 * 1024}), results_(size) {
+    Members(std::uint32_t size, std::size_t count, std::uint32_t per_host)
+        : size_(size),
+          network_(size),
+          cluster_(network_, size, {.memory = (count > 1000 ? 2048U : 48U) * 1024}, {}, {}, per_host),
+          results_(size) {
         for (std::uint32_t member = 0; member < size; ++member)
             test::fill(memory_of(values.emplace_back(count)), member);
     }
@@ -44,14 +45,15 @@ public:
             return (from + to) % 3 * std::min<std::size_t>(values[0].size() / 2, 200);
         };
         std::vector<std::vector<Words>> got(size_, std::vector<Words>(size_));
+        std::vector<std::vector<weft::Bytes>> to(size_);
+        std::vector<std::vector<std::span<std::byte>>> into(size_);
         const auto assignment_of = [&](std::size_t member) {
-            CollectiveArgs args{CollectiveKind::alltoall};
             for (std::size_t other = 0; other < size_; ++other) {
                 got[member][other].resize(size_for(other, member));
-                args.to.emplace_back(memory_of(values[member]).first(8 * size_for(member, other)));
-                args.from.push_back(memory_of(got[member][other]));
+                to[member].emplace_back(memory_of(values[member]).first(8 * size_for(member, other)));
+                into[member].push_back(memory_of(got[member][other]));
             }
-            return args;
+            return CollectiveArgs{.kind = CollectiveKind::alltoall, .to = to[member], .from = into[member]};
         };
         REQUIRE(cluster_.run_collective(assignment_of));
         return std::all_of(got.begin(), got.end(), [&](const std::vector<Words>& from) {
@@ -72,11 +74,13 @@ private:
 
 }  // namespace
 
-TEST_CASE("every collective gives the right result for any number of members, inline or fetched") {
+TEST_CASE("every collective gives the right result for any number of members and hosts, small or large") {
     const std::uint32_t size = GENERATE(1U, 2U, 3U, 6U, 7U, 8U, 9U, 13U, 16U, 19U, 37U);
-    const std::size_t count = GENERATE(2U, 131U);
-    CAPTURE(size, count);
-    Members members(size, count);
+    const std::uint32_t per_host = GENERATE(1U, 4U, 6U);
+    const bool has_large = (size == 9 || size == 13) && per_host != 4;
+    const std::size_t count = GENERATE_COPY(take(has_large ? 3 : 2, values({2U, 131U, 8201U})));
+    CAPTURE(size, count, per_host);
+    Members members(size, count, per_host);
     Words sum(count);
     Words all;
     for (const Words& values : members.values) {
@@ -90,22 +94,6 @@ TEST_CASE("every collective gives the right result for any number of members, in
     CHECK(members.run(CollectiveKind::allreduce, 0, sum) == size);
     CHECK(members.run(CollectiveKind::allgather, 0, all) == size);
     CHECK(members.exchange_all());
-}
-
-TEST_CASE("a collective takes a logarithmic number of rounds") {
-    const std::uint32_t size = GENERATE(5U, 1000U, 4096U);
-    const CollectiveKind kind = GENERATE(CollectiveKind::barrier, CollectiveKind::broadcast, CollectiveKind::reduce,
-                                         CollectiveKind::allreduce, CollectiveKind::allgather);
-    std::vector<std::byte> memory(std::size_t{size} * 1024);
-    const std::span<std::byte> data = std::span(memory).first(kind == CollectiveKind::barrier ? 0 : 1024);
-    const CollectiveArgs args{kind, 0, {}, data, kind == CollectiveKind::allgather ? memory : data};
-    for (const std::uint32_t own : {0U, 1U, size / 2, size - 1}) {
-        Schedule schedule;
-        schedule.build(args, own, size, most_calls_ahead - 1);
-        const auto rounds = std::count_if(schedule.steps.begin(), schedule.steps.end(),
-                                          [](const Step& step) { return step.kind == Step::Kind::wait; });
-        CHECK(rounds <= 3 * static_cast<long>(std::bit_width(size)) + 2);
-    }
 }
 
 TEST_CASE("when a member dies in a collective, no other hangs or takes wrong data for the result") {

@@ -71,7 +71,76 @@ void talk_in_a_ring(Job& job) {
                  [&](std::uint32_t rank, std::uint32_t /*n*/) { return (rank + 1) % job.size; });
 }
 
+/// Rank 0 has the default memory, and sends 8-byte messages to random ranks. The others give it their default credit,
+/// but allocate only what they use.
+struct RandomSender {
+    explicit RandomSender(std::uint32_t ranks) : size(ranks), cluster(network, ranks, {}, {}, shrink) {
+        for (std::uint32_t rank = 0; rank < size; ++rank) {
+            cluster.on(rank, number, [](weft::Peer /*source*/, weft::Bytes /*payload*/) {});
+        }
+    }
+
+    static void shrink(Limits& limits, std::uint32_t rank) {
+        if (rank == 0) return;
+        limits.transport.buffer_count = 2;
+        limits.transport.buffer_size = 2 * limits.transport.frame_limit;
+        limits.send_frames = 4;
+        limits.hold_blocks = limits.backlog_bytes = 0;
+        limits.cursors = 1;
+    }
+
+    /// Sends until `left` is 0, or a send would wait. Counting instructions in these two functions leaves the receivers
+    /// out.
+    [[gnu::noinline]] void sender_sends(std::uint64_t& left) {
+        const CursorTable cursors = cluster[0].cursors();
+        for (; left != 0; --left, state = state * 6364136223846793005U + 1442695040888963407U) {
+            const auto target = static_cast<std::uint32_t>(1 + ((state >> 32U) * (size - 1) >> 32U));
+            if (append(cursors, weft::Rank(target), number, weft::bytes_of(left))) continue;
+            if (!cluster.send(0, target, number, weft::bytes_of(left)).accepted()) return;
+        }
+    }
+    [[gnu::noinline]] void sender_waits() { cluster[0].progress({.ends_burst = false}); }
+
+    void send(std::uint64_t count) {
+        for (sender_sends(count); count != 0; sender_sends(count)) {
+            cluster[0].set_time(cluster[0].time() + std::chrono::microseconds(10));
+            sender_waits();
+            for (std::uint32_t rank = 1; rank < size; ++rank) cluster[rank].progress({});
+        }
+    }
+
+    double messages_in_frame() {
+        const weft::Statistics statistics = cluster[0].statistics();
+        return static_cast<double>(statistics.messages_sent) / static_cast<double>(cluster[0].outbox().frames_sent());
+    }
+
+    std::uint32_t size;
+    sim::Network network{1, {.wait_descriptor = false}};
+    Cluster cluster;
+    std::uint64_t state = 1;
+};
+
 }  // namespace
+
+TEST_CASE("among 1,024 ranks with the default memory, sends to random ranks are packed 100 to a frame") {
+    RandomSender job(1024);
+    job.send(2'000'000);
+    CHECK(job.messages_in_frame() >= 100);
+}
+
+// A benchmark, which runs only when it is named.
+TEST_CASE("packing", "[.]") {
+    const char* const only = std::getenv("TEST_RANKS");  // NOLINT(concurrency-mt-unsafe)
+    for (const std::uint32_t size : {16U, 256U, 1024U, 4096U}) {
+        if (only != nullptr && std::to_string(size) != only) continue;
+        const std::uint64_t count = size <= 1024 ? 4'000'000 : 200'000;
+        RandomSender job(size);
+        job.send(count);
+        std::printf("# %u ranks: %.0f messages in a frame, %.0f with the control frames\n", size,
+                    job.messages_in_frame(),
+                    static_cast<double>(count) / static_cast<double>(job.cluster[0].statistics().frames_sent));
+    }
+}
 
 TEST_CASE("a rank's memory is its budget and at most 1 KiB for each peer that it talks to, however large the job") {
     Job job(GENERATE(16U, 256U, 4096U));

@@ -61,7 +61,7 @@ TEST_CASE("a limit on silence fails a rank that is silent for longer, and no ran
         static_cast<void>(worker.wait_until([] { return false; }, 1min));
         // Nor is a rank that was away itself any reason to fail the other.
         weft::simulate_work(10s);
-        worker.barrier();
+        worker.quiesce();
         if (runtime.rank() == Rank(1)) {
             weft::simulate_work(10s);
             return;
@@ -99,6 +99,7 @@ TEST_CASE("a flush reports what a dead rank lost once, and closing still deliver
         } else if (runtime.rank() == Rank(1)) {
             worker.wait_until([&] { return handled == 200; });
         } else {
+            weft::simulate_work(100ms);  // until rank 2 has surely left the barrier
             worker.send(Rank(2), payload, bytes);
             EXPECT_ERROR(worker.flush(), "rank 2 has failed");
             EXPECT(worker.flush());
@@ -290,7 +291,7 @@ TEST_CASE("a send that is not accepted in time has no effect, and the explainer 
         weft::Worker& worker = runtime.worker();
         std::uint64_t count = 0;
         worker.on(payload, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { --count; });
-        worker.barrier();
+        worker.quiesce();
         EXPECT_EQ(worker.explain(), "");
         const std::vector<std::byte> bytes(1000);
         const auto flood = [&](auto kind) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <vector>
 
 using namespace std::chrono_literals;
@@ -196,6 +197,65 @@ TEST_CASE("members may know a group by different ids, and every operation finds 
         }
         worker.quiesce();
         EXPECT_EQ(handled, 42);
+        runtime.close();
+    });
+}
+
+// Some seeds give the ranks shared segments, and the largest size takes another algorithm.
+TEST_CASE("the bits of an allreduce depend on neither its size nor where its members are") {
+    const std::uint32_t ranks = GENERATE(2U, 3U, 6U, 11U);
+    std::set<double> sums;
+    for (const std::uint32_t per_host : {1U, 4U}) {
+        check_seeds(
+            {.ranks = ranks, .ranks_per_host = per_host},
+            [&] {
+                weft::Runtime runtime(quiet());
+                const double own = std::pow(-3.7, runtime.rank().value() * 5 % 7) / 3;
+                for (const std::size_t count : {1U, 29U, 30U, 5000U}) {
+                    std::vector<double> values(count, own);
+                    runtime.worker().allreduce(weft::Reduce::sum, values, values);
+                    sums.insert(values.begin(), values.end());
+                }
+                runtime.close();
+            },
+            9);
+    }
+    CHECK(sums.size() == 1);
+}
+
+TEST_CASE("a loop of collectives that never have to wait still runs handlers") {
+    check_seeds({}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        constexpr weft::Message<void> stop{1};
+        bool has_stopped = false;
+        worker.on(stop, [&](weft::Peer /*source*/) { has_stopped = true; });
+        if (runtime.rank() == Rank(1)) worker.send(Rank(0), stop);
+        for (bool is_last = false; !is_last;) {
+            is_last = has_stopped;
+            worker.broadcast(Rank(0), weft::memory_of(is_last));
+        }
+        runtime.close();
+    });
+}
+
+TEST_CASE("a worker that spins on its own allocated memory still runs handlers") {
+    const bool is_shared = GENERATE(false, true);
+    check_seeds({}, [&] {
+        weft::Options options = quiet();
+        options.shared_workers = is_shared;
+        weft::Runtime runtime(options);
+        weft::Worker& worker = runtime.worker();
+        const weft::Region region = worker.allocate_memory(16);
+        constexpr weft::Message<std::size_t> set{1};
+        worker.on(set, [&](weft::Peer /*source*/, std::size_t offset) { region.memory()[offset] = std::byte{1}; });
+        const Rank other(1 - runtime.rank().value());
+        worker.send(other, set, 0);
+        for (std::uint64_t word = 0; word == 0;) worker.get(region.descriptor(), 0, weft::memory_of(word));
+        weft::simulate_work(1ms);
+        worker.send(other, set, 8);
+        while (worker.fetch_atomic(region.descriptor(), 8, weft::Atomic<std::uint64_t>{}) == 0) {
+        }
         runtime.close();
     });
 }

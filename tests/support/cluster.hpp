@@ -19,20 +19,28 @@ public:
 
     using Wrap = std::function<void(std::unique_ptr<weft::detail::Transport>& transport, std::uint32_t index)>;
 
+    using Tailor = std::function<void(weft::detail::Limits& limits, std::uint32_t index)>;
+
     Cluster(weft::detail::sim::Network& network, std::uint32_t size, const weft::Settings& settings,
-            const Wrap& wrap = {})
+            const Wrap& wrap = {}, const Tailor& tailor = {}, std::uint32_t workers_per_host = 1)
         : limits(weft::detail::resolve_settings(settings, {}), size) {
+        const auto limits_of = [&](std::uint32_t index) {
+            weft::detail::Limits own = limits;
+            if (tailor) tailor(own, index);
+            return own;
+        };
         std::vector<weft::detail::Address> addresses;
         std::vector<weft::detail::EndpointInfo> endpoint_info;
         for (std::uint32_t index = 0; index < size; ++index) {
-            addresses.push_back(transports_.emplace_back(network.open(limits.transport))->address());
+            addresses.push_back(transports_.emplace_back(network.open(limits_of(index).transport))->address());
             endpoint_info.push_back({(index + 1) * 0x9e3779b97f4a7c15U, limits.receive});
         }
         for (std::uint32_t index = 0; index < size; ++index) {
             transports_[index]->set_peers(addresses);
             if (wrap) wrap(transports_[index], index);
             engines_.push_back(std::make_unique<Engine>(
-                *transports_[index], limits, weft::detail::JobLayout{index, 1, endpoint_info}, weft::detail::Log()));
+                *transports_[index], limits_of(index),
+                weft::detail::JobLayout{index, 1, endpoint_info, workers_per_host}, weft::detail::Log()));
         }
     }
 

@@ -12,10 +12,10 @@ namespace test {
 using Sizes = std::vector<std::size_t>;
 using Words = std::vector<std::uint64_t>;
 
-// Data travels inline up to 4 KiB, or up to a little less than a small frame.
+// Both sides of the limits of a small step, a shared segment and a frame, and then fragments and a rendezvous.
 inline Sizes collective_sizes(const Member& me) {
-    const std::size_t limit = std::min(4 * kibibyte, me.runtime.provider().frame_limit - 128);
-    return {0, 8, limit - 64, limit, limit + 8, limit + 128, 40'000};
+    const std::size_t limit = me.runtime.provider().frame_limit - 80;
+    return {0, 8, 192, 200, 232, 240, limit, limit + 8, 40'000, 140'000};
 }
 
 inline Words words_of(std::uint32_t index, std::size_t bytes) {
@@ -91,7 +91,8 @@ inline void check_every_collective(Member& me, weft::Group& group) {
         check_allgather(group, size / group.size(), turn % 2 == 0);
         check_allgather(group, size / group.size() + 1, turn % 2 != 0);
     }
-    for (const Sizes& sizes : {Sizes{0}, Sizes{256}, Sizes{257}, Sizes{0, 1, 255, 256, 257, 5000, 70'001}}) {
+    for (const Sizes& sizes : {Sizes{0}, Sizes{0, 3, 8}, Sizes{8, 8, 8, 8, 8, 8, 300}, Sizes{256},
+                               Sizes{0, 1, 255, 256, 257, 5000, 70'001}}) {
         const Exchange exchange(group, sizes);
         group.alltoall(exchange.to, exchange.from);
         exchange.check();

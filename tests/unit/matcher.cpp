@@ -49,12 +49,18 @@ TEST_CASE("the matcher pairs what a walk through two lists would") {
                 pair_or_keep(
                     matcher, posted, matcher.receive_for(message),
                     [&](const PostedEntry& each) { return takes(each.pattern, message); },
-                    [&] { matcher.add(held.emplace_back(UnexpectedEntry{message})); });
+                    [&] {
+                        held.emplace_back().pattern = message;
+                        matcher.add(held.back());
+                    });
             } else {
                 pair_or_keep(
                     matcher, held, matcher.message_for(receive),
                     [&](const UnexpectedEntry& each) { return takes(receive, each.pattern); },
-                    [&] { matcher.add(posted.emplace_back(PostedEntry{receive})); });
+                    [&] {
+                        posted.emplace_back().pattern = receive;
+                        matcher.add(posted.back());
+                    });
             }
         }
     });

@@ -31,6 +31,11 @@ typedef struct weft_descriptor {
 WEFT_C_API weft_status weft_region_create(weft_worker* worker, void* memory, size_t size,
                                           const weft_region_options* options, weft_region** region);
 
+/// Allocates zeroed memory as a region, like `MPI_Win_allocate`, and gives its first byte. The ranks of a host map it,
+/// so that a put or get is one copy and an atomic one instruction. It is valid until the region is destroyed.
+WEFT_C_API weft_status weft_region_allocate(weft_worker* worker, size_t size, const weft_region_options* options,
+                                            weft_region** region, void** memory);
+
 /// Ends once every operation that was accepted for the region, here or at a peer, is over. Only then may the memory be
 /// freed. With a null or empty completion the call waits.
 WEFT_C_API weft_status weft_region_close(weft_region* region, const weft_completion* completion);

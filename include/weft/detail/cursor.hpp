@@ -3,7 +3,6 @@
 #include <weft/message.hpp>
 #include <weft/peer.hpp>
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -30,13 +29,17 @@ struct Cursor {
     std::byte* end = nullptr;                // a whole number of payloads after `next`
 };
 
-/// Direct-mapped, so that its size does not depend on the job's.
-using CursorTable = std::array<Cursor, 128>;
+/// A worker's cursors. They are direct-mapped, and there is one for each peer as far as the worker's memory allows.
+struct CursorTable {
+    [[nodiscard]] std::size_t slot_of(Peer peer) const noexcept {
+        // It is odd, so that the workers of a rank never share a slot with each other.
+        constexpr std::size_t worker_stride = 37;
+        return (peer.rank().value() + peer.worker() * worker_stride) & mask;
+    }
 
-constexpr std::size_t cursor_slot(Peer peer) noexcept {
-    constexpr std::size_t worker_stride = 37;  // odd, so that the workers of a rank never share a slot with each other
-    return (peer.rank().value() + peer.worker() * worker_stride) % std::tuple_size_v<CursorTable>;
-}
+    Cursor* slots = nullptr;
+    std::size_t mask = 0;  // one less than their number
+};
 
 /// `subject` is a group's id above a handler's. The library puts a record's kind above those, which is 0 here.
 constexpr std::uint64_t cursor_key(std::uint64_t subject, std::size_t size) noexcept {
@@ -45,9 +48,9 @@ constexpr std::uint64_t cursor_key(std::uint64_t subject, std::size_t size) noex
     return std::uint64_t{size < too_large ? size : too_large} << subject_bits | subject;
 }
 
-[[gnu::always_inline]] inline bool append(CursorTable& cursors, Peer peer, std::uint64_t subject,
+[[gnu::always_inline]] inline bool append(CursorTable cursors, Peer peer, std::uint64_t subject,
                                           Bytes payload) noexcept {
-    Cursor& cursor = cursors[cursor_slot(peer)];
+    Cursor& cursor = cursors.slots[cursors.slot_of(peer)];
     std::byte* const at = cursor.next.load(std::memory_order_relaxed);
     if (cursor.peer != peer || at == cursor.end) [[unlikely]] {
         return false;

@@ -85,6 +85,12 @@ template <class Function, class T>
 concept Narrows = std::is_arithmetic_v<T> && std::is_arithmetic_v<PayloadParameter<Function>> &&
                   !requires(T value) { PayloadParameter<Function>{value}; };
 
+/// Whether a handler neither changes its captures nor has any that point into themselves.
+template <class Function, class T>
+inline constexpr bool is_plain_constant =
+    std::is_trivially_copyable_v<Function> &&
+    requires(const Function& function, const Delivery& delivery, const T* payload) { function(delivery, *payload); };
+
 class Handler {
 public:
     virtual ~Handler() = default;
@@ -100,6 +106,20 @@ public:
     explicit TypedHandler(Function function) : function_(std::move(function)) {}
 
     void handle(Batch& batch) override {
+        if constexpr (is_plain_constant<Function, T>) {
+            handle_unaliased(function_, batch);
+        } else {
+            handle_with(function_, batch);
+        }
+    }
+
+private:
+    // The captures can then stay in registers while the function writes to other memory.
+    [[gnu::noinline]] static void handle_unaliased(Function& __restrict function, Batch& batch) {
+        handle_with(function, batch);
+    }
+
+    [[gnu::always_inline]] static void handle_with(Function& function, Batch& batch) {
         constexpr Shape shape = Payload<T>::shape;
         const std::size_t size = shape.array ? batch.size : shape.element;
         const std::size_t count = batch.count;
@@ -108,7 +128,7 @@ public:
         try {
             for (; index < count; ++index) {
                 const std::byte* const payload = payloads + index * padded(size);
-                Payload<T>::call(function_, Delivery(batch, payload), Bytes(payload, size));
+                Payload<T>::call(function, Delivery(batch, payload), Bytes(payload, size));
             }
         } catch (...) {
             batch.started = index + 1;
@@ -117,7 +137,6 @@ public:
         batch.started = count;
     }
 
-private:
     Function function_;
 };
 

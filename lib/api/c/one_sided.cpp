@@ -91,6 +91,16 @@ weft_status weft_region_create(weft_worker* worker, void* memory, size_t size, c
     });
 }
 
+weft_status weft_region_allocate(weft_worker* worker, size_t size, const weft_region_options* options,
+                                 weft_region** region, void** memory) {
+    return guarded([&] {
+        need(region, "the place for the region") = nullptr;
+        need(memory, "the place for the memory") = nullptr;
+        *region = new weft_region{worker_of(worker).allocate_memory(size, region_options_of(options))};
+        *memory = (*region)->region.memory().data();
+    });
+}
+
 weft_status weft_region_close(weft_region* region, const weft_completion* completion) {
     return guarded([&] {
         need(region, "the region")

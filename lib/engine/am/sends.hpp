@@ -34,9 +34,9 @@ public:
                 const Post& call);
 
     /// The fast path for a message with no options that begins a burst. If it returns false, it has done nothing.
-    bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
+    [[gnu::always_inline]] bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
         if (select_protocol(peer.path, {Use::active_message, payload.size()}) != Protocol::eager ||
-            !outbox_.post_first(peer, subject, payload)) {
+            !outbox_.post_first(peer, wire::am::messages, subject, payload)) {
             return false;
         }
         count(payload.size());

@@ -28,7 +28,7 @@ Channel::Channel(Transport& transport, const Limits& limits, PeerTable& peers, O
     : store(limits.hold_blocks + limits.backlog_bytes / BlockStore::footprint),
       link(transport, limits, peers, backlog, statistics),
       control(link, peers, store),
-      outbox(link, control, peers, store, backlog, statistics, limits.aggregate),
+      outbox(link, control, peers, store, backlog, statistics, limits),
       inbox(control, peers, store, modules, limits, statistics),
       liveness(peers, link, control, limits.silence_limit),
       departures(ops, link, limits.has_helper),

@@ -36,6 +36,7 @@ public:
 
     /// The failure of a peer that had not acknowledged all that was sent to it, once.
     Status take_loss() noexcept { return std::exchange(loss_, {}); }
+    [[nodiscard]] bool has_loss() const noexcept { return loss_.failed(); }
 
     bool on_control(const Received& received) override;
     void on_peer_failure(PeerState& peer, bool is_error) override;

@@ -7,8 +7,7 @@
 namespace weft::detail {
 
 void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes header, std::uint32_t flags, Bytes data) {
-    // Nothing may follow the shutdown record, or the peer would close with input unread, which resets the connection.
-    if (peer.failed() || (peers_.stage >= Stage::shutdown_handshake && kind != wire::channel::shutdown)) return;
+    if (!is_open(peer) && (peer.failed() || kind != wire::channel::shutdown)) return;
     const std::size_t size = header.size() + data.size();
     FrameQueue& records = peer.control.records;
     if (records.empty() || records.back()->size + wire::record_header_size + padded(size) > peer.path.body_limit) {
@@ -16,7 +15,7 @@ void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes header, std::ui
         ++peer.control.frames;
     }
     StoredFrame& frame = *records.back();
-    if ((flags & wire::ControlFlags::awaited) != 0 && !frame.awaited) {
+    if (is_awaited(flags) && !frame.awaited) {
         frame.awaited = true;
         link_.count_awaited(peer);
     }
@@ -28,6 +27,28 @@ void Control::post_bytes(PeerState& peer, wire::Kind kind, Bytes header, std::ui
         store_.append(frame, bytes);
     }
     due_.add_once(peer);
+}
+
+// A peer that holds large frames gets them back as the provider sends, so waiting for one is faster than many small.
+SendFrame* Control::acquire_for(PeerState& peer, const Stream& stream, std::size_t offset) {
+    const bool awaited = is_awaited(stream.flags);
+    if (peer.path.has_large_frames() && stream.size - offset > stream.fragment_size) {
+        if (SendFrame* const frame = link_.acquire_large(peer, awaited);
+            frame != nullptr || (peer.link.bulk_frames > 1 && !stream.may_overtake))
+            return frame;
+    }
+    SendFrame* const frame = link_.acquire(peer, Priority::bulk, awaited);
+    return frame == nullptr && stream.may_overtake ? link_.acquire(peer, Priority::control, awaited) : frame;
+}
+
+bool Control::send(SendFrame& frame, std::size_t size, std::uint32_t flags, std::uint32_t records) {
+    PeerState& peer = *frame.peer;
+    if (!link_.send(frame, wire::Lane::control, size)) {
+        link_.release(frame);
+        return false;
+    }
+    if ((flags & wire::ControlFlags::counted) != 0) peer.control.counted_sent += records;
+    return true;
 }
 
 void Control::push() {
@@ -47,10 +68,7 @@ bool Control::push(PeerState& peer) {
         SendFrame* const frame = link_.acquire(peer, Priority::control, !records.empty() && records.front()->awaited);
         if (frame == nullptr) return false;
         if (!records.empty()) records.front()->copy_to(frame->body());
-        if (!link_.send(*frame, wire::Lane::control, records.empty() ? 0 : records.front()->size)) {
-            link_.release(*frame);
-            return false;
-        }
+        if (!send(*frame, records.empty() ? 0 : records.front()->size, 0, 0)) return false;
         if (!records.empty()) drop_front(peer);
     }
     return true;

@@ -28,6 +28,57 @@ public:
     }
     void post_bytes(PeerState& peer, wire::Kind kind, Bytes header = {}, std::uint32_t flags = 0, Bytes data = {});
 
+    /// The same for a record that should leave now, and not at the end of the turn.
+    template <wire::Plain Header>
+    void post_now(PeerState& peer, wire::Kind kind, const Header& header, std::uint32_t flags, Bytes data) {
+        const bool is_direct = peer.control.records.empty() && is_open(peer);
+        if (SendFrame* const frame = is_direct ? link_.acquire(peer, Priority::control, is_awaited(flags)) : nullptr) {
+            wire::store_record(frame->body(), kind, flags, data, header);
+            if (send(*frame, wire::record_size(sizeof(Header) + data.size()), flags, 1)) return;
+        }
+        post(peer, kind, header, flags, data);
+        push(peer);
+    }
+
+    /// Bulk data, which is never queued here. Each of its records has a header, and then up to `fragment_size` bytes.
+    struct Stream {
+        wire::Kind kind = 0;
+        std::uint32_t flags = 0;
+        std::size_t header_size = 0;
+        std::size_t fragment_size = 0;
+        std::size_t size = 0;
+        bool may_overtake = false;  // it takes the frames for control records if messages have all the others
+    };
+    /// Sends from `offset` on for as long as there are frames, and returns how far it has come. `write(item, offset,
+    /// size)` fills in one record's item.
+    template <class Write>
+    std::size_t send_stream(PeerState& peer, const Stream& stream, std::size_t offset, Write write) {
+        if (!is_open(peer)) return stream.size;
+        while (offset < stream.size) {
+            SendFrame* const frame = acquire_for(peer, stream, offset);
+            if (frame == nullptr) break;
+            std::size_t used = 0;
+            std::size_t end = offset;
+            std::uint32_t records = 0;
+            do {
+                const std::size_t size = std::min(stream.size - end, stream.fragment_size);
+                const std::size_t item_size = stream.header_size + size;
+                if (used + wire::record_size(item_size) > frame->body_limit()) break;
+                std::byte* const record = frame->body() + used;
+                used += wire::record_size(item_size);
+                wire::store(frame->body() + used - payload_alignment, std::uint64_t{0});
+                wire::store(
+                    record,
+                    wire::RecordHeader{stream.kind, stream.flags, static_cast<std::uint32_t>(item_size)}.pack());
+                write(record + wire::record_header_size, std::exchange(end, end + size), size);
+                ++records;
+            } while (end < stream.size && !peer.path.local);
+            if (!send(*frame, used, stream.flags, records)) break;
+            offset = end;
+        }
+        return offset;
+    }
+
     /// Call after a change to `peer.in`.
     void consider_ack(PeerState& peer) noexcept {
         if (Link::ack_is_due(peer)) due_.add_once(peer);
@@ -54,6 +105,16 @@ public:
 private:
     static constexpr std::uint32_t most_frames = 2;
 
+    static constexpr bool is_awaited(std::uint32_t flags) noexcept {
+        return (flags & wire::ControlFlags::awaited) != 0;
+    }
+    // Nothing may follow the shutdown record, or the peer would close with input unread, which resets the connection.
+    [[nodiscard]] bool is_open(const PeerState& peer) const noexcept {
+        return !peer.failed() && peers_.stage < Stage::shutdown_handshake;
+    }
+    SendFrame* acquire_for(PeerState& peer, const Stream& stream, std::size_t offset);
+    /// Releases the frame if the provider refuses it, and returns false.
+    bool send(SendFrame& frame, std::size_t size, std::uint32_t flags, std::uint32_t records);
     void drop_front(PeerState& peer) noexcept;
 
     Link& link_;

@@ -30,6 +30,8 @@ public:
                  const ModuleTable& modules) noexcept
         : transport_(transport), limits_(limits), peers_(peers), channel_(channel), modules_(modules) {}
 
+    /// Call before connecting to anyone. Throws if the transport cannot be opened.
+    void prepare() { transport_.activate(); }
     /// Empty if `limit` slots are taken.
     std::optional<PeerIndex> take_slot(std::uint32_t limit);
     [[nodiscard]] ReceiveLimits limits_of(PeerIndex slot) const noexcept {

@@ -16,6 +16,9 @@ public:
     Flushes(Ops& ops, Channel& channel) noexcept : ops_(ops), channel_(channel) {}
 
     Status post(const Post& call);
+    [[nodiscard]] bool is_flushed() noexcept {
+        return !ops_.has_any_to_flush() && !channel_.has_loss() && channel_.outbox.is_acknowledged();
+    }
 
 private:
     class Flush;

@@ -19,13 +19,13 @@ Inbox::Inbox(Control& control, PeerTable& peers, BlockStore& store, const Module
       modules_(modules),
       statistics_(statistics),
       credit_(*this, limits.receive.shared_blocks, false),
-      scratch_(limits.transport.frame_limit) {}
+      scratch_(wire::body_limit(std::max(limits.transport.frame_limit, limits.transport.large_frame_limit))) {}
 
 // The fast path, for a frame of one record that is next in order and has nothing ahead of it.
 bool Inbox::accept_single(const InboundFrame& frame, bool may_call) {
     PeerState& peer = frame.peer;
     const std::size_t size = frame.body.size();
-    if (size < wire::record_header_size || size > peer.path.body_limit) return false;
+    if (size < wire::record_header_size || size > scratch_.size()) return false;
     const Received received{peer,
                             {wire::RecordHeader::unpack(wire::load<std::uint64_t>(frame.body.data())),
                              frame.body.subspan(wire::record_header_size)},
@@ -54,7 +54,7 @@ void Inbox::accept_any(const InboundFrame& frame, bool may_call) {
     PeerState& peer = frame.peer;
     const std::uint64_t sequence = wire::widen(frame.sequence, peer.in.received);
     const auto repeats = [&](const StoredFrame& early) { return early.sequence == sequence; };
-    if (frame.body.empty() || frame.body.size() > peer.path.body_limit || peer.inbox.early.find(repeats) != nullptr ||
+    if (frame.body.empty() || frame.body.size() > scratch_.size() || peer.inbox.early.find(repeats) != nullptr ||
         sequence - peer.in.received >= peer.in.frame_window ||
         !peer.in.credit.admit(wire::blocks_for(frame.body.size()))) [[unlikely]] {
         peers_.malformed(peer, "frame ", frame.sequence, " of ", frame.body.size(),

@@ -17,6 +17,13 @@ Link::Link(Transport& transport, const Limits& limits, PeerTable& peers, const B
     std::span<std::byte> memory = transport.frame_memory();
     if (memory.empty()) memory = pages_.emplace(limits.send_bytes()).bytes();
     registration_ = transport.register_memory(memory, Access::local);
+    // A quarter of the pool is for large frames, where those are used.
+    const std::size_t large = transport.takes_large_frames() ? limits.transport.large_frame_limit : 0;
+    for (std::size_t count = large != 0 ? limits.send_bytes() / 4 / large : 0; count != 0; --count) {
+        size_ -= large / frame_limit_;
+        free_large_.push_back(frames_.emplace_back(*this, &memory[size_ * frame_limit_], registration_.get()));
+        frames_.back().pool = SendFrame::Pool::large;
+    }
     for (std::size_t index = 0; index < size_; ++index) {
         free_.push_back(frames_.emplace_back(*this, &memory[index * frame_limit_], registration_.get()));
     }
@@ -25,12 +32,26 @@ Link::Link(Transport& transport, const Limits& limits, PeerTable& peers, const B
 void Link::release(SendFrame& frame) noexcept {
     --frames_held(*frame.peer, frame.priority);
     if (std::exchange(frame.awaited, false)) uncount_awaited(*frame.peer);
-    if (!frame.is_pooled) [[unlikely]] {
+    if (frame.pool != SendFrame::Pool::usual) [[unlikely]] {
+        if (frame.pool == SendFrame::Pool::large) free_large_.insert_after(nullptr, frame);
         frame.peer = nullptr;
         return;
     }
     --used_;
     free_.insert_after(nullptr, frame);
+}
+
+SendFrame* Link::acquire_large(PeerState& peer, bool awaited) noexcept {
+    if (!peer.path.has_large_frames() || free_large_.empty() || !has_share(peer, Priority::bulk)) return nullptr;
+    return &hand_out(free_large_.pop_front(), peer, Priority::bulk, awaited);
+}
+
+SendFrame* Link::acquire_beyond_share(PeerState& peer, Priority priority, bool awaited) {
+    if (peer.path.local) transport_.reap_sends(peer.index);
+    const bool is_pooled = has_share(peer, priority);
+    SendFrame* const frame = is_pooled ? &free_.pop_front() : take_own_frame(peer, priority);
+    used_ += is_pooled ? 1 : 0;
+    return frame != nullptr ? &hand_out(*frame, peer, priority, awaited) : nullptr;
 }
 
 SendFrame* Link::take_own_frame(PeerState& peer, Priority priority) noexcept {
@@ -67,7 +88,7 @@ void Link::add_own_frame(const PeerState& peer) {
         return;
     }
     own.frame = &frames_.emplace_back(*this, memory.data(), own.registration.get());
-    own.frame->is_pooled = false;
+    own.frame->pool = SendFrame::Pool::none;
 }
 
 bool Link::has_awaited_before(const PeerState& peer, std::uint64_t sequence) const noexcept {
@@ -81,15 +102,6 @@ void Link::on_peer_failure(PeerState& peer) noexcept {
     for (SendFrame& frame : frames_) {
         if (frame.peer == &peer && std::exchange(frame.awaited, false)) uncount_awaited(peer);
     }
-}
-
-// The local peer that last read the frame still has its cache lines. A copy would wait for a few of them at a time,
-// while one store to each line requests many at once.
-void Link::prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept {
-    constexpr std::size_t line_size = 64;
-    if (pages_) return;
-    std::byte* const body = frame.body();
-    for (std::size_t at = 0; at < size; at += line_size) body[at] = {};
 }
 
 // New credit from a congested worker serves only the peer's handlers and its backlog. Those always get credit, so

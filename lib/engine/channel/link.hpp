@@ -36,13 +36,16 @@ struct SendFrame final : TransportRequest {
     }
     void on_end(const Status& status) override;
 
+    [[nodiscard]] std::size_t body_limit() const noexcept {
+        return pool == Pool::large ? peer->path.large_body_limit : peer->path.body_limit;
+    }
     [[nodiscard]] std::byte* body() const noexcept { return memory + sizeof(wire::FrameHeader); }
 
     Link* link;
     std::byte* memory;
     PeerState* peer = nullptr;
     Priority priority = Priority::bulk;
-    bool is_pooled = true;
+    enum class Pool : std::uint8_t { usual, large, none } pool = Pool::usual;
     bool awaited = false;  // see wire::ControlFlags; such a frame is never injected, since that hides when it leaves
     std::uint64_t sequence = 0;  // on the message lane
     OutgoingFrame outgoing;
@@ -59,24 +62,15 @@ public:
     Link(Transport& transport, const Limits& limits, PeerTable& peers, const Backlog& backlog, Statistics& statistics);
 
     /// Null if the peer holds its share of the pool.
-    SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) noexcept {
-        std::uint32_t& held = frames_held(peer, priority);
-        const bool has_share =
-            priority == Priority::bulk ? has_bulk_share(peer) : held < kept_for_control && used_ < size_;
-        SendFrame* const taken = has_share ? &free_.pop_front() : take_own_frame(peer, priority);
-        if (taken == nullptr) return nullptr;
-        ++held;
-        used_ += has_share ? 1 : 0;
-        peer.link.starved[static_cast<std::size_t>(priority)] = 0;
-        SendFrame& frame = *taken;
-        frame.peer = &peer;
-        frame.priority = priority;
-        frame.awaited = awaited;
-        frame.timed = 0;
-        frame.sequence = std::numeric_limits<std::uint64_t>::max();
-        if (awaited) count_awaited(peer);
-        return &frame;
+    [[gnu::always_inline]] SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) {
+        if (!has_share(peer, priority)) [[unlikely]] {
+            return acquire_beyond_share(peer, priority, awaited);
+        }
+        ++used_;
+        return &hand_out(free_.pop_front(), peer, priority, awaited);
     }
+    /// A frame with room for `Path::large_body_limit`. Null if none is free.
+    SendFrame* acquire_large(PeerState& peer, bool awaited = false) noexcept;
 
     void release(SendFrame& frame) noexcept;
 
@@ -87,9 +81,6 @@ public:
 
     /// Whether the provider still has an awaited frame of messages for the peer, with a lower number than `sequence`.
     [[nodiscard]] bool has_awaited_before(const PeerState& peer, std::uint64_t sequence) const noexcept;
-
-    /// Call before writing much into a frame's body. It overwrites some of the body.
-    void prepare_to_fill(SendFrame& frame, std::size_t size) const noexcept;
 
     /// True if the frame is gone: sent, or lost with its peer. If not, it is still the caller's.
     bool send(SendFrame& frame, wire::Lane lane, std::size_t body_size);
@@ -151,15 +142,28 @@ private:
         SendFrame* frame = nullptr;
     };
 
+    SendFrame& hand_out(SendFrame& frame, PeerState& peer, Priority priority, bool awaited) noexcept {
+        ++frames_held(peer, priority);
+        peer.link.starved[static_cast<std::size_t>(priority)] = 0;
+        frame.peer = &peer;
+        frame.priority = priority;
+        frame.awaited = awaited;
+        frame.timed = 0;
+        frame.sequence = std::numeric_limits<std::uint64_t>::max();
+        if (awaited) count_awaited(peer);
+        return frame;
+    }
+    SendFrame* acquire_beyond_share(PeerState& peer, Priority priority, bool awaited);
     SendFrame* take_own_frame(PeerState& peer, Priority priority) noexcept;
     void add_own_frame(const PeerState& peer);
 
     // A local peer keeps its frames for as long as it does not poll. So local peers leave half of the pool for each
     // other's first frames, and an eighth for other hosts.
-    [[nodiscard]] bool has_bulk_share(const PeerState& peer) const noexcept {
+    [[nodiscard]] bool has_share(const PeerState& peer, Priority priority) const noexcept {
+        if (priority == Priority::control) return peer.link.control_frames < kept_for_control && used_ < size_;
         const std::size_t held = peer.link.bulk_frames;
         const std::size_t kept = peer.path.local ? size_ / (held == 0 ? 8 : 2) : 0;
-        return under_share(held, used_, size_ - std::max(kept, kept_for_control));
+        return under_share(held, used_, size_ - std::max(kept, kept_for_control), peer.path.local ? 3 : 5);
     }
 
     static std::uint32_t& frames_held(PeerState& peer, Priority priority) noexcept {
@@ -190,6 +194,7 @@ private:
     std::unique_ptr<Registration> registration_;
     std::deque<SendFrame> frames_;
     List<SendFrame> free_;
+    List<SendFrame> free_large_;
     std::unordered_map<PeerIndex, OwnFrame> own_frames_;
     std::size_t size_;
     std::size_t used_ = 0;

@@ -14,7 +14,7 @@ constexpr std::size_t stored_size(std::size_t bytes) noexcept {
 }
 
 constexpr std::size_t record_size(const Item& item) noexcept {
-    return wire::record_header_size + padded(item.size);
+    return wire::record_size(item.size);
 }
 
 bool joins_run(const PeerState& peer, const Item& item) noexcept {
@@ -83,45 +83,30 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
         return at;
     });
     if (item.awaited && !std::exchange(box.open->awaited, true)) link_.count_awaited(peer);
-    if ((box.burst != burst_ && !item.more) || !aggregate_ || box.open_room - box.open_size < padded(item.size)) {
+    if ((box.burst != burst_ && !item.more) || !aggregate_ || box.open_room - box.open_size < padded(item.size) ||
+        (box.run_at == nullptr && !item.more && is_worth_sending(peer, 0))) {
         box.burst = burst_;
         send_open(peer);
-        if (box.open == nullptr && box.backlog.empty()) return true;
+        if (box.open != nullptr || !box.backlog.empty()) unsent_.push_back(peer);
     } else {
         open_cursor(peer, item);
+        packing_.add_once(peer);
     }
-    unsent_.add_once(peer);
     return true;
 }
 
-bool Outbox::post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
+void Outbox::send_first(SendFrame& frame, std::size_t size) {
+    PeerState& peer = *frame.peer;
     auto& box = peer.outbox;
-    const std::size_t size = wire::record_header_size + padded(payload.size());
-    if ((box.burst == burst_ && aggregate_) || box.open != nullptr || !box.backlog.empty() || holds_back(peer) ||
-        wire::blocks_for(size) > peer.out.available()) [[unlikely]] {
-        return false;
-    }
-    SendFrame* const frame = link_.acquire(peer, Priority::bulk);
-    if (frame == nullptr) return false;
-    std::byte* const body = frame->body();
-    wire::store(body + size - payload_alignment, std::uint64_t{0});
-    wire::store(body,
-                wire::RecordHeader{.subject = subject, .size = static_cast<std::uint32_t>(payload.size())}.pack());
-    if (payload.size() == payload_alignment) {
-        std::memcpy(body + wire::record_header_size, payload.data(), payload_alignment);
-    } else {
-        std::ranges::copy(payload, body + wire::record_header_size);
-    }
     box.burst = burst_;
-    if (!send(*frame, size)) [[unlikely]] {
-        box.open = frame;
+    if (!send(frame, size)) [[unlikely]] {
+        box.open = &frame;
         box.open_size = box.open_room = static_cast<std::uint32_t>(size);
         ++frames_waiting_;
         move_open_to_backlog(peer);
         unsent_.add_once(peer);
     }
     unacknowledged_.add_once(peer);
-    return true;
 }
 
 // The frame goes by way of the backlog, so that it waits for credit like any other.
@@ -143,25 +128,29 @@ bool Outbox::make_room(PeerState& peer, const Item& item) {
         send_open(peer);
         if (box.open != nullptr || !box.backlog.empty()) return false;
     }
-    const std::size_t room = std::min<std::size_t>(peer.path.body_limit, peer.out.available() * wire::block_size);
-    if (room < record_size(item)) return false;
-    box.open = link_.acquire(peer, Priority::bulk);
+    const std::size_t credit = peer.out.available() * wire::block_size;
+    if (credit < record_size(item)) return false;
+    const bool is_bulky = item.size >= wire::RecordHeader::least_large_item;
+    const bool expects_more = box.burst == burst_ ? box.streaming || is_bulky : item.more && is_bulky;
+    if (expects_more && aggregate_ && credit > peer.path.body_limit) box.open = link_.acquire_large(peer);
+    if (box.open == nullptr) box.open = link_.acquire(peer, Priority::bulk);
     if (box.open == nullptr) return false;
     box.open_size = 0;
-    box.open_room = static_cast<std::uint32_t>(room);
-    if (box.streaming && box.burst == burst_) link_.prepare_to_fill(*box.open, room);
+    box.open_room = static_cast<std::uint32_t>(std::min(credit, box.open->body_limit()));
     ++frames_waiting_;
     return true;
 }
 
 bool Outbox::enqueue(PeerState& peer, const Item& item, Origin origin) {
     auto& box = peer.outbox;
-    unsent_.add_once(peer);
     StoredFrame* frame = box.backlog.back();
     // A frame for which credit has been requested must not grow, or the grant would be too small for it.
     const bool sealed = frame == nullptr || frame->timed || item.timed != 0 ||
                         (frame == box.backlog.front() && peer.out.credit.has_request());
     const bool joins = !sealed && aggregate_ && frame->size + growth(peer, item) <= peer.path.body_limit;
+
+    const bool is_growing = box.open == nullptr && box.backlog_frames == (joins ? 1U : 0U) && !box.waiting_for_credit;
+    is_growing ? packing_.add_once(peer) : unsent_.push_back(peer);
 
     // The program may have one frame waiting for each peer. That is enough to keep a burst to many peers from taking
     // one round trip after another, and so little that a stopped peer does not hold up the rest.
@@ -203,7 +192,7 @@ void Outbox::drop_backlog_front(PeerState& peer) noexcept {
 void Outbox::open_cursor(PeerState& peer, const Item& item) noexcept {
     auto& box = peer.outbox;
     if (box.run_at == nullptr || box.run.size == 0 || !may_open_cursors_) return;
-    const std::size_t slot = cursor_slot(peer.id);
+    const std::size_t slot = cursors().slot_of(peer.id);
     if (cursor_owners_[slot].peer != nullptr) close_cursor(*cursor_owners_[slot].peer);
     const std::size_t stride = padded(box.run.size);
     const std::span<std::byte> spare = spare_room(peer);
@@ -217,11 +206,12 @@ void Outbox::open_cursor(PeerState& peer, const Item& item) noexcept {
     cursor.end = spare.data() + room * stride;
     cursor_owners_[slot] = {&peer, item.run};
     box.cursor_exposed = true;
+    ++open_cursors_;
 }
 
 void Outbox::close_cursor(PeerState& peer, const std::byte* next) noexcept {
     auto& box = peer.outbox;
-    const std::size_t slot = cursor_slot(peer.id);
+    const std::size_t slot = cursors().slot_of(peer.id);
     const auto appended = static_cast<std::uint32_t>(next - spare_room(peer).data());
     const std::uint32_t count = appended / static_cast<std::uint32_t>(padded(box.run.size));
     (box.backlog.empty() ? box.open_size : box.backlog.back()->size) += appended;
@@ -233,23 +223,21 @@ void Outbox::close_cursor(PeerState& peer, const std::byte* next) noexcept {
     if (counters.bytes != nullptr) *counters.bytes += std::uint64_t{count} * box.run.size;
     cursors_[slot].key.store(0, std::memory_order_relaxed);
     box.cursor_exposed = false;
+    --open_cursors_;
 }
 
 void Outbox::close_cursors() noexcept {
-    for (const CursorOwner& owner : cursor_owners_) {
-        if (owner.peer != nullptr) close_cursor(*owner.peer);
+    for (auto owner = cursor_owners_.begin(); open_cursors_ != 0; ++owner) {
+        if (owner->peer != nullptr) close_cursor(*owner->peer);
     }
 }
 
 bool Outbox::withdraw_cursors(void (*fence_all_threads)()) noexcept {
-    bool has_any = false;
-    for (std::size_t slot = 0; slot < cursors_.size(); ++slot) {
-        if (cursor_owners_[slot].peer == nullptr) continue;
-        cursors_[slot].key.store(0, std::memory_order_relaxed);
-        has_any = true;
+    for (std::size_t slot = 0; open_cursors_ != 0 && slot < cursors_.size(); ++slot) {
+        if (cursor_owners_[slot].peer != nullptr) cursors_[slot].key.store(0, std::memory_order_relaxed);
     }
-    if (has_any) fence_all_threads();
-    for (std::size_t slot = 0; has_any && slot < cursors_.size(); ++slot) {
+    if (open_cursors_ != 0) fence_all_threads();
+    for (std::size_t slot = 0; open_cursors_ != 0; ++slot) {
         if (cursor_owners_[slot].peer == nullptr) continue;
         const std::byte* const next = cursors_[slot].next.load(std::memory_order_acquire);
         if (next == nullptr) return false;
@@ -283,7 +271,9 @@ void Outbox::send_open(PeerState& peer) {
 // A peer that is still connecting, or has stopped, must not keep a send frame from the others.
 void Outbox::move_open_to_backlog(PeerState& peer) {
     auto& box = peer.outbox;
-    if (!box.backlog.empty() || !backlog_.admits(peer, Origin::program, stored_size(box.open_size))) return;
+    if (box.open_size > peer.path.body_limit || !box.backlog.empty() ||
+        !backlog_.admits(peer, Origin::program, stored_size(box.open_size)))
+        return;
     backlog_.charge_frame(peer, stored_size(box.open_size));
     StoredFrame& stored = extend_backlog(peer);
     store_.append(stored, {box.open->body(), box.open_size});
@@ -306,16 +296,16 @@ void Outbox::send_backlog(PeerState& peer) {
         const StoredFrame& stored = *box.backlog.front();
         const std::uint32_t blocks = wire::blocks_for(stored.size);
         if (blocks > peer.out.available()) {
-            if (!std::exchange(box.waiting_for_credit, true)) ++statistics_.credit_waits;
+            if (!box.waiting_for_credit) ++statistics_.credit_waits;
+            set_waiting_for_credit(peer, true);
             if (const std::uint64_t limit = peer.out.may_request ? peer.out.credit.request(blocks) : 0) {
                 control_.post(peer, wire::channel::credit_request, wire::channel::Total{limit});
             }
             return;
         }
-        box.waiting_for_credit = false;
+        set_waiting_for_credit(peer, false);
         SendFrame* const frame = link_.acquire(peer, Priority::bulk, stored.awaited);
         if (frame != nullptr) {
-            link_.prepare_to_fill(*frame, stored.size);
             stored.copy_to(frame->body());
             if (stored.timed) frame->timed = timed_frames_.at(&stored);
         }
@@ -328,7 +318,28 @@ void Outbox::send_backlog(PeerState& peer) {
     }
 }
 
-void Outbox::push() {
+void Outbox::set_waiting_for_credit(PeerState& peer, bool is_waiting) noexcept {
+    if (std::exchange(peer.outbox.waiting_for_credit, is_waiting) != is_waiting)
+        is_waiting ? ++waiting_for_credit_ : --waiting_for_credit_;
+}
+
+// If every frame left whenever the backlog was full, the average one would be half as full as the oldest.
+void Outbox::push_oldest(Time now) {
+    constexpr Time longest_delay(2'000'000);
+    constexpr std::size_t least_frames = 64;
+    constexpr std::size_t parts = 16;
+    if (frames_waiting_ < least_frames || !backlog_.is_fuller_than(1, 2) || now - pushed_all_at_ >= longest_delay) {
+        pushed_all_at_ = now;
+        push();
+        return;
+    }
+    const std::size_t wanted = backlog_.is_fuller_than(parts - 1, parts) ? frames_waiting_ / parts : 0;
+    for (std::size_t count = waiting_for_credit_; count < wanted && !packing_.empty(); ++count)
+        unsent_.push_back(packing_.front());
+    push_unsent();
+}
+
+void Outbox::push_unsent() {
     unsent_.drain([&](PeerState& peer) {
         if (peer.outbox.open != nullptr) send_open(peer);
         if (peer.outbox.open != nullptr) {
@@ -351,6 +362,15 @@ void Outbox::request_acks() {
     });
 }
 
+bool Outbox::is_acknowledged() noexcept {
+    while (!unacknowledged_.empty()) {
+        const PeerState& peer = unacknowledged_.front();
+        if (peer.out.acknowledged != peer.out.sent || !empty()) return false;
+        unacknowledged_.pop_front();
+    }
+    return empty();
+}
+
 bool Outbox::has_requested_acks() const noexcept {
     for (const PeerState& peer : unacknowledged_) {  // NOLINT(readability-use-anyofallof): it is no standard iterator
         if (peer.out.acknowledged < peer.outbox.flush_target) return false;
@@ -362,7 +382,7 @@ bool Outbox::on_peer_failure(PeerState& peer) {
     close_cursor(peer);
     if (peer.outbox.open != nullptr) send_open(peer);  // the link drops it
     for (; !peer.outbox.backlog.empty(); ++peer.out.sent) drop_backlog_front(peer);
-    peer.outbox.waiting_for_credit = false;
+    set_waiting_for_credit(peer, false);
     return std::exchange(peer.out.acknowledged, peer.out.sent) == peer.out.sent;
 }
 

@@ -56,14 +56,16 @@ constexpr std::uint64_t cursor_subject(wire::Kind kind, std::uint32_t subject) n
 class Outbox {
 public:
     Outbox(Link& link, Control& control, const PeerTable& peers, BlockStore& store, Backlog& backlog,
-           Statistics& statistics, bool aggregate) noexcept
+           Statistics& statistics, const Limits& limits)
         : link_(link),
           control_(control),
           peers_(peers),
           store_(store),
           backlog_(backlog),
           statistics_(statistics),
-          aggregate_(aggregate) {}
+          aggregate_(limits.aggregate),
+          cursors_(limits.cursors),
+          cursor_owners_(limits.cursors) {}
 
     /// False if the item is not accepted now. An internal one always is, and is dropped if it can no longer be sent.
     bool post(PeerState& peer, const Item& item, Origin origin);
@@ -76,8 +78,38 @@ public:
                post(peer, item, call.origin);
     }
 
-    /// The fast path for an active message that begins a burst. If it returns false, it has done nothing.
-    bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload);
+    /// The fast paths, for a record of the program's that fits a frame and is `header`, if any, and then `payload`. The
+    /// first takes one that begins a burst, and the second one that fits the open frame. If they return false, they
+    /// have done nothing.
+    template <wire::Plain... Header>
+    [[gnu::always_inline]] bool post_first(PeerState& peer, wire::Kind kind, std::uint32_t subject, Bytes payload,
+                                           const Header&... header) {
+        const auto& box = peer.outbox;
+        const std::size_t size = wire::record_size((sizeof(Header) + ... + payload.size()));
+        if ((box.burst == burst_ && aggregate_) || box.open != nullptr || !box.backlog.empty() || holds_back(peer) ||
+            wire::blocks_for(size) > peer.out.available()) [[unlikely]] {
+            return false;
+        }
+        SendFrame* const frame = link_.acquire(peer, Priority::bulk);
+        if (frame == nullptr) return false;
+        wire::store_record(frame->body(), kind, subject, payload, header...);
+        send_first(*frame, size);
+        return true;
+    }
+    template <wire::Plain Header>
+    [[gnu::always_inline]] bool post_packed(PeerState& peer, wire::Kind kind, std::uint32_t subject, Bytes payload,
+                                            const Header& header) noexcept {
+        auto& box = peer.outbox;
+        const std::size_t size = wire::record_size(sizeof(Header) + payload.size());
+        if (box.open == nullptr || box.burst != burst_ || !aggregate_ || box.cursor_exposed || !box.backlog.empty() ||
+            holds_back(peer) || box.open_size + size > box.open_room || is_worth_sending(peer, size)) {
+            return false;
+        }
+        wire::store_record(box.open->body() + box.open_size, kind, subject, payload, header);
+        box.open_size += static_cast<std::uint32_t>(size);
+        box.run_at = nullptr;
+        return true;
+    }
 
     /// Whether an operation may begin that keeps `bytes` of the backlog. It then posts its items as internal.
     [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
@@ -91,7 +123,13 @@ public:
     [[nodiscard]] static bool wants_more(const PeerState& peer) noexcept { return peer.outbox.backlog_frames <= 1; }
 
     /// Sends the open frames and the backlogs, as far as credit allows.
-    void push();
+    void push() {
+        while (!packing_.empty()) unsent_.push_back(packing_.front());
+        push_unsent();
+    }
+    /// The same for a program that waits for room in the middle of a burst. If that burst is spread over so many peers
+    /// that it fills the backlog, the younger frames go on growing, for a few milliseconds at most.
+    void push_oldest(Time now);
 
     /// Lets the next message to each peer, or to one, leave at once.
     void end_burst() noexcept { ++burst_; }
@@ -107,12 +145,14 @@ public:
         std::uint64_t limit = out.credit.limit();
         wire::advance(limit, ack.limit);
         out.credit.on_grant(limit);
-        if (!peer.outbox.backlog.empty()) unsent_.add_once(peer);
+        if (peer.outbox.waiting_for_credit) unsent_.push_back(peer);
     }
 
     /// Asks every peer to acknowledge what has been accepted for it so far.
     void request_acks();
     [[nodiscard]] bool has_requested_acks() const noexcept;
+    /// Whether every peer has done so already.
+    [[nodiscard]] bool is_acknowledged() noexcept;
 
     /// Drops what waits for the peer. False if the peer had not acknowledged everything.
     bool on_peer_failure(PeerState& peer);
@@ -120,7 +160,7 @@ public:
     /// Takes back a cursor, and counts the items that inline code has appended through it.
     void close_cursor(PeerState& peer) noexcept {
         if (peer.outbox.cursor_exposed)
-            close_cursor(peer, cursors_[cursor_slot(peer.id)].next.load(std::memory_order_relaxed));
+            close_cursor(peer, cursors_[cursors().slot_of(peer.id)].next.load(std::memory_order_relaxed));
     }
     void close_cursors() noexcept;
 
@@ -128,10 +168,10 @@ public:
     /// Otherwise no cursor is opened until `allow_cursors`.
     bool withdraw_cursors(void (*fence_all_threads)()) noexcept;
     void allow_cursors() noexcept { may_open_cursors_ = true; }
-    [[nodiscard]] CursorTable& cursors() noexcept { return cursors_; }
+    [[nodiscard]] CursorTable cursors() noexcept { return {cursors_.data(), cursors_.size() - 1}; }
 
     /// Whether `push` has something to try. Frames that wait for credit do not count.
-    [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
+    [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty() || !packing_.empty(); }
     [[nodiscard]] bool empty() const noexcept { return frames_waiting_ == 0; }
     [[nodiscard]] std::uint64_t frames_sent() const noexcept { return frames_sent_; }
 
@@ -144,6 +184,13 @@ private:
     [[nodiscard]] bool holds_back(const PeerState& peer) const noexcept {
         return backlog_.congested() || peer.out.is_throttled();
     }
+    // Within a host a frame costs little, and the receiver can copy one while the next is filled.
+    [[nodiscard]] static bool is_worth_sending(const PeerState& peer, std::size_t more) noexcept {
+        return peer.path.local && peer.outbox.open_size + more >= Path::least_local_fragment / 2;
+    }
+    void push_unsent();
+    void set_waiting_for_credit(PeerState& peer, bool is_waiting) noexcept;
+    void send_first(SendFrame& frame, std::size_t size);
     bool post_timed(PeerState& peer, const Item& item, Origin origin);
     bool make_room(PeerState& peer, const Item& item);
     bool enqueue(PeerState& peer, const Item& item, Origin origin);
@@ -168,11 +215,15 @@ private:
     std::uint64_t burst_ = 1;
     std::size_t frames_waiting_ = 0;
     std::uint64_t frames_sent_ = 0;
+    std::size_t waiting_for_credit_ = 0;  // peers
+    Time pushed_all_at_{};
+    LinkedList<PeerState, PeerLists::Unsent> packing_;  // peers whose one frame can still grow, the oldest first
     LinkedList<PeerState, PeerLists::Unsent> unsent_;
     LinkedList<PeerState, PeerLists::Unacknowledged> unacknowledged_;
     std::unordered_map<const StoredFrame*, OpId> timed_frames_;
-    CursorTable cursors_{};
-    std::array<CursorOwner, std::tuple_size_v<CursorTable>> cursor_owners_{};
+    std::vector<Cursor> cursors_;
+    std::vector<CursorOwner> cursor_owners_;
+    std::size_t open_cursors_ = 0;
 };
 
 }  // namespace weft::detail

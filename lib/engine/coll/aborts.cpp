@@ -2,18 +2,14 @@
 
 namespace weft::detail {
 
-const Status* Aborts::find(std::uint64_t call) const noexcept {
-    if (const auto found = single_.find(call); found != single_.end()) return &found->second;
-    return call >= broken_from_ ? &broken_ : nullptr;
-}
-
 void Aborts::break_from(std::uint64_t call, const Status& status) {
     if (call >= broken_from_) return;
     broken_from_ = call;
     broken_ = status;
 }
 
-// Every algorithm but alltoall has its partners at these distances, so they hear it from this member directly.
+// A member that waits for this one, and is at none of these distances, hears it from the others or in answer to its
+// probe.
 void Aborts::spread(wire::coll::Abort abort, const Status& status) {
     if (abort.call >= broken_from_) return;
     if (abort.and_later != 0) {

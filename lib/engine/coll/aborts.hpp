@@ -21,7 +21,10 @@ public:
         : peers_(peers), control_(control), members_(members) {}
 
     /// Null unless that call has failed.
-    [[nodiscard]] const Status* find(std::uint64_t call) const noexcept;
+    [[nodiscard]] const Status* find(std::uint64_t call) const noexcept {
+        if (const auto found = single_.find(call); found != single_.end()) return &found->second;
+        return call >= broken_from_ ? &broken_ : nullptr;
+    }
     /// Whether every call from some call on has failed.
     [[nodiscard]] bool is_broken() const noexcept { return broken_from_ != none; }
 
@@ -33,7 +36,9 @@ public:
     void break_from(std::uint64_t call, const Status& status);
 
     /// Forgets single calls that no member can still be in.
-    void forget_before(std::uint64_t call) { single_.erase(single_.begin(), single_.lower_bound(call)); }
+    void forget_before(std::uint64_t call) {
+        if (!single_.empty()) single_.erase(single_.begin(), single_.lower_bound(call));
+    }
 
 private:
     static constexpr std::uint64_t none = std::numeric_limits<std::uint64_t>::max();

@@ -5,27 +5,23 @@
 
 namespace weft::detail {
 
-Collectives::Collectives(PeerTable& peers, const Groups& groups, Ops& ops, ErrorQueue& errors, Control& control,
-                         Rendezvous& rendezvous, Statistics& statistics, IdleTotals idle_totals)
-    : peers_(peers),
-      groups_(groups),
-      ops_(ops),
-      errors_(errors),
-      control_(control),
-      rendezvous_(rendezvous),
-      statistics_(statistics),
-      idle_totals_([this, of_worker = std::move(idle_totals)]() -> std::optional<Totals> {
-          for (const GroupCollectives& group : running_) {
-              if (group.is_busy()) return std::nullopt;
-          }
-          return of_worker();
-      }) {
+Collectives::Collectives(GroupCollectives::Common common, const Groups& groups, Statistics& statistics)
+    : common_(std::move(common)), groups_(groups), statistics_(statistics) {
+    common_.idle_totals = [this, of_worker = std::move(common_.idle_totals)]() -> std::optional<Totals> {
+        for (const GroupCollectives& group : running_) {
+            if (group.is_busy()) return std::nullopt;
+        }
+        const std::optional<Totals> totals = of_worker();
+        if (!totals) return std::nullopt;
+        return Totals{(*totals)[0] + common_.shared_steps, (*totals)[1] + common_.shared_steps};
+    };
     add_group(groups.job());
+    job_ = &by_group_.at(0);
 }
 
 void Collectives::add_group(const std::shared_ptr<const RankMap>& members) {
     retired_.erase(members->id);
-    by_group_.try_emplace(members->id, idle_totals_, members, peers_, ops_, errors_, control_, rendezvous_);
+    by_group_.try_emplace(members->id, common_, members);
 }
 
 bool Collectives::has_group(GroupId group) {
@@ -54,19 +50,19 @@ void Collectives::forget_idle() {
 }
 
 Status Collectives::post(GroupId group, CollectiveArgs args, const Post& call) {
-    if (Status status = peers_.check_open(call.origin); !status.done()) return status;
+    if (Status status = common_.peers.check_open(call.origin); !status.done()) return status;
     if (Status status = Notifier::check(call.completion); !status.done()) return status;
-    GroupCollectives& collectives = by_group_.at(group);
+    GroupCollectives& collectives = of(group);
     if (Status status = collectives.post(std::move(args), call); status.failed()) return status;
     if (call.origin != Origin::internal) ++statistics_.collectives;
     if (collectives.is_running()) running_.add_once(collectives);
-    control_.push();  // the news of a mismatch must leave before the caller hears of it
+    common_.control.push();  // the news of a mismatch must leave before the caller hears of it
     return Code::pending;
 }
 
 void Collectives::break_group(GroupId group, const Status& status) {
     by_group_.at(group).abort({.and_later = 1}, status);
-    control_.push();
+    common_.control.push();
 }
 
 void Collectives::abandon_groups() {
@@ -88,8 +84,15 @@ bool Collectives::on_control(const Received& received) {
         case wire::coll::step:
         case wire::coll::step_rts:
         case wire::coll::probe:
-            return received.decode_with_data<wire::coll::StepHeader>(
-                [&](const auto& header, Bytes data) { return on_step(received, header, data); });
+            return received.decode_with_data<wire::coll::StepHeader>([&](const auto& header, Bytes data) {
+                return on_step(received.peer, {received.kind(), header, data, 0, data.size()});
+            });
+        case wire::coll::step_fragment:
+            return received.decode_with_data<wire::coll::FragmentHeader>([&](const auto& header, Bytes data) {
+                return header.size <= most_frames_in_step * wire::largest_frame_limit &&
+                       fits(header.offset, data.size(), header.size) &&
+                       on_step(received.peer, {received.kind(), header.step, data, header.offset, header.size});
+            });
         case wire::coll::abort:
             return received.decode_with_data<wire::coll::Abort>(
                 [&](const auto& abort, Bytes reason) { return on_abort(received.peer, abort, reason); });
@@ -97,28 +100,29 @@ bool Collectives::on_control(const Received& received) {
     }
 }
 
-bool Collectives::on_step(const Received& received, const wire::coll::StepHeader& header, Bytes data) {
-    PeerState& peer = received.peer;
-    const bool is_rts = received.kind() == wire::coll::step_rts;
-    if (is_rts && data.size() != sizeof(Rts)) return false;
+bool Collectives::on_step(PeerState& peer, const StepArrival& arrival) {
+    const wire::coll::StepHeader& header = arrival.header;
+    const bool is_rts = arrival.kind == wire::coll::step_rts;
+    if (is_rts && arrival.size != sizeof(Rts)) return false;
+    if (header.group == 0) return job_->on_step(peer, arrival);
     if (header.group <= Groups::most && has_group(static_cast<GroupId>(header.group))) {
-        return by_group_.at(header.group).on_step(peer, received.kind(), header, data);
+        return by_group_.at(header.group).on_step(peer, arrival);
     }
     const Status stray = failure(Code::invalid_argument, name_of(peer.id),
                                  " has begun a collective in a group that this worker has destroyed");
     // A split that a failure interrupts may give the group to some members and not to others.
     const auto retired = retired_.find(header.group);
-    if ((retired == retired_.end() || header.call >= retired->second) && !job_is_broken()) errors_.report(stray);
+    if ((retired == retired_.end() || header.call >= retired->second) && !job_is_broken()) common_.errors.report(stray);
     for (const auto& group : lately_retired_) {
-        if (group.key() == header.group) return group.mapped().on_step(peer, received.kind(), header, data);
+        if (group.key() == header.group) return group.mapped().on_step(peer, arrival);
     }
-    if (is_rts) rendezvous_.send_fin(peer, wire::load<Rts>(data.data()).source, stray);
+    if (is_rts) common_.rendezvous.send_fin(peer, wire::load<Rts>(arrival.data.data()).source, stray);
     return true;
 }
 
 bool Collectives::on_abort(const PeerState& peer, wire::coll::Abort abort, Bytes reason) {
     // Looking up the failed worker creates its state, and so this worker begins to monitor it.
-    if (abort.failed_worker < peers_.size()) peers_.at(abort.failed_worker);
+    if (abort.failed_worker < common_.peers.size()) common_.peers.at(abort.failed_worker);
     const auto found = by_group_.find(abort.group);
     if (found == by_group_.end()) return true;
     if (!found->second.members().index_of(peer.index)) return false;

@@ -15,21 +15,27 @@ namespace weft::detail {
 /// The module for collectives. It keeps the state of each of a worker's groups, and passes their records to it.
 class Collectives final : public Module {
 public:
-    Collectives(PeerTable& peers, const Groups& groups, Ops& ops, ErrorQueue& errors, Control& control,
-                Rendezvous& rendezvous, Statistics& statistics, IdleTotals idle_totals);
+    /// `common.idle_totals` gives the totals of the rest of the worker.
+    Collectives(GroupCollectives::Common common, const Groups& groups, Statistics& statistics);
 
     void add_group(const std::shared_ptr<const RankMap>& members);
     /// Whether the id is in use. A destroyed group keeps its id until the collectives that it had posted have ended.
     [[nodiscard]] bool has_group(GroupId group);
 
     Status post(GroupId group, CollectiveArgs args, const Post& call);
+    /// See `GroupCollectives::run_at_once`.
+    bool run_at_once(GroupId group, const CollectiveArgs& args, unsigned looks) {
+        if (common_.peers.stage != Stage::open || !of(group).run_at_once(args, looks)) return false;
+        ++statistics_.collectives;
+        return true;
+    }
 
     /// Fails every collective of the group from now on, on all of its members.
     void break_group(GroupId group, const Status& status);
     /// Fails the collectives of the other groups that this worker has not posted yet, on all of their members.
     void abandon_groups();
     [[nodiscard]] bool is_running() const noexcept;
-    [[nodiscard]] bool job_is_broken() const { return by_group_.at(0).is_broken(); }
+    [[nodiscard]] bool job_is_broken() const noexcept { return job_->is_broken(); }
 
     bool on_control(const Received& received) override;
     void on_peer_failure(PeerState& peer, bool is_error) override;
@@ -38,20 +44,18 @@ public:
     [[nodiscard]] bool needs_tick() const override;
 
 private:
-    bool on_step(const Received& received, const wire::coll::StepHeader& header, Bytes data);
+    GroupCollectives& of(GroupId group) { return group == 0 ? *job_ : by_group_.at(group); }
+    bool on_step(PeerState& peer, const StepArrival& arrival);
     bool on_abort(const PeerState& peer, wire::coll::Abort abort, Bytes reason);
     void retire_if_unused(GroupId group);
     void forget_idle();
 
-    PeerTable& peers_;
+    GroupCollectives::Common common_;
     const Groups& groups_;
-    Ops& ops_;
-    ErrorQueue& errors_;
-    Control& control_;
-    Rendezvous& rendezvous_;
     Statistics& statistics_;
-    IdleTotals idle_totals_;
+
     std::unordered_map<std::uint32_t, GroupCollectives> by_group_;
+    GroupCollectives* job_ = nullptr;
     LinkedList<GroupCollectives> running_;  // and some that have finished since they were last looked at
     /// For each destroyed group, the first call for which a step is a mistake of the program's.
     std::unordered_map<std::uint32_t, std::uint64_t> retired_;

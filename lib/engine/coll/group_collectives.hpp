@@ -2,7 +2,9 @@
 
 #include "engine/channel/control.hpp"
 #include "engine/coll/aborts.hpp"
+#include "engine/coll/early_steps.hpp"
 #include "engine/coll/schedule.hpp"
+#include "engine/coll/shared_segments.hpp"
 #include "engine/core/ops.hpp"
 #include "engine/rendezvous/rendezvous.hpp"
 
@@ -34,13 +36,27 @@ using IdleTotals = std::function<std::optional<Totals>()>;
 /// a row with equal and unchanged sums mean that nothing is left.
 class GroupCollectives : public ListNode<GroupCollectives> {
 public:
-    GroupCollectives(const IdleTotals& idle_totals, std::shared_ptr<const RankMap> members, PeerTable& peers, Ops& ops,
-                     ErrorQueue& errors, Control& control, Rendezvous& rendezvous);
+    /// What the groups of a worker share.
+    struct Common {
+        Transport& transport;
+        PeerTable& peers;
+        Ops& ops;
+        ErrorQueue& errors;
+        Control& control;
+        Rendezvous& rendezvous;
+        bool has_helper = false;
+        IdleTotals idle_totals = {};
+        std::uint64_t shared_steps = 0;  // calls published or ended in shared segments, which no record counts
+    };
+    GroupCollectives(Common& common, std::shared_ptr<const RankMap> members);
 
-    Status post(CollectiveArgs args, const Post& call);
+    Status post(CollectiveArgs&& args, const Post& call);
+    /// The fast path for a blocking call through the shared segments, which looks for the other members so many times.
+    /// If it returns false the caller must `post` the same call next.
+    bool run_at_once(const CollectiveArgs& args, unsigned looks);
 
-    /// `data` is the step's data or RTS, as `kind` says. False if the record is malformed.
-    bool on_step(PeerState& peer, wire::Kind kind, const wire::coll::StepHeader& header, Bytes data);
+    /// False if the record is malformed.
+    bool on_step(PeerState& peer, const StepArrival& arrival);
     /// Fails the calls that `abort` names, once their buffers are free, and tells the other members.
     void abort(const wire::coll::Abort& abort, const Status& status);
 
@@ -50,7 +66,9 @@ public:
     void abandon();
 
     void on_tick();
-    [[nodiscard]] bool needs_tick() const noexcept { return !expected_.empty() && ticks_ < ticks_before_probe; }
+    [[nodiscard]] bool needs_tick() const noexcept {
+        return (!expected_.empty() || is_shared_) && ticks_ < ticks_before_probe;
+    }
 
     [[nodiscard]] const RankMap& members() const noexcept { return *members_; }
     [[nodiscard]] bool is_broken() const noexcept { return aborts_.is_broken(); }
@@ -62,13 +80,10 @@ public:
 private:
     class Collective;
 
-    /// A step, or a probe, that came before this member was ready for it.
-    struct EarlyStep {
-        wire::Kind kind = wire::coll::step;
-        Signature signature;
-        std::vector<std::byte> data;
+    struct Expected {
+        const Step* step = nullptr;
+        std::size_t arrived = 0;  // bytes of its fragments
     };
-    using StepKey = std::tuple<std::uint64_t, std::uint32_t, std::uint32_t>;  // call, member, label
 
     static constexpr unsigned ticks_before_probe = 2;
 
@@ -77,35 +92,47 @@ private:
 
     void advance();
     bool begin(Collective& collective);
+    void build_schedule(const CollectiveArgs& args);
+    void note_signature(const Signature& signature);
+    void publish(const CollectiveArgs& args);
+    bool collect(Collective& collective);
+    void next_call();
+    void send_probe(std::uint32_t member);
     bool take_step(Collective& collective, const Step& step);
     bool end_round(Collective& collective);
-    void send(Collective& collective, const Step& step);
+    bool send(Collective& collective, const Step& step);
+    bool send_fragments(PeerState& peer, const wire::coll::StepHeader& header, std::uint32_t flags, Bytes data);
     void receive(Collective& collective, const Step& step);
-    void accept(Collective& collective, const Step& step, wire::Kind kind, Bytes data);
+    void accept(Collective& collective, const Step& step, const StepArrival& arrival);
     [[nodiscard]] const Signature* signature_of_call(std::uint64_t call) const noexcept;
     void on_mismatch(std::uint64_t call, const Signature& ours, const Signature& theirs);
     void decline(PeerState& peer, std::uint64_t call, wire::Kind kind, Bytes data);
     void explain(const Collective& collective, Explanation& explanation) const;
 
-    const IdleTotals& idle_totals_;
+    Common& common_;
     std::shared_ptr<const RankMap> members_;
     PeerTable& peers_;
     Ops& ops_;
     ErrorQueue& errors_;
     Control& control_;
     Rendezvous& rendezvous_;
+    GroupLayout layout_;
     Aborts aborts_;
+    std::optional<SharedSegments> segments_;
     LinkedList<Collective> queue_;
     std::uint64_t posted_ = 0;
     std::uint64_t call_ = 0;          // the number of the call that is running, or is next
     std::vector<Signature> history_;  // of the latest calls that have begun, as a ring
-    std::map<StepKey, EarlyStep> early_;
+    EarlySteps early_;
 
     // Of the call that is running.
     bool has_begun_ = false;
+    bool is_shared_ = false;            // it waits for `segments_`, and has no schedule
+    std::uint32_t awaited_member_ = 0;  // there
     Schedule schedule_;
-    std::size_t next_step_ = 0;
-    std::vector<const Step*> expected_;
+    std::span<const Step> steps_;      // that have yet to be taken
+    std::optional<std::size_t> sent_;  // of the next step, while the rest of it waits for frames
+    std::vector<Expected> expected_;
     std::vector<const PeerState*> sent_to_;  // whose steps may not have left yet
     Status wrong_size_;
     unsigned ticks_ = 0;  // that the current wait has lasted

@@ -13,6 +13,7 @@ inline constexpr unsigned module = 5;
 
 enum Opcode : Kind {
     step = first_kind_of(module),  // StepHeader, then data
+    step_fragment,                 // FragmentHeader, then data
     step_rts,                      // StepHeader, then a rendezvous::Rts
     probe,                         // StepHeader: the sender has waited long for a step, and shows its call
     abort,                         // Abort, then the reason in words
@@ -36,6 +37,13 @@ struct StepHeader {
     std::uint32_t group = 0;
     std::uint32_t label = 0;  // tells apart the steps of one call from one member
     Signature signature;
+};
+
+/// The fragments of a step may arrive in any order.
+struct FragmentHeader {
+    StepHeader step;
+    std::uint32_t offset = 0;
+    std::uint32_t size = 0;  // of the whole step
 };
 
 /// One call of a group has failed, or all from some call on.

@@ -89,6 +89,10 @@ public:
     /// State that grows with a list of the caller's is charged no more than this, so that a list of any length fits.
     [[nodiscard]] std::size_t capped(std::size_t bytes) const noexcept { return std::min(bytes, capacity_ / 16); }
 
+    /// Whether more is used than this fraction of what the program's sends may take.
+    [[nodiscard]] bool is_fuller_than(std::size_t numerator, std::size_t denominator) const noexcept {
+        return used_ > capacity_ / 4 / denominator * numerator;
+    }
     /// While this holds, the program's sends wait, and so do those of the peers' programs to this worker.
     [[nodiscard]] bool congested() const noexcept { return used_ > capacity_ / 2; }
 

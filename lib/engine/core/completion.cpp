@@ -5,12 +5,6 @@
 namespace weft::detail {
 namespace {
 
-Callback resume_waiter(std::shared_ptr<RequestState> request) {
-    return [request = std::move(request)](const Status& /*status*/) {
-        if (Waiter* const waiter = request->waiter.exchange(nullptr)) waiter->resume();
-    };
-}
-
 // Workers on several threads may share a counter, and none may count its error before the cause can be read.
 void keep_first_failure(CounterState& counter, const Status& status) noexcept {
     if (!counter.has_failed.exchange(true)) {
@@ -50,7 +44,7 @@ std::size_t Callbacks::run() {
 }
 
 Status Notifier::check(const Completion& completion) {
-    if (const Request* const request = request_of(completion); request != nullptr && request->status().pending()) {
+    if (const Request* const request = request_of(completion); request != nullptr && is_pending(*request)) {
         return failure(Code::invalid_argument, "the request still follows an operation that has not ended");
     }
     if (const Callback* callback = std::get_if<Callback>(&completion.target_); callback != nullptr && !*callback) {
@@ -61,7 +55,7 @@ Status Notifier::check(const Completion& completion) {
 
 void Notifier::complete_at_once(const Completion& completion, Callbacks& callbacks) {
     if (Request* const* request = std::get_if<Request*>(&completion.target_)) {
-        if (!(*request)->status().done()) (*request)->state_.reset();
+        if (!is_done(**request)) (*request)->state_.reset();
         return;
     }
     Notifier notifier;
@@ -84,11 +78,18 @@ void Notifier::bind(const Completion& completion, const OperationId& operation) 
     }
 }
 
+void Notifier::resume_waiter(std::shared_ptr<RequestState> request, Callbacks& callbacks) {
+    const auto resume = [state = std::move(request)](const Status& /*status*/) {
+        if (Waiter* const waiter = state->waiter.exchange(nullptr)) waiter->resume();
+    };
+    callbacks.push(resume, {});
+}
+
 bool Notifier::notify(const Status& status, Callbacks& callbacks) {
     if (const auto* request = std::get_if<std::shared_ptr<RequestState>>(&target_)) {
         (*request)->status = status;
         (*request)->ended = true;
-        if ((*request)->waiter != nullptr) callbacks.push(resume_waiter(*request), {});
+        if ((*request)->waiter != nullptr) resume_waiter(*request, callbacks);
     } else if (const auto* counter = std::get_if<std::shared_ptr<CounterState>>(&target_)) {
         if (status.failed()) keep_first_failure(**counter, status);
         (status.failed() ? (*counter)->errors : (*counter)->successes).fetch_add(1, std::memory_order_release);

@@ -70,6 +70,19 @@ public:
         Request* const* const request = std::get_if<Request*>(&completion.target_);
         return request != nullptr ? *request : nullptr;
     }
+    [[nodiscard, gnu::always_inline]] static bool is_pending(const Request& request) noexcept {
+        return request.state_ && !request.state_->ended.load(std::memory_order_acquire);
+    }
+    [[nodiscard, gnu::always_inline]] static bool is_done(const Request& request) noexcept {
+        return !request.state_ ||
+               (request.state_->ended.load(std::memory_order_acquire) && request.state_->status.done());
+    }
+    /// Whether an operation that ends at once would have nothing to tell: there is no completion, or it is a request
+    /// that says `done` already.
+    [[nodiscard, gnu::always_inline]] static bool needs_no_telling(const Completion& completion) noexcept {
+        const Request* const request = request_of(completion);
+        return request != nullptr ? is_done(*request) : !wanted(completion);
+    }
     /// The request must be pending.
     [[nodiscard]] static OperationId operation_of(const Request& request) noexcept { return request.state_->operation; }
 
@@ -79,12 +92,31 @@ public:
     /// Makes the completion follow an operation that has been accepted.
     void bind(const Completion& completion, const OperationId& operation);
 
+    /// The fast paths, for a request that has succeeded before and shares its state with nobody.
+    [[nodiscard, gnu::always_inline]] static bool is_reusable(const Request& request) noexcept {
+        return request.state_.use_count() == 1 && is_done(request);
+    }
+    [[gnu::always_inline]] void bind_reusable(const Request& request, const OperationId& operation) {
+        RequestState& state = *target_.emplace<std::shared_ptr<RequestState>>(request.state_);
+        state.ended.store(false, std::memory_order_relaxed);
+        state.operation = operation;
+    }
+    [[gnu::always_inline]] void notify_reusable(Callbacks& callbacks) {
+        const auto& request = *std::get_if<std::shared_ptr<RequestState>>(&target_);
+        request->ended = true;
+        if (request->waiter != nullptr) [[unlikely]] {
+            resume_waiter(request, callbacks);
+        }
+    }
+
     [[nodiscard]] bool wanted() const noexcept { return target_.index() != 0; }
 
     /// Tells the completion, once. False if there is none, or it has been told.
     bool notify(const Status& status, Callbacks& callbacks);
 
 private:
+    static void resume_waiter(std::shared_ptr<RequestState> request, Callbacks& callbacks);
+
     std::variant<std::monostate, std::shared_ptr<RequestState>, std::shared_ptr<CounterState>, Callback> target_;
 };
 

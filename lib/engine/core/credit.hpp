@@ -129,7 +129,7 @@ public:
     }
 
 private:
-    void lend() {
+    [[gnu::noinline]] void lend() {
         while (!waiting_.empty() && waiting_.front().shortfall() <= shared_) {
             ReceiveCredit& credit = waiting_.pop_front();
             if (const std::uint64_t shortfall = credit.shortfall(); shortfall != 0) {

@@ -11,8 +11,7 @@ RankMap::RankMap(PeerIndex self, std::vector<PeerIndex> workers, std::vector<Gro
     id = ids[own];
 }
 
-std::optional<std::uint32_t> RankMap::index_of(PeerIndex peer) const noexcept {
-    if (id == 0) return peer < size ? std::optional(peer) : std::nullopt;
+[[gnu::noinline]] std::optional<std::uint32_t> RankMap::look_up(PeerIndex peer) const noexcept {
     const auto found = indices.find(peer);
     return found != indices.end() ? std::optional(found->second) : std::nullopt;
 }

@@ -33,14 +33,19 @@ struct RankMap {
     RankMap(PeerIndex self, std::vector<PeerIndex> workers, std::vector<GroupId> their_ids);
 
     [[nodiscard]] PeerIndex member(std::uint32_t index) const noexcept { return id == 0 ? index : members[index]; }
-    [[nodiscard]] std::optional<std::uint32_t> index_of(PeerIndex peer) const noexcept;
+    [[nodiscard]] std::optional<std::uint32_t> index_of(PeerIndex peer) const noexcept {
+        if (id != 0) return look_up(peer);
+        return peer < size ? std::optional(peer) : std::nullopt;
+    }
+    [[nodiscard]] std::optional<std::uint32_t> look_up(PeerIndex peer) const noexcept;
 
     /// The id by which a member knows the group, and which records for that member carry.
-    [[nodiscard]] GroupId id_at(PeerIndex peer) const { return id == 0 ? 0 : ids[indices.at(peer)]; }
+    [[nodiscard]] GroupId id_at(PeerIndex peer) const { return id == 0 ? 0 : ids[look_up(peer).value()]; }
 
     GroupId id = 0;
     std::uint32_t size;
     std::uint32_t own = 0;
+    bool reuses_id = false;  // some member has had another group with its id for this one
     std::vector<PeerIndex> members;
     std::vector<GroupId> ids;
     std::unordered_map<PeerIndex, std::uint32_t> indices;
@@ -58,6 +63,8 @@ public:
 
     /// Gives out the ids in turn, so that one comes round again only after all the others. It may be in use.
     GroupId next_id() noexcept { return static_cast<GroupId>(ids_given_++ % most + 1); }
+
+    [[nodiscard]] bool reuses_ids() const noexcept { return ids_given_ > most; }
 
     /// A new group is dormant: its messages wait, so that the program can register its handlers first. A split calls
     /// `hand_over` as it returns, and the next `wake` then ends the dormancy of all groups.

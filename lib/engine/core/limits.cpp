@@ -6,6 +6,7 @@
 #include "wire/frame.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace weft::detail {
 namespace {
@@ -15,6 +16,7 @@ constexpr std::size_t usual_frames_in_memory = 64;  // so that the ring can give
 constexpr std::size_t least_frames_in_backlog = 4;  // so that sends from outside can queue one
 constexpr std::size_t frames_in_all = 512;          // shm 1.17 stops for good once 1024 frames are unmatched
 constexpr std::size_t least_frame_window = 4;
+constexpr std::size_t most_frames_in_large = 8;
 
 std::size_t or_auto(std::size_t given, std::size_t automatic) {
     return (given != 0 ? given : automatic) / payload_alignment * payload_alignment;
@@ -25,6 +27,15 @@ std::size_t choose_buffer_size(std::size_t memory, std::size_t count, std::size_
     constexpr std::size_t small_budget = 512 * kibibyte;
     const std::size_t quarter = memory / 4 / count;
     return memory >= small_budget ? quarter : std::clamp(2 * frame_limit, memory / 6 / count, quarter);
+}
+
+// A large frame takes the place of several in the send pool, so its size is a multiple of theirs. Rails divide the
+// receive buffers, and without multi-receive each would be as large as the largest frame.
+std::size_t choose_large_frame_limit(const Settings& settings, std::size_t frame_limit, std::size_t buffer_size,
+                                     std::size_t send_frames) {
+    if (*settings.frame_limit != 0 || !*settings.multi_receive || !settings.rails->empty()) return 0;
+    const std::size_t multiple = std::min({most_frames_in_large, buffer_size / 2 / frame_limit, send_frames / 4});
+    return multiple > 1 ? multiple * frame_limit : 0;
 }
 
 ReceiveLimits choose_receive_limits(std::size_t frame_limit, std::size_t hold_blocks, std::size_t peers) {
@@ -45,7 +56,7 @@ ReceiveLimits choose_receive_limits(std::size_t frame_limit, std::size_t hold_bl
 
 bool ReceiveLimits::are_usable() const noexcept {
     return frame_limit >= wire::least_frame_limit && frame_limit % payload_alignment == 0 && window != 0 &&
-           frame_window != 0 && tag_window >= least_tag_window;
+           frame_window != 0 && tag_window >= least_tag_window && large_frame_limit % payload_alignment == 0;
 }
 
 Limits::Limits(const Settings& settings, std::size_t workers_in_job)
@@ -89,9 +100,12 @@ Limits::Limits(const Settings& settings, std::size_t workers_in_job)
              format_size(frame_limit), " need ", format_size(least_frames_in_backlog * frame_limit));
     }
     lease_bytes = memory / 12;
+    cursors = std::max<std::size_t>(std::min(std::bit_ceil(workers_in_job), std::bit_floor(memory / 2048)), 128);
     slot_bytes = memory / 48;
     receive = choose_receive_limits(frame_limit, hold_blocks, workers_in_job);
     receive.tag_window = std::max(tag_budget / 2 / workers_in_job, least_tag_window);
+    receive.large_frame_limit = transport.large_frame_limit =
+        choose_large_frame_limit(settings, frame_limit, buffer_size, send_frames);
 }
 
 // The number of clients is not known, so the windows start at a ninth and shrink in a series that sums to the whole.
@@ -105,7 +119,8 @@ ReceiveLimits Limits::for_dynamic_peer(std::size_t slot) const noexcept {
         .window = static_cast<std::uint32_t>(window),
         .frame_window = static_cast<std::uint32_t>(share(frames_in_all, least_frame_window)),
         .shared_blocks = window >= 2 * std::size_t{wire::blocks_for(receive.frame_limit)} ? 0 : dynamic_shared_blocks(),
-        .tag_window = share(tag_budget / 2, least_tag_window)};
+        .tag_window = share(tag_budget / 2, least_tag_window),
+        .large_frame_limit = receive.large_frame_limit};
 }
 
 std::size_t Limits::buffer_bytes() const noexcept {

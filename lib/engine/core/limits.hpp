@@ -22,10 +22,11 @@ struct ReceiveLimits {
     bool operator==(const ReceiveLimits&) const = default;
 
     std::uint32_t frame_limit = 0;
-    std::uint32_t window = 0;         // blocks that each peer may have in flight or waiting for their handlers
-    std::uint32_t frame_window = 0;   // frames that each peer may have in flight
-    std::uint32_t shared_blocks = 0;  // that peers may request; 0 where the windows divide the whole budget
-    std::uint64_t tag_window = 0;     // bytes of unexpected tagged messages that each peer may send unasked
+    std::uint32_t window = 0;             // blocks that each peer may have in flight or waiting for their handlers
+    std::uint32_t frame_window = 0;       // frames that each peer may have in flight
+    std::uint32_t shared_blocks = 0;      // that peers may request; 0 where the windows divide the whole budget
+    std::uint64_t tag_window = 0;         // bytes of unexpected tagged messages that each peer may send unasked
+    std::uint64_t large_frame_limit = 0;  // where the provider takes large frames; 0 for none
 };
 
 /// How one worker's memory is divided.
@@ -50,6 +51,7 @@ struct Limits {
     std::size_t hold_blocks = 0;  // for frames that have arrived and cannot be handled yet
     std::size_t backlog_bytes = 0;
     std::size_t lease_bytes = 0;
+    std::size_t cursors = 0;     // a power of two
     std::size_t slot_bytes = 0;  // for the rings from workers on this host, which are allocated as they are used
     std::size_t allocation_limit = 0;
     std::size_t tag_budget = 0;

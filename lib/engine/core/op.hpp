@@ -115,6 +115,7 @@ public:
     std::unique_ptr<Registration> registration;  // of the buffer, if the operation made one
     bool finished = false;                       // only its children keep it from ending
     bool survives_peer = false;                  // all that it needs from its peer comes through its children
+    bool is_plain = false;                       // see `Ops::start_plain`
     bool aborted = false;  // its completion has been told early; it stays until its peer has answered
 
 private:

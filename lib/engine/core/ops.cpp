@@ -106,7 +106,7 @@ void Ops::end(Op& op) {
     } else if (op.has_deadline()) {
         deadlines_.erase({op.deadline_, op.id});
     }
-    slots_.destroy(*slots_.find(op.id));
+    slots_.destroy(slots_.get(op.id));
     if (parent != nullptr) parent->on_child_end();
 }
 

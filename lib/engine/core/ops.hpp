@@ -29,14 +29,34 @@ public:
 
     template <class T, class... Arguments>
     T& start(const OpSpec& spec, Arguments&&... arguments) {
-        static_assert(sizeof(T) <= sizeof(Slot::storage) && alignof(T) <= alignof(Slot));
-        Slot& slot = slots_.create();
-        T* const op =
-            std::construct_at(reinterpret_cast<T*>(slot.storage.data()), std::forward<Arguments>(arguments)...);
-        slot.op = op;
-        op->id = slot.id;
-        enter(*op, spec);
-        return *op;
+        T& op = create<T>(std::forward<Arguments>(arguments)...);
+        enter(op, spec);
+        return op;
+    }
+
+    /// The fast paths, for an operation with no scope, charge, region or deadline, whose request
+    /// `Notifier::is_reusable`. Its peer, if it has one, has not failed.
+    template <class T, class... Arguments>
+    [[gnu::always_inline]] T& start_plain(PeerState* peer, std::span<std::byte> buffer, const Request& request,
+                                          Arguments&&... arguments) {
+        T& op = create<T>(std::forward<Arguments>(arguments)...);
+        op.peer = peer;
+        op.buffer = TypedBuffer::to_write(buffer);
+        op.is_plain = true;
+        if (peer != nullptr) ++peer->ops[static_cast<std::size_t>(Scope::none)];
+        op.notifier_.bind_reusable(request, {this, op.id});
+        return op;
+    }
+    /// It has succeeded, has no children, and needs no `on_end`.
+    template <class T>
+    [[gnu::always_inline]] void finish_plain(T& op) {
+        op.notifier_.notify_reusable(callbacks_);
+        if (op.peer != nullptr) --op.peer->ops[static_cast<std::size_t>(Scope::none)];
+        ++ended_;
+        Slot& slot = slots_.get(op.id);
+        slot.op = nullptr;
+        std::destroy_at(&op);
+        slots_.destroy(slot);
     }
 
     /// Gives a completion to an operation that was started without one.
@@ -94,6 +114,8 @@ public:
     void schedule(Op& op) noexcept { ready_.push_back(op); }
     void retry(Op& op) noexcept { retrying_.push_back(op); }
     void watch(Op& op) noexcept { watching_.push_back(op); }
+
+    static void suspend(Op& op) noexcept { LinkedList<Op, OpQueue>::remove(op); }
 
     void resume_ready() {
         while (!ready_.empty()) ready_.pop_front().resume();
@@ -169,6 +191,16 @@ private:
         }
     }
 
+    template <class T, class... Arguments>
+    [[gnu::always_inline]] T& create(Arguments&&... arguments) {
+        static_assert(sizeof(T) <= sizeof(Slot::storage) && alignof(T) <= alignof(Slot));
+        Slot& slot = slots_.create();
+        T* const op = ::new (slot.storage.data())
+            T(std::forward<Arguments>(arguments)...);  // NOLINT(cppcoreguidelines-owning-memory)
+        slot.op = op;
+        op->id = slot.id;
+        return *op;
+    }
     void enter(Op& op, const OpSpec& spec);
     void end(Op& op);
     void count(const Op& op, int change) noexcept;

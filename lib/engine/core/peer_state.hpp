@@ -71,10 +71,14 @@ struct PeerState : ListNode<PeerLists::Failed>,
     /// A module's state for this peer, made on first use. `State` derives from `ModuleState`, has a constant `module`,
     /// and is constructed from the peer.
     template <class State>
-    State& state() {
+    [[gnu::always_inline]] State& state() {
         if (auto* const found = find_state<State>()) [[likely]] {
             return *found;
         }
+        return create_state<State>();
+    }
+    template <class State>
+    [[gnu::noinline]] State& create_state() {
         if (modules.size() <= State::module) modules.resize(State::module + 1);
         modules[State::module] = std::make_unique<State>(*this);
         return *find_state<State>();

@@ -11,9 +11,10 @@ PeerTable::PeerTable(const JobLayout& job, const Transport& transport, const Lim
       errors_(errors),
       self_(job.self),
       workers_per_rank_(job.workers_per_rank),
+      workers_per_host_(job.workers_per_host),
       endpoints_(job.endpoints) {}
 
-PeerState& PeerTable::create(PeerIndex index) {
+[[gnu::noinline]] PeerState& PeerTable::create(PeerIndex index) {
     const EndpointInfo theirs = endpoints_[index];
     PeerState& peer = states_.add(
         std::make_unique<PeerState>(index, peer_at(index), path_to(index, theirs.limits), endpoints_[self_], theirs));
@@ -29,7 +30,7 @@ Path PeerTable::path_to(PeerIndex index, const ReceiveLimits& theirs) const noex
     // begun must then be stopped before the memory goes back to the program.
     const bool may_outlive_failure = index >= size() || limits_.silence_limit != Time();
     if (may_outlive_failure && !rma.may_write) rma.limit = 0;
-    return {limits_, theirs, rma, transport_.is_local(index)};
+    return {limits_, theirs, rma, transport_.is_local(index), index != self_ && transport_.takes_large_frames()};
 }
 
 PeerState* PeerTable::authenticate_first(std::uint32_t source, std::uint64_t token) {
@@ -119,7 +120,7 @@ PeerState* PeerTable::in_slot(PeerIndex slot) noexcept {
     return slots_.contains(slot) ? states_.find(slot) : nullptr;
 }
 
-PeerState* PeerTable::find_dynamic(Peer peer) const noexcept {
+[[gnu::noinline]] PeerState* PeerTable::find_dynamic(Peer peer) const noexcept {
     const auto found = dynamic_.find(peer);
     return found != dynamic_.end() ? found->second : nullptr;
 }

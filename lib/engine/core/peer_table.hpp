@@ -33,6 +33,7 @@ struct JobLayout {
     PeerIndex self = 0;
     std::uint16_t workers_per_rank = 1;
     std::span<const EndpointInfo> endpoints;
+    std::uint32_t workers_per_host = 1;  // each block of so many workers is on one host; all of them agree on it
 };
 
 /// How far a worker has come in closing.
@@ -55,6 +56,7 @@ public:
     [[nodiscard]] PeerIndex self() const noexcept { return self_; }
     [[nodiscard]] std::uint32_t size() const noexcept { return endpoints_.size(); }
     [[nodiscard]] std::uint16_t workers_per_rank() const noexcept { return workers_per_rank_; }
+    [[nodiscard]] std::uint32_t workers_per_host() const noexcept { return workers_per_host_; }
     [[nodiscard]] Peer peer_at(PeerIndex index) const noexcept {
         return {Rank(index / workers_per_rank_), static_cast<std::uint16_t>(index % workers_per_rank_)};
     }
@@ -66,17 +68,17 @@ public:
 
     // Finding a peer -------------------------------------------------------------------------------------------------
 
-    PeerState& at(PeerIndex index) {
+    [[gnu::always_inline]] PeerState& at(PeerIndex index) {
         PeerState* const state = states_.find(index);
         return state != nullptr ? *state : create(index);
     }
 
     /// These are null if there is no such peer, or it is not in the group. `not_found` then says why.
-    PeerState* find(Peer peer) {
+    [[gnu::always_inline]] PeerState* find(Peer peer) {
         const std::optional<PeerIndex> index = index_of(peer);
         return index ? &at(*index) : find_dynamic(peer);
     }
-    PeerState* find(const RankMap& group, Peer peer) {
+    [[gnu::always_inline]] PeerState* find(const RankMap& group, Peer peer) {
         PeerState* const state = find(peer);
         return group.id == 0 || (state != nullptr && group.index_of(state->index)) ? state : nullptr;
     }
@@ -165,6 +167,7 @@ private:
     PeerIndex self_;
     std::uint16_t workers_per_rank_;
     bool ever_had_dynamic_ = false;
+    std::uint32_t workers_per_host_;
     JobEndpoints endpoints_;
     SparseTable<PeerState> states_;
     LinkedList<PeerState, PeerLists::Failed> newly_failed_;

@@ -17,6 +17,14 @@ std::uint32_t tagged_limit_of(const Limits& ours, const ReceiveLimits& theirs, s
     return static_cast<std::uint32_t>(std::min(std::max(one_frame, in_fragments), affordable));
 }
 
+std::uint32_t large_body_limit_of(const ReceiveLimits& ours, const ReceiveLimits& theirs,
+                                  std::uint32_t usual) noexcept {
+    const std::size_t limit = std::min(ours.large_frame_limit, theirs.large_frame_limit);
+    return limit > usual + sizeof(wire::FrameHeader) + sizeof(wire::Trailer)
+               ? static_cast<std::uint32_t>(wire::body_limit(limit))
+               : usual;
+}
+
 const char* describe(Protocol protocol, Use use, const Path& path) noexcept {
     switch (protocol) {
         case Protocol::eager: return "eager";
@@ -30,20 +38,24 @@ const char* describe(Protocol protocol, Use use, const Path& path) noexcept {
 
 }  // namespace
 
-Path::Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory) noexcept
+Path::Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory,
+           bool takes_large_frames) noexcept
     : body_limit(static_cast<std::uint32_t>(wire::body_limit(std::min(ours.receive.frame_limit, theirs.frame_limit)))),
+      large_body_limit(takes_large_frames && !shares_memory ? large_body_limit_of(ours.receive, theirs, body_limit)
+                                                            : body_limit),
       tagged_limit(tagged_limit_of(ours, theirs, eager_limit())),
+      short_limit(static_cast<std::uint32_t>(
+          std::min<std::size_t>({tagged_limit, eager_limit(), wire::RecordHeader::least_large_item - 1}))),
       rma(rma_support),
       local(shares_memory) {}
 
 std::vector<ProtocolRange> protocol_table(const Path& path, const std::string& path_name) {
     constexpr std::size_t beyond_all_thresholds = std::size_t{1} << 30U;
-    constexpr std::array<std::pair<Use, const char*>, 6> operations{{{Use::active_message, "active message"},
+    constexpr std::array<std::pair<Use, const char*>, 5> operations{{{Use::active_message, "active message"},
                                                                      {Use::tagged, "tagged"},
                                                                      {Use::put, "put"},
                                                                      {Use::get, "get"},
-                                                                     {Use::collective, "collective step"},
-                                                                     {Use::alltoall, "alltoall step"}}};
+                                                                     {Use::collective, "collective step"}}};
     std::vector<ProtocolRange> table;
     for (const auto& operation : operations) {
         const Use use = operation.first;

@@ -26,12 +26,28 @@ struct Path {
     };
 
     /// Each of two peers passes the limits of the other as `theirs`.
-    Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory) noexcept;
+    Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory,
+         bool takes_large_frames) noexcept;
 
     [[nodiscard]] std::size_t eager_limit() const noexcept { return wire::eager_limit(body_limit); }
 
-    std::uint32_t body_limit;    // bytes of records in one frame
-    std::uint32_t tagged_limit;  // the largest tagged payload that is sent before its receive has matched
+    [[nodiscard]] bool has_large_frames() const noexcept { return large_body_limit > body_limit; }
+
+    /// The size of the equal fragments into which to cut a payload, if a record has room for `largest`. Within a host
+    /// smaller ones let the receiver copy one while the sender fills the next, unless `is_busy` with earlier frames.
+    [[nodiscard]] std::size_t fragment_size(std::size_t size, std::size_t largest, bool is_busy) const noexcept {
+        constexpr std::size_t most_stages = 4;
+        const std::size_t stages = local && !is_busy ? std::min(size / least_local_fragment, most_stages) : 0;
+        const std::size_t count = std::max((size + largest - 1) / largest, stages);
+        return count > 1 ? padded((size + count - 1) / count) : size;
+    }
+
+    static constexpr std::size_t least_local_fragment = 4096;
+
+    std::uint32_t body_limit;        // bytes of records in one frame
+    std::uint32_t large_body_limit;  // the same in a large frame, if the path has those
+    std::uint32_t tagged_limit;      // the largest tagged payload that is sent before its receive has matched
+    std::uint32_t short_limit;       // the largest one that is surely a single record
     Rma rma;
     bool local;
 };
@@ -50,25 +66,28 @@ enum class Use : std::uint8_t {
     put,
     get,  // also the read in a rendezvous, which the receiver may do by CTS instead
     collective,
-    alltoall,
     rendezvous,  // a buffer that an RTS names, whatever its size
 };
 
 /// A tagged send of up to this size never waits for its receive, whichever protocol carries it.
 inline constexpr std::size_t tagged_copy_limit = std::size_t{64} << 10U;
 
+/// A collective step of up to this size is always eager, and one of more frames than this never is.
+inline constexpr std::size_t small_step = 192;
+inline constexpr std::size_t most_frames_in_step = 8;
+
 struct ProtocolQuery {
     Use use = Use::active_message;
     std::size_t size = 0;
     MemoryKind memory = MemoryKind::host;
     bool has_deadline = false;
+    std::size_t most_waiting = 1;  // of a collective's steps like this one, at a member that is late
 };
 
 constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) noexcept {
-    // Collective steps need no credit, so a slow member may have to keep many. In an alltoall, one from every member.
-    constexpr std::size_t step_limit = 4096;
-    constexpr std::size_t alltoall_step_limit = 256;
-    constexpr std::size_t step_header = 16;  // beyond what the eager limit allows for
+    // Collective steps need no credit, so these bound what a late member has to keep, in frames.
+    constexpr std::size_t frames_of_early_steps = 256;
+    const std::size_t frames_in_step = path.local || path.has_large_frames() ? most_frames_in_step : 4;
     // A small put is cheaper packed with its neighbours than registered and written by itself.
     constexpr std::size_t packed_put_limit = 4096;
     // Copying this much twice costs less than the round trips of a rendezvous.
@@ -91,10 +110,9 @@ constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) 
             if (size <= path.tagged_limit) return in_frames;
             break;
         case Use::collective:
-            if (size <= std::min(step_limit, one_frame - step_header)) return Protocol::eager;
-            break;
-        case Use::alltoall:
-            if (size <= std::min(alltoall_step_limit, one_frame - step_header)) return Protocol::eager;
+            if (size <= small_step ||
+                (size <= frames_in_step * one_frame && size * data.most_waiting <= frames_of_early_steps * one_frame))
+                return in_frames;
             break;
         case Use::put:
             if (size <= std::min(packed_put_limit, one_frame)) return Protocol::eager;

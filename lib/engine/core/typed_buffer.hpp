@@ -18,6 +18,7 @@ namespace weft::detail {
 /// The memory behind a `weft::Region`.
 struct RegionState {
     std::span<std::byte> memory;
+    Allocation allocation;  // empty unless weft has allocated the memory
     Descriptor descriptor;
     const void* owner = nullptr;                 // tells one worker's regions from another's
     std::unique_ptr<Registration> registration;  // null if the data must travel in frames

@@ -55,15 +55,9 @@ private:
 /// One-sided operations use step 2 alone, as `get` and `put`.
 class Rendezvous final : public Module {
 public:
-    Rendezvous(Transport& transport, PeerTable& peers, Ops& ops, Link& link, Control& control, Statistics& statistics,
+    Rendezvous(Transport& transport, PeerTable& peers, Ops& ops, Control& control, Statistics& statistics,
                Log log) noexcept
-        : transport_(transport),
-          peers_(peers),
-          ops_(ops),
-          link_(link),
-          control_(control),
-          statistics_(statistics),
-          log_(log) {}
+        : transport_(transport), peers_(peers), ops_(ops), control_(control), statistics_(statistics), log_(log) {}
 
     /// Registers the source's buffer if `select_protocol` chooses RMA for it.
     Rts expose(Source& source, Use use);
@@ -114,7 +108,6 @@ private:
     Transport& transport_;
     PeerTable& peers_;
     Ops& ops_;
-    Link& link_;
     Control& control_;
     Statistics& statistics_;
     Log log_;

@@ -51,38 +51,24 @@ public:
 
     void resume() override {
         const auto* const source = owner_.ops_.find<Source>(cts_.source);
-        while (source != nullptr && sent_ < cts_.size) {
-            if (!send_frame(*source)) {
-                owner_.ops_.retry(*this);
-                return;
-            }
-        }
-        owner_.ops_.finish(*this);
+        sent_ = source != nullptr ? send(*source) : cts_.size;
+        sent_ < cts_.size ? owner_.ops_.retry(*this) : owner_.ops_.finish(*this);
     }
 
 private:
     // The data of a buffer that has been taken back is sent as zeros, so that the receiver's chunk still ends.
-    bool send_frame(const Source& source) {
-        constexpr std::size_t headers = wire::record_header_size + sizeof(DataHeader);
-        Link& link = owner_.link_;
-        SendFrame* const frame = link.acquire(*peer, Priority::bulk);
-        if (frame == nullptr) return false;
-
-        const std::size_t size = std::min<std::size_t>(cts_.size - sent_, peer->path.eager_limit());
-        const wire::Kind kind = source.buffer.has_memory() ? wire::rendezvous::data : wire::rendezvous::data_lost;
-        std::byte* const body = frame->body();
-        link.prepare_to_fill(*frame, headers + size);
-        wire::store(body, wire::RecordHeader{kind, 0, static_cast<std::uint32_t>(sizeof(DataHeader) + size)}.pack());
-        wire::store(body + wire::record_header_size, DataHeader{cts_.chunk, sent_});
-        source.read(cts_.offset + sent_, TypedBuffer::to_write({body + headers, size}));
-        std::memset(body + headers + size, 0, padded(size) - size);
-
-        if (!link.send(*frame, wire::Lane::control, headers + padded(size))) {
-            link.release(*frame);
-            return false;
-        }
-        sent_ += size;
-        return true;
+    std::size_t send(const Source& source) {
+        const Path& path = peer->path;
+        const Control::Stream stream{
+            .kind = source.buffer.has_memory() ? wire::rendezvous::data : wire::rendezvous::data_lost,
+            .header_size = sizeof(DataHeader),
+            .fragment_size = path.fragment_size(cts_.size, path.eager_limit(), peer->link.bulk_frames != 0),
+            .size = cts_.size};
+        return owner_.control_.send_stream(
+            *peer, stream, sent_, [&](std::byte* item, std::size_t offset, std::size_t size) {
+                wire::store(item, DataHeader{cts_.chunk, offset});
+                source.read(cts_.offset + offset, TypedBuffer::to_write({item + sizeof(DataHeader), size}));
+            });
     }
 
     Rendezvous& owner_;

@@ -182,8 +182,10 @@ bool Rendezvous::start_chunk(Transfer& transfer) {
     std::uint32_t& in_flight = peer.state<PeerTransfers>().chunks;
     const std::size_t offset = transfer.started;
     const std::size_t size =
-        std::min(transfer.buffer.size - offset, transfer.remote ? std::min(largest_rma_chunk, peer.path.rma.limit)
-                                                                : frames_in_chunk * peer.path.eager_limit());
+        std::min(transfer.buffer.size - offset,
+                 transfer.remote
+                     ? std::min(largest_rma_chunk, peer.path.rma.limit)
+                     : frames_in_chunk * (peer.path.large_body_limit / peer.path.body_limit) * peer.path.eager_limit());
     if (in_flight != 0 && !under_share(in_flight, chunks_, most_chunks)) return false;
     if (in_flight >= wire::rendezvous::max_chunks && (!transfer.remote || size > small_rma_chunk)) return false;
 

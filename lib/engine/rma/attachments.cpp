@@ -2,6 +2,11 @@
 
 namespace weft::detail {
 
+Attachment* Attachments::look_up(const Descriptor& descriptor) noexcept {
+    const auto found = by_descriptor_.find(descriptor);
+    return found != by_descriptor_.end() ? last_ = found->second : nullptr;
+}
+
 Attachment& Attachments::find_or_request(PeerState& owner, const Descriptor& descriptor) {
     if (Attachment* const attachment = find(descriptor)) return *attachment;
     Attachment& attachment = attachments_.create(owner, descriptor);
@@ -30,6 +35,7 @@ bool Attachments::on_attached(const PeerState& peer, const wire::rma::Attached& 
     attachment->is_granted = true;
     attachment->grant = static_cast<std::uint32_t>(attached.grant);
     attachment->memory = attached.memory;
+    attachment->mapping = regions_.map(peer, attachment->descriptor, attached.handle);
     // They go on at once and in order, so that no later atomic overtakes them.
     ++attachment->users;
     attachment->waiting.drain([](Op& op) { op.resume(); });

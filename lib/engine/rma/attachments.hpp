@@ -37,19 +37,18 @@ struct Attachment {
     bool is_revoked = false;  // this may come first, since control records overtake each other
     std::uint32_t grant = 0;
     Rts memory = {};
-    std::size_t users = 0;            // operations
-    LinkedList<Op, OpQueue> waiting;  // for the grant
+    std::shared_ptr<std::byte> mapping;  // of the whole region; operations then need no record
+    std::size_t users = 0;               // operations
+    LinkedList<Op, OpQueue> waiting;     // for the grant
 };
 
 /// The regions that this worker has used, and whose owners have not closed them.
 class Attachments {
 public:
-    Attachments(Ops& ops, Outbox& outbox) noexcept : ops_(ops), outbox_(outbox) {}
+    Attachments(Ops& ops, Outbox& outbox, Regions& regions) noexcept : ops_(ops), outbox_(outbox), regions_(regions) {}
 
-    [[nodiscard]] Attachment* find(const Descriptor& descriptor) noexcept {
-        if (last_ != nullptr && last_->descriptor == descriptor) return last_;
-        const auto found = by_descriptor_.find(descriptor);
-        return found != by_descriptor_.end() ? last_ = found->second : nullptr;
+    [[nodiscard, gnu::always_inline]] Attachment* find(const Descriptor& descriptor) noexcept {
+        return last_ != nullptr && last_->descriptor == descriptor ? last_ : look_up(descriptor);
     }
 
     /// On first use it asks the owner to check the descriptor.
@@ -70,11 +69,13 @@ private:
     };
 
     [[nodiscard]] Attachment* find(const PeerState& peer, std::uint64_t id) noexcept;
+    [[nodiscard]] Attachment* look_up(const Descriptor& descriptor) noexcept;
     void detach_if_unused(Attachment& attachment);
     void forget(Attachment& attachment);
 
     Ops& ops_;
     Outbox& outbox_;
+    Regions& regions_;
     Pool<Attachment> attachments_;
     std::unordered_map<Descriptor, Attachment*, BySecret> by_descriptor_;
     Attachment* last_ = nullptr;

@@ -14,6 +14,12 @@ Status check_bounds(const Descriptor& descriptor, std::size_t offset, std::size_
                    name_of(descriptor.owner()), " has ", descriptor.size());
 }
 
+void store_previous(void* previous, std::uint64_t bits, std::size_t size) noexcept {
+    if (previous == nullptr) return;
+    size == sizeof(bits) ? std::memcpy(previous, &bits, sizeof(bits))
+                         : std::memcpy(previous, &bits, sizeof(std::uint32_t));
+}
+
 /// The segments of a put or get are elsewhere. Its buffer only keeps their region from closing.
 TypedBuffer hold_on(const Region* region) noexcept {
     return TypedBuffer::to_read({}, RegionAccess::state_of(region));
@@ -21,7 +27,7 @@ TypedBuffer hold_on(const Region* region) noexcept {
 
 }  // namespace
 
-OneSided::OneSided(const Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
+OneSided::OneSided(Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
                    Channel& channel, Rendezvous& rendezvous, Statistics& statistics, RmaOperations::Notify notify)
     : regions(transport, peers, ops, errors, channel.control, rendezvous),
       peers_(peers),
@@ -29,7 +35,7 @@ OneSided::OneSided(const Transport& transport, PeerTable& peers, Ops& ops, const
       backlog_(backlog),
       outbox_(channel.outbox),
       statistics_(statistics),
-      attachments_(ops, channel.outbox),
+      attachments_(ops, channel.outbox, regions),
       operations_(ops, channel.outbox, rendezvous, attachments_, statistics, std::move(notify)) {}
 
 bool OneSided::on_control(const Received& received) {
@@ -74,6 +80,24 @@ Status OneSided::check(const Descriptor& descriptor, Rights needed, const Post& 
 Attachment* OneSided::admit(const Descriptor& descriptor, std::size_t bytes, Origin origin) {
     PeerState& owner = *owner_of(descriptor);
     return outbox_.admits(owner, origin, bytes) ? &attachments_.find_or_request(owner, descriptor) : nullptr;
+}
+
+const Attachment* OneSided::admit_mapped(const Descriptor& descriptor, const Post& call, std::size_t more) {
+    const Attachment* const attachment = attachments_.find(descriptor);
+    if (attachment == nullptr || !attachment->mapping) return nullptr;
+    const std::size_t bytes = more + Notifier::footprint(call.completion);
+    return bytes == 0 || outbox_.admits(*attachment->peer, call.origin, bytes) ? attachment : nullptr;
+}
+
+bool OneSided::apply_mapped(const Descriptor& target, std::size_t offset, const AtomicWord& atomic,
+                            void* previous) noexcept {
+    const std::size_t size = size_of(atomic.word);
+    if (!Regions::is_aligned(target, offset, size) || !is_defined(atomic.op, atomic.word)) return false;
+    std::byte* const at = find_mapped(target, offset, size, previous != nullptr ? Rights::read_write : Rights::write,
+                                      &Statistics::atomics);
+    if (at == nullptr) return false;
+    store_previous(previous, apply_atomic(at, atomic), size);
+    return true;
 }
 
 // Segments are copied in no particular order, and a large one a part at a time.
@@ -124,12 +148,24 @@ Status OneSided::put(const Descriptor& target, std::span<const PutSegment> segme
     const PeerState& owner = *owner_of(target);
     if (options.notify)
         notification = {subject_of(group->id_at(owner.index), options.notify->message.id), options.notify->immediate};
+    const std::size_t afterwards =
+        (notification ? BlockStore::footprint : 0) + Notifier::footprint(options.remote_completion);
+    if (const Attachment* const mapped = admit_mapped(target, call, afterwards)) {
+        RmaOperations::put_mapped(*mapped, segments);
+        if (notification) operations_.notify(*mapped->peer, *notification);
+        ops_.complete_at_once(call.completion);
+        ops_.complete_at_once(options.remote_completion);
+        ++statistics_.puts;
+        return {};
+    }
+
     const bool has_remote = Notifier::wanted(options.remote_completion);
     std::size_t size = 0;
     for (const PutSegment& segment : segments) size += segment.bytes.size();
     const bool is_eager = select_protocol(owner.path, {Use::put, size}) == Protocol::eager;
     if (const Attachment* const attachment = attachments_.find(target);
-        attachment != nullptr && attachment->is_usable() && !has_remote && segments.size() == 1 && is_eager) {
+        attachment != nullptr && attachment->is_usable() && !attachment->mapping && !has_remote &&
+        segments.size() == 1 && is_eager) {
         if (!operations_.post_small_put(*attachment, segments[0], notification, call)) return Code::retry;
         ++statistics_.puts;
         return {};
@@ -165,6 +201,13 @@ Status OneSided::get(const Descriptor& source, std::span<const GetSegment> segme
     }
     const auto memory_of = [](const GetSegment& segment) { return segment.memory; };
     if (Status status = check_overlap(source, segments, memory_of, Use::get); !status.done()) return status;
+    if (const Attachment* const mapped = admit_mapped(source, call)) {
+        RmaOperations::get_mapped(*mapped, segments);
+        ops_.complete_at_once(call.completion);
+        ++statistics_.gets;
+        return {};
+    }
+
     const std::size_t charge = backlog_.capped((1 + segments.size()) * Ops::footprint);
     Attachment* const attachment = admit(source, charge, call.origin);
     if (attachment == nullptr) return Code::retry;
@@ -192,6 +235,12 @@ Status OneSided::atomic(const Descriptor& target, std::size_t offset, const Atom
     }
     if (previous != nullptr && !call.is_followed()) return Notifier::missing("an atomic that fetches");
 
+    if (const Attachment* const mapped = admit_mapped(target, call)) {
+        store_previous(previous, apply_atomic(mapped->mapping.get() + offset, atomic), size);
+        ops_.complete_at_once(call.completion);
+        ++statistics_.atomics;
+        return {};
+    }
     if (const Attachment* const known = attachments_.find(target);
         known != nullptr && known->is_usable() && !call.is_followed()) {
         if (!operations_.post_atomic(*known, offset, atomic, call.origin)) return Code::retry;

@@ -17,7 +17,7 @@ namespace weft::detail {
 /// The module for one-sided operations. It checks and accepts them, so that nothing wrong reaches the provider.
 class OneSided final : public Module {
 public:
-    OneSided(const Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
+    OneSided(Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
              Channel& channel, Rendezvous& rendezvous, Statistics& statistics, RmaOperations::Notify notify);
 
     /// `group` is the notification's, or null if that group is another worker's.
@@ -27,11 +27,32 @@ public:
     Status atomic(const Descriptor& target, std::size_t offset, const AtomicWord& atomic, void* previous,
                   const Post& call);
 
+    /// The fast path for an operation with no options: where the bytes are mapped, or null if they are not, or if the
+    /// operation would fail. It counts the operation in `statistic`.
+    [[gnu::always_inline]] std::byte* find_mapped(const Descriptor& descriptor, std::size_t offset, std::size_t size,
+                                                  Rights needed, std::uint64_t Statistics::* statistic) noexcept {
+        const Attachment* const attachment = attachments_.find(descriptor);
+        if (attachment == nullptr || !attachment->mapping || attachment->is_revoked ||
+            !allows(descriptor.rights(), needed) || !fits(offset, size, descriptor.size()) ||
+            !peers_.is_open(attachment->peer))
+            return nullptr;
+        ++(statistics_.*statistic);
+        return attachment->mapping.get() + offset;
+    }
+    /// The same for an atomic, which it applies. If it returns false, it has done nothing.
+    bool apply_mapped(const Descriptor& target, std::size_t offset, const AtomicWord& atomic, void* previous) noexcept;
+    /// Null unless the region is attached and mapped.
+    std::shared_ptr<std::byte> mapping_of(const Descriptor& descriptor) noexcept {
+        const Attachment* const attachment = attachments_.find(descriptor);
+        return attachment != nullptr ? attachment->mapping : nullptr;
+    }
+
     /// The fast path for an atomic that joins others like it in the open frame. If it returns false, it has done
     /// nothing.
     bool append_atomic(const Descriptor& target, std::size_t offset, const AtomicWord& atomic) noexcept {
         // A cursor means that an atomic of this kind has passed the other checks, and that its frame is still open.
         const Attachment* const attachment = attachments_.find(target);
+        if (attachment != nullptr && attachment->mapping) return apply_mapped(target, offset, atomic, nullptr);
         const std::size_t size = size_of(atomic.word);
         if (attachment == nullptr || !attachment->is_usable() || !fits(offset, size, target.size()) ||
             !Regions::is_aligned(target, offset, size) || atomic.op > AtomicOp::swap) [[unlikely]] {
@@ -56,6 +77,9 @@ private:
                      const RankMap* group, const Post& call);
     template <class Segment, class Local>
     Status check_overlap(const Descriptor& remote, std::span<const Segment> segments, Local local_of, Use use);
+    /// Null unless an operation can use the region's mapping now, with room for the callbacks of its completions and
+    /// for `more` bytes of records. It then ends within the call.
+    const Attachment* admit_mapped(const Descriptor& descriptor, const Post& call, std::size_t more = 0);
     /// Null if there is no room now for an operation that keeps `bytes`.
     Attachment* admit(const Descriptor& descriptor, std::size_t bytes, Origin origin);
 

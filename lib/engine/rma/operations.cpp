@@ -62,6 +62,8 @@ public:
 
     // Records are posted only as fast as they leave, so that a large put does not fill the backlog.
     void resume() override {
+        if (attachment.mapping && !failed())
+            put_mapped(attachment, std::span(segments_).subspan(std::exchange(next_, segments_.size())));
         for (; next_ < segments_.size() && !failed(); ++next_) {
             PutSegment& rest = segments_[next_];
             if (!is_within_segment_ && write_by_rma(rest)) continue;
@@ -78,7 +80,7 @@ public:
     // A record that follows RMA writes finds their data there, so the acknowledgement of its frame covers them too.
     void on_end() override {
         auto* const answered = dynamic_cast<Answered*>(parent);
-        if (!failed() && (answered != nullptr || (has_written_ && !notification_))) {
+        if (!failed() && !attachment.mapping && (answered != nullptr || (has_written_ && !notification_))) {
             const wire::rma::Fence fence{answered != nullptr ? answered->id : 0};
             Item item = Item::of(wire::rma::fence, attachment.subject(), fence);
             item.more = notification_ || answered == nullptr;
@@ -133,7 +135,8 @@ public:
         : RmaOp(operations, to, "a get from"), segments_(segments.begin(), segments.end()) {}
 
     void resume() override {
-        for (const GetSegment& segment : failed() ? std::span<GetSegment>() : segments_) {
+        if (attachment.mapping && !failed()) get_mapped(attachment, segments_);
+        for (const GetSegment& segment : failed() || attachment.mapping ? std::span<GetSegment>() : segments_) {
             owner.rendezvous_.get(*this, attachment.memory, segment.offset,
                                   TypedBuffer::to_write(segment.memory, buffer.region));
         }
@@ -152,14 +155,17 @@ public:
         : Answered(operations, to, "an atomic on"), offset_(offset), atomic_(atomic), is_followed_(is_followed) {}
 
     void resume() override {
-        if (is_followed_ && !failed()) {
+        if (attachment.mapping && !failed()) {
+            copy_at(buffer, 0, wire::bytes_of(apply_atomic(attachment.mapping.get() + offset_, atomic_)));
+        } else if (is_followed_ && !failed()) {
             const wire::rma::Atomic record{{offset_, atomic_.operand}, atomic_.expected, id};
             has_asked = true;
             owner.outbox_.post(*peer, Item::of(wire::rma::atomic, attachment.subject(atomic_), record),
                                Origin::internal);
             return;
+        } else if (!failed()) {
+            owner.post_atomic(attachment, offset_, atomic_, Origin::internal);
         }
-        if (!failed()) owner.post_atomic(attachment, offset_, atomic_, Origin::internal);
         owner.ops_.finish(*this);
     }
 
@@ -168,6 +174,21 @@ private:
     AtomicWord atomic_;
     bool is_followed_;
 };
+
+// The program may have the same memory mapped, so the two sides of a copy can overlap.
+void RmaOperations::put_mapped(const Attachment& attachment, std::span<const PutSegment> segments) noexcept {
+    for (const auto [offset, bytes] : segments) {
+        if (!bytes.empty()) std::memmove(attachment.mapping.get() + offset, bytes.data(), bytes.size());
+    }
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // a remote completion says that the data is visible
+}
+
+void RmaOperations::get_mapped(const Attachment& attachment, std::span<const GetSegment> segments) noexcept {
+    for (const auto [offset, memory] : segments) {
+        if (!memory.empty()) std::memmove(memory.data(), attachment.mapping.get() + offset, memory.size());
+    }
+    std::atomic_thread_fence(std::memory_order_acquire);
+}
 
 bool RmaOperations::post_small_put(const Attachment& attachment, const PutSegment& segment,
                                    const std::optional<PutNotification>& notification, const Post& call) {

@@ -24,7 +24,8 @@ struct PutNotification {
 
 /// Carries out one-sided operations at their initiator, once they have been checked and accepted. Small puts and all
 /// atomics are records on the message lane, which the target applies as they arrive. Larger puts are several such
-/// records, or RMA writes, or a rendezvous in which the target reads. Gets use the rendezvous.
+/// records, or RMA writes, or a rendezvous in which the target reads. Gets use the rendezvous. All of them
+/// use a mapping instead, where there is one.
 class RmaOperations {
 public:
     /// Sends a notification. It is a function so that this module need not know the one for active messages.
@@ -38,6 +39,10 @@ public:
           attachments_(attachments),
           statistics_(statistics),
           notify_(std::move(notify)) {}
+
+    static void put_mapped(const Attachment& attachment, std::span<const PutSegment> segments) noexcept;
+    static void get_mapped(const Attachment& attachment, std::span<const GetSegment> segments) noexcept;
+    void notify(PeerState& peer, const PutNotification& notification) { notify_(peer, notification); }
 
     /// These need no operation, and return false if the record is not accepted now.
     bool post_small_put(const Attachment& attachment, const PutSegment& segment,

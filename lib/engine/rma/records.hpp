@@ -39,6 +39,7 @@ struct Attached {
     std::uint64_t attachment = 0;
     std::uint64_t grant = refused;  // the owner's number for it
     rendezvous::Rts memory;
+    std::array<std::uint64_t, 3> handle{};  // by which a peer on the same host maps it; zeros if it cannot
 };
 
 struct Revoke {

@@ -75,6 +75,25 @@ std::shared_ptr<RegionState> Regions::open(std::span<std::byte> memory, Rights r
     return region;
 }
 
+std::shared_ptr<RegionState> Regions::allocate(std::size_t size, Rights rights) {
+    peers_.check_open(Origin::handler).throw_if_failed();
+    Allocation allocation = size != 0 ? transport_.allocate(size) : Allocation();
+    std::shared_ptr<RegionState> region = open({allocation.memory.get(), size}, rights);
+    region->allocation = std::move(allocation);
+    return region;
+}
+
+std::shared_ptr<std::byte> Regions::map(const PeerState& owner, const Descriptor& descriptor,
+                                        const MemoryHandle& handle) {
+    if (owner.index != peers_.self()) {
+        return handle != MemoryHandle()
+                   ? transport_.map(owner.index, handle, descriptor.size(), allows(descriptor.rights(), Rights::write))
+                   : nullptr;
+    }
+    const auto found = regions_.find(descriptor.secret_);
+    return found != regions_.end() ? found->second.region->allocation.memory : nullptr;
+}
+
 Status Regions::close(RegionState& region, const Completion& completion) {
     if (region.closing) return failure(Code::bad_region, "the region is already closing or closed");
     if (Status status = Notifier::check(completion); !status.done()) return status;
@@ -180,6 +199,7 @@ void Regions::attach(PeerState& peer, const wire::rma::Attach& request) {
                                         request.attachment);
         found->second.grants.push_back(grant);
         reply.memory = rendezvous_.expose(grant, Use::rendezvous);
+        if (peer.path.local) reply.handle = region->allocation.handle;
         if (!grant.may(Rights::read)) grant.buffer.size = 0;  // so that no CTS fits
         reply.grant = static_cast<std::uint32_t>(grant.id);
         if (reply.grant >= wire::rma::Target::max_grants) ops_.finish(grant);  // which the peer takes for a refusal

@@ -24,7 +24,7 @@ namespace weft::detail {
 /// gets the key by attaching to the region, and the region stays registered until every such peer has detached.
 class Regions {
 public:
-    Regions(const Transport& transport, const PeerTable& peers, Ops& ops, ErrorQueue& errors, Control& control,
+    Regions(Transport& transport, const PeerTable& peers, Ops& ops, ErrorQueue& errors, Control& control,
             Rendezvous& rendezvous) noexcept
         : transport_(transport),
           peers_(peers),
@@ -34,6 +34,7 @@ public:
           rendezvous_(rendezvous) {}
 
     std::shared_ptr<RegionState> open(std::span<std::byte> memory, Rights rights);
+    std::shared_ptr<RegionState> allocate(std::size_t size, Rights rights);
     Status close(RegionState& region, const Completion& completion);
 
     /// Cancels the unmatched receives into a closing region. Returns true if all that still uses it will end once the
@@ -48,6 +49,9 @@ public:
 
     /// Call once every operation has ended.
     void close_all();
+
+    /// Maps an allocated region, of a peer's or of this worker's. Null if that is not possible.
+    std::shared_ptr<std::byte> map(const PeerState& owner, const Descriptor& descriptor, const MemoryHandle& handle);
 
     /// Where a region of this worker's lies. 0 if there is no such region.
     [[nodiscard]] std::uintptr_t address_of(const Descriptor& descriptor) const noexcept;
@@ -77,7 +81,7 @@ private:
     [[nodiscard]] std::size_t count_grants(const RegionState& region) const;
     void end(RegionState& region);
 
-    const Transport& transport_;
+    Transport& transport_;
     const PeerTable& peers_;
     Ops& ops_;
     ErrorQueue& errors_;

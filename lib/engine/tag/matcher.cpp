@@ -21,7 +21,7 @@ std::vector<Matcher::Mask>::iterator Matcher::mask_of(const Pattern& pattern) no
     });
 }
 
-void Matcher::add(PostedEntry& receive) {
+[[gnu::noinline]] void Matcher::add_hashed(PostedEntry& receive) {
     const Pattern& pattern = receive.pattern;
     auto mask = mask_of(pattern);
     if (mask == masks_.end()) mask = masks_.insert(mask, {pattern.ignore, pattern.source == Pattern::any_source});
@@ -30,12 +30,13 @@ void Matcher::add(PostedEntry& receive) {
     posted_.push_back(pattern, receive, 0);
 }
 
-void Matcher::remove(PostedEntry& receive) noexcept {
+[[gnu::noinline]] void Matcher::remove_hashed(PostedEntry& receive) noexcept {
     posted_.remove(receive.pattern, receive, 0);
     if (const auto mask = mask_of(receive.pattern); --mask->receives == 0) masks_.erase(mask);
 }
 
-PostedEntry* Matcher::receive_for(const Pattern& message) const noexcept {
+[[gnu::noinline]] PostedEntry* Matcher::find_hashed(const LinkedList<PostedEntry>& /*kind*/,
+                                                    const Pattern& message) const noexcept {
     PostedEntry* earliest = nullptr;
     for (const Mask& mask : masks_) {
         PostedEntry* const first = posted_.front(message.widened(mask.ignore, mask.from_any));
@@ -44,19 +45,20 @@ PostedEntry* Matcher::receive_for(const Pattern& message) const noexcept {
     return earliest;
 }
 
-void Matcher::add(UnexpectedEntry& message) {
+[[gnu::noinline]] void Matcher::add_hashed(UnexpectedEntry& message) {
     for (std::size_t pair = 0; pair < message.links.size(); ++pair) {
         unexpected_.push_back(queue_of(message.pattern, pair), message, pair);
     }
 }
 
-void Matcher::remove(UnexpectedEntry& message) noexcept {
+[[gnu::noinline]] void Matcher::remove_hashed(UnexpectedEntry& message) noexcept {
     for (std::size_t pair = 0; pair < message.links.size(); ++pair) {
         unexpected_.remove(queue_of(message.pattern, pair), message, pair);
     }
 }
 
-UnexpectedEntry* Matcher::message_for(const Pattern& receive) const noexcept {
+[[gnu::noinline]] UnexpectedEntry* Matcher::find_hashed(const LinkedList<UnexpectedEntry>& /*kind*/,
+                                                        const Pattern& receive) const noexcept {
     const std::size_t pair =
         (receive.source == Pattern::any_source ? without_source : 0) | (receive.ignore != 0 ? without_tag : 0);
     UnexpectedEntry* message = unexpected_.front(queue_of(receive, pair));

@@ -82,13 +82,12 @@ TagReceives::Receive& TagReceives::start(PeerState* source, std::span<std::byte>
     return ops_.start<Receive>(spec, *this, options.envelope);
 }
 
-void TagReceives::set_posted(Receive& receive, bool is_posted) {
+[[gnu::always_inline]] inline void TagReceives::set_posted(Receive& receive, bool is_posted) {
     receive.is_posted = is_posted;
     is_posted ? matcher_.add(receive) : matcher_.remove(receive);
-    for (std::size_t* const count :
-         {&posted_, receive.peer != nullptr ? &receive.peer->state<PeerTags>().posted : &posted_for_any_}) {
-        is_posted ? ++*count : --*count;
-    }
+    const std::size_t change = is_posted ? 1 : std::numeric_limits<std::size_t>::max();  // which wraps around
+    posted_ += change;
+    (receive.peer != nullptr ? receive.peer->state<PeerTags>().posted : posted_for_any_) += change;
 }
 
 Ticket TagReceives::post(const RankMap& group, const Match& match, std::span<std::byte> buffer,
@@ -106,6 +105,19 @@ Ticket TagReceives::post(const RankMap& group, const Match& match, std::span<std
         set_posted(receive, true);
     }
     return ticket;
+}
+
+[[gnu::flatten]] Ticket TagReceives::post_short(const RankMap& group, const Match& match, std::span<std::byte> buffer,
+                                                Envelope* envelope, const Request& request) {
+    PeerState* const source = match.source ? peers_.find(group, *match.source) : nullptr;
+    if (match.source ? !peers_.is_open(source) : peers_.stage != Stage::open) return {};
+    const Pattern pattern{match.tag.value & ~match.ignore, match.ignore,
+                          source != nullptr ? source->index : Pattern::any_source, group.id};
+    if (matcher_.message_for(pattern) != nullptr) return {};
+    auto& receive = ops_.start_plain<Receive>(source, buffer, request, *this, envelope);
+    receive.pattern = pattern;
+    set_posted(receive, true);
+    return {receive.id};
 }
 
 void TagReceives::post(const RankMap& group, const Claim& claim, std::span<std::byte> buffer,
@@ -181,6 +193,32 @@ bool TagReceives::on_arrival(const TagArrival& arrival, std::uint32_t group, Byt
         const Unexpected& message = unexpected_.add(pattern, arrival, data);
         if (is_fragmented) tags.fragmented.unexpected = message.id;
     }
+    return true;
+}
+
+[[gnu::flatten]] bool TagReceives::on_short(PeerState& peer, const wire::tag::Header& header, std::uint32_t group,
+                                            Bytes payload, ArrivalTime time) {
+    auto* const tags = peer.find_state<PeerTags>();
+    if (tags == nullptr || tags->fragmented.arrived != tags->fragmented.size ||
+        group > (peer.is_dynamic() ? 0 : Groups::most))
+        return false;
+    auto* const receive =
+        static_cast<Receive*>(matcher_.receive_for({header.tag, 0, peer.index, static_cast<GroupId>(group)}));
+    const TagArrival arrival{&peer, header, payload.size(), time};
+    if (receive == nullptr || !receive->is_plain || payload.size() > receive->buffer.size ||
+        !tags->receive_credit.admit(arrival.cost()))
+        return false;
+    set_posted(*receive, false);
+    if (payload.size() == sizeof(std::uint64_t)) {
+        std::memcpy(receive->buffer.data, payload.data(), sizeof(std::uint64_t));
+    } else {
+        copy_at(receive->buffer, 0, payload);
+    }
+    if (receive->envelope != nullptr) *receive->envelope = arrival.envelope();
+    ++statistics_.tagged_received;
+    ops_.finish_plain(*receive);
+    credit_.release(tags->receive_credit, arrival.cost());
+    if (tags->receive_credit.grant_is_due()) consider_grant(tags->receive_credit);
     return true;
 }
 
@@ -304,7 +342,7 @@ void TagReceives::release_credit(const TagArrival& arrival) {
     consider_grant(credit);
 }
 
-void TagReceives::consider_grant(ReceiveCredit& credit) {
+[[gnu::noinline]] void TagReceives::consider_grant(ReceiveCredit& credit) {
     if (!credit.grant_is_due()) return;
     control_.post(credit.sender(), wire::tag::credit_grant, wire::tag::Number{credit.grant()});
 }

@@ -122,7 +122,10 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
         group, {tag.value, wire::Immediate::from(options.immediate)}, payload, RegionAccess::state_of(options.region)};
     Status status;
     switch (select_protocol(peer.path, {Use::tagged, payload.size()})) {
-        case Protocol::eager: status = post_eager(peer, message, call); break;
+        case Protocol::eager:
+            status = is_faster_in_fragments(peer, payload.size(), call) ? post_fragments(peer, message, call)
+                                                                        : post_eager(peer, message, call);
+            break;
         case Protocol::eager_fragments: status = post_fragments(peer, message, call); break;
         default:
             status = must_be_eager(peer, payload.size(), call) ? post_fragments(peer, message, call)
@@ -130,6 +133,13 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
     }
     if (status.accepted()) ++statistics_.tagged_sent;
     return status.done() ? departures_.complete(peer, call) : status;
+}
+
+// It holds only if `post_fragments` would not turn to a rendezvous, for which `flush` does not wait.
+bool TagSends::is_faster_in_fragments(PeerState& peer, std::size_t size, const Post& call) const {
+    return peer.path.fragment_size(size, size + 1, peer.link.bulk_frames != 0) != size &&
+           call.origin == Origin::program && call.timed_frame == 0 && backlog_.admits(peer, call.origin, 2 * size) &&
+           has_credit(peer.state<PeerTags>(), tag_overhead + size + peer.their_tag_window / 2);
 }
 
 // With no helper, a send that has ended must not depend on its sender, so no copy may wait here for its receive. Such
@@ -178,17 +188,16 @@ Status TagSends::post_fragments(PeerState& peer, const Message& message, const P
     tags.is_blocked = false;
     tags.send_credit.spend(cost);
 
-    // Equal fragments keep the receiver copying one while the next is filled.
     const wire::tag::FragmentedHeader header{message.header, size};
     const std::size_t largest = peer.path.eager_limit() - sizeof(header.size);
-    const std::size_t count = (size + largest - 1) / largest;
-    const std::size_t fragment_size = padded((size + count - 1) / count);
+    const std::size_t fragment_size = peer.path.fragment_size(size, largest, peer.link.bulk_frames != 0);
     for (std::size_t offset = 0; offset < size; offset += fragment_size) {
         const Bytes data = message.payload.subspan(offset, std::min(fragment_size, size - offset));
-        Outbox::end_burst(peer);
+        if (!peer.path.has_large_frames()) Outbox::end_burst(peer);
         Item item = offset == 0 ? Item::of(wire::tag::first_fragment, message.group, header, {&data, 1})
                                 : Item{wire::tag::fragment, 0, {}, {&data, 1}, data.size()};
         item.awaited = departures_.waits(call);
+        item.more = peer.path.has_large_frames() && offset + fragment_size < size;
         outbox_.post(peer, item, Origin::internal);
     }
     return {};

@@ -37,6 +37,21 @@ public:
 
     Status post(PeerState& peer, GroupId group, Tag tag, Bytes payload, const SendOptions& options, const Post& call);
 
+    /// The fast path, for a small message with no options that ends at once. If it returns false, it has done nothing.
+    [[gnu::always_inline]] bool post_short(PeerState& peer, GroupId group, Tag tag, Bytes payload) {
+        auto* const tags = peer.find_state<PeerTags>();
+        const std::uint64_t cost = tag_overhead + payload.size();
+        if (tags == nullptr || payload.size() > peer.path.short_limit || !has_credit(*tags, cost)) return false;
+        const wire::tag::Header header{tag.value, {}};
+        if (!outbox_.post_first(peer, wire::tag::eager, group, payload, header) &&
+            !outbox_.post_packed(peer, wire::tag::eager, group, payload, header))
+            return false;
+        tags->is_blocked = false;
+        tags->send_credit.spend(cost);
+        ++statistics_.tagged_sent;
+        return true;
+    }
+
     void on_credit_grant(PeerState& peer, std::uint64_t limit);
     void on_grow(PeerState& peer);
 
@@ -60,6 +75,7 @@ private:
     Status post_eager(PeerState& peer, const Message& message, const Post& call);
     Status post_fragments(PeerState& peer, const Message& message, const Post& call);
     Status post_rendezvous(PeerState& peer, const Message& message, const Post& call);
+    [[nodiscard]] bool is_faster_in_fragments(PeerState& peer, std::size_t size, const Post& call) const;
     [[nodiscard]] bool must_be_eager(const PeerState& peer, std::size_t size, const Post& call) const noexcept;
 
     [[nodiscard]] static bool has_credit(const PeerTags& tags, std::uint64_t cost) noexcept {

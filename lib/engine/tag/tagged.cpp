@@ -4,6 +4,15 @@ namespace weft::detail {
 
 bool Tagged::on_message(const Received& received) {
     using wire::tag::Header;
+    const Bytes item = received.item();
+    const bool is_eager = received.kind() == wire::tag::eager && item.size() >= sizeof(Header);
+    return (is_eager && receives.on_short(received.peer, wire::load<Header>(item.data()), received.subject(),
+                                          item.subspan(sizeof(Header)), received.time)) ||
+           on_any_message(received);
+}
+
+[[gnu::noinline]] bool Tagged::on_any_message(const Received& received) {
+    using wire::tag::Header;
     PeerState& peer = received.peer;
     const auto arrive = [&](const Header& header, std::size_t size, bool is_rendezvous, Bytes data) {
         return receives.on_arrival({&peer, header, size, received.time, is_rendezvous}, received.subject(), data);

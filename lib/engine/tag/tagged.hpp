@@ -36,6 +36,7 @@ public:
     TagReceives receives;
 
 private:
+    bool on_any_message(const Received& received);
     PeerTable& peers_;
     std::function<bool()> is_in_collective_;
 };

@@ -1,0 +1,172 @@
+#include "engine/coll/shared_segments.hpp"
+
+#include "base/prefetch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace weft::detail {
+namespace {
+
+void copy_small(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+    if (size == sizeof(std::uint64_t)) {
+        std::memcpy(to, from, sizeof(std::uint64_t));
+    } else if (size != 0) {
+        std::memmove(to, from, size);
+    }
+}
+
+bool gets_reduction(const CollectiveArgs& args, std::uint32_t member) noexcept {
+    return args.kind == CollectiveKind::allreduce || member == args.root;
+}
+
+}  // namespace
+
+// A member's segment is the one with its own id for the group. So the job has them, and the first groups that it makes.
+std::optional<SharedSegments> SharedSegments::of(const RankMap& group, Transport& transport) {
+    if (group.size == 1 || group.size > most_members || group.reuses_id) return std::nullopt;
+    SharedSegments shared;
+    shared.own_ = group.own;
+    for (std::uint32_t member = 0; member < group.size; ++member) {
+        const GroupId id = group.id_at(group.member(member));
+        std::byte* const memory =
+            id < collective_segments ? transport.collective_segment(group.member(member), id) : nullptr;
+        if (memory == nullptr) return std::nullopt;
+        shared.segments_.push_back(reinterpret_cast<Segment*>(memory));
+    }
+    return shared;
+}
+
+std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t call) noexcept {
+    stamp_ = call + 1;
+    next_ = 0;
+    end_ = static_cast<std::uint32_t>(segments_.size());
+    const bool is_root = own_ == args.root;
+    if (!ends_with_barrier(call) && args.kind == CollectiveKind::broadcast) {
+        next_ = args.root;
+        end_ = next_ + 1;
+    } else if (!ends_with_barrier(call) && args.kind == CollectiveKind::reduce && !is_root) {
+        end_ = 0;
+    }
+
+    first_ = next_;
+
+    Entry& entry = entry_of(own_);
+    withdraw();
+    std::atomic_thread_fence(std::memory_order_release);
+    if (args.kind == CollectiveKind::alltoall) {
+        if (!pack_blocks(args, entry)) {
+            entry.data[own_] = does_not_fit;
+            first_ = next_ = own_;
+            end_ = next_ + 1;
+        }
+    } else if (args.kind != CollectiveKind::broadcast || is_root) {
+        copy_small(entry.data.data(), args.input.data(), args.input.size());
+    }
+    entry.signature = signature_of(args);
+    entry.stamp.store(stamp_);
+
+    constexpr std::uint64_t unwatched = 4;  // entries ahead, where no other member is looking yet
+    for (std::size_t at = 0; at < offsetof(Entry, data) + args.input.size(); at += 64) {
+        prefetch_for_writing(reinterpret_cast<const std::byte*>(&entry_of(own_, unwatched)) + at);
+    }
+    std::atomic<std::uint64_t>& sleepers = segments_[own_]->sleepers;
+    return sleepers.load() != 0 ? sleepers.exchange(0) : 0;
+}
+
+// Each side stores before it loads, all sequentially consistent, so at least one sees the other.
+bool SharedSegments::ask_for_wake_up() noexcept {
+    const std::uint64_t bit = std::uint64_t{1} << own_;
+    std::atomic<std::uint64_t>& sleepers = segments_[next_]->sleepers;
+    if ((sleepers.load() & bit) == 0) sleepers.fetch_or(bit);
+    return is_waiting();
+}
+
+SharedSegments::Outcome SharedSegments::collect(const CollectiveArgs& args) noexcept {
+    for (; next_ != end_; ++next_) {
+        const Entry& entry = entry_of(next_);
+        const std::uint64_t stamp = entry.stamp.load(std::memory_order_acquire);
+        if (stamp != stamp_) return stamp < stamp_ ? Outcome::waiting : Outcome::overrun;
+        if (entry.signature != signature_of(args)) return Outcome::mismatch;
+        if (args.kind == CollectiveKind::alltoall && entry.data[next_] == does_not_fit) return Outcome::too_large;
+    }
+    const std::size_t size = args.input.size();
+    switch (args.kind) {
+        case CollectiveKind::broadcast:
+            if (own_ != args.root) copy_small(args.output.data(), entry_of(args.root).data.data(), size);
+            break;
+        case CollectiveKind::allgather:
+            for (std::uint32_t member = 0; member < end_ && size != 0; ++member) {
+                copy_small(&args.output[member * size], entry_of(member).data.data(), size);
+            }
+            break;
+        case CollectiveKind::alltoall:
+            if (!unpack_blocks(args)) return Outcome::wrong_size;
+            break;
+        default:
+            if (size != 0 && gets_reduction(args, own_)) reduce(args);
+    }
+    // As with a sequence lock, the data is good only if its stamp is still there.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    for (next_ = first_; next_ != end_; ++next_) {
+        if (entry_of(next_).stamp.load(std::memory_order_relaxed) != stamp_) return Outcome::waiting;
+    }
+    return Outcome::done;
+}
+
+// A byte for the size of each block, and then the blocks. The member's own does not travel.
+bool SharedSegments::pack_blocks(const CollectiveArgs& args, Entry& entry) const noexcept {
+    std::size_t used = segments_.size();
+    for (std::uint32_t member = 0; member < segments_.size(); ++member) {
+        const Bytes block = member != own_ ? args.to[member] : Bytes();
+        if (block.size() > most_data - used) return false;
+        entry.data[member] = static_cast<std::byte>(block.size());
+        copy_small(entry.data.data() + used, block.data(), block.size());
+        used += block.size();
+    }
+    return args.to[own_].size() == args.from[own_].size();
+}
+
+bool SharedSegments::unpack_blocks(const CollectiveArgs& args) noexcept {
+    for (next_ = 0; next_ != end_; ++next_) {
+        if (next_ != own_ && block_size() != args.from[next_].size()) return false;
+    }
+    copy_small(args.from[own_].data(), args.to[own_].data(), args.to[own_].size());
+    for (std::uint32_t member = 0; member < end_; ++member) {
+        if (member == own_) continue;
+        const auto& data = entry_of(member).data;
+        std::size_t offset = end_;
+        for (std::uint32_t before = 0; before < own_; ++before) offset += static_cast<std::size_t>(data[before]);
+        copy_small(args.from[member].data(), data.data() + offset, args.from[member].size());
+    }
+    return true;
+}
+
+// It pairs the members as a schedule would, and so gives the same bits: see reducing.cpp.
+void SharedSegments::reduce(const CollectiveArgs& args) const noexcept {
+    constexpr std::size_t levels = std::bit_width(most_members);
+    std::array<std::array<std::byte, most_data>, levels> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<const std::byte*, levels> stack;                 // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::size_t depth = 0;
+    std::uint32_t member = 0;
+    const auto push = [&] { stack[depth++] = entry_of(member++).data.data(); };
+    const auto combine = [&] {
+        --depth;
+        const bool is_last = depth == 1 && member == end_;
+        const std::span<std::byte> into = is_last ? args.output : std::span(room[depth - 1]).first(args.input.size());
+        args.reduction.apply(into, stack[depth - 1], stack[depth]);
+        stack[depth - 1] = into.data();
+    };
+    const std::uint32_t core = std::bit_floor(end_);
+    for (std::uint32_t number = 1; number <= core; ++number) {
+        push();
+        if (number <= end_ - core) {
+            push();
+            combine();
+        }
+        for (int merges = std::countr_zero(number); merges != 0; --merges) combine();
+    }
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "engine/coll/schedule.hpp"
+#include "engine/core/groups.hpp"
+#include "transport/transport.hpp"
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <vector>
+
+namespace weft::detail {
+
+/// Small collectives of a group whose members all share memory. They take one round and no frame: each member publishes
+/// its call in a segment of its own, and reads the segments of those whose data it needs. A segment is a ring with an
+/// entry for each call, which no member gets far enough ahead to overrun.
+class SharedSegments {
+public:
+    enum class Outcome : std::uint8_t {
+        done,
+        waiting,     // for `member()`
+        mismatch,    // with that member's `signature()`
+        overrun,     // by that member, which only failed calls make possible
+        wrong_size,  // of that member's block of an alltoall
+        too_large,   // some member's part of an alltoall, so all must use a schedule
+    };
+
+    /// Empty unless the group can have them. All of its members come to the same answer.
+    static std::optional<SharedSegments> of(const RankMap& group, Transport& transport);
+
+    /// It depends only on the call's signature.
+    [[nodiscard]] static bool takes(const CollectiveArgs& args) noexcept {
+        return args.kind < CollectiveKind::quiesce && args.input.size() <= most_data;
+    }
+
+    [[nodiscard]] bool has_published(std::uint64_t call) const noexcept { return stamp_ == call + 1; }
+    /// Returns a bit for each member that has asked to be woken.
+    std::uint64_t publish(const CollectiveArgs& args, std::uint64_t call) noexcept;
+    /// Looks for the other members' parts of the call that was published last. It writes the result once it has all.
+    Outcome collect(const CollectiveArgs& args) noexcept;
+    /// Takes back the call that was published last, so that no member ends it who has not yet.
+    void withdraw() noexcept { entry_of(own_).stamp.store(0, std::memory_order_relaxed); }
+    /// Asks `member()` for a record once it has published. False if it has done so meanwhile.
+    bool ask_for_wake_up() noexcept;
+    [[nodiscard]] bool is_waiting() const noexcept { return next_ != end_ && entry_of(next_).stamp.load() < stamp_; }
+
+    [[nodiscard]] std::uint32_t member() const noexcept { return next_; }
+    [[nodiscard]] Signature signature() const noexcept { return entry_of(next_).signature; }
+    [[nodiscard]] std::size_t block_size() const noexcept {
+        return static_cast<std::size_t>(entry_of(next_).data[own_]);
+    }
+
+private:
+    static constexpr std::uint32_t most_members = 64;
+    static constexpr std::size_t most_data = 232;
+    static constexpr std::byte does_not_fit{0xff};
+
+    struct Entry {
+        std::atomic<std::uint64_t> stamp;  // one more than the call's number; storing it publishes the entry
+        Signature signature;
+        std::array<std::byte, most_data> data;
+    };
+    struct Segment {
+        std::array<Entry, 2 * most_calls_ahead> entries;
+        std::atomic<std::uint64_t> sleepers;
+    };
+    static_assert(sizeof(Segment) <= collective_segment_size);
+
+    [[nodiscard]] Entry& entry_of(std::uint32_t member, std::uint64_t ahead = 0) const noexcept {
+        return segments_[member]->entries[(stamp_ + ahead) % (2 * most_calls_ahead)];
+    }
+    bool pack_blocks(const CollectiveArgs& args, Entry& entry) const noexcept;
+    bool unpack_blocks(const CollectiveArgs& args) noexcept;
+    void reduce(const CollectiveArgs& args) const noexcept;
+
+    std::vector<Segment*> segments_;
+    std::uint32_t own_ = 0;
+    std::uint64_t stamp_ = 0;
+    std::uint32_t first_ = 0;  // the members from this one to before `end_` are needed
+    std::uint32_t next_ = 0;   // the first of those that has not been seen yet
+    std::uint32_t end_ = 0;
+};
+
+}  // namespace weft::detail
