@@ -75,6 +75,8 @@ bench_lib = static_library(
   'bench/tagged.cpp',
   'bench/timing.cpp',
   'bench/weft_backend.cpp',
+  'bench/weft_hpc.cpp',
+  'bench/word_buffer.cpp',
   cpp_args: tool_args,
   dependencies: tool_deps + [weft_dep],
   link_with: [session_lib, cores_lib],
@@ -145,12 +147,19 @@ front = {'cpp_args': tool_args, 'dependencies': tool_deps + [weft_dep], 'overrid
 weft_compare = executable('weft-compare', 'bench/compare/main.cpp', link_with: compare_lib, kwargs: front)
 executable('weft-bench-libfabric', 'bench/compare/libfabric_main.cpp', link_with: [driver_lib, compare_lib], kwargs: front)
 
-open_mpi = dependency('ompi-c', required: false, include_type: 'system')
-if open_mpi.found()
-  mpi_args = tool_args + ['-DOMPI_SKIP_MPICXX']
-  executable('weft-bench-mpi', 'bench/compare/mpi.cpp', cpp_args: mpi_args, dependencies: [weft_dep, open_mpi], link_with: driver_lib)
-  executable('gups-mpi', 'bench/compare/gups_mpi.cpp', cpp_args: mpi_args, dependencies: open_mpi)
-endif
+# The system's Open MPI, and those that `tools/dev race` has installed, by the suffix of their programs.
+mpis = {'': dependency('ompi-c', required: false, include_type: 'system')}
+foreach prefix : get_option('raced_mpi')
+  flags = {'compile_args': ['-isystem', prefix / 'include'], 'link_args': [prefix / 'lib' / 'libmpi.so', '-Wl,--allow-shlib-undefined']}
+  mpis += {'-' + import('fs').name(prefix): declare_dependency(kwargs: flags)}
+endforeach
+mpi_args = tool_args + ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX']
+foreach suffix, mpi : mpis
+  if mpi.found()
+    executable('weft-bench-mpi' + suffix, 'bench/compare/mpi.cpp', cpp_args: mpi_args, dependencies: [weft_dep, mpi], link_with: driver_lib)
+    executable('gups-mpi' + suffix, 'bench/compare/gups_mpi.cpp', cpp_args: mpi_args, dependencies: mpi)
+  endif
+endforeach
 
 # The tools that the tests of whole jobs run.
 tool_programs = [weft_run, weft_info, weft_bench, weft_check, weft_probe, weft_compare] + weft_plot

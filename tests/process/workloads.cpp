@@ -120,6 +120,26 @@ TEST_CASE("a receiver that is stopped for five seconds gets all of a million mes
     if (!test::sanitized()) CHECK(result["growth_bytes"] < 2'000'000);
 }
 
+TEST_CASE("a rank of a job on one host takes no memory for the provider") {
+    if (test::sanitized()) SKIP_TEST("a sanitizer has memory of its own");
+    const auto result =
+        shell_ok("env -u FI_PROVIDER weft-run -n 2 weft-bench hpc-pingpong -I 1000 --json").json().at(0);
+    CHECK(result["provider"] == "local");
+    CHECK(result["max_rss_bytes"] < 24 * 1024 * 1024);
+}
+
+TEST_CASE("each HPC pattern gives the right data, within a host and over tcp") {
+    const std::string name = GENERATE("pingpong", "halo", "stream", "barrier", "allreduce", "broadcast", "alltoall",
+                                      "put", "get", "fetch-add");
+    const std::string command = " weft-run -n 3 weft-bench hpc-" + name + " -S 8,24000,200000 -I 35 --json";
+    for (const std::string way : {"env -u FI_PROVIDER", "env FI_PROVIDER=tcp"}) {
+        const auto lines = shell_ok(way + command).json();
+        CAPTURE(way, name);
+        CHECK(lines.size() == (name == "barrier" || name == "fetch-add" ? 1 : 3));
+        CHECK(lines.at(0)["messages_per_s"] > 0);
+    }
+}
+
 TEST_CASE("sending and handling small messages allocates nothing", "[workloads]") {
     if (test::sanitized()) SKIP_TEST("a sanitizer replaces the allocator");
     const std::string variables = GENERATE("", "WEFT_PROGRESS=thread", "WEFT_WAIT=sleep");

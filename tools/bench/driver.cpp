@@ -18,7 +18,7 @@ int run_program(const Program& program, int argc, char** argv) {
         std::string footer = "Tests:\n";
         for (const Test& test : tests) {
             names.push_back(test.name);
-            footer += fmt::format("  {:<11}{}\n", test.name, test.summary);
+            footer += fmt::format("  {:<15}{}\n", test.name, test.summary);
         }
         app.description(program.description);
         declare_options(app, options, names);

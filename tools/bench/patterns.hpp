@@ -5,8 +5,9 @@
 #include <cstdint>
 #include <vector>
 
-// The patterns that are written once and run on several libraries. To add one, write its class here and give it a row
-// in `portable_tests`. weft-bench and weft-bench-mpi then have the test, and `tools/dev race NAME:SIZE` races them.
+// The microbenchmarks that are written once and run on several libraries. To add one, write its class here and give it
+// a row in `portable_tests`. weft-bench and weft-bench-mpi then have the test, and `tools/dev race NAME:SIZE` races
+// them.
 namespace tool::bench {
 
 /// Messages of one size between ranks 0 and 1. Each back end specialises it with:

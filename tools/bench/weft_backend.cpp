@@ -153,7 +153,8 @@ std::vector<Test> weft_tests() {
         {"incast", "every other rank floods rank 0", on_weft<Incast>, no_window, {}, Test::Kind::many},
         {"echo", "round trips of many clients with a multithreaded server", nullptr, no_window, {}, Test::Kind::echo}};
     std::vector<Test> tests = portable_tests<WeftBackend>();
-    for (const auto& more : {many, tagged_tests(), one_sided_tests(), atomic_tests(), collective_tests()}) {
+    for (const auto& more :
+         {many, tagged_tests(), one_sided_tests(), atomic_tests(), collective_tests(), weft_hpc_tests()}) {
         tests.insert(tests.end(), more.begin(), more.end());
     }
     return tests;

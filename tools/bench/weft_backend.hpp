@@ -63,6 +63,8 @@ std::vector<Test> one_sided_tests();
 std::vector<Test> atomic_tests();
 std::vector<Test> collective_tests();
 
+std::vector<Test> weft_hpc_tests();
+
 /// Every test of weft-bench.
 std::vector<Test> weft_tests();
 

@@ -153,7 +153,7 @@ lint_quickly() {
     check clang-format format_sources --dry-run --Werror
     check shellcheck check_scripts
     check flake8 flake8 --max-line-length 120 tools tests
-    check mypy mypy --strict --cache-dir build/mypy tools/bench/race
+    check mypy mypy --strict --cache-dir build/mypy --config-file tools/plot/mypy.ini --python-version 3.10 tools/bench/race
     check "mypy of weft-plot" mypy --strict --cache-dir build/mypy --config-file tools/plot/mypy.ini tools/plot
     # Some warnings come only from the optimiser, so this is a real build.
     check "compiler warnings" build_targets strict

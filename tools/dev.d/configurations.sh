@@ -3,6 +3,8 @@
 
 newer_libfabric=2.6.0
 raced_ucx=1.22.0
+raced_open_mpi=5.0.11
+raced_mpich=5.0.2
 newer_catch=3.5.4
 other_configurations=(libfabric2 asan tsan catch3)
 

@@ -12,7 +12,7 @@ slurm_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
 guest_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
 lint_packages=("${test_packages[@]}" "clang-format-$llvm" "clang-tidy-$llvm" shellcheck flake8 mypy)
 fuzz_packages=("${test_packages[@]}" "clang-$llvm" "libclang-rt-$llvm-dev")
-race_packages=("${build_packages[@]}" openmpi-bin libopenmpi-dev iproute2 python3)
+race_packages=("${build_packages[@]}" iproute2 python3-matplotlib)
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi

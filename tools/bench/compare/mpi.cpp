@@ -1,6 +1,7 @@
 // The back end for MPI. This program shares weft-bench's patterns, timing and reports, and starts no weft runtime.
 
 #include "bench/driver.hpp"
+#include "bench/hpc_patterns.hpp"
 #include "bench/patterns.hpp"
 #include "common/wrong_use.hpp"
 
@@ -12,6 +13,11 @@
 
 namespace tool::bench {
 namespace {
+
+int count_of(Words words) {
+    if (!std::in_range<int>(words.size())) throw WrongUse("-S: an MPI buffer must have fewer than 2^31 words");
+    return static_cast<int>(words.size());
+}
 
 class MpiBackend final : public Backend {
 public:
@@ -82,7 +88,96 @@ private:
     std::array<MPI_Request, 64> requests_{};
 };
 
+template <>
+class Communicator<MpiBackend> {
+public:
+    explicit Communicator(MpiBackend& backend) : ranks_(static_cast<int>(backend.ranks())) {}
+
+    static void send(std::uint32_t rank, unsigned tag, Words words) {
+        MPI_Send(words.data(), count_of(words), MPI_UINT64_T, static_cast<int>(rank), static_cast<int>(tag),
+                 MPI_COMM_WORLD);
+    }
+    static void receive(std::uint32_t rank, unsigned tag, Words words) {
+        MPI_Recv(words.data(), count_of(words), MPI_UINT64_T, static_cast<int>(rank), static_cast<int>(tag),
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+
+    void post_send(std::uint32_t rank, unsigned tag, Words words) {
+        MPI_Isend(words.data(), count_of(words), MPI_UINT64_T, static_cast<int>(rank), static_cast<int>(tag),
+                  MPI_COMM_WORLD, &requests_[posted_++]);
+    }
+    void post_receive(std::uint32_t rank, unsigned tag, Words words) {
+        MPI_Irecv(words.data(), count_of(words), MPI_UINT64_T, static_cast<int>(rank), static_cast<int>(tag),
+                  MPI_COMM_WORLD, &requests_[posted_++]);
+    }
+    void wait_all() { MPI_Waitall(static_cast<int>(std::exchange(posted_, 0)), requests_.data(), MPI_STATUSES_IGNORE); }
+
+    static void barrier() { MPI_Barrier(MPI_COMM_WORLD); }
+    static void broadcast(std::uint32_t root, Words words) {
+        MPI_Bcast(words.data(), count_of(words), MPI_UINT64_T, static_cast<int>(root), MPI_COMM_WORLD);
+    }
+    static void sum(Words words, Words into) {
+        MPI_Allreduce(words.data(), into.data(), count_of(words), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    }
+    void alltoall(Words words, Words into) const {
+        const int block = count_of(words) / ranks_;
+        MPI_Alltoall(words.data(), block, MPI_UINT64_T, into.data(), block, MPI_UINT64_T, MPI_COMM_WORLD);
+    }
+
+private:
+    int ranks_;
+    std::array<MPI_Request, most_posted> requests_{};
+    std::size_t posted_ = 0;
+};
+
+template <>
+class Window<MpiBackend> {
+public:
+    Window(MpiBackend& /*backend*/, std::size_t bytes) {
+        std::uint64_t* first = nullptr;
+        MPI_Win_allocate(static_cast<MPI_Aint>(bytes), 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&first),
+                         &window_);
+        own_ = {first, words_in(bytes)};
+        MPI_Win_lock_all(0, window_);
+    }
+    ~Window() {
+        MPI_Win_unlock_all(window_);
+        MPI_Win_free(&window_);
+    }
+    Window(const Window&) = delete;
+    Window& operator=(const Window&) = delete;
+
+    [[nodiscard]] Words own() const noexcept { return own_; }
+
+    void put(std::uint32_t rank, Words words) const {
+        MPI_Put(words.data(), count_of(words), MPI_UINT64_T, static_cast<int>(rank), 0, count_of(words), MPI_UINT64_T,
+                window_);
+        MPI_Win_flush(static_cast<int>(rank), window_);
+    }
+    void get(std::uint32_t rank, Words words) const {
+        MPI_Get(words.data(), count_of(words), MPI_UINT64_T, static_cast<int>(rank), 0, count_of(words), MPI_UINT64_T,
+                window_);
+        MPI_Win_flush_local(static_cast<int>(rank), window_);
+    }
+    [[nodiscard]] std::uint64_t fetch_add(std::uint32_t rank, std::uint64_t value) const {
+        std::uint64_t previous = 0;
+        MPI_Fetch_and_op(&value, &previous, MPI_UINT64_T, static_cast<int>(rank), 0, MPI_SUM, window_);
+        MPI_Win_flush(static_cast<int>(rank), window_);
+        return previous;
+    }
+
+private:
+    MPI_Win window_{};
+    Words own_;
+};
+
 namespace {
+
+std::vector<Test> mpi_tests() {
+    std::vector<Test> tests = portable_tests<MpiBackend>();
+    std::ranges::copy(hpc_tests<MpiBackend>(), std::back_inserter(tests));
+    return tests;
+}
 
 void run_on_mpi(const Test& test, Options& options) {
     MPI_Init(nullptr, nullptr);
@@ -97,6 +192,6 @@ void run_on_mpi(const Test& test, Options& options) {
 int main(int argc, char** argv) {
     using namespace tool::bench;
     return run_program({"weft-bench-mpi", "Runs weft-bench's portable tests on MPI.",
-                        "  mpirun -n 2 weft-bench-mpi latency -S all", portable_tests<MpiBackend>, run_on_mpi},
+                        "  mpirun -n 2 weft-bench-mpi latency -S all", mpi_tests, run_on_mpi},
                        argc, argv);
 }

@@ -11,6 +11,8 @@ from typing import Mapping, Sequence
 
 DEADLINE = 120  # seconds, for any one program
 UCX_PORT = 13337
+SWEEP_HASTE = 10  # a sweep has so many cells that each gets only this part of the usual time
+TUNING = ("WEFT_", "FI_", "UCX_", "OMPI_", "MPIR_")
 
 
 class Failure(Exception):
@@ -32,7 +34,7 @@ class Traffic:
 
 def environment(changes: Mapping[str, str]) -> dict[str, str]:
     """Drops the libraries' variables, so that the user's shell cannot tune a contender."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("WEFT_", "FI_", "UCX_", "OMPI_"))}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(TUNING)}
     return {**kept, **changes}
 
 
@@ -58,6 +60,39 @@ def rate_in(text: str) -> float:
     return float(json.loads(find(r"^(\{.*\})$", text))["messages_per_s"])
 
 
+def rates_in(text: str) -> dict[int, float]:
+    """By size."""
+    results = map(json.loads, re.findall(r"^\{.*\}$", text, re.MULTILINE))
+    return {result["size"]: result["messages_per_s"] for result in results}
+
+
+@dataclass(frozen=True)
+class Mpi:
+    """An MPI library, with the settings that make it take one of its transports."""
+
+    name: str
+    prefix: Path
+    options: tuple[str, ...]  # of its launcher
+    settings: tuple[tuple[str, str], ...]
+
+
+def mpi_libraries(open_mpi: Path, mpich: Path, over_tcp: bool) -> list[Mpi]:
+    ucx = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"} if over_tcp else {}
+    on_ob1 = {"pml": "ob1", "btl": "self,tcp" if over_tcp else "self,sm", "btl_tcp_if_include": "lo"}
+    on_ucx = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
+    if over_tcp:  # the default is shared memory wherever a window's ranks have it
+        on_ucx["osc"] = "ucx"
+
+    def of_open_mpi(name: str, parameters: dict[str, str]) -> Mpi:
+        settings = {**ucx, **{f"OMPI_MCA_{key}": value for key, value in parameters.items()}}
+        options = ("--allow-run-as-root", "--oversubscribe")
+        return Mpi(name, open_mpi, options, tuple(settings.items()))
+
+    of_mpich = {**ucx, "MPIR_CVAR_NOLOCAL": "1", "FI_PROVIDER": "tcp"} if over_tcp else {}
+    return [of_open_mpi("Open MPI, ob1", on_ob1), of_open_mpi("Open MPI, ucx", on_ucx),
+            Mpi("MPICH", mpich, ("-hosts", "127.0.0.1"), tuple(of_mpich.items()))]
+
+
 @dataclass(frozen=True)
 class Gups:
     rate: float  # updates a second
@@ -74,8 +109,10 @@ class Setup:
 
     build: Path
     ucx: Path
+    mpis: tuple[Mpi, ...]
     over_tcp: bool
     seconds: float
+    ranks: int = 2
     libfabric: Path | None = None  # a folder of libraries, in place of the system's
 
     def weft(self, traffic: Traffic, packing: bool = True) -> float:
@@ -84,6 +121,9 @@ class Setup:
         if (find(r'"provider":"([^"]*)"', text) == "local") == self.over_tcp:
             raise Failure(f"weft took another path than the one to be measured: {text!r}")
         return rate_in(text)
+
+    def weft_sweep(self, test: str, sizes: Sequence[int]) -> dict[int, float]:
+        return rates_in(self._weft_run(self._sweep("weft-bench", test, sizes), {}))
 
     def weft_gups(self, log2_size: int) -> Gups:
         return Gups.parse(self._weft_run([self.build / "examples/gups", "--log2-size", log2_size], {}))
@@ -101,11 +141,14 @@ class Setup:
         changes = {} if self.over_tcp else {"FI_PROVIDER": "shm"}
         return rate_in(self._weft_run(self._bench("weft-bench-libfabric", traffic), changes))
 
-    def open_mpi(self, traffic: Traffic) -> float:
-        return rate_in(self._mpirun(self._bench("weft-bench-mpi", traffic)))
+    def mpi(self, mpi: Mpi, traffic: Traffic) -> float:
+        return rate_in(self._mpiexec(mpi, self._bench(f"weft-bench-mpi-{mpi.prefix.name}", traffic)))
 
-    def open_mpi_gups(self, log2_size: int, batch: int) -> Gups:
-        return Gups.parse(self._mpirun([self.build / "tools/gups-mpi", log2_size, batch]))
+    def mpi_sweep(self, mpi: Mpi, test: str, sizes: Sequence[int]) -> dict[int, float]:
+        return rates_in(self._mpiexec(mpi, self._sweep(f"weft-bench-mpi-{mpi.prefix.name}", test, sizes)))
+
+    def mpi_gups(self, mpi: Mpi, log2_size: int, batch: int) -> Gups:
+        return Gups.parse(self._mpiexec(mpi, [self.build / f"tools/gups-mpi-{mpi.prefix.name}", log2_size, batch]))
 
     def ucx_perftest(self, traffic: Traffic) -> float:
         """ucx_perftest takes a count and not a duration, so a short run finds the count first."""
@@ -119,23 +162,24 @@ class Setup:
         options = ["-S", traffic.size, *window, "--duration", self.seconds, "--json"]
         return [self.build / "tools" / program, traffic.test, *options]
 
+    def _sweep(self, program: str, test: str, sizes: Sequence[int]) -> list[object]:
+        options = ["-S", ",".join(map(str, sizes)), "--duration", self.seconds / SWEEP_HASTE, "--json"]
+        return [self.build / "tools" / program, test, *options]
+
     def _libfabric(self) -> dict[str, str]:
         settings = {"FI_PROVIDER": "tcp"} if self.over_tcp else {}
         return settings if self.libfabric is None else {**settings, "LD_LIBRARY_PATH": str(self.libfabric)}
 
     def _weft_run(self, command: Sequence[object], changes: Mapping[str, str]) -> str:
-        return output_of([self.build / "tools/weft-run", "-n", 2, *command], {**self._libfabric(), **changes})
+        return output_of([self.build / "tools/weft-run", "-n", self.ranks, *command], {**self._libfabric(), **changes})
 
-    def _mpirun(self, command: Sequence[object]) -> str:
-        settings = {
-            "OMPI_ALLOW_RUN_AS_ROOT": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-            "OMPI_MCA_pml": "ob1",
-            "OMPI_MCA_btl": "self,tcp" if self.over_tcp else "self,vader",
-            "OMPI_MCA_btl_tcp_if_include": "lo",
-            "OMPI_MCA_oob_tcp_if_include": "lo",
-        }
-        return output_of(["mpirun.openmpi", "-n", 2, "--bind-to", "core", *command], settings)
+    def _mpiexec(self, mpi: Mpi, command: Sequence[object]) -> str:
+        has_cores = self.ranks <= len(os.sched_getaffinity(0))
+        settings = {**dict(mpi.settings), "LD_LIBRARY_PATH": str(mpi.prefix / "lib")}
+        if not has_cores:
+            settings["OMPI_MCA_mpi_yield_when_idle"] = "1"
+        launch = [mpi.prefix / "bin/mpiexec", *mpi.options, "-n", self.ranks]
+        return output_of([*launch, "--bind-to", "core" if has_cores else "none", *command], settings)
 
     def _ucx_perftest(self, traffic: Traffic, count: int) -> float:
         settings = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"} if self.over_tcp else {"UCX_TLS": "sm,self"}

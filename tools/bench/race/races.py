@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Callable, Iterator
 
-from contenders import Failure, Setup, Traffic
+from contenders import Failure, Mpi, Setup, Traffic
 
 MEBIBYTE = 1 << 20
 PACKED_WORDS = 500  # 4 KiB, less room for a library's header
 GUPS_LOG2_SIZE = 24
-GUPS_BATCHES = (1024, 8192, 65536)
+GUPS_BATCHES = (8192, 65536)
+HPC_TESTS = tuple(f"hpc-{name}" for name in (
+    "pingpong", "halo", "stream", "barrier", "allreduce", "broadcast", "alltoall", "put", "get", "fetch-add"))
+HPC_SIZES = (8, 200, 2048, 8192, 24_000, 100_000, MEBIBYTE, 4 * MEBIBYTE)
+HPC_FIXED_SIZES: dict[str, tuple[int, ...]] = {"hpc-barrier": (0,), "hpc-fetch-add": (8,)}
+LARGEST_AMONG_MANY = 100_000
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,8 @@ class Race:
 
 def libraries(on: Setup, traffic: Traffic, with_ucx: bool = True) -> list[Entry]:
     ucx = [Entry("UCX", partial(on.ucx_perftest, traffic), is_peer=True)] if with_ucx else []
-    open_mpi = Entry("Open MPI", partial(on.open_mpi, traffic), is_peer=True)
-    return [Entry("weft", partial(on.weft, traffic)), *ucx, open_mpi]
+    mpis = [Entry(mpi.name, partial(on.mpi, mpi, traffic), is_peer=True) for mpi in on.mpis]
+    return [Entry("weft", partial(on.weft, traffic)), *ucx, *mpis]
 
 
 def with_bare(on: Setup, traffic: Traffic, with_ucx: bool = True) -> list[Entry]:
@@ -94,7 +99,7 @@ def stream(on: Setup) -> Race:
     others = [
         Entry("weft, WEFT_AGGREGATE=off", partial(on.weft, traffic, packing=False)),
         Entry("UCX, packed by hand", partial(packed_by_hand, on.ucx_perftest)),
-        Entry("Open MPI, packed by hand", partial(packed_by_hand, on.open_mpi)),
+        Entry("Open MPI, packed by hand", partial(packed_by_hand, partial(on.mpi, on.mpis[0]))),
         Entry("bare libfabric, packed by hand", partial(packed_by_hand, on.bare_libfabric)),
     ]
     return Race("stream", MILLIONS, 300 if on.over_tcp else 10, with_bare(on, traffic) + others)
@@ -103,15 +108,48 @@ def stream(on: Setup) -> Race:
 def gups(on: Setup) -> Race:
     checksums: set[str] = set()
 
-    def rate(batch: int | None) -> float:
-        result = on.weft_gups(GUPS_LOG2_SIZE) if batch is None else on.open_mpi_gups(GUPS_LOG2_SIZE, batch)
+    def rate(mpi: Mpi | None = None, batch: int = 0) -> float:
+        result = on.weft_gups(GUPS_LOG2_SIZE) if mpi is None else on.mpi_gups(mpi, GUPS_LOG2_SIZE, batch)
         checksums.add(result.checksum)
         if len(checksums) > 1:
             raise Failure(f"the versions of gups disagree: {sorted(checksums)}")
         return result.rate
 
-    peers = [Entry(f"Open MPI, batches of {batch}", partial(rate, batch), is_peer=True) for batch in GUPS_BATCHES]
-    return Race("gups", MILLIONS, 1, [Entry("weft", partial(rate, None)), *peers])
+    peers = [Entry(f"{mpi.name}, batches of {batch}", partial(rate, mpi, batch), is_peer=True)
+             for mpi in on.mpis for batch in GUPS_BATCHES]
+    return Race("gups", MILLIONS, 1, [Entry("weft", rate), *peers])
+
+
+class Sweep:
+    """One program measures every size of a test, and each size's race then takes its own result."""
+
+    def __init__(self, run: Callable[[], dict[int, float]]) -> None:
+        self._run = run
+        self._rates: dict[int, float] = {}
+
+    def take(self, size: int) -> float:
+        if size not in self._rates:
+            self._rates = self._run()
+        return self._rates.pop(size)
+
+
+def can_run(on: Setup, mpi: Mpi, test: str) -> bool:
+    if mpi.name == "MPICH":
+        # It cannot be told to yield an idle core. Over tcp, its flush returns before the data has arrived.
+        return on.ranks == 2 and not (on.over_tcp and test == "hpc-put")
+    # With ob1, the ranks of one host map each other's windows, whichever transport is named.
+    return not (on.over_tcp and mpi.name == "Open MPI, ob1" and test in ("hpc-put", "hpc-get", "hpc-fetch-add"))
+
+
+def hpc(on: Setup, test: str) -> Iterator[Race]:
+    cells = HPC_FIXED_SIZES.get(test, HPC_SIZES)
+    if on.ranks > 2:
+        cells = tuple(size for size in cells if size <= LARGEST_AMONG_MANY)
+    sweeps = {mpi.name: Sweep(partial(on.mpi_sweep, mpi, test, cells)) for mpi in on.mpis if can_run(on, mpi, test)}
+    ours = Sweep(partial(on.weft_sweep, test, cells))
+    for size in cells:
+        peers = [Entry(name, partial(sweep.take, size), is_peer=True) for name, sweep in sweeps.items()]
+        yield Race(f"{test}:{size}", MICROSECONDS, 1.25, [Entry("weft", partial(ours.take, size)), *peers])
 
 
 def rails(on: Setup, megabits: tuple[int, int]) -> Race:
@@ -126,14 +164,17 @@ def sizes() -> list[int]:
     return sorted([1 << power for power in range(3, 25)] + [16328, 16336])
 
 
-USUAL = ("latency", "stream", "replies", "large", "gups")
-NAMES = (*USUAL, "rails", "sizes")
+USUAL = ("hpc", "latency", "stream", "replies", "large", "gups")
+NAMES = (*USUAL, "rails", "sizes", *HPC_TESTS)
 CELL = re.compile(r"([a-z][\w-]*):(\d+)")  # a portable test of weft-bench, and a size in bytes
 
 
 def races(on: Setup, names: list[str]) -> Iterator[Race]:
+    for test in HPC_TESTS:
+        if "hpc" in names or test in names:
+            yield from hpc(on, test)
     if "latency" in names:
-        yield Race("latency", MICROSECONDS, 1.05 if on.over_tcp else 1, with_bare(on, Traffic("latency", 8)))
+        yield Race("latency", MICROSECONDS, 1, with_bare(on, Traffic("latency", 8)))
     if "stream" in names:
         yield stream(on)
     if "replies" in names:
