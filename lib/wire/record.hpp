@@ -71,6 +71,15 @@ constexpr std::size_t record_size(std::size_t item_size) noexcept {
     return record_header_size + detail::padded(item_size);
 }
 
+/// Copies with no call if it is one word, as many payloads are.
+[[gnu::always_inline]] inline void copy_small(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+    if (size == sizeof(std::uint64_t)) {
+        std::memcpy(to, from, sizeof(std::uint64_t));
+    } else if (size != 0) {
+        std::memmove(to, from, size);  // GCC may expand a memcpy into a slow `rep movs`
+    }
+}
+
 /// Writes a record with one item: the `headers`, whose sizes are multiples of 8, and then `data`.
 template <Plain... Headers>
 [[gnu::always_inline]] inline void store_record(std::byte* at, Kind kind, std::uint32_t subject, Bytes data,
@@ -80,11 +89,7 @@ template <Plain... Headers>
     store(at, RecordHeader{kind, subject, static_cast<std::uint32_t>(size)}.pack());
     at += record_header_size;
     ((store(at, headers), at += sizeof(Headers)), ...);
-    if (data.size() == sizeof(std::uint64_t)) {
-        std::memcpy(at, data.data(), sizeof(std::uint64_t));
-    } else if (!data.empty()) {
-        std::memmove(at, data.data(), data.size());  // GCC may expand a memcpy into a slow `rep movs`
-    }
+    copy_small(at, data.data(), data.size());
 }
 
 /// The largest payload that fits one frame, behind a record's header and up to 16 bytes of its module's own header.

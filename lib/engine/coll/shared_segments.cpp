@@ -1,21 +1,15 @@
 #include "engine/coll/shared_segments.hpp"
 
 #include "base/prefetch.hpp"
+#include "wire/record.hpp"
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 namespace weft::detail {
 namespace {
 
-void copy_small(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-    if (size == sizeof(std::uint64_t)) {
-        std::memcpy(to, from, sizeof(std::uint64_t));
-    } else if (size != 0) {
-        std::memmove(to, from, size);
-    }
-}
+using wire::copy_small;
 
 bool gets_reduction(const CollectiveArgs& args, std::uint32_t member) noexcept {
     return args.kind == CollectiveKind::allreduce || member == args.root;
