@@ -19,7 +19,12 @@ subdir('api')
 subdir('simulator')
 
 # GCC's usual limit on a unit's growth is spent on code that rarely runs, and leaves small calls in the fast paths.
-speed_args = cpp.get_supported_arguments('-fno-semantic-interposition', '--param=inline-unit-growth=70')
+# It would also clear a struct of over 80 bytes with `rep stos`, which takes as long as a small call.
+speed_args = cpp.get_supported_arguments(
+  '-fno-semantic-interposition',
+  '--param=inline-unit-growth=70',
+  '-mstringop-strategy=libcall',
+)
 
 have_shared = get_option('default_library') != 'static'
 have_static = get_option('default_library') != 'shared'

@@ -48,6 +48,10 @@ struct CounterState {
     Status first_failure;
 };
 
+/// The default argument of the shortest calls, since GCC takes a third of such a call to clear a new one.
+template <class Options>
+inline constinit const Options no_options{};
+
 }  // namespace detail
 
 /// The time limit of a wait, or of an operation counted from the call that posts it. An operation whose timeout expires

@@ -223,12 +223,13 @@ public:
     /// A payload of up to 64 KiB is copied, so its send does not wait for a receive; with `WEFT_PROGRESS=manual`, one
     /// that has a completion may. A larger one is read in place, and its send ends only once it has been received or
     /// discarded. It too is copied if it has no completion and the call cannot block, as in a handler or `try_send`.
-    void send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
+    void send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = detail::no_options<SendOptions>);
     Status try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
 
     /// A blocking receive, so the options may have no completion and no envelope. If it throws an error that belongs to
     /// no call, it has received no message.
-    Envelope receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options = {});
+    Envelope receive(const Match& match, std::span<std::byte> buffer,
+                     const ReceiveOptions& options = detail::no_options<ReceiveOptions>);
     Envelope receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options = {});
 
     /// A send and a receive at once, like `MPI_Sendrecv`, which waits for both. The payload may overlap the buffer.

@@ -130,7 +130,8 @@ public:
     void put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
     Status try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options = {});
 
-    void put(const Descriptor& target, std::size_t offset, Bytes bytes, const PutOptions& options = {}) {
+    void put(const Descriptor& target, std::size_t offset, Bytes bytes,
+             const PutOptions& options = detail::no_options<PutOptions>) {
         put(target, std::array{PutSegment{offset, bytes}}, options);
     }
     Status try_put(const Descriptor& target, std::size_t offset, Bytes bytes, const PutOptions& options = {}) {
@@ -142,7 +143,8 @@ public:
     void get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options = {});
     Status try_get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options);
 
-    void get(const Descriptor& source, std::size_t offset, std::span<std::byte> into, const GetOptions& options = {}) {
+    void get(const Descriptor& source, std::size_t offset, std::span<std::byte> into,
+             const GetOptions& options = detail::no_options<GetOptions>) {
         get(source, std::array{GetSegment{offset, into}}, options);
     }
     Status try_get(const Descriptor& source, std::size_t offset, std::span<std::byte> into, const GetOptions& options) {

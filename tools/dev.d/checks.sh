@@ -133,6 +133,7 @@ tidy_sources() {
             skipped=$((skipped + 1))
         fi
     done
+    sed -i 's/ -mstringop-strategy=libcall//' "$1/compile_commands.json"  # clang refuses this option of GCC's
     tidy_runs "$1" | xargs -L 1 -P "$(nproc)" "clang-tidy-$llvm" --quiet "${@:2}" \
         2> >(grep -v ' warnings\? generated\.$' >&2)
 }
