@@ -112,10 +112,10 @@ detail::Reduction reduction_of(Reduce op, detail::Number number) {
     return reduction;
 }
 
-void check_blocks(const Group& group, std::string_view call, std::size_t block, std::size_t all) {
-    if (all % group.size() == 0 && all / group.size() == block) return;
-    fail(Code::invalid_argument, call, " of ", block, " bytes for each of ", group.size(), " members has room for ",
-         all);
+[[gnu::always_inline]] inline void check_blocks(const detail::RankMap& group, std::string_view call, std::size_t block,
+                                                std::size_t all) {
+    if (std::size_t needed = 0; !__builtin_mul_overflow(block, group.size, &needed) && needed == all) return;
+    fail(Code::invalid_argument, call, " of ", block, " bytes for each of ", group.size, " members has room for ", all);
 }
 
 void check_own_block(std::string_view call, std::size_t given, std::size_t room) {
@@ -136,8 +136,10 @@ void check_buffers(const Group& group, std::string_view call, std::span<const st
     }
 }
 
-std::uint32_t root_index(const Group& group, Peer root) {
-    const std::optional<std::uint32_t> index = group.index_of(root);
+[[gnu::always_inline]] inline std::uint32_t root_index(WorkerCore& core, const detail::RankMap& group, Peer root) {
+    const std::optional<detail::PeerIndex> worker = core.engine().peers().index_of(root);
+    if (worker && group.id == 0) return *worker;
+    const std::optional<std::uint32_t> index = worker ? group.look_up(*worker) : std::nullopt;
     if (!index) fail(Code::invalid_argument, "the root, ", detail::name_of(root), ", is not a member of this group");
     return *index;
 }
@@ -154,15 +156,20 @@ void Group::barrier(const CollectiveOptions& options) {
 
 void Group::broadcast(Peer root, std::span<std::byte> data, const CollectiveOptions& options) {
     run(*core_, *rank_map_,
-        {.kind = CollectiveKind::broadcast, .root = root_index(*this, root), .input = data, .output = data}, options);
+        {.kind = CollectiveKind::broadcast,
+         .root = root_index(*core_, *rank_map_, root),
+         .input = data,
+         .output = data},
+        options);
 }
 
 void Group::reduce_bytes(Share share, Peer root, Reduce op, detail::Number number, Bytes values,
                          std::span<std::byte> result, const CollectiveOptions& options) {
     constexpr std::array kinds{CollectiveKind::reduce, CollectiveKind::allreduce, CollectiveKind::reduce_scatter,
                                CollectiveKind::scan, CollectiveKind::exclusive_scan};
-    CollectiveArgs args{kinds[static_cast<std::size_t>(share)], share == Share::at_root ? root_index(*this, root) : 0,
-                        reduction_of(op, number), values, result};
+    CollectiveArgs args{kinds[static_cast<std::size_t>(share)],
+                        share == Share::at_root ? root_index(*core_, *rank_map_, root) : 0, reduction_of(op, number),
+                        values, result};
     const std::size_t blocks = share == Share::scattered ? size() : 1;
     const bool has_result = share != Share::at_root || args.root == index();
     if (number.combine != nullptr && (number.size == 0 || values.size() % (number.size * blocks) != 0)) {
@@ -186,7 +193,7 @@ void Group::reduce_value(Reduce op, detail::Number number, std::span<std::byte> 
 }
 
 void Group::allgather(Bytes mine, std::span<std::byte> all, const CollectiveOptions& options) {
-    check_blocks(*this, "an allgather", mine.size(), all.size());
+    check_blocks(*rank_map_, "an allgather", mine.size(), all.size());
     run(*core_, *rank_map_, {.kind = CollectiveKind::allgather, .input = mine, .output = all}, options);
 }
 
@@ -201,14 +208,15 @@ void Group::allgather(Bytes mine, std::span<const std::span<std::byte>> from, co
 }
 
 void Group::gather(Peer root, Bytes mine, std::span<std::byte> all, const CollectiveOptions& options) {
-    const std::uint32_t at = root_index(*this, root);
-    if (at == index()) check_blocks(*this, "a gather", mine.size(), all.size());
+    const std::uint32_t at = root_index(*core_, *rank_map_, root);
+    if (at == rank_map_->own) check_blocks(*rank_map_, "a gather", mine.size(), all.size());
     run(*core_, *rank_map_, {.kind = CollectiveKind::gather, .root = at, .input = mine, .output = all}, options);
 }
 
 void Group::gather(Peer root, Bytes mine, std::span<const std::span<std::byte>> from,
                    const CollectiveOptions& options) {
-    CollectiveArgs args{.kind = CollectiveKind::gather_list, .root = root_index(*this, root), .input = mine};
+    CollectiveArgs args{
+        .kind = CollectiveKind::gather_list, .root = root_index(*core_, *rank_map_, root), .input = mine};
     if (args.root == index()) {
         check_buffers(*this, "a gather", args.from = from);
         check_own_block("a gather", mine.size(), from[index()].size());
@@ -217,19 +225,20 @@ void Group::gather(Peer root, Bytes mine, std::span<const std::span<std::byte>> 
 }
 
 void Group::scatter(Peer root, Bytes all, std::span<std::byte> mine, const CollectiveOptions& options) {
-    const std::uint32_t at = root_index(*this, root);
-    if (at == index()) check_blocks(*this, "a scatter", mine.size(), all.size());
+    const std::uint32_t at = root_index(*core_, *rank_map_, root);
+    if (at == rank_map_->own) check_blocks(*rank_map_, "a scatter", mine.size(), all.size());
     run(*core_, *rank_map_,
         {.kind = CollectiveKind::scatter,
          .root = at,
-         .input = at == index() ? all : Bytes(),
+         .input = at == rank_map_->own ? all : Bytes(),
          .output = mine,
-         .size = mine.size() * size()},
+         .size = mine.size() * rank_map_->size},
         options);
 }
 
 void Group::scatter(Peer root, std::span<const Bytes> to, std::span<std::byte> mine, const CollectiveOptions& options) {
-    CollectiveArgs args{.kind = CollectiveKind::scatter_list, .root = root_index(*this, root), .output = mine};
+    CollectiveArgs args{
+        .kind = CollectiveKind::scatter_list, .root = root_index(*core_, *rank_map_, root), .output = mine};
     if (args.root == index()) {
         check_list(*this, "a scatter", (args.to = to).size());
         check_own_block("a scatter", to[index()].size(), mine.size());

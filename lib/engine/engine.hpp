@@ -89,7 +89,7 @@ public:
         peers_.presence = turn.is_endless ? Presence::waiting : Presence::polling;
         if (!turn.may_call) peers_.presence = Presence::absent;
         if (turn.ends_burst) channel_.outbox.end_burst();
-        std::size_t events = channel_.poll(turn.may_call);
+        std::size_t events = channel_.poll(turn.may_call, turn.is_endless);
         if (!is_quiet(turn.may_call)) events += finish_turn(turn);
         if (turn.ends_burst) channel_.outbox.end_burst();
         return events;

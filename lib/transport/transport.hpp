@@ -148,6 +148,10 @@ public:
     /// Nothing more will reach this peer. Frames whose sends had completed may have been lost too.
     virtual void on_peer_failure(PeerIndex peer, const Status& status) = 0;
 
+    /// The listener polls again at once unless its wait is over. So a transport may stop after one large frame, and
+    /// leave the next for the call that can copy it straight to its place.
+    bool is_waiting = false;
+
 protected:
     ~TransportEvents() = default;
 };

@@ -108,6 +108,7 @@ std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
         if (is_in_place) {
             from.in.consumed.store(++from.received);
             local_peers_.notify(from);
+            if (listener.is_waiting) return count + 1;
         } else {
             from.in.consumed.store(++from.received, std::memory_order_release);
         }

@@ -25,8 +25,9 @@ public:
             ErrorQueue& errors, const ModuleTable& modules, Statistics& statistics, Log log);
 
     /// Takes a batch of what has arrived, and returns how many events that was. `may_call` lets handlers run.
-    std::size_t poll(bool may_call) {
+    std::size_t poll(bool may_call, bool is_part_of_wait) {
         may_call_ = may_call;
+        is_waiting = is_part_of_wait;
         const std::size_t events = transport_.poll(*this);
         return link.has_loopback() ? events + link.deliver_loopback(*this) : events;
     }

@@ -109,7 +109,7 @@ bool GroupCollectives::run_at_once(const CollectiveArgs& args, unsigned looks) {
     if (!segments_ || !segments_->takes(args) || is_running() || !early_.entries.empty() ||
         aborts_.find(call_) != nullptr)
         return false;
-    publish(args);
+    publish(args, looks != 0);
     SharedSegments::Outcome outcome = segments_->collect(args);
     for (; outcome == SharedSegments::Outcome::waiting && looks != 0; --looks) outcome = segments_->collect(args);
     if (outcome != SharedSegments::Outcome::done) return false;
@@ -162,7 +162,7 @@ bool GroupCollectives::begin(Collective& collective) {
     has_begun_ = true;
     is_shared_ = segments_ && segments_->takes(args) && !collective.failed();
     if (is_shared_) ticks_ = 0;
-    if (is_shared_ && !segments_->has_published(call_)) publish(args);
+    if (is_shared_ && !segments_->has_published(call_)) publish(args, false);
     if (!is_shared_ && !collective.failed()) build_schedule(args);
 
     for (auto early = early_.entries.lower_bound({call_, 0, 0});
@@ -196,8 +196,8 @@ void GroupCollectives::next_call() {
 }
 
 // Any record wakes a member, and a probe has no other effect.
-void GroupCollectives::publish(const CollectiveArgs& args) {
-    std::uint64_t sleepers = segments_->publish(args, call_);
+void GroupCollectives::publish(const CollectiveArgs& args, bool others_spin) {
+    std::uint64_t sleepers = segments_->publish(args, call_, others_spin);
     note_signature(signature_of(args));
     ++common_.shared_steps;
     for (; sleepers != 0; sleepers &= sleepers - 1) send_probe(static_cast<std::uint32_t>(std::countr_zero(sleepers)));

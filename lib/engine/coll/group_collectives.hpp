@@ -97,7 +97,7 @@ private:
     [[nodiscard]] TypedBuffer typed(const Collective& collective, Bytes buffer) const;
     void build_schedule(const CollectiveArgs& args);
     void note_signature(const Signature& signature);
-    void publish(const CollectiveArgs& args);
+    void publish(const CollectiveArgs& args, bool others_spin);
     bool collect(Collective& collective);
     void next_call();
     void send_probe(std::uint32_t member);

@@ -31,8 +31,8 @@ struct Pieces {
 };
 
 /// Bruck's allgather: each round doubles the run of pieces that a member has, which starts at its own and wraps.
-/// It uses this phase and the next.
-void bruck_allgather(StepWriter& writer, const Team& team, Pieces pieces, bool root_has_all) {
+/// It uses this phase and the next. If `own` is given, the member's piece is sent from there, and copied meanwhile.
+void bruck_allgather(StepWriter& writer, const Team& team, Pieces pieces, bool root_has_all, Bytes own = {}) {
     const auto runs = [&](std::uint32_t first, std::uint32_t count) {
         const std::uint32_t before_end = std::min(count, team.size - first);
         return std::array{pieces.run(first, before_end), pieces.run(0, count - before_end)};
@@ -46,9 +46,9 @@ void bruck_allgather(StepWriter& writer, const Team& team, Pieces pieces, bool r
             const Memory taken = root_has_all && team.place == 0 ? Memory() : runs(source, count)[part];
             const Memory given = root_has_all && target == 0 ? Memory() : runs(team.place, count)[part];
             if (!taken.empty()) part_writer.receive(team.member_at(source), taken);
-            if (!given.empty()) part_writer.send(team.member_at(target), given);
+            if (!given.empty()) part_writer.send(team.member_at(target), own.empty() ? given : own);
         }
-        writer.wait();
+        writer.copy_meanwhile(std::exchange(own, {}), pieces.run(team.place, 1));
     }
 }
 
@@ -80,7 +80,9 @@ void broadcast_in(StepWriter writer, const Team& team, Memory data, std::size_t 
 
 void allgather_blocks(StepWriter& writer, Bytes mine, Pieces blocks, GroupLayout members) {
     if (members.per_host >= members.size) members.per_host = 1;
-    writer.copy(mine, blocks.run(members.own, 1));
+    const bool copies_later =
+        members.per_host == 1 && members.size > 1 && !Extent::of(mine).overlaps(Extent::of(blocks.all));
+    if (!copies_later) writer.copy(mine, blocks.run(members.own, 1));
 
     const Team host = Team::of_host(members, 0);
     const auto subtree = [&](std::uint32_t place, std::uint32_t span) {
@@ -96,7 +98,8 @@ void allgather_blocks(StepWriter& writer, Bytes mine, Pieces blocks, GroupLayout
     writer.next_phase();
     if (host.place == 0)
         bruck_allgather(writer, Team::of_leaders(members, 0),
-                        {blocks.all, blocks.piece * members.per_host, blocks.starts}, false);
+                        {blocks.all, blocks.piece * members.per_host, blocks.starts}, false,
+                        copies_later ? mine : Bytes());
     broadcast_in(writer, host, blocks.all, least_piece_on_host);
 }
 
@@ -157,7 +160,6 @@ void write_alltoall(StepWriter& writer, const CollectiveArgs& args, GroupLayout 
     const std::span<const Bytes> to = staged.empty() ? args.to : staged;
     const std::uint32_t own = members.own;
     const bool copies_own = to[own].size() == args.from[own].size();
-    if (copies_own) writer.copy(to[own], args.from[own]);
     for (std::uint32_t distance = copies_own ? 1 : 0; distance < members.size; ++distance) {
         const std::uint32_t target = own + distance - (own + distance >= members.size ? members.size : 0);
         const std::uint32_t source = own - distance + (own < distance ? members.size : 0);
@@ -165,6 +167,7 @@ void write_alltoall(StepWriter& writer, const CollectiveArgs& args, GroupLayout 
         writer.send(target, to[target]);
         if (distance % at_once == 0) writer.wait();
     }
+    if (copies_own) writer.copy_meanwhile(to[own], args.from[own]);
 }
 
 }  // namespace weft::detail

@@ -15,7 +15,7 @@ void Schedule::build(const CollectiveArgs& args, GroupLayout members, std::uint6
     steps.clear();
 
     StepWriter writer(*this);
-    const auto rounds = static_cast<std::size_t>(std::bit_width(members.size));
+    const auto rounds = static_cast<std::size_t>(std::bit_width(std::max(members.size, 2U) - 1));
     most_waiting = (synchronises(args.kind) ? 2 : most_calls_ahead) * rounds;
     switch (args.kind) {
         case CollectiveKind::broadcast:

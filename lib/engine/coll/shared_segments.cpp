@@ -46,7 +46,7 @@ std::optional<SharedSegments> SharedSegments::of(const RankMap& group, Transport
     return shared;
 }
 
-std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t call) noexcept {
+std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t call, bool others_spin) noexcept {
     stamp_ = call + 1;
     const auto size = static_cast<std::uint32_t>(segments_.size());
     const Members awaited = ends_with_barrier(call) ? Members{0, size} : sources_of(args, own_, size);
@@ -62,11 +62,17 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
             first_ = next_ = own_;
             end_ = next_ + 1;
         }
-    } else if (args.kind != CollectiveKind::broadcast || own_ == args.root) {
-        copy_small(data_of(args, own_), args.input.data(), args.input.size());
+    } else {
+        write_input(args);
     }
     entry.signature = signature_of(args);
-    entry.stamp.store(stamp_);
+    // The fence would wait for a line that the others poll. Without it a request for a wake-up can be missed, but a
+    // member that spins then sees the entry itself, and any other does at its next tick.
+    if (others_spin) {
+        entry.stamp.store(stamp_, std::memory_order_release);
+    } else {
+        entry.stamp.store(stamp_);
+    }
 
     constexpr std::uint64_t unwatched = 4;  // entries ahead, where no other member is looking yet
     for (std::size_t at = 0; at < offsetof(Entry, data) + (size_of(args) <= most_data ? args.input.size() : 0);
@@ -77,7 +83,21 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
     return sleepers.load() != 0 ? sleepers.exchange(0) : 0;
 }
 
-// Each side stores before it loads, all sequentially consistent, so at least one sees the other.
+// The root's own block of a scatter or gather does not travel.
+[[gnu::always_inline]] inline void SharedSegments::write_input(const CollectiveArgs& args) noexcept {
+    const bool is_root = own_ == args.root;
+    std::byte* const data = data_of(args, own_);
+    Bytes input = args.input;
+    if (args.kind == (is_root ? CollectiveKind::gather : CollectiveKind::broadcast)) return;
+    if (args.kind == CollectiveKind::scatter && is_root) {
+        const std::size_t after = (own_ + 1) * args.output.size();
+        copy_small(data + after, input.data() + after, input.size() - after);
+        input = input.first(after - args.output.size());
+    }
+    copy_small(data, input.data(), input.size());
+}
+
+// Each side stores before it loads, so with a fence at both at least one sees the other.
 bool SharedSegments::ask_for_wake_up() noexcept {
     const std::uint64_t bit = std::uint64_t{1} << own_;
     std::atomic<std::uint64_t>& sleepers = segments_[next_]->sleepers;
@@ -106,16 +126,20 @@ SharedSegments::Outcome SharedSegments::collect(const CollectiveArgs& args) noex
     const std::size_t size = args.input.size();
     const std::uint32_t sources = sources_of(args, own_, static_cast<std::uint32_t>(segments_.size())).end;
     switch (args.kind) {
-        case CollectiveKind::scatter:
-            copy_small(args.output.data(), data_of(args, args.root) + own_ * args.output.size(), args.output.size());
+        case CollectiveKind::scatter: {
+            const std::byte* const blocks = own_ == args.root ? args.input.data() : data_of(args, args.root);
+            copy_small(args.output.data(), blocks + own_ * args.output.size(), args.output.size());
             break;
+        }
         case CollectiveKind::broadcast:
             if (own_ != args.root) copy_small(args.output.data(), data_of(args, args.root), size);
             break;
         case CollectiveKind::gather:
         case CollectiveKind::allgather:
-            for (std::uint32_t member = 0; member < sources && size != 0; ++member) {
-                copy_small(&args.output[member * size], data_of(args, member), size);
+            if (sources == 0 || size == 0) break;
+            copy_small(&args.output[own_ * size], args.input.data(), size);  // first, since it may lie in the output
+            for (std::uint32_t member = 0; member < sources; ++member) {
+                if (member != own_) copy_small(&args.output[member * size], data_of(args, member), size);
             }
             break;
         case CollectiveKind::alltoall: return unpack_blocks(args);

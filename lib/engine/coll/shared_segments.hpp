@@ -43,7 +43,7 @@ public:
 
     [[nodiscard]] bool has_published(std::uint64_t call) const noexcept { return stamp_ == call + 1; }
     /// Returns a bit for each member that has asked to be woken.
-    std::uint64_t publish(const CollectiveArgs& args, std::uint64_t call) noexcept;
+    std::uint64_t publish(const CollectiveArgs& args, std::uint64_t call, bool others_spin) noexcept;
     /// Looks for the other members' parts of the call that was published last. It writes the result once it has all.
     Outcome collect(const CollectiveArgs& args) noexcept;
     /// Takes back the call that was published last, so that no member ends it who has not yet.
@@ -89,6 +89,7 @@ private:
                    ? entry_of(member, ahead).data.data()
                    : segments_[member]->bulk_data[(stamp_ + ahead) % (2 * most_calls_ahead)].data();
     }
+    void write_input(const CollectiveArgs& args) noexcept;
     bool write_result(const CollectiveArgs& args) noexcept;
     bool pack_blocks(const CollectiveArgs& args, Entry& entry) const noexcept;
     bool unpack_blocks(const CollectiveArgs& args) noexcept;

@@ -129,7 +129,7 @@ constexpr Protocol select_for_put(const Path& path, const ProtocolQuery& data, P
 
 constexpr Protocol select_protocol(const Path& path, const ProtocolQuery& data) noexcept {
     // Collective steps need no credit, so these bound what a late member has to keep, in frames.
-    constexpr std::size_t frames_of_early_steps = 256;
+    constexpr std::size_t frames_of_early_steps = 512;
     const std::size_t frames_in_step = path.local || path.has_large_frames() ? most_frames_in_step : 4;
     // Within a host, the system call of a single copy costs more than copying this much twice.
     constexpr std::size_t least_local_rma = std::size_t{64} << 10U;
