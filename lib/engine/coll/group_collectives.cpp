@@ -282,12 +282,13 @@ bool GroupCollectives::send(Collective& collective, const Step& step) {
 bool GroupCollectives::send_fragments(PeerState& peer, const StepHeader& header, std::uint32_t flags, Bytes data) {
     using wire::coll::FragmentHeader;
     const std::size_t largest = peer.path.body_limit - wire::record_header_size - sizeof(FragmentHeader);
+    // A root may not have polled for many calls. A turn gives its frames back, so only then does it take any others.
     const Control::Stream stream{wire::coll::step_fragment,
                                  flags,
                                  sizeof(FragmentHeader),
                                  peer.path.fragment_size(data.size(), largest, peer.link.bulk_frames != 0),
                                  data.size(),
-                                 true};
+                                 sent_.has_value()};
     sent_ = control_.send_stream(peer, stream, sent_.value_or(0),
                                  [&](std::byte* item, std::size_t offset, std::size_t size) {
                                      wire::store(item, FragmentHeader{header, static_cast<std::uint32_t>(offset),
