@@ -17,6 +17,7 @@ void gathers_scatters_and_scans_move_their_data(Member& me) {
         ++turn;
         check_gather_and_scatter(me.worker, turn % me.size, size, 0);
         check_gather_and_scatter(me.worker, turn % me.size, size, 3);
+        check_overlapping_gather_and_scatter(me.worker, turn % me.size, size);
         for (const bool in_place : {false, true}) check_scans_and_reduce_scatter(me.worker, size, in_place);
     }
 }

@@ -143,6 +143,19 @@ TEST_CASE("a frame too long for a slot is read in place, and its sender is woken
     CHECK(trio.sinks[0].ends.size() == 1);
 }
 
+TEST_CASE("a listener that waits gets one frame in place at a time, and any other gets all") {
+    Trio trio;
+    for (std::size_t index = 0; index < 2; ++index) {
+        const weft::Bytes frame = trio.ends[0]->frame_memory().subspan(index * frame_limit, frame_limit);
+        REQUIRE(trio.ends[0]->send(1, {frame, nullptr, 0}, trio.sinks[0]).pending());
+    }
+    const bool is_waiting = trio.sinks[1].is_waiting = GENERATE(false, true);
+    trio.poll(1);
+    CHECK(trio.sinks[1].frames.size() == (is_waiting ? 1 : 2));
+    trio.poll(1);
+    CHECK(trio.sinks[1].frames.size() == 2);
+}
+
 TEST_CASE("a full ring asks for a retry, and holds up no other") {
     Trio trio;
     std::size_t sent = 0;

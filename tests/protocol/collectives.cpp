@@ -149,6 +149,23 @@ TEST_CASE("a broadcast's root waits for nobody, until it is a bounded number of 
     }
 }
 
+TEST_CASE("a root that posts many broadcasts between turns sends each in one large frame") {
+    constexpr std::uint64_t calls = most_calls_ahead - 1;
+    sim::Network network(0, sim::Quirks{.takes_large_frames = true});
+    test::Cluster cluster(network, 2, {});
+    std::vector<std::vector<std::byte>> data(2, std::vector<std::byte>(24'000));
+    std::vector<weft::Counter> ended(2);
+    for (const std::uint32_t member : {1U, 0U}) {
+        const CollectiveArgs broadcast{
+            .kind = CollectiveKind::broadcast, .input = data[member], .output = data[member]};
+        for (std::uint64_t call = 0; call < calls; ++call)
+            REQUIRE(cluster[member].modules().coll.post(0, broadcast, {ended[member]}).pending());
+        cluster.run_until([&] { return ended[1].successes() == calls; }, 2000);
+    }
+    CHECK(ended[1].successes() == calls);
+    CHECK(cluster[0].statistics().frames_sent < calls + 8);
+}
+
 // Some of these pairs send each other nothing, and some wait for nothing.
 TEST_CASE("whichever two calls the members make, none hangs, some hear of it, and the group goes on") {
     struct Call {

@@ -91,6 +91,20 @@ inline void check_gather_and_scatter(weft::Group& group, std::uint32_t root, std
     check_blocks(true);
 }
 
+/// The root's own data lies where the block of the next member does.
+inline void check_overlapping_gather_and_scatter(weft::Group& group, std::uint32_t root, std::size_t size) {
+    Memory all(group.size() * size);
+    const auto block = [&](std::size_t index) { return std::span(all).subspan(index * size, size); };
+    const std::span<std::byte> mine = block((group.index() + 1) % group.size());
+    std::ranges::copy(pattern(size, group.index()), mine.begin());
+    group.gather(group.member(root), mine, all);
+    for (std::size_t index = 0; group.index() == root && index < group.size(); ++index)
+        EXPECT(matches(block(index), index));
+    if (group.index() != root) std::ranges::fill(mine, std::byte());
+    group.scatter(group.member(root), all, mine);
+    EXPECT(matches(mine, group.index()));
+}
+
 inline void check_scans_and_reduce_scatter(weft::Group& group, std::size_t size, bool in_place) {
     const auto sum_of = [](std::uint32_t members, std::size_t first, std::size_t count) {
         Words sum(count);
@@ -147,8 +161,8 @@ inline void check_every_collective(Member& me, weft::Group& group) {
         check_allgather(group, size / group.size(), turn % 2 == 0);
         check_allgather(group, size / group.size() + 1, turn % 2 != 0);
     }
-    for (const Sizes& sizes : {Sizes{0}, Sizes{0, 3, 8}, Sizes{8, 8, 8, 8, 8, 8, 300}, Sizes{256},
-                               Sizes{0, 1, 255, 256, 257, 5000, 70'001}}) {
+    for (const Sizes& sizes : {Sizes{0}, Sizes{0, 3, 8}, Sizes{8, 8, 8, 8, 8, 8, 300}, Sizes{256}, Sizes{4096},
+                               Sizes{100, 1000, 2000}, Sizes{0, 1, 255, 256, 257, 5000, 70'001}}) {
         const Exchange exchange(group, sizes);
         group.alltoall(exchange.to, exchange.from);
         exchange.check();

@@ -57,8 +57,8 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
     withdraw();
     std::atomic_thread_fence(std::memory_order_release);
     if (args.kind == CollectiveKind::alltoall) {
-        if (args.is_on_device || !pack_blocks(args, entry)) {
-            entry.data[own_] = does_not_fit;
+        if (args.is_on_device || !pack_blocks(args)) {
+            wire::store(entry.data.data(), does_not_fit);
             first_ = next_ = own_;
             end_ = next_ + 1;
         }
@@ -111,7 +111,8 @@ SharedSegments::Outcome SharedSegments::collect(const CollectiveArgs& args) noex
         const std::uint64_t stamp = entry.stamp.load(std::memory_order_acquire);
         if (stamp != stamp_) return stamp < stamp_ ? Outcome::waiting : Outcome::overrun;
         if (entry.signature != signature_of(args)) return Outcome::mismatch;
-        if (args.kind == CollectiveKind::alltoall && entry.data[next_] == does_not_fit) return Outcome::too_large;
+        if (args.kind == CollectiveKind::alltoall && start_of_block(next_, 1) == does_not_fit)
+            return Outcome::too_large;
     }
     if (!write_result(args)) return Outcome::wrong_size;
     // As with a sequence lock, the data is good only if its stamp is still there.
@@ -150,15 +151,20 @@ SharedSegments::Outcome SharedSegments::collect(const CollectiveArgs& args) noex
     return true;
 }
 
-// A byte for the size of each block, and then the blocks. The member's own does not travel.
-bool SharedSegments::pack_blocks(const CollectiveArgs& args, Entry& entry) const noexcept {
-    std::size_t used = segments_.size();
+// The entry says where each block ends. The member's own does not travel.
+bool SharedSegments::pack_blocks(const CollectiveArgs& args) const noexcept {
+    std::size_t end = 0;
     for (std::uint32_t member = 0; member < segments_.size(); ++member) {
-        const Bytes block = member != own_ ? args.to[member] : Bytes();
-        if (block.size() > most_data - used) return false;
-        entry.data[member] = static_cast<std::byte>(block.size());
-        copy_small(entry.data.data() + used, block.data(), block.size());
-        used += block.size();
+        const std::size_t size = member != own_ ? args.to[member].size() : 0;
+        if (size > most_bulk_data - end) return false;
+        end += size;
+        wire::store(&entry_of(own_).data[member * sizeof(BlockEnd)], static_cast<BlockEnd>(end));
+    }
+    std::byte* at = blocks_of(own_);
+    for (std::uint32_t member = 0; member < segments_.size(); ++member) {
+        if (member == own_) continue;
+        copy_small(at, args.to[member].data(), args.to[member].size());
+        at += args.to[member].size();
     }
     return args.to[own_].size() == args.from[own_].size();
 }
@@ -170,12 +176,21 @@ bool SharedSegments::unpack_blocks(const CollectiveArgs& args) noexcept {
     copy_small(args.from[own_].data(), args.to[own_].data(), args.to[own_].size());
     for (std::uint32_t member = 0; member < end_; ++member) {
         if (member == own_) continue;
-        const auto& data = entry_of(member).data;
-        std::size_t offset = end_;
-        for (std::uint32_t before = 0; before < own_; ++before) offset += static_cast<std::size_t>(data[before]);
-        copy_small(args.from[member].data(), data.data() + offset, args.from[member].size());
+        const std::span<std::byte> into = args.from[member];
+        const std::size_t start = start_of_block(member, own_);
+        if (start + into.size() <= most_bulk_data) copy_small(into.data(), blocks_of(member) + start, into.size());
     }
     return true;
+}
+
+std::size_t SharedSegments::start_of_block(std::uint32_t from, std::size_t to) const noexcept {
+    return to != 0 ? wire::load<BlockEnd>(&entry_of(from).data[(to - 1) * sizeof(BlockEnd)]) : 0;
+}
+
+std::byte* SharedSegments::blocks_of(std::uint32_t member) const noexcept {
+    const std::size_t ends = segments_.size() * sizeof(BlockEnd);
+    const bool fits_entry = ends + start_of_block(member, segments_.size()) <= most_data;
+    return fits_entry ? entry_of(member).data.data() + ends : bulk_data_of(member);
 }
 
 // It pairs the members as a schedule would, and so gives the same bits: see reducing.cpp.

@@ -55,14 +55,15 @@ public:
     [[nodiscard]] std::uint32_t member() const noexcept { return next_; }
     [[nodiscard]] Signature signature() const noexcept { return entry_of(next_).signature; }
     [[nodiscard]] std::size_t block_size() const noexcept {
-        return static_cast<std::size_t>(entry_of(next_).data[own_]);
+        return start_of_block(next_, own_ + 1) - start_of_block(next_, own_);
     }
 
 private:
     static constexpr std::uint32_t most_members = 64;
     static constexpr std::size_t most_data = 232;
     static constexpr std::size_t most_bulk_data = 4096;
-    static constexpr std::byte does_not_fit{0xff};
+    using BlockEnd = std::uint16_t;  // of an alltoall
+    static constexpr BlockEnd does_not_fit = 0xffff;
 
     struct Entry {
         std::atomic<std::uint64_t> stamp;  // one more than the call's number; storing it publishes the entry
@@ -83,15 +84,17 @@ private:
     [[nodiscard]] static std::size_t size_of(const CollectiveArgs& args) noexcept {
         return std::max<std::uint64_t>(args.input.size(), args.size);
     }
-    [[nodiscard]] std::byte* data_of(const CollectiveArgs& args, std::uint32_t member,
-                                     std::uint64_t ahead = 0) const noexcept {
-        return size_of(args) <= most_data
-                   ? entry_of(member, ahead).data.data()
-                   : segments_[member]->bulk_data[(stamp_ + ahead) % (2 * most_calls_ahead)].data();
+    [[nodiscard]] std::byte* bulk_data_of(std::uint32_t member) const noexcept {
+        return segments_[member]->bulk_data[stamp_ % (2 * most_calls_ahead)].data();
     }
+    [[nodiscard]] std::byte* data_of(const CollectiveArgs& args, std::uint32_t member) const noexcept {
+        return size_of(args) <= most_data ? entry_of(member).data.data() : bulk_data_of(member);
+    }
+    [[nodiscard]] std::size_t start_of_block(std::uint32_t from, std::size_t to) const noexcept;
+    [[nodiscard]] std::byte* blocks_of(std::uint32_t member) const noexcept;
     void write_input(const CollectiveArgs& args) noexcept;
     bool write_result(const CollectiveArgs& args) noexcept;
-    bool pack_blocks(const CollectiveArgs& args, Entry& entry) const noexcept;
+    bool pack_blocks(const CollectiveArgs& args) const noexcept;
     bool unpack_blocks(const CollectiveArgs& args) noexcept;
     void combine_all(const CollectiveArgs& args, std::uint32_t members, std::size_t offset) const noexcept;
 

@@ -248,7 +248,8 @@ bool TagReceives::on_arrival(const TagArrival& arrival, std::uint32_t group, Byt
     } else {
         copy_at(receive->buffer, 0, payload);
     }
-    if (receive->envelope != nullptr) *receive->envelope = arrival.envelope();
+    // In place, since the compiler would build it on the stack and stall as it copied that.
+    if (receive->envelope != nullptr) new (receive->envelope) Envelope(arrival.envelope());
     ++statistics_.tagged_received;
     statistics_.tagged_bytes_received += payload.size();
     ops_.finish_plain(*receive);
