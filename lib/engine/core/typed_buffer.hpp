@@ -68,16 +68,6 @@ struct TypedBuffer {
     MemoryKind kind = MemoryKind::none;
 };
 
-/// Copies all of `from` to the start of `to`, which has room for it. Neither is on a device.
-inline void copy(const TypedBuffer& to, const TypedBuffer& from) noexcept {
-    if (!to.has_memory() || from.size == 0) return;
-    if (from.has_memory()) {
-        std::memcpy(to.data, from.data, from.size);
-    } else {
-        std::memset(to.data, 0, from.size);
-    }
-}
-
 /// A put's copy into a region, which may overlap its source. A program may be polling a word there, and memmove can
 /// store one twice, which would set a flag again that has just been cleared.
 [[gnu::always_inline]] inline void copy_to_region(std::byte* to, Bytes data) noexcept {
@@ -92,9 +82,8 @@ inline void copy(const TypedBuffer& to, const TypedBuffer& from) noexcept {
 
 /// Copies as much of `data` as fits into `to` from `offset` on, which is not on a device.
 inline void copy_at(const TypedBuffer& to, std::size_t offset, Bytes data) noexcept {
-    if (offset >= to.size) return;
-    const std::size_t size = std::min(data.size(), to.size - offset);
-    copy(to.slice(offset, size), TypedBuffer::to_read(data.first(size)));
+    if (offset >= to.size || data.empty() || !to.has_memory()) return;
+    std::memcpy(to.data + offset, data.data(), std::min(data.size(), to.size - offset));
 }
 
 inline std::size_t total_size(Parts parts) noexcept {
