@@ -17,6 +17,13 @@ constexpr std::size_t record_size(const Item& item) noexcept {
     return wire::record_size(item.size);
 }
 
+// The peer that last read a frame still has its cache lines. Small messages would wait for them a few at a time, and a
+// store to each asks for many at once. Some CPUs drop so many prefetches.
+void store_to_each_line(std::span<std::byte> body) noexcept {
+    constexpr std::size_t line_size = 64;
+    for (std::size_t at = 0; at < body.size(); at += line_size) body[at] = {};
+}
+
 bool joins_run(const PeerState& peer, const Item& item) noexcept {
     const auto& box = peer.outbox;
     return box.run_at != nullptr && box.run.kind == item.kind && box.run.subject == item.subject &&
@@ -180,6 +187,8 @@ bool Outbox::make_room(PeerState& peer, const Item& item) {
     if (box.open == nullptr) return false;
     box.open_size = 0;
     box.open_room = static_cast<std::uint32_t>(std::min(credit, box.open->body_limit()));
+    if (peer.path.local && expects_more && aggregate_ && !is_bulky)
+        store_to_each_line({box.open->body(), box.open_room});
     ++frames_waiting_;
     return true;
 }
