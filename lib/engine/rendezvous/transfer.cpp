@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t most_chunks = 128;                 // in flight, with all peers
 constexpr std::size_t largest_rma_chunk = 4 * mebibyte;  // over tcp, frames wait behind a chunk
 constexpr std::size_t small_rma_chunk = 64 * kibibyte;   // these are not limited to `max_chunks` for each peer
-constexpr std::size_t frames_in_chunk = 4;
+constexpr std::size_t frames_in_chunk = 32;              // of the usual size
 
 Status withdrawn_by(const PeerState& peer) {
     return failure(Code::cancelled, name_of(peer.id), " gave up sending it");
@@ -272,7 +272,7 @@ bool Rendezvous::start_chunk(Transfer& transfer) {
 bool Rendezvous::start_cts_chunk(Transfer& transfer) {
     PeerState& peer = *transfer.peer;
     const Path& path = peer.path;
-    std::size_t most = frames_in_chunk * (path.large_body_limit / path.body_limit) * path.eager_limit();
+    std::size_t most = frames_in_chunk * path.eager_limit();
     std::unique_ptr<Staging::Buffer> staging;
     if (transfer.buffer.is_on_device()) {
         staging = ops_.devices().take_staging(transfer.buffer.data, Staging::to_device,
