@@ -55,6 +55,7 @@ threaded_sources = files(
   'conformance/one_sided.cpp',
   'conformance/progress.cpp',
   'conformance/replies.cpp',
+  'conformance/slow_handlers.cpp',
   'conformance/threads.cpp',
   'conformance/wake_ups.cpp',
   'support/long_sleeps.cpp',

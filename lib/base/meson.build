@@ -1,4 +1,5 @@
 lib_sources += files(
+  'biased_lock.cpp',
   'fork.cpp',
   'host_port.cpp',
   'ip_address.cpp',

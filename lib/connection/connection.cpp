@@ -22,7 +22,9 @@ Connection::Connection(ConnectionContext& context, Peer id, std::unique_ptr<Cont
       address_(control_->remote().text()) {
     context.shared.log.info(name_of(id), " has joined, at ", address_);
     const auto joined = [&context, id, address = address_](const Status& /*status*/) {
+        const std::scoped_lock lock(context.engine.lock());
         try {
+            const BiasedLock::Released released(context.engine.lock());
             if (const auto callback = context.on_join) (*callback)({id, address});
         } catch (...) {
             context.engine.errors().report(std::current_exception());

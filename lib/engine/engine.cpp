@@ -10,7 +10,7 @@ Engine::Engine(Transport& transport, const Limits& limits, const JobLayout& job,
       peers_(job, transport, limits_, errors_),
       groups_(peers_.self(), peers_.size()),
       backlog_(limits_),
-      callbacks_(backlog_, errors_),
+      callbacks_(lock_, backlog_, errors_),
       devices_(limits_.staging_bytes, limits_.transport.may_start_thread),
       ops_(backlog_, callbacks_, errors_, devices_),
       channel_(transport, limits_, peers_, ops_, backlog_, errors_, table_, statistics_, log),
@@ -18,8 +18,8 @@ Engine::Engine(Transport& transport, const Limits& limits, const JobLayout& job,
       flushes_(ops_, channel_),
       timed_sends_(ops_, channel_.link, backlog_),
       dynamic_peers_(transport, limits_, peers_, channel_, table_),
-      modules_(table_, transport, limits_, peers_, groups_, ops_, backlog_, errors_, channel_, rendezvous_, statistics_,
-               [this](const RankMap& group) { return idle_totals(group); }) {}
+      modules_(table_, lock_, transport, limits_, peers_, groups_, ops_, backlog_, errors_, channel_, rendezvous_,
+               statistics_, [this](const RankMap& group) { return idle_totals(group); }) {}
 
 Status Engine::flush(const Post& call) {
     if (is_shut_down()) return failure(Code::closed, "cannot flush: the runtime is closed");
@@ -32,7 +32,7 @@ std::size_t Engine::finish_turn(Turn turn) {
         events += channel_.inbox.drain();
         events += callbacks_.run();
     }
-    is_ending_turn_ = true;
+    is_ending_turn_ = !turn.is_nested;
     events += push(turn.ends_burst);
     is_ending_turn_ = false;
     channel_.liveness.review_gone();

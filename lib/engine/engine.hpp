@@ -19,6 +19,7 @@ struct Turn {
     bool may_call = true;     // run handlers and callbacks
     bool ends_burst = true;   // let the next message to each peer leave at once
     bool is_endless = false;  // it is part of a wait that has no timeout
+    bool is_nested = false;   // in another turn, which is running the program's code
 };
 
 /// What a worker may do after a turn that has found nothing.
@@ -30,8 +31,8 @@ enum class Idle : std::uint8_t {
 
 /// One worker's protocol. It owns the parts, connects them, and gives each its share of a turn.
 ///
-/// It never blocks, and has no thread, lock or clock. Any thread may give it a turn, one at a time, and a turn without
-/// `may_call` runs none of the program's code. That is all that another thread needs.
+/// It never blocks, and has no thread or clock. Any thread that holds `lock()` may give it a turn, and a turn without
+/// `may_call` runs none of the program's code. It lets go of the lock while that code runs, however long that takes.
 class Engine {
 public:
     /// The transport must outlive the engine, and `shut_down` must be called before the engine is destroyed.
@@ -89,9 +90,10 @@ public:
         peers_.presence = turn.is_endless ? Presence::waiting : Presence::polling;
         if (!turn.may_call) peers_.presence = Presence::absent;
         if (turn.ends_burst) channel_.outbox.end_burst();
-        std::size_t events = channel_.poll(turn.may_call, turn.is_endless);
+        std::size_t events = channel_.poll();
         if (!is_quiet(turn.may_call)) events += finish_turn(turn);
         if (turn.ends_burst) channel_.outbox.end_burst();
+        if (turn.is_nested) peers_.presence = Presence::polling;  // for the rest of the outer turn
         return events;
     }
 
@@ -170,6 +172,8 @@ public:
 
     // The parts that the layers above use directly -------------------------------------------------------------------
 
+    [[nodiscard]] BiasedLock& lock() noexcept { return lock_; }
+    [[nodiscard]] const BiasedLock& lock() const noexcept { return lock_; }
     [[nodiscard]] Modules& modules() noexcept { return modules_; }
     [[nodiscard]] Devices& devices() noexcept { return devices_; }
     [[nodiscard]] Ops& ops() noexcept { return ops_; }
@@ -198,6 +202,7 @@ private:
         }
     }
 
+    BiasedLock lock_;
     Transport& transport_;
     Limits limits_;
     Statistics statistics_;

@@ -13,10 +13,10 @@
 namespace weft::detail {
 
 struct Modules {
-    Modules(ModuleTable& table, Transport& transport, const Limits& limits, PeerTable& peers, Groups& groups, Ops& ops,
-            Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous, Statistics& statistics,
-            IdleTotals idle_totals)
-        : am(transport, limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics),
+    Modules(ModuleTable& table, BiasedLock& lock, Transport& transport, const Limits& limits, PeerTable& peers,
+            Groups& groups, Ops& ops, Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
+            Statistics& statistics, IdleTotals idle_totals)
+        : am(lock, transport, limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics),
           tag(limits, peers, groups, ops, backlog, errors, channel, rendezvous, statistics,
               [this] { return coll.is_running(); }),
           rma(transport, peers, ops, backlog, errors, channel, rendezvous, statistics,

@@ -1,11 +1,11 @@
 lib_sources += files(
-  'biased_lock.cpp',
   'event_descriptor.cpp',
   'helper.cpp',
   'helper_thread.cpp',
   'parking.cpp',
   'progress_thread.cpp',
   'sleepers.cpp',
+  'thread_fence.cpp',
   'wait_policy.cpp',
   'waiting.cpp',
   'worker_core.cpp',

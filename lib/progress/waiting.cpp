@@ -219,7 +219,13 @@ bool wait_until(Workers workers, Condition condition, Timeout timeout) {
     if (workers.empty() || std::find(workers.begin(), workers.end(), nullptr) != workers.end()) {
         fail(Code::invalid_argument, "a wait needs at least one worker, and none may be null");
     }
-    return wait_on(workers, condition, deadline_after(timeout), WaitKind::interruptible, Awaited::condition);
+    // A predicate may be slow, so the helper is let in. A wait on several workers holds no lock for it anyway.
+    auto released_condition = [&] {
+        const BiasedLock::Released released(WorkerCore::of(*workers[0]).engine().lock());
+        return condition();
+    };
+    return wait_on(workers, workers.size() == 1 ? Condition(&released_condition) : condition, deadline_after(timeout),
+                   WaitKind::interruptible, Awaited::condition);
 }
 
 }  // namespace weft::detail

@@ -3,6 +3,7 @@
 #include "base/quantity.hpp"
 #include "progress/event_descriptor.hpp"
 #include "progress/progress_thread.hpp"
+#include "progress/thread_fence.hpp"
 #include "progress/waiting.hpp"
 
 #include <algorithm>
@@ -41,6 +42,7 @@ WorkerCore::WorkerCore(std::unique_ptr<Transport> transport, const Limits& limit
       wait_settings_(wait_settings),
       shared_(shared),
       can_bias_(!wait_settings.has_helper || can_fence_all_threads()) {
+    if (!can_bias_) engine_.lock().forbid_bias();
     worker_.rank_map_ = engine_.groups().job();
     if (transport_->info().timestamps) {
         stamper_ = std::make_unique<TransportStamper>(*transport_);
@@ -66,7 +68,7 @@ WorkerCore::~WorkerCore() {
 
 void WorkerCore::take_plain_lock() noexcept {
     lock_.lock();
-    used_under_plain_lock_.store(true, std::memory_order_relaxed);
+    lock_engine();
 }
 
 // Another worker's handler may not take the lock. Its call is refused before it touches the buffer.
@@ -225,8 +227,10 @@ std::size_t WorkerCore::pass_errors_to_callback() {
     std::size_t count = 0;
     for (; !engine_.errors().empty() && error_callback_ && !error_of_callback_; ++count) {
         const auto callback = error_callback_;  // a copy, because the callback may replace itself
+        const std::exception_ptr error = engine_.errors().take();
         try {
-            (*callback)(engine_.errors().take());
+            const BiasedLock::Released released(engine_.lock());
+            (*callback)(error);
         } catch (...) {
             error_of_callback_ = std::current_exception();
         }
@@ -313,25 +317,25 @@ Idle WorkerCore::arm(bool may_call) {
 
 std::size_t WorkerCore::turn_without_program() noexcept {
     if (engine_.is_shut_down()) return 0;
+    const bool is_nested = in_turn_;
     std::size_t events = 1;
     try {
         events = timers_.run(Attendance::helper);
-        events += advance({.may_call = false});
+        events += advance({.may_call = false, .is_nested = is_nested});
     } catch (...) {  // out of memory or descriptors
-        in_turn_ = false;
         engine_.errors().report(std::current_exception());
     }
+    in_turn_ = is_nested;
     if (events != 0) sleepers_.wake();
     return events;
 }
 
 std::optional<WorkerCore::Help> WorkerCore::help() noexcept {
-    const auto borrowed = bias_.borrow();
-    if (!borrowed || threaded_ || (locked_ && !lock_.try_lock())) return std::nullopt;
-    const WorkerGuard plain = locked_ ? WorkerGuard(lock_) : WorkerGuard();
-    if (engine_.is_shut_down() || !engine_.outbox().withdraw_cursors(fence_all_threads)) return std::nullopt;
-    bias_.note_served();
-    used_under_plain_lock_.store(false, std::memory_order_relaxed);
+    if (threaded_) return std::nullopt;
+    const auto borrowed = engine_.lock().borrow(fence_all_threads);
+    if (!borrowed || engine_.is_shut_down() || !engine_.outbox().withdraw_cursors(fence_all_threads))
+        return std::nullopt;
+    engine_.lock().note_served();
 
     const std::uint64_t posts = engine_.posts();
     const std::uint64_t accesses = engine_.modules().rma.regions.polled_accesses();
@@ -374,7 +378,7 @@ EventDescriptor& WorkerCore::event_descriptor() {
 }
 
 void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
-    const auto helper_is_out = bias_.exclude_helper();
+    const std::scoped_lock helper_is_out(engine_.lock());
     threaded_ = threaded;
     handlers_on_thread_ = handlers_on_thread;
     locked_ = threaded || shared_ || !can_bias_;

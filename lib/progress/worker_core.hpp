@@ -88,15 +88,12 @@ public:
             return lock_privately();
         }
         take_plain_lock();
-        return WorkerGuard(lock_);
+        return WorkerGuard(engine_.lock(), &lock_);
     }
     /// The same for a worker that `is_private()`.
     [[nodiscard, gnu::always_inline]] WorkerGuard lock_privately() noexcept {
-        // A program that is nearly always inside weft, and yet makes no progress, takes the helper's turn for it.
-        if (bias_.lock() && simulator == nullptr) [[unlikely]] {
-            turn_without_program();
-        }
-        return WorkerGuard(bias_);
+        lock_engine();
+        return WorkerGuard(engine_.lock());
     }
     /// For a blocking call of a private worker's that has nothing to wait for, under the lock. It does what a wait
     /// would do then, and returns true, unless there is more to do than to end the burst.
@@ -138,7 +135,7 @@ public:
 
     /// Starts recording, before the program can use the worker. `memory` is the number of bytes for trace events.
     void record(std::size_t memory) {
-        recorder_ = std::make_unique<Recorder>(memory);
+        recorder_ = std::make_unique<Recorder>(memory, engine_.lock());
         engine_.set_observer(*recorder_);
     }
     /// Points to this until it is destroyed, for objects that may outlive it.
@@ -285,8 +282,8 @@ public:
     /// How many turns the program has made. It wraps around.
     [[nodiscard]] std::uint32_t turns() const noexcept { return turns_.load(std::memory_order_relaxed); }
     [[nodiscard]] bool has_sleeping_poller() const noexcept { return sleeping_pollers != 0; }
-    [[nodiscard]] bool is_unused_since_help() const noexcept { return bias_.is_revoked() && !used_under_plain_lock_; }
-    [[nodiscard]] bool is_in_use() const noexcept { return bias_.is_held() || lock_.is_held(); }
+    [[nodiscard]] bool is_unused_since_help() const noexcept { return engine_.lock().is_unused(); }
+    [[nodiscard]] bool is_in_use() const noexcept { return engine_.lock().is_held(); }
 
     std::atomic<unsigned> sleeping_pollers = 0;  // threads that sleep in a wait, and will poll when they wake
 
@@ -314,6 +311,12 @@ private:
     };
 
     bool is_on_device(Bytes buffer, MemoryType said);
+    // A program that is nearly always inside weft, and yet makes no progress, takes the helper's turn for it.
+    [[gnu::always_inline]] void lock_engine() noexcept {
+        if (engine_.lock().lock() && simulator == nullptr) [[unlikely]] {
+            turn_without_program();
+        }
+    }
     void take_plain_lock() noexcept;
     std::size_t turn_without_program() noexcept;
     Idle arm(bool may_call);
@@ -359,14 +362,12 @@ private:
     bool can_bias_;
     // These three change only while no other thread uses the worker.
     bool locked_ = false;
-    bool threaded_ = false;
+    std::atomic<bool> threaded_ = false;
     bool handlers_on_thread_ = false;
     bool in_turn_ = false;
     bool has_explained_idleness_ = false;
-    BiasedLock bias_;
     std::atomic<std::uint32_t> turns_ = 0;
-    WorkerLock lock_;  // used instead of `bias_` if `locked_`
-    std::atomic<bool> used_under_plain_lock_ = false;
+    WorkerLock lock_;  // if `locked_`, its holder is the owner of the engine's lock
     std::atomic<unsigned> activity_ = 0;
     Sleepers sleepers_;
     Parking parking_;

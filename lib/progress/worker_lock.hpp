@@ -1,6 +1,6 @@
 #pragma once
 
-#include "progress/biased_lock.hpp"
+#include "base/biased_lock.hpp"
 
 #include <atomic>
 #include <mutex>
@@ -31,16 +31,6 @@ public:
         ++depth_;
     }
 
-    [[nodiscard]] bool is_held() const noexcept { return owner_.load(std::memory_order_relaxed) != std::thread::id(); }
-
-    /// It is not recursive, since a simulated rank and its helper share a thread.
-    bool try_lock() {
-        if (owner_.load(std::memory_order_relaxed) == std::this_thread::get_id() || !spin_for(mutex_)) return false;
-        owner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-        ++depth_;
-        return true;
-    }
-
     [[gnu::noinline]] void unlock() {
         if (--depth_ != 0) return;
         owner_.store({}, std::memory_order_relaxed);
@@ -57,16 +47,12 @@ private:
     }
 
     static void acquire(std::mutex& mutex) {
-        if (!spin_for(mutex)) mutex.lock();
-    }
-
-    static bool spin_for(std::mutex& mutex) {
         constexpr int spins = 128;  // about one turn of an idle worker
         for (int spin = 0; spin < spins; ++spin) {
-            if (mutex.try_lock()) return true;
+            if (mutex.try_lock()) return;
             relax_cpu();
         }
-        return false;
+        mutex.lock();
     }
 
     std::mutex mutex_;
@@ -76,16 +62,14 @@ private:
     unsigned depth_ = 0;
 };
 
-/// Releases whichever of its two locks a worker has taken.
+/// Releases the engine's lock, and then the `WorkerLock` if that was taken.
 class WorkerGuard {
 public:
     WorkerGuard() noexcept = default;
-    explicit WorkerGuard(BiasedLock& held) noexcept : biased_(&held) {}
-    explicit WorkerGuard(WorkerLock& held) noexcept : plain_(&held) {}
+    explicit WorkerGuard(BiasedLock& biased, WorkerLock* plain = nullptr) noexcept : biased_(&biased), plain_(plain) {}
     [[gnu::always_inline]] ~WorkerGuard() {
-        if (biased_ != nullptr) [[likely]] {
-            biased_->unlock();
-        } else if (plain_ != nullptr) {
+        if (biased_ != nullptr) biased_->unlock();
+        if (plain_ != nullptr) [[unlikely]] {
             plain_->unlock();
         }
     }

@@ -44,6 +44,7 @@ public:
 private:
     void record(const Batch& batch, Time begin, std::size_t count) noexcept {
         const Time end = trace_time();
+        const std::scoped_lock lock(recorder_.lock_);
         total_ += end - begin;
         recorder_.spent_.handling += end - begin;
         recorder_.keep({.begin = begin,
@@ -61,7 +62,7 @@ private:
     std::unique_ptr<Handler> handler_;
 };
 
-Recorder::Recorder(std::size_t memory) : capacity_(memory / sizeof(Event)) {
+Recorder::Recorder(std::size_t memory, BiasedLock& lock) : lock_(lock), capacity_(memory / sizeof(Event)) {
     events_.reserve(capacity_);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/biased_lock.hpp"
 #include "engine/channel/observer.hpp"
 #include "trace/event.hpp"
 
@@ -29,7 +30,7 @@ struct TimeSpent {
 class Recorder final : public Observer {
 public:
     /// `memory` is the number of bytes for events. With 0 it keeps only the totals.
-    explicit Recorder(std::size_t memory);
+    Recorder(std::size_t memory, BiasedLock& lock);
     Recorder(const Recorder&) = delete;
     Recorder& operator=(const Recorder&) = delete;
     ~Recorder() = default;
@@ -47,8 +48,10 @@ public:
 
     void begin_send(const Frame& frame) noexcept override { begin_frame(sending_, Event::Kind::send, frame); }
     void end_send() override;
-    void begin_receive(const Frame& frame) noexcept override { begin_frame(receiving_, Event::Kind::receive, frame); }
-    void end_receive() override { end_frame(receiving_, &ControlFrames::received); }
+    void begin_receive(const Frame& frame) noexcept override {
+        begin_frame(receiving_[receives_++], Event::Kind::receive, frame);
+    }
+    void end_receive() override { end_frame(receiving_[--receives_], &ControlFrames::received); }
     void begin_stall(Peer peer) override { stalls_.try_emplace(peer, trace_time()); }
     void end_stall(Peer peer) override;
 
@@ -71,13 +74,15 @@ private:
     void end_frame(Event& event, std::uint32_t ControlFrames::* counter);
     void keep(Event event) noexcept;
 
+    BiasedLock& lock_;
     std::size_t capacity_;
     std::vector<Event> events_;  // a ring once it is full
     std::uint64_t dropped_ = 0;
     Time began_ = trace_time();
     TimeSpent spent_;
     Event sending_;
-    Event receiving_;
+    std::array<Event, 2> receiving_;  // the second is for a nested turn
+    std::size_t receives_ = 0;
     std::unordered_map<Peer, Time> stalls_;
     std::unordered_map<Peer, ControlFrames> control_frames_;  // they have no number on the wire
 };

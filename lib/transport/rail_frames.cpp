@@ -190,7 +190,9 @@ void RailFrames::on_frame(const IncomingFrame& arrival) {
 std::size_t RailFrames::poll(TransportEvents& listener) {
     listener_ = &listener;
     std::size_t events = 0;
+    const std::size_t outer = polled_;  // if this poll is nested
     for (std::size_t rail = 0; rail < rails_.size(); ++rail) events += rails_[polled_ = rail]->poll(*this);
+    polled_ = outer;
     for (const PeerIndex peer : std::exchange(due_, {})) {
         if (!send_due(peer)) due_.insert(peer);
     }

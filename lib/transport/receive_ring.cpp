@@ -59,6 +59,7 @@ void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std:
         return;
     }
     const Bytes bytes = buffer.memory.subspan(offset, size);
+    ++buffer.readers;
     if (offset == padded(offset)) [[likely]] {
         listener.on_frame({bytes, cq_data, buffer.index, time});
     } else {
@@ -66,6 +67,7 @@ void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std:
         const std::vector<std::byte> aligned(bytes.begin(), bytes.end());
         listener.on_frame({aligned, cq_data, no_buffer, time});
     }
+    --buffer.readers;
     buffer.completed += size;
     buffer.extent = std::max(buffer.extent, offset + size);
     if (!traits_.multi_receive) buffer.released = true;
@@ -87,7 +89,7 @@ void ReceiveRing::damage(Buffer& buffer) {
 // buffer was retired has long ended by the time that so many more have been.
 void ReceiveRing::replace() {
     constexpr std::size_t most_retired = 16;
-    if (retired_.size() >= most_retired && !retired_.front()->pinned) {
+    if (retired_.size() >= most_retired && !retired_.front()->pinned && retired_.front()->readers == 0) {
         reuse(*retired_.front());
         retired_.pop_front();
         return;
@@ -107,7 +109,7 @@ void ReceiveRing::release(Buffer& buffer) {
 }
 
 void ReceiveRing::recycle_if_spent(Buffer& buffer) {
-    if (!buffer.released || buffer.pinned) return;
+    if (!buffer.released || buffer.pinned || buffer.readers != 0) return;
     if (traits_.multi_receive) {
         const bool whole = !buffer.damaged && buffer.completed == buffer.extent &&
                            buffer.memory.size() - buffer.extent <= frame_limit_;

@@ -29,6 +29,7 @@ public:
 
         std::size_t completed = 0;
         std::size_t extent = 0;  // the end of the furthest frame that has completed
+        unsigned readers = 0;    // calls of `on_frame` that have not returned
         bool released = false;
         bool damaged = false;
         bool pinned = false;

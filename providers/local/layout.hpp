@@ -69,8 +69,10 @@ inline constexpr std::size_t claims_in_ring = 12;
 struct Ring {
     /// Whether the receiver reads this ring in every poll. If not, the sender must ring the doorbell.
     alignas(cache_line_pair) std::atomic<bool> watched;
-    /// The number of slots that the receiver has finished with. The in-place frames of those slots are free again.
+    /// The number of slots that the receiver has finished with. The in-place frames of those slots are free again,
+    /// but for the one in slot `kept - 1`: its handler is slow, and nested polls have gone past it.
     alignas(cache_line_pair) std::atomic<std::uint64_t> consumed;
+    std::atomic<std::uint64_t> kept;
 
     /// The receiver's memory that the sender is copying to or from, and its key. See `Keys`.
     alignas(cache_line_pair) iovec window;

@@ -28,7 +28,11 @@ struct LocalPeer {
         return SlotHeader::unpack(next_in().header.load()).sequence == static_cast<std::uint8_t>(received + 1);
     }
     [[nodiscard]] bool has_consumed_send() const noexcept {
-        return !in_place_sends.empty() && out.consumed.load() > in_place_sends.front()->slot;
+        const InPlaceSend* send = in_place_sends.front();
+        if (send == nullptr) return false;
+        const std::uint64_t consumed = out.consumed.load();
+        if (send->slot + 1 == out.kept.load()) send = send->next;
+        return send != nullptr && send->slot < consumed;
     }
 
     LocalIndex local_index;
@@ -40,6 +44,7 @@ struct LocalPeer {
     std::uint32_t out_mask;
     std::uint32_t frame_limit;
     std::uint64_t received = 0;
+    std::uint64_t reading = 0;  // one more than the slot of the in-place frame that the listener has, or 0
     std::uint64_t sent = 0;
     std::uint64_t known_consumed = 0;
     List<InPlaceSend> in_place_sends;
@@ -84,7 +89,7 @@ public:
         }
     }
 
-    /// The peers whose rings this poll must read. `find` does not change the list, so it may be called while iterating.
+    /// The peers whose rings this poll must read. A nested poll may change the list.
     const std::vector<LocalPeer*>& to_poll() {
         if (own_.wake_state().state.load(std::memory_order_relaxed) == WakeState::State::rung) [[unlikely]] {
             watch_pending_senders();

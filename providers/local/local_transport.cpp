@@ -112,7 +112,9 @@ void LocalTransport::reap_sends(PeerIndex peer) {
 
 std::size_t LocalTransport::poll(TransportEvents& listener) {
     std::size_t events = 0;
-    for (LocalPeer* const local_peer : local_peers_.to_poll()) events += rings_.collect(*local_peer, listener);
+    const std::vector<LocalPeer*>& watched = local_peers_.to_poll();
+    // NOLINTNEXTLINE(modernize-loop-convert): the list may change
+    for (std::size_t index = 0; index < watched.size(); ++index) events += rings_.collect(*watched[index], listener);
     events += copier_.advance();
     if (network_has_peers_ || just_armed_) events += poll_network(listener);
     if (--polls_until_housekeeping_ == 0) [[unlikely]] {

@@ -3,7 +3,9 @@
 #include "base/prefetch.hpp"
 #include "base/text.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace weft::detail::local {
 namespace {
@@ -31,6 +33,17 @@ std::uint64_t header_of(const OutgoingFrame& frame, SlotHeader::Kind kind) noexc
                       .has_cq_data = frame.cq_data.has_value(),
                       .cq_data = frame.cq_data.value_or(0)}
         .pack();
+}
+
+[[gnu::always_inline]] inline void deliver(const LocalPeer& from, SlotHeader header, Bytes frame,
+                                           TransportEvents& listener) {
+    if (frame.empty()) [[unlikely]] {
+        listener.on_peer_failure(from.peer, failure(Code::protocol_error, "its shared memory is damaged"));
+        return;
+    }
+    IncomingFrame arrival{frame, std::nullopt, no_buffer};
+    if (header.has_cq_data) arrival.cq_data = header.cq_data;
+    listener.on_frame(arrival);
 }
 
 }  // namespace
@@ -83,48 +96,71 @@ Status Rings::send(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& 
 }
 
 void Rings::send_copy_request(LocalPeer& to, Bytes request) noexcept {
-    publish(to, SlotHeader{.kind = SlotHeader::Kind::request}.pack(), request);
+    publish(
+        to,
+        SlotHeader{.kind = SlotHeader::Kind::request, .words = static_cast<std::uint32_t>(request.size() / word_size)}
+            .pack(),
+        request);
 }
 
+// A slot is copied out and given back first, so that the ring turns over even while a handler is slow.
 std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
     from.recent = true;
+    if (from.reading != 0) [[unlikely]] {
+        from.in.kept.store(from.reading, std::memory_order_relaxed);
+    }
     std::size_t count = 0;
     do {
         const Slot& slot = from.next_in();
         const SlotHeader header = SlotHeader::unpack(slot.header.load(std::memory_order_relaxed));
-        const Bytes inside = std::as_bytes(std::span(slot.words));
-        const bool is_in_place = header.kind == SlotHeader::Kind::in_place;
-        const Bytes frame = is_in_place ? part_of(from.area.frames(), slot.words[0], header.words * word_size)
-                                        : part_of(inside, 0, header.words * word_size);
+        ++from.received;
+        if (header.kind == SlotHeader::Kind::in_place) {
+            receive_in_place(from, header, slot.words[0], listener);
+            if (listener.is_waiting) return count + 1;
+            continue;
+        }
+        decltype(Slot::words) words;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        std::copy_n(slot.words.begin(), words_in_first_line, words.begin());
+        if (header.words > words_in_first_line) {
+            std::copy_n(slot.words.begin(), std::min<std::size_t>(header.words, words.size()), words.begin());
+        }
+        from.in.consumed.store(from.received, std::memory_order_release);
+        const Bytes inside = std::as_bytes(std::span(words));
         if (header.kind == SlotHeader::Kind::request) [[unlikely]] {
             helper_.on_copy_request(from, inside);
-        } else if (frame.empty()) [[unlikely]] {
-            listener.on_peer_failure(from.peer, failure(Code::protocol_error, "its shared memory is damaged"));
         } else {
-            IncomingFrame arrival{frame, std::nullopt, no_buffer};
-            if (header.has_cq_data) arrival.cq_data = header.cq_data;
-            listener.on_frame(arrival);
-        }
-        if (is_in_place) {
-            from.in.consumed.store(++from.received);
-            local_peers_.notify(from);
-            if (listener.is_waiting) return count + 1;
-        } else {
-            from.in.consumed.store(++from.received, std::memory_order_release);
+            deliver(from, header, part_of(inside, 0, header.words * word_size), listener);
         }
     } while (++count < slots_in_batch && from.has_arrival());
     return count;
 }
 
+void Rings::receive_in_place(LocalPeer& from, SlotHeader header, std::uint64_t offset, TransportEvents& listener) {
+    const std::uint64_t outer = std::exchange(from.reading, from.received);
+    deliver(from, header, part_of(from.area.frames(), offset, header.words * word_size), listener);
+    from.reading = outer;
+    from.in.kept.store(outer, std::memory_order_release);
+    from.in.consumed.store(from.received);
+    local_peers_.notify(from);
+}
+
 std::size_t Rings::end_consumed_sends(LocalPeer& local_peer) {
-    local_peer.known_consumed = local_peer.out.consumed.load(std::memory_order_acquire);
+    const std::uint64_t consumed = local_peer.known_consumed = local_peer.out.consumed.load(std::memory_order_acquire);
+    const std::uint64_t kept = local_peer.out.kept.load(std::memory_order_acquire);
+    List<InPlaceSend>& sends = local_peer.in_place_sends;
+    InPlaceSend* passed = nullptr;
     std::size_t count = 0;
-    for (; !local_peer.in_place_sends.empty() && local_peer.in_place_sends.front()->slot < local_peer.known_consumed;
-         ++count) {
-        take_back_lines(local_peer.in_place_sends.front()->frame);
+    while (!sends.empty() && sends.front()->slot < consumed) {
+        if (sends.front()->slot + 1 == kept) [[unlikely]] {
+            passed = &sends.pop_front();
+            continue;
+        }
+        take_back_lines(sends.front()->frame);
         end_oldest_send(local_peer, {});
         local_peer.recent = true;
+        ++count;
     }
+    if (passed != nullptr) sends.insert_after(nullptr, *passed);
     return count;
 }
 

@@ -51,6 +51,7 @@ private:
     Status send_in_place(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& operation);
     void publish(LocalPeer& to, std::uint64_t header, Bytes bytes) noexcept;
     std::size_t receive(LocalPeer& from, TransportEvents& listener);
+    void receive_in_place(LocalPeer& from, SlotHeader header, std::uint64_t offset, TransportEvents& listener);
     void end_oldest_send(LocalPeer& local_peer, const Status& status);
 
     LocalPeers& local_peers_;

@@ -17,7 +17,6 @@ namespace {
 
 static_assert(sizeof(TransportRequest::Context::scratch) >= sizeof(fi_context2));
 
-constexpr std::size_t completions_in_batch = 32;
 constexpr unsigned polls_between_events = 64;  // reading the event queue takes a lock
 
 void* descriptor_of(const Registration* registration) noexcept {
@@ -225,11 +224,18 @@ Status OfiTransport::post_buffers() {
 }
 
 std::size_t OfiTransport::poll(TransportEvents& listener) {
-    std::array<fi_cq_data_entry, completions_in_batch> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const ssize_t result = fi_cq_read(objects_.completions.get(), entries.data(), entries.size());
-    const std::size_t count = result > 0 ? static_cast<std::size_t>(result) : 0;
+    ssize_t result = 0;
+    if (unread_.empty()) [[likely]] {
+        result = fi_cq_read(objects_.completions.get(), batch_.data(), batch_.size());
+        unread_ = std::span(batch_).first(result > 0 ? static_cast<std::size_t>(result) : 0);
+    }
+    const std::size_t count = unread_.size();
     const std::optional<Time> polled = count != 0 && info().timestamps ? std::optional(now()) : std::nullopt;
-    for (const fi_cq_data_entry& entry : std::span(entries).first(count)) complete(entry, polled, listener);
+    while (!unread_.empty()) {
+        const fi_cq_data_entry entry = unread_.front();
+        unread_ = unread_.subspan(1);
+        complete(entry, polled, listener);
+    }
     if (result == -FI_EAVAIL) {
         complete_with_error(listener);
     } else if (result < 0 && result != -FI_EAGAIN) {

@@ -87,7 +87,9 @@ private:
     AddressTable peers_{objects_};
     Proxies proxies_;
     std::optional<ProviderSockets> sockets_;
-    std::size_t reads_ = 0;  // that are in flight, or have failed
+    std::array<fi_cq_data_entry, 32> batch_{};
+    std::span<const fi_cq_data_entry> unread_;  // of that batch; a nested poll goes on with them
+    std::size_t reads_ = 0;                     // that are in flight, or have failed
     unsigned polls_until_events_ = 1;
     bool posting_fails_ = false;
 };

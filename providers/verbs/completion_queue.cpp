@@ -63,12 +63,20 @@ std::string CompletionQueue::open_with_stamps(std::size_t capacity) {
     return {};
 }
 
-std::span<const ibv_wc> CompletionQueue::take() {
+std::size_t CompletionQueue::fill() {
     fetch();  // even after `arm` has, since a short batch must mean that the queue is empty
     if (clock_ && fetched_ != 0) clock_->keep_fresh();
     if (time_source_ == TimeSource::host && fetched_ != 0)
         polled_ = std::chrono::steady_clock::now().time_since_epoch();
-    return std::span(batch_).first(std::exchange(fetched_, 0));
+    return fetched_;
+}
+
+std::optional<CompletionQueue::Entry> CompletionQueue::take() noexcept {
+    if (fetched_ == 0) return std::nullopt;
+    Entry entry{batch_[taken_], polled_};
+    if (clock_ && entry.completion.status == IBV_WC_SUCCESS) entry.time = clock_->to_time(ticks_[taken_]);
+    if (++taken_ == fetched_) taken_ = fetched_ = 0;
+    return entry;
 }
 
 // The extended calls are used only for timestamps, because Soft-RoCE's lose completions before rdma-core 55.
@@ -119,7 +127,7 @@ bool CompletionQueue::arm() {
         health_ = device_.failure_of("ibv_req_notify_cq", error);
         return false;
     }
-    // A completion from before the notification request raises no event. Fetch it now, and keep it for the next `take`.
+    // A completion from before the notification request raises no event. Fetch it now, and keep it for the next poll.
     if (fetched_ == 0) fetch();
     return fetched_ == 0 && !health_.failed();
 }

@@ -27,15 +27,15 @@ public:
     /// Null unless the stamps are the adapter's.
     [[nodiscard]] NicClock* clock() noexcept { return clock_ ? &*clock_ : nullptr; }
 
-    /// The next batch, which is valid until this or `arm` is called again.
-    std::span<const ibv_wc> take();
+    struct Entry {
+        ibv_wc completion;
+        std::optional<Time> time;
+    };
 
-    /// The timestamp of an entry of that batch.
-    [[nodiscard]] std::optional<Time> time_of(const ibv_wc& completion) const noexcept {
-        if (!clock_) return polled_;
-        if (completion.status != IBV_WC_SUCCESS) return std::nullopt;
-        return clock_->to_time(ticks_[static_cast<std::size_t>(&completion - batch_.data())]);
-    }
+    /// Fills the batch, and returns its size. One that is shorter than `batch_size` has emptied the queue.
+    std::size_t fill();
+    /// The batch's next entry. A nested poll goes on where the outer one is.
+    std::optional<Entry> take() noexcept;
 
     /// Requests an event for the next completion. Returns false if one is already waiting, so the caller must not
     /// sleep.
@@ -58,6 +58,7 @@ private:
     std::optional<Time> polled_;  // when the batch was taken, if the stamps are the host's
     Status health_;
     std::size_t fetched_ = 0;
+    std::size_t taken_ = 0;
     std::array<ibv_wc, batch_size> batch_{};
     std::array<std::uint64_t, batch_size> ticks_{};
 };

@@ -132,9 +132,13 @@ Status VerbsTransport::post_buffers() {
 std::size_t VerbsTransport::poll(TransportEvents& listener) {
     if (!peers_) return 0;
     const Time began = coarse_now();
-    const std::span<const ibv_wc> batch = completions_.take();
-    for (const ibv_wc& completion : batch) complete(completion, listener);
-    std::size_t events = batch.size();
+    const std::size_t batch = completions_.fill();
+    std::size_t events = 0;
+    for (; events < batch; ++events) {
+        const std::optional<CompletionQueue::Entry> entry = completions_.take();
+        if (!entry) break;
+        complete(entry->completion, entry->time, listener);
+    }
 
     if (const Status status = post_buffers(); status.failed()) peers_->fail_all(status, listener);
     if (completions_.health().failed()) peers_->fail_all(completions_.health(), listener);
@@ -142,30 +146,28 @@ std::size_t VerbsTransport::poll(TransportEvents& listener) {
         if (const Status fault = clock->take_fault(); fault.failed()) listener.on_error(fault);
     }
     // After a sleep, an empty batch may mean that an asynchronous event caused the wake-up.
-    if (began >= next_event_check_ || (batch.empty() && may_have_slept_)) [[unlikely]] {
+    if (began >= next_event_check_ || (batch == 0 && may_have_slept_)) [[unlikely]] {
         next_event_check_ = began + between_event_checks;
         may_have_slept_ = false;
-        if (batch.size() < CompletionQueue::batch_size) events += peers_->reap(began);
+        if (batch < CompletionQueue::batch_size) events += peers_->reap(began);
         events += take_events(listener);
     }
     return events;
 }
 
-void VerbsTransport::complete(const ibv_wc& completion, TransportEvents& listener) {
+void VerbsTransport::complete(const ibv_wc& completion, std::optional<Time> time, TransportEvents& listener) {
     if (completion.status == IBV_WC_WR_FLUSH_ERR) [[unlikely]] {
         take_events(listener);  // one of them may say why
     }
     switch (WorkId::unpack(completion.wr_id).kind) {
-        case WorkId::Kind::frame_in: receive(completion, listener); break;
-        case WorkId::Kind::work_out:
-            peers_->on_work_completion(completion, completions_.time_of(completion), listener);
-            break;
+        case WorkId::Kind::frame_in: receive(completion, time, listener); break;
+        case WorkId::Kind::work_out: peers_->on_work_completion(completion, time, listener); break;
         case WorkId::Kind::connect_in:
         case WorkId::Kind::connect_out: peers_->on_ud_completion(completion, listener); break;
     }
 }
 
-void VerbsTransport::receive(const ibv_wc& completion, TransportEvents& listener) {
+void VerbsTransport::receive(const ibv_wc& completion, std::optional<Time> time, TransportEvents& listener) {
     ReceiveRing::Buffer& buffer = ring_[WorkId::unpack(completion.wr_id).number];
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
         ring_.damage(buffer);
@@ -176,8 +178,7 @@ void VerbsTransport::receive(const ibv_wc& completion, TransportEvents& listener
     } else {
         const bool has_data = (completion.wc_flags & IBV_WC_WITH_IMM) != 0;
         ring_.deliver(buffer, nullptr, completion.byte_len,
-                      has_data ? std::optional(be32toh(completion.imm_data)) : std::nullopt, listener,
-                      completions_.time_of(completion));
+                      has_data ? std::optional(be32toh(completion.imm_data)) : std::nullopt, listener, time);
     }
 }
 

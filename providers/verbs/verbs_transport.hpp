@@ -65,8 +65,8 @@ private:
     Status transfer(PeerIndex peer, ibv_wr_opcode opcode, RemoteMemory remote, Bytes local,
                     const Registration* registration, TransportRequest& operation);
     Status post_buffers();
-    void complete(const ibv_wc& completion, TransportEvents& listener);
-    void receive(const ibv_wc& completion, TransportEvents& listener);
+    void complete(const ibv_wc& completion, std::optional<Time> time, TransportEvents& listener);
+    void receive(const ibv_wc& completion, std::optional<Time> time, TransportEvents& listener);
     std::size_t take_events(TransportEvents& listener);
     void on_event(ibv_event_type type, std::uint32_t subject, TransportEvents& listener);
 

@@ -85,7 +85,10 @@ public:
     /// Holds the lock for a handler, callback or predicate.
     class Callback {
     public:
-        explicit Callback(ModelLock& lock) : lock_(lock), held_(lock.mutex_) { lock_.in_callback_ = true; }
+        explicit Callback(ModelLock& lock) : lock_(lock), held_(lock.mutex_) {
+            if (++lock_.callbacks_ % 23 == 0) weft::simulate_work(std::chrono::microseconds(250));  // for the helper
+            lock_.in_callback_ = true;
+        }
         ~Callback() { lock_.in_callback_ = false; }
         Callback(const Callback&) = delete;
         Callback& operator=(const Callback&) = delete;
@@ -117,6 +120,7 @@ private:
 
     std::mutex mutex_;
     bool in_callback_ = false;
+    unsigned callbacks_ = 0;
 };
 
 /// Posts operations, some with a deadline and some to be cancelled. It checks that each ends once, on time, in a way

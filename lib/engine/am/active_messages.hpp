@@ -13,8 +13,8 @@ namespace weft::detail {
 /// now, and passes it to the part that does so.
 class ActiveMessages final : public Module, private MessageHandler {
 public:
-    ActiveMessages(Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups, Ops& ops,
-                   Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
+    ActiveMessages(BiasedLock& lock, Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups,
+                   Ops& ops, Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
                    Statistics& statistics);
 
     bool on_control(const Received& received) override;

@@ -11,6 +11,7 @@ using wire::am::ReplyHeader;
 
 void reply(const Batch& batch, Bytes result) {
     const ReplyTo& to = *batch.owner->reply_to;
+    const std::scoped_lock lock(batch.owner->leases.lock);
     to.calls.reply(to.peer, to.call, result);
 }
 

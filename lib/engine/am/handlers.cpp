@@ -98,6 +98,7 @@ Status Handlers::dispatch_call(std::uint32_t subject, const wire::am::CallHeader
     peers_.handling = batch.source;
     backlog_.allow_overdrafts(1);
     try {
+        const BiasedLock::Released released(lock());
         entry->handler->handle(batch);
     } catch (...) {
         status = {Code::call_failed, message_of(std::current_exception())};

@@ -45,16 +45,18 @@ public:
         std::unordered_map<HandlerId, std::unique_ptr<Entry>> high_;
     };
 
-    Handlers(Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups, Backlog& backlog,
-             ErrorQueue& errors, Statistics& statistics)
+    Handlers(BiasedLock& lock, Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups,
+             Backlog& backlog, ErrorQueue& errors, Statistics& statistics)
         : peers_(peers),
           groups_(groups),
           backlog_(backlog),
           errors_(errors),
           statistics_(statistics),
-          leases_{transport, LeaseBudget(limits.lease_bytes), LeaseBudget(limits.allocation_limit)} {}
+          leases_{lock, transport, LeaseBudget(limits.lease_bytes), LeaseBudget(limits.allocation_limit)} {}
     Handlers(const Handlers&) = delete;
     Handlers& operator=(const Handlers&) = delete;
+
+    [[nodiscard]] BiasedLock& lock() const noexcept { return leases_.lock; }
 
     void add(std::uint32_t subject, Entry entry);
     void remove(std::uint32_t subject);
@@ -118,6 +120,7 @@ private:
         backlog_.allow_overdrafts(batch.count);
         while (batch.started < batch.count) {
             try {
+                const BiasedLock::Released released(lock());
                 entry->handler->handle(batch);
             } catch (...) {
                 errors_.report(std::current_exception());

@@ -251,7 +251,10 @@ Status LargeReceives::place(const PeerState& peer, Draft& draft, const Handlers:
     try {
         for (; offer.buffer_index < draft.sizes.size(); ++offer.buffer_index) {
             offer.size = draft.sizes[offer.buffer_index];
-            const std::optional<Placement> placement = entry.options.place(offer);
+            const std::optional<Placement> placement = [&] {
+                const BiasedLock::Released released(handlers_.lock());
+                return entry.options.place(offer);
+            }();
             if (!placement) break;
             if (placement->memory.size() < offer.size) {
                 fail(Code::wrong_size, "the placement callback of handler ", handler, " gave ",
@@ -325,7 +328,9 @@ std::size_t LargeReceives::deliver() {
     std::size_t count = 0;
     if (!fetched_.empty()) channel_.control.push();  // a slow handler must not delay the FIN
     fetched_.drain([&](PeerMessages& from_peer) {
-        for (; !from_peer.incoming.empty() && from_peer.incoming.front().children.empty(); ++count) {
+        // What the helper fetches during these handlers is for the next turn, or this one might never end.
+        std::uint32_t left = from_peer.incoming.empty() ? 0 : from_peer.incoming.front().peer->inbox.fetching;
+        for (; left != 0 && from_peer.incoming.front().children.empty(); --left, ++count) {
             Incoming& incoming = *ops_.find<Incoming>(from_peer.incoming.front().id);
             run_handler(incoming);
             ops_.finish(incoming);

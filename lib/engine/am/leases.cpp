@@ -20,6 +20,7 @@ std::optional<Lease> lease(const Batch& batch, Bytes payload) {
         return Lease(payload, owner.leases.allocations.charge(owner.allocation, payload.size()));
     }
     if (owner.buffer != no_buffer) {
+        const std::scoped_lock lock(owner.leases.lock);
         if (std::shared_ptr<const void> pin = owner.leases.transport.pin(owner.buffer)) {
             return Lease(payload, std::move(pin));
         }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/biased_lock.hpp"
 #include "engine/core/timestamps.hpp"
 #include "transport/transport.hpp"
 
@@ -32,6 +33,7 @@ private:
 
 /// The ways in which a handler can keep a payload.
 struct Leases {
+    BiasedLock& lock;         // the engine's, which a handler does not hold
     Transport& transport;     // which can pin its receive buffers
     LeaseBudget copies;       // of payloads whose receive buffer cannot be spared
     LeaseBudget allocations;  // of large payloads; counted apart from fetches, which must never wait for a lease

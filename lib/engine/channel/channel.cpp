@@ -43,7 +43,7 @@ Channel::Channel(Transport& transport, const Limits& limits, PeerTable& peers, O
 
 inline void Channel::receive(wire::Lane lane, const InboundFrame& frame) {
     if (lane == wire::Lane::messages) [[likely]] {
-        inbox.accept(frame, may_call_);
+        inbox.accept(frame, peers_.presence != Presence::absent);
     } else {
         receive_control(lane, frame);
     }

@@ -24,10 +24,9 @@ public:
     Channel(Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops, Backlog& backlog,
             ErrorQueue& errors, const ModuleTable& modules, Statistics& statistics, Log log);
 
-    /// Takes a batch of what has arrived, and returns how many events that was. `may_call` lets handlers run.
-    std::size_t poll(bool may_call, bool is_part_of_wait) {
-        may_call_ = may_call;
-        is_waiting = is_part_of_wait;
+    /// Takes a batch of what has arrived, and returns how many events that was. Handlers run if the program is present.
+    std::size_t poll() {
+        is_waiting = peers_.presence == Presence::waiting;
         const std::size_t events = transport_.poll(*this);
         return link.has_loopback() ? events + link.deliver_loopback(*this) : events;
     }
@@ -76,7 +75,6 @@ private:
     const ModuleTable& modules_;
     Statistics& statistics_;
     Log log_;
-    bool may_call_ = false;
     Status loss_;
 };
 

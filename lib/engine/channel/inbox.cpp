@@ -9,6 +9,11 @@ bool is_active_message(const wire::RecordHeader& header) noexcept {
     return wire::module_of(header.kind) == wire::active_message_module;
 }
 
+Bytes unhandled_records(const StoredFrame& frame, std::span<std::byte> scratch) noexcept {
+    frame.copy_to(scratch.data());
+    return scratch.first(frame.size).subspan(frame.handled);
+}
+
 }  // namespace
 
 Inbox::Inbox(Control& control, PeerTable& peers, BlockStore& store, const ModuleTable& modules, const Limits& limits,
@@ -33,18 +38,20 @@ bool Inbox::accept_single(const InboundFrame& frame, bool may_call) {
                             frame.buffer};
     const wire::RecordHeader& header = received.record.header;
     if (header.count == 0 || wire::record_header_size + padded(header.size) * header.count != size ||
-        frame.sequence != static_cast<std::uint32_t>(peer.in.received) || peer.is_dynamic() ||
-        !peer.inbox.held.empty() || !peer.inbox.early.empty() || !peer.in.credit.admit(wire::blocks_for(size)))
-        [[unlikely]] {
+        frame.sequence != static_cast<std::uint32_t>(peer.in.received) || peer.is_dynamic() || has_frame_ahead(peer) ||
+        !peer.inbox.early.empty() || !peer.in.credit.admit(wire::blocks_for(size))) [[unlikely]] {
         return false;
     }
     const bool runs_handler = is_active_message(header);
     if (!runs_handler) pass_to_module(received);
     ++peer.in.received;
-    if (!runs_handler || handler_->handle(received, may_call)) [[likely]] {
+    peer.inbox.is_handling = true;
+    const bool is_handled = !runs_handler || handler_->handle(received, may_call);
+    peer.inbox.is_handling = false;
+    if (is_handled) [[likely]] {
         credit_.release(peer.in.credit, wire::blocks_for(size));
     } else {
-        release_or_hold(frame, size);
+        release_or_hold(frame, size, nullptr);
     }
     control_.consider_ack(peer);
     return true;
@@ -69,24 +76,32 @@ void Inbox::accept_any(const InboundFrame& frame, bool may_call) {
     // An acknowledgement says that the frame's puts and atomics have been applied, and any handler may send one.
     Bytes rest = pass_to_modules(peer, frame.body, frame.time);
     ++peer.in.received;
-    if (peer.inbox.held.empty()) rest = handle(frame, rest, may_call);
-    release_or_hold(frame, rest.size());
-    catch_up(peer);
+    const bool is_first = !has_frame_ahead(peer);
+    if (!is_first) release_or_hold(frame, rest.size(), peer.inbox.held.back());
+    take_early(peer);  // before any handler, which may be slow
+    if (is_first) {
+        peer.inbox.is_handling = true;
+        rest = handle(frame, rest, may_call);
+        peer.inbox.is_handling = false;
+        release_or_hold(frame, rest.size(), nullptr);
+    }
+    control_.consider_ack(peer);
 }
 
-void Inbox::release_or_hold(const InboundFrame& frame, std::size_t unhandled) {
+void Inbox::release_or_hold(const InboundFrame& frame, std::size_t unhandled, StoredFrame* previous) {
     PeerState& peer = frame.peer;
     if (unhandled == 0) {
         credit_.release(peer.in.credit, wire::blocks_for(frame.body.size()));
         return;
     }
-    peer.inbox.held.push_back(store(frame, 0));
-    peer.inbox.held.back()->leave_unhandled(unhandled);
+    StoredFrame& stored = store(frame, 0);
+    stored.leave_unhandled(unhandled);
+    peer.inbox.held.insert_after(previous, stored);
     ready_.add_once(peer);
 }
 
 void Inbox::catch_up(PeerState& peer) {
-    while (!peer.inbox.early.empty() && peer.inbox.early.front()->sequence == peer.in.received) take_early(peer);
+    take_early(peer);
     control_.consider_ack(peer);
 }
 
@@ -132,20 +147,18 @@ Bytes Inbox::handle(const InboundFrame& frame, Bytes records, bool may_call) {
     return records;
 }
 
-Bytes Inbox::unhandled_records(const StoredFrame& frame) noexcept {
-    frame.copy_to(scratch_.data());
-    return Bytes(scratch_).first(frame.size).subspan(frame.handled);
-}
-
 void Inbox::take_early(PeerState& peer) {
-    StoredFrame& frame = peer.inbox.early.pop_front();
-    frame.leave_unhandled(pass_to_modules(peer, unhandled_records(frame), frame.arrived).size());
-    ++peer.in.received;
-    if (frame.handled == frame.size) {
-        drop(peer, frame);
-    } else {
-        peer.inbox.held.push_back(frame);
-        ready_.add_once(peer);
+    while (!peer.inbox.early.empty() && peer.inbox.early.front()->sequence == peer.in.received) {
+        early_scratch_.resize(scratch_.size());
+        StoredFrame& frame = peer.inbox.early.pop_front();
+        frame.leave_unhandled(pass_to_modules(peer, unhandled_records(frame, early_scratch_), frame.arrived).size());
+        ++peer.in.received;
+        if (frame.handled == frame.size) {
+            drop(peer, frame);
+        } else {
+            peer.inbox.held.push_back(frame);
+            ready_.add_once(peer);
+        }
     }
 }
 
@@ -175,9 +188,11 @@ std::size_t Inbox::drain() {
     }
     ready_.drain([&](PeerState& peer) {
         FrameQueue& held = peer.inbox.held;
-        while (!held.empty()) {
+        // What the helper takes in during these handlers is for the next turn, or this one might never end.
+        for (const StoredFrame* last = held.back(); last != nullptr;) {
             StoredFrame& frame = *held.front();
-            const Bytes records = unhandled_records(frame);
+            if (&frame == last) last = nullptr;
+            const Bytes records = unhandled_records(frame, scratch_);
             const Bytes rest = handle({peer, 0, records, no_buffer, frame.arrived}, records, true);
             if (rest.size() != records.size()) ++count;
             if (!rest.empty()) {

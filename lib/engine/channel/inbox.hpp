@@ -68,18 +68,20 @@ public:
 
     /// Whether anything from the peer has yet to be handled.
     [[nodiscard]] static bool has_input(const PeerState& peer) noexcept {
-        return !peer.inbox.held.empty() || !peer.inbox.early.empty() || peer.inbox.fetching != 0;
+        return has_frame_ahead(peer) || !peer.inbox.early.empty() || peer.inbox.fetching != 0;
     }
 
 private:
+    [[nodiscard]] static bool has_frame_ahead(const PeerState& peer) noexcept {
+        return !peer.inbox.held.empty() || peer.inbox.is_handling;
+    }
     void consider_grant(ReceiveCredit& credit) override { control_.consider_ack(credit.sender()); }
     bool accept_single(const InboundFrame& frame, bool may_call);
     void accept_any(const InboundFrame& frame, bool may_call);
     void pass_to_module(const Received& received);
     Bytes pass_to_modules(PeerState& peer, Bytes records, ArrivalTime time);
     Bytes handle(const InboundFrame& frame, Bytes records, bool may_call);
-    void release_or_hold(const InboundFrame& frame, std::size_t unhandled);
-    Bytes unhandled_records(const StoredFrame& frame) noexcept;
+    void release_or_hold(const InboundFrame& frame, std::size_t unhandled, StoredFrame* previous);
     void take_early(PeerState& peer);
     StoredFrame& store(const InboundFrame& frame, std::uint64_t sequence);
     void store_early(const InboundFrame& frame, std::uint64_t sequence);
@@ -92,7 +94,8 @@ private:
     Statistics& statistics_;
     MessageHandler* handler_ = nullptr;
     CreditPool credit_;
-    std::vector<std::byte> scratch_;  // a held frame, in one piece again
+    std::vector<std::byte> scratch_;        // a held frame, in one piece again
+    std::vector<std::byte> early_scratch_;  // an early one, which the helper may take while a handler reads the other
     // A peer with held frames is in one of these two lists.
     LinkedList<PeerState, PeerLists::HeldInput> ready_;
     LinkedList<PeerState, PeerLists::HeldInput> stalled_;

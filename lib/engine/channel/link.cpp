@@ -203,11 +203,13 @@ inline void Link::end(SendFrame& frame, const Status& status) {
 
 std::size_t Link::deliver_loopback(TransportEvents& listener) {
     std::size_t count = 0;
-    loopback_.drain([&](SendFrame& frame) {
+    for (const SendFrame* frame = loopback_.front(); frame != nullptr; frame = frame->next) ++count;
+    // A nested turn may take the rest.
+    for (std::size_t left = count; left != 0 && !loopback_.empty(); --left) {
+        SendFrame& frame = loopback_.pop_front();
         listener.on_frame({frame.outgoing.bytes, frame.outgoing.cq_data, no_buffer});
         end(frame, {});
-        ++count;
-    });
+    }
     return count;
 }
 

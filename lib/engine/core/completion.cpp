@@ -17,7 +17,8 @@ void keep_first_failure(CounterState& counter, const Status& status) noexcept {
 
 }  // namespace
 
-Callbacks::Callbacks(Backlog& backlog, ErrorQueue& errors) : backlog_(backlog), errors_(errors) {
+Callbacks::Callbacks(BiasedLock& lock, Backlog& backlog, ErrorQueue& errors)
+    : lock_(lock), backlog_(backlog), errors_(errors) {
     constexpr std::size_t usual = 64;
     entries_.reserve(usual);
 }
@@ -33,6 +34,7 @@ std::size_t Callbacks::run() {
         backlog_.refund(footprint);
         backlog_.allow_overdrafts(1);
         try {
+            const BiasedLock::Released released(lock_);
             entry.callback(entry.status);
         } catch (...) {
             errors_.report(std::current_exception());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/biased_lock.hpp"
 #include "base/list.hpp"
 #include "base/pool.hpp"
 #include "base/text.hpp"
@@ -22,9 +23,11 @@ public:
     /// What each waiting callback is charged to the backlog.
     static constexpr std::size_t footprint = 128;
 
-    Callbacks(Backlog& backlog, ErrorQueue& errors);
+    Callbacks(BiasedLock& lock, Backlog& backlog, ErrorQueue& errors);
 
+    /// The callback runs without the engine's lock, and takes that if it uses the engine.
     void push(Callback callback, Status status);
+    [[nodiscard]] BiasedLock& lock() const noexcept { return lock_; }
 
     /// Runs the callbacks that wait now. Any that those add wait for the next turn.
     std::size_t run();
@@ -40,6 +43,7 @@ private:
         Entry* next = nullptr;
     };
 
+    BiasedLock& lock_;
     Backlog& backlog_;
     ErrorQueue& errors_;
     Pool<Entry> entries_;

@@ -129,6 +129,7 @@ void Ops::finish(Op& op, const Status& status) {
 
 void Ops::finish_after_callbacks(OpId id, const Status& status) {
     const auto finish_now = [this, id](const Status& outcome) {
+        const std::scoped_lock lock(callbacks_.lock());
         if (Op* const op = find<Op>(id)) finish(*op, outcome);
     };
     callbacks_.push(finish_now, status);
