@@ -166,6 +166,25 @@ TEST_CASE("a root that posts many broadcasts between turns sends each in one lar
     CHECK(cluster[0].statistics().frames_sent < calls + 8);
 }
 
+TEST_CASE("no small step of a call that has ended waits for its sender's next turn") {
+    constexpr std::uint64_t calls = most_calls_ahead - 2;
+    sim::Network network(0, sim::Quirks{});
+    test::Cluster cluster(network, 2, {.memory = 96 * 1024});
+    REQUIRE(cluster.run_collective([](std::size_t /*member*/) { return CollectiveArgs{}; }));
+    std::vector<std::vector<std::byte>> data(2, std::vector<std::byte>(small_step));
+    std::vector<weft::Counter> ended(2);
+    for (const std::uint32_t member : {1U, 0U}) {
+        const CollectiveArgs broadcast{
+            .kind = CollectiveKind::broadcast, .input = data[member], .output = data[member]};
+        for (std::uint64_t call = 0; call < calls; ++call)
+            REQUIRE(cluster[member].modules().coll.post(0, broadcast, {ended[member]}).pending());
+    }
+    for (int turn = 0; turn < 1000; ++turn) cluster[1].progress({});
+    CHECK(ended[0].successes() > 2);
+    CHECK(ended[1].successes() == ended[0].successes());
+    CHECK(cluster.run_until([&] { return ended[0].successes() + ended[1].successes() == 2 * calls; }));
+}
+
 // Some of these pairs send each other nothing, and some wait for nothing.
 TEST_CASE("whichever two calls the members make, none hangs, some hear of it, and the group goes on") {
     struct Call {

@@ -37,8 +37,7 @@ SendFrame* Control::acquire_for(PeerState& peer, const Stream& stream, std::size
             frame != nullptr || (peer.link.bulk_frames > 1 && !stream.may_overtake))
             return frame;
     }
-    SendFrame* const frame = link_.acquire(peer, Priority::bulk, awaited);
-    return frame == nullptr && stream.may_overtake ? link_.acquire(peer, Priority::control, awaited) : frame;
+    return stream.may_overtake ? acquire_any(peer, awaited) : link_.acquire(peer, Priority::bulk, awaited);
 }
 
 bool Control::send(SendFrame& frame, std::size_t size, std::uint32_t flags, std::uint32_t records) {

@@ -31,13 +31,18 @@ public:
     /// The same for a record that should leave now, and not at the end of the turn.
     template <wire::Plain Header>
     void post_now(PeerState& peer, wire::Kind kind, const Header& header, std::uint32_t flags, Bytes data) {
-        const bool is_direct = peer.control.records.empty() && is_open(peer);
-        if (SendFrame* const frame = is_direct ? link_.acquire(peer, Priority::control, is_awaited(flags)) : nullptr) {
-            wire::store_record(frame->body(), kind, flags, data, header);
-            if (send(*frame, wire::record_size(sizeof(Header) + data.size()), flags, 1)) return;
-        }
+        if (try_send(peer, kind, header, flags, data)) return;
         post(peer, kind, header, flags, data);
         push(peer);
+    }
+    /// False if the record would have to be queued.
+    template <wire::Plain Header>
+    bool try_send(PeerState& peer, wire::Kind kind, const Header& header, std::uint32_t flags, Bytes data) {
+        if (!peer.control.records.empty() || !is_open(peer)) return false;
+        SendFrame* const frame = acquire_any(peer, is_awaited(flags));
+        if (frame == nullptr) return false;
+        wire::store_record(frame->body(), kind, flags, data, header);
+        return send(*frame, wire::record_size(sizeof(Header) + data.size()), flags, 1);
     }
 
     /// Bulk data, which is never queued here. Each of its records has a header, and then up to `fragment_size` bytes.
@@ -111,6 +116,10 @@ private:
     // Nothing may follow the shutdown record, or the peer would close with input unread, which resets the connection.
     [[nodiscard]] bool is_open(const PeerState& peer) const noexcept {
         return !peer.failed() && peers_.stage < Stage::shutdown_handshake;
+    }
+    SendFrame* acquire_any(PeerState& peer, bool awaited) {
+        SendFrame* const frame = link_.acquire(peer, Priority::bulk, awaited);
+        return frame != nullptr ? frame : link_.acquire(peer, Priority::control, awaited);
     }
     SendFrame* acquire_for(PeerState& peer, const Stream& stream, std::size_t offset);
     /// Releases the frame if the provider refuses it, and returns false.

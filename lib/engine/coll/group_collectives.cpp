@@ -265,7 +265,10 @@ bool GroupCollectives::send(Collective& collective, const Step& step) {
     if (is_awaited && !sent_) sent_to_.push_back(&peer);
     const TypedBuffer from = typed(collective, step.from);
     if (from.size <= small_step && from.kind == MemoryKind::host) {
-        control_.post_now(peer, wire::coll::step, header, flags, step.from);
+        if (control_.try_send(peer, wire::coll::step, header, flags, step.from)) return true;
+        // If the call ended now, the step could stay queued until the helper's next turn.
+        control_.post_now(peer, wire::coll::step, header, flags | wire::ControlFlags::awaited, step.from);
+        if (!is_awaited) sent_to_.push_back(&peer);
         return true;
     }
     const ProtocolQuery query{
