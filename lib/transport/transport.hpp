@@ -77,7 +77,7 @@ struct Allocation {
 
 /// The memory in which a worker publishes its part of small collectives: so many segments, of so many bytes each.
 inline constexpr std::uint32_t collective_segments = 16;
-inline constexpr std::size_t collective_segment_size = std::size_t{129} * (256 + 4096);
+inline constexpr std::size_t collective_segment_size = std::size_t{548} << 10U;
 
 enum class Access : std::uint8_t {
     local,            // for any operation of this worker's

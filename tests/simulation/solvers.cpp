@@ -84,6 +84,49 @@ TEST_CASE("members that wait for nobody cannot flood one that is late") {
     check_seeds({.ranks = ranks}, program, 1);
 }
 
+TEST_CASE("a late member gets the right data of every call, however far the others would go ahead") {
+    const std::size_t largest = GENERATE(3000UL, 16'000UL, 49'152UL);
+    check_seeds(
+        {.ranks = 3},
+        [largest] {
+            weft::Runtime runtime;
+            weft::Worker& worker = runtime.worker();
+            for (std::uint32_t call = 0; call < 150; ++call) {
+                if (worker.index() == 2 && call % 70 == 0) weft::simulate_work(50ms);
+                Memory data = pattern(largest >> call % 3, worker.index() == 0 ? call + 1 : 0);
+                worker.broadcast(weft::Rank(0), data);
+                EXPECT(matches(data, call + 1));
+            }
+            runtime.close();
+        },
+        11);
+}
+
+TEST_CASE("a late member whose data was overwritten after failed calls gets an error, and no wrong data") {
+    int overwritten = 0;
+    check_seeds(
+        {.ranks = 3},
+        [&] {
+            weft::Runtime runtime(quiet());
+            weft::Worker& worker = runtime.worker();
+            worker.on_error([](const std::exception_ptr& /*error*/) {});
+            if (worker.index() == 2) weft::simulate_work(10s);
+            for (std::uint32_t call = 0; call < 20; ++call) {
+                const bool disagrees = worker.index() == 1 && call >= 3;
+                Memory data = pattern(disagrees ? 8 : 40'000, worker.index() == 0 ? call + 1 : 0);
+                const std::string error = error_of([&] {
+                    worker.broadcast(weft::Rank(0), data);
+                    EXPECT(matches(data, call + 1));
+                });
+                EXPECT(error == "nothing was thrown" || error.starts_with("invalid_argument: "));
+                if (error.find("has overwritten") != std::string::npos) ++overwritten;
+            }
+            runtime.close();
+        },
+        11);
+    CHECK(overwritten > 0);
+}
+
 TEST_CASE("an abort ends a simulation with its cause") {
     const auto program = [] {
         weft::Runtime runtime(quiet());

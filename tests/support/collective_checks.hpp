@@ -12,10 +12,10 @@ namespace test {
 using Sizes = std::vector<std::size_t>;
 using Words = std::vector<std::uint64_t>;
 
-// Both sides of the limits of a small step, a shared segment and a frame, and then fragments and a rendezvous.
+// Both sides of the limits of a small step, a segment's entry, a frame and a segment, and then a rendezvous.
 inline Sizes collective_sizes(const Member& me) {
     const std::size_t limit = me.runtime.provider().frame_limit - 80;
-    return {0, 8, 192, 200, 232, 240, 4096, 4104, limit, limit + 8, 40'000, 140'000};
+    return {0, 8, 192, 200, 232, 240, 4096, limit, limit + 8, 49'152, 49'160, 140'000};
 }
 
 inline Words words_of(std::uint32_t index, std::size_t bytes) {
@@ -162,7 +162,7 @@ inline void check_every_collective(Member& me, weft::Group& group) {
         check_allgather(group, size / group.size() + 1, turn % 2 != 0);
     }
     for (const Sizes& sizes : {Sizes{0}, Sizes{0, 3, 8}, Sizes{8, 8, 8, 8, 8, 8, 300}, Sizes{256}, Sizes{4096},
-                               Sizes{100, 1000, 2000}, Sizes{0, 1, 255, 256, 257, 5000, 70'001}}) {
+                               Sizes{100, 8000, 20'000}, Sizes{0, 1, 255, 256, 257, 5000, 70'001}}) {
         const Exchange exchange(group, sizes);
         group.alltoall(exchange.to, exchange.from);
         exchange.check();

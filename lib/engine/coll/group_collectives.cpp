@@ -224,8 +224,8 @@ bool GroupCollectives::collect(Collective& collective) {
                                  collective.args.from[segments.member()].size());
     }
     if (outcome == Outcome::overrun) {
-        collective.fail(failure(Code::invalid_argument, name_of(peer_of(segments.member()).id), " has made over ",
-                                calls_remembered, " more collective calls, after some that failed"));
+        collective.fail(failure(Code::invalid_argument, name_of(peer_of(segments.member()).id),
+                                " has overwritten its part of this call, after later collective calls had failed"));
     }
     return true;
 }

@@ -1,5 +1,6 @@
 #include "engine/coll/shared_segments.hpp"
 
+#include "base/extents.hpp"
 #include "base/prefetch.hpp"
 #include "wire/record.hpp"
 
@@ -27,6 +28,11 @@ Members sources_of(const CollectiveArgs& args, std::uint32_t own, std::uint32_t 
         case CollectiveKind::exclusive_scan: return {0, own};
         default: return {0, size};
     }
+}
+
+/// Whether a reduction must take the member's own values from its segment.
+bool is_in_place(const CollectiveArgs& args) noexcept {
+    return Extent::of(args.input).overlaps(Extent::of(args.output));
 }
 
 }  // namespace
@@ -58,7 +64,7 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
     std::atomic_thread_fence(std::memory_order_release);
     if (args.kind == CollectiveKind::alltoall) {
         if (args.is_on_device || !pack_blocks(args)) {
-            wire::store(entry.data.data(), does_not_fit);
+            wire::store(end_of_block(own_, 0), does_not_fit);
             first_ = next_ = own_;
             end_ = next_ + 1;
         }
@@ -76,20 +82,41 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
 
     constexpr std::uint64_t unwatched = 4;  // entries ahead, where no other member is looking yet
     for (std::size_t at = 0; at < offsetof(Entry, data) + (size_of(args) <= most_data ? args.input.size() : 0);
-         at += 64) {
+         at += line_size) {
         prefetch_for_writing(reinterpret_cast<const std::byte*>(&entry_of(own_, unwatched)) + at);
     }
     std::atomic<std::uint64_t>& sleepers = segments_[own_]->sleepers;
     return sleepers.load() != 0 ? sleepers.exchange(0) : 0;
 }
 
-// The root's own block of a scatter or gather does not travel.
+std::byte* SharedSegments::allocate_bulk_data(std::size_t size) noexcept {
+    const auto is_full = [&] { return filled_ > half_size - most_bulk_data; };
+    if (is_full()) {
+        const std::uint64_t oldest = std::exchange(first_stamp_of_half_, stamp_);
+        segments_[own_]->oldest_bulk_stamp.store(oldest, std::memory_order_relaxed);
+        std::atomic_thread_fence(std::memory_order_release);
+        half_ = half_size - half_;
+        filled_ = 0;
+    }
+    wire::store(entry_of(own_).data.data(), static_cast<BulkLine>((half_ + filled_) / line_size));
+    filled_ += (size + line_size - 1) / line_size * line_size;
+    if (is_full()) {
+        first_ = next_ = 0;
+        end_ = static_cast<std::uint32_t>(segments_.size());
+    }
+    return bulk_data_of(own_);
+}
+
+// What only this member needs does not travel.
 [[gnu::always_inline]] inline void SharedSegments::write_input(const CollectiveArgs& args) noexcept {
+    using enum CollectiveKind;
     const bool is_root = own_ == args.root;
-    std::byte* const data = data_of(args, own_);
+    const bool is_last = own_ + 1 == segments_.size();
     Bytes input = args.input;
-    if (args.kind == (is_root ? CollectiveKind::gather : CollectiveKind::broadcast)) return;
-    if (args.kind == CollectiveKind::scatter && is_root) {
+    if (is_root ? args.kind == gather : args.kind == broadcast || args.kind == scatter) return;
+    if (((args.kind == reduce && is_root) || (args.kind == scan && is_last)) && !is_in_place(args)) return;
+    std::byte* const data = size_of(args) <= most_data ? entry_of(own_).data.data() : allocate_bulk_data(input.size());
+    if (args.kind == scatter || (args.kind == reduce_scatter && !is_in_place(args))) {
         const std::size_t after = (own_ + 1) * args.output.size();
         copy_small(data + after, input.data() + after, input.size() - after);
         input = input.first(after - args.output.size());
@@ -119,6 +146,7 @@ SharedSegments::Outcome SharedSegments::collect(const CollectiveArgs& args) noex
     std::atomic_thread_fence(std::memory_order_acquire);
     for (next_ = first_; next_ != end_; ++next_) {
         if (entry_of(next_).stamp.load(std::memory_order_relaxed) != stamp_) return Outcome::waiting;
+        if (segments_[next_]->oldest_bulk_stamp.load(std::memory_order_relaxed) > stamp_) return Outcome::overrun;
     }
     return Outcome::done;
 }
@@ -152,21 +180,22 @@ SharedSegments::Outcome SharedSegments::collect(const CollectiveArgs& args) noex
 }
 
 // The entry says where each block ends. The member's own does not travel.
-bool SharedSegments::pack_blocks(const CollectiveArgs& args) const noexcept {
+bool SharedSegments::pack_blocks(const CollectiveArgs& args) noexcept {
     std::size_t end = 0;
     for (std::uint32_t member = 0; member < segments_.size(); ++member) {
         const std::size_t size = member != own_ ? args.to[member].size() : 0;
         if (size > most_bulk_data - end) return false;
         end += size;
-        wire::store(&entry_of(own_).data[member * sizeof(BlockEnd)], static_cast<BlockEnd>(end));
+        wire::store(end_of_block(own_, member), static_cast<BlockEnd>(end));
     }
-    std::byte* at = blocks_of(own_);
+    if (args.to[own_].size() != args.from[own_].size()) return false;
+    std::byte* at = blocks_fit_entry(own_) ? blocks_of(own_) : allocate_bulk_data(end);
     for (std::uint32_t member = 0; member < segments_.size(); ++member) {
         if (member == own_) continue;
         copy_small(at, args.to[member].data(), args.to[member].size());
         at += args.to[member].size();
     }
-    return args.to[own_].size() == args.from[own_].size();
+    return true;
 }
 
 bool SharedSegments::unpack_blocks(const CollectiveArgs& args) noexcept {
@@ -184,32 +213,38 @@ bool SharedSegments::unpack_blocks(const CollectiveArgs& args) noexcept {
 }
 
 std::size_t SharedSegments::start_of_block(std::uint32_t from, std::size_t to) const noexcept {
-    return to != 0 ? wire::load<BlockEnd>(&entry_of(from).data[(to - 1) * sizeof(BlockEnd)]) : 0;
+    return to != 0 ? wire::load<BlockEnd>(end_of_block(from, to - 1)) : 0;
+}
+
+bool SharedSegments::blocks_fit_entry(std::uint32_t member) const noexcept {
+    const std::size_t members = segments_.size();
+    return sizeof(BulkLine) + members * sizeof(BlockEnd) + start_of_block(member, members) <= most_data;
 }
 
 std::byte* SharedSegments::blocks_of(std::uint32_t member) const noexcept {
-    const std::size_t ends = segments_.size() * sizeof(BlockEnd);
-    const bool fits_entry = ends + start_of_block(member, segments_.size()) <= most_data;
-    return fits_entry ? entry_of(member).data.data() + ends : bulk_data_of(member);
+    return blocks_fit_entry(member) ? end_of_block(member, segments_.size()) : bulk_data_of(member);
 }
 
 // It pairs the members as a schedule would, and so gives the same bits: see reducing.cpp.
 void SharedSegments::combine_all(const CollectiveArgs& args, std::uint32_t members, std::size_t offset) const noexcept {
     constexpr std::size_t levels = std::bit_width(most_members);
-    using Room = std::array<std::array<std::byte, most_bulk_data>, levels>;
-    alignas(std::uint64_t) Room room;            // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::array<const std::byte*, levels> stack;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    using Room = std::array<std::byte, most_bulk_data / 2>;  // each level's result is of two members or more
+    alignas(std::uint64_t) Room room;                        // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<const std::byte*, levels> stack;              // NOLINT(cppcoreguidelines-pro-type-member-init)
     std::size_t depth = 0;
     std::uint32_t member = 0;
-    const auto push = [&] { stack[depth++] = data_of(args, member++) + offset; };
+    const std::size_t size = args.output.size();
+    const std::byte* const own = is_in_place(args) ? data_of(args, own_) : args.input.data();
+    const auto values_of = [&](std::uint32_t each) { return (each == own_ ? own : data_of(args, each)) + offset; };
+    const auto push = [&] { stack[depth++] = values_of(member++); };
     const auto combine = [&] {
         --depth;
         const bool is_last = depth == 1 && member == members;
-        const std::span<std::byte> into = is_last ? args.output : std::span(room[depth - 1]).first(args.output.size());
+        const std::span<std::byte> into = is_last ? args.output : std::span(room).subspan((depth - 1) * size, size);
         args.reduction.apply(into, stack[depth - 1], stack[depth]);
         stack[depth - 1] = into.data();
     };
-    if (members == 1) copy_small(args.output.data(), data_of(args, 0), args.output.size());
+    if (members == 1) copy_small(args.output.data(), values_of(0), size);
     const std::uint32_t core = std::bit_floor(members);
     for (std::uint32_t number = 1; number <= core; ++number) {
         push();

@@ -15,6 +15,9 @@ namespace weft::detail {
 /// Small collectives of a group whose members all share memory. They take one round and no frame: each member publishes
 /// its call in a segment of its own, and reads the segments of those whose data it needs. A segment is a ring with an
 /// entry for each call, which no member gets far enough ahead to overrun.
+///
+/// Data that does not fit its entry fills two halves of the segment in turn. The call that fills a half waits for all
+/// members to begin it, which shows that they have read the other half.
 class SharedSegments {
 public:
     enum class Outcome : std::uint8_t {
@@ -38,7 +41,8 @@ public:
         using enum CollectiveKind;
         const bool reads_all =
             args.kind == reduce || args.kind == allreduce || args.kind == scan || args.kind == exclusive_scan;
-        return may_take(args) && (!reads_all || size_of(args) * segments_.size() <= most_data * most_members);
+        const std::size_t members = segments_.size();
+        return may_take(args) && (!reads_all || members == 2 || size_of(args) * members <= most_data * most_members);
     }
 
     [[nodiscard]] bool has_published(std::uint64_t call) const noexcept { return stamp_ == call + 1; }
@@ -61,7 +65,10 @@ public:
 private:
     static constexpr std::uint32_t most_members = 64;
     static constexpr std::size_t most_data = 232;
-    static constexpr std::size_t most_bulk_data = 4096;
+    static constexpr std::size_t most_bulk_data = std::size_t{48} << 10U;
+    static constexpr std::size_t half_size = std::size_t{256} << 10U;
+    static constexpr std::size_t line_size = 64;
+    using BulkLine = std::uint16_t;  // where a call's bulk data is; it comes first in the entry's data
     using BlockEnd = std::uint16_t;  // of an alltoall
     static constexpr BlockEnd does_not_fit = 0xffff;
 
@@ -73,8 +80,8 @@ private:
     struct Segment {
         std::array<Entry, 2 * most_calls_ahead> entries;
         std::atomic<std::uint64_t> sleepers;
-        // The data that does not fit its entry. It lies apart, so that small calls touch few pages.
-        alignas(64) std::array<std::array<std::byte, most_bulk_data>, 2 * most_calls_ahead> bulk_data;
+        std::atomic<std::uint64_t> oldest_bulk_stamp;  // the bulk data of earlier calls is being overwritten
+        alignas(line_size) std::array<std::byte, 2 * half_size> bulk_data;
     };
     static_assert(sizeof(Segment) <= collective_segment_size);
 
@@ -85,16 +92,22 @@ private:
         return std::max<std::uint64_t>(args.input.size(), args.size);
     }
     [[nodiscard]] std::byte* bulk_data_of(std::uint32_t member) const noexcept {
-        return segments_[member]->bulk_data[stamp_ % (2 * most_calls_ahead)].data();
+        const std::size_t offset = wire::load<BulkLine>(entry_of(member).data.data()) * line_size;
+        return &segments_[member]->bulk_data[std::min(offset, 2 * half_size - most_bulk_data)];
     }
     [[nodiscard]] std::byte* data_of(const CollectiveArgs& args, std::uint32_t member) const noexcept {
         return size_of(args) <= most_data ? entry_of(member).data.data() : bulk_data_of(member);
     }
+    [[nodiscard]] std::byte* end_of_block(std::uint32_t from, std::size_t to) const noexcept {
+        return &entry_of(from).data[sizeof(BulkLine) + to * sizeof(BlockEnd)];
+    }
     [[nodiscard]] std::size_t start_of_block(std::uint32_t from, std::size_t to) const noexcept;
+    [[nodiscard]] bool blocks_fit_entry(std::uint32_t member) const noexcept;
     [[nodiscard]] std::byte* blocks_of(std::uint32_t member) const noexcept;
+    std::byte* allocate_bulk_data(std::size_t size) noexcept;
     void write_input(const CollectiveArgs& args) noexcept;
     bool write_result(const CollectiveArgs& args) noexcept;
-    bool pack_blocks(const CollectiveArgs& args) const noexcept;
+    bool pack_blocks(const CollectiveArgs& args) noexcept;
     bool unpack_blocks(const CollectiveArgs& args) noexcept;
     void combine_all(const CollectiveArgs& args, std::uint32_t members, std::size_t offset) const noexcept;
 
@@ -104,6 +117,9 @@ private:
     std::uint32_t first_ = 0;  // the members from this one to before `end_` are needed
     std::uint32_t next_ = 0;   // the first of those that has not been seen yet
     std::uint32_t end_ = 0;
+    std::size_t half_ = 0;  // the offset of the half that is being filled
+    std::size_t filled_ = 0;
+    std::uint64_t first_stamp_of_half_ = 0;
 };
 
 }  // namespace weft::detail
