@@ -161,6 +161,7 @@ lint_quickly() {
     check mypy mypy --strict --cache-dir build/mypy --config-file tools/plot/mypy.ini --python-version 3.10 tools/bench/race fortran
     check "mypy of shmem" mypy --strict --cache-dir build/mypy shmem/generate
     check "mypy of weft-plot" mypy --strict --cache-dir build/mypy --config-file tools/plot/mypy.ini tools/plot
+    check "the planted bugs fit the sources" bugs_can_be_planted
     # Some warnings come only from the optimiser, so this is a real build.
     check "compiler warnings" build_targets strict
 }

@@ -18,16 +18,23 @@ chaos() {
 }
 
 # Each line of the list is a name, a file, some text of it and what to put in its place, with tabs between.
+bugs_can_be_planted() {
+    local file good
+    while IFS=$'\t' read -r _ file good _; do
+        grep -qF -e "$good" "$file" || { echo "tools/dev: $file no longer has: $good" >&2 && return 1; }
+    done <tests/torture/planted-bugs.tsv
+}
+
 plant_bugs() {
     local copy=build/planted name file good bad text
     need_packages "${test_packages[@]}"
+    bugs_can_be_planted || return
     mkdir -p $copy
     cp -a meson.build meson_options.txt docs examples fortran include lib packaging providers shmem tests tools $copy
     cd $copy || return
     configure default -Dtests=enabled -Dbuildtype=plain -Doptimization=1 || return
     while IFS=$'\t' read -r name file good bad; do
         text=$(<"../../$file")
-        [[ $text == *"$good"* ]] || { echo "tools/dev: $file no longer has: $good" >&2 && return 1; }
         printf '%s\n' "${text/"$good"/"$bad"}" >"$file"
         ninja -C build --quiet tests/torture/torture-simulated || return
         check "a planted bug is caught: $name" finds_a_bug
