@@ -146,7 +146,11 @@ bool GroupCollectives::begin(Collective& collective) {
     if (const Status* const failure = aborts_.find(call_)) collective.fail(*failure);
     CollectiveArgs& args = collective.args;
     if (!ops_.has_passed(collective, args.after)) return false;
-    if (args.is_on_device && !collective.failed() && HostCopies::are_needed(args)) {
+    // The segments take only host memory. They refuse an alltoall on a device, which then gets a schedule.
+    const auto must_be_published = [&] {
+        return segments_ && segments_->takes(args) && args.kind != CollectiveKind::alltoall;
+    };
+    if (args.is_on_device && !collective.failed() && (HostCopies::are_needed(args) || must_be_published())) {
         host_copies_ = std::make_unique<HostCopies>();
         collective.fail(host_copies_->substitute(args, members_->own, ops_.devices()));
     }

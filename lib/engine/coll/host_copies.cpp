@@ -34,7 +34,6 @@ bool has_result(const CollectiveArgs& args, std::uint32_t own) noexcept {
 
 }  // namespace
 
-// This covers every call that the shared segments take, but for an alltoall with large blocks, which they then refuse.
 bool HostCopies::are_needed(const CollectiveArgs& args) noexcept {
     using enum CollectiveKind;
     const auto is_small = [](Bytes block) { return block.size() <= 16 * kibibyte; };
