@@ -360,9 +360,9 @@ private:
     unsigned forks_ = fork_depth();
     bool shared_;
     bool can_bias_;
-    // These three change only while no other thread uses the worker.
+    // These three change only while no other thread of the program uses the worker.
     bool locked_ = false;
-    std::atomic<bool> threaded_ = false;
+    std::atomic<bool> threaded_ = false;  // the helper reads it without the lock
     bool handlers_on_thread_ = false;
     bool in_turn_ = false;
     bool has_explained_idleness_ = false;

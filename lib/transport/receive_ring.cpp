@@ -1,5 +1,6 @@
 #include "transport/receive_ring.hpp"
 
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
 
 #include <weft/detail/cursor.hpp>
@@ -60,14 +61,13 @@ void ReceiveRing::deliver(Buffer& buffer, const void* at, std::size_t size, std:
     }
     const Bytes bytes = buffer.memory.subspan(offset, size);
     ++buffer.readers;
-    if (offset == padded(offset)) [[likely]] {
+    if (const ScopeExit end([&] { --buffer.readers; }); offset == padded(offset)) [[likely]] {
         listener.on_frame({bytes, cq_data, buffer.index, time});
     } else {
         // A stray frame of odd length has misaligned the rest of this buffer. The later frames are valid, so copy them.
         const std::vector<std::byte> aligned(bytes.begin(), bytes.end());
         listener.on_frame({aligned, cq_data, no_buffer, time});
     }
-    --buffer.readers;
     buffer.completed += size;
     buffer.extent = std::max(buffer.extent, offset + size);
     if (!traits_.multi_receive) buffer.released = true;

@@ -139,8 +139,8 @@ struct IncomingFrame {
 /// Receives a transport's events. All of these are called from inside `Transport::poll`.
 class TransportEvents {
 public:
-    /// Frames come in any order. Until this returns, the listener may post, and it may poll: that nested poll goes on
-    /// with the later events, and leaves this frame's bytes alone. It never polls from a nested poll.
+    /// Frames come in any order. Until this returns, the listener may post, and it may poll, even on another
+    /// thread. That poll goes on with the later events, and leaves this frame's bytes alone. Polls nest only once.
     virtual void on_frame(const IncomingFrame& arrival) = 0;
     /// An error that belongs to no operation.
     virtual void on_error(const Status& status) = 0;

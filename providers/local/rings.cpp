@@ -1,6 +1,7 @@
 #include "local/rings.hpp"
 
 #include "base/prefetch.hpp"
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
 
 #include <algorithm>
@@ -137,11 +138,13 @@ std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
 
 void Rings::receive_in_place(LocalPeer& from, SlotHeader header, std::uint64_t offset, TransportEvents& listener) {
     const std::uint64_t outer = std::exchange(from.reading, from.received);
+    const ScopeExit give_back([&] {
+        from.reading = outer;
+        from.in.kept.store(outer, std::memory_order_release);
+        from.in.consumed.store(from.received);
+        local_peers_.notify(from);
+    });
     deliver(from, header, part_of(from.area.frames(), offset, header.words * word_size), listener);
-    from.reading = outer;
-    from.in.kept.store(outer, std::memory_order_release);
-    from.in.consumed.store(from.received);
-    local_peers_.notify(from);
 }
 
 std::size_t Rings::end_consumed_sends(LocalPeer& local_peer) {

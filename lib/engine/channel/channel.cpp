@@ -81,7 +81,12 @@ void Channel::on_frame(const IncomingFrame& arrival) {
 
 [[gnu::noinline]] void Channel::receive_observed(wire::Lane lane, const InboundFrame& frame) {
     link.observer->begin_receive({frame.peer, lane, frame.sequence, frame.body});
-    receive(lane, frame);
+    try {
+        receive(lane, frame);
+    } catch (...) {
+        link.observer->end_receive();
+        throw;
+    }
     link.observer->end_receive();
 }
 

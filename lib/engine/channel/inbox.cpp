@@ -1,9 +1,18 @@
 #include "engine/channel/inbox.hpp"
 
+#include "base/scope_exit.hpp"
+
 #include <utility>
 
 namespace weft::detail {
 namespace {
+
+template <class Handle>
+[[gnu::always_inline]] inline auto while_handling(PeerState& peer, Handle handle) {
+    peer.inbox.is_handling = true;
+    const ScopeExit end([&] { peer.inbox.is_handling = false; });
+    return handle();
+}
 
 bool is_active_message(const wire::RecordHeader& header) noexcept {
     return wire::module_of(header.kind) == wire::active_message_module;
@@ -45,10 +54,7 @@ bool Inbox::accept_single(const InboundFrame& frame, bool may_call) {
     const bool runs_handler = is_active_message(header);
     if (!runs_handler) pass_to_module(received);
     ++peer.in.received;
-    peer.inbox.is_handling = true;
-    const bool is_handled = !runs_handler || handler_->handle(received, may_call);
-    peer.inbox.is_handling = false;
-    if (is_handled) [[likely]] {
+    if (!runs_handler || while_handling(peer, [&] { return handler_->handle(received, may_call); })) [[likely]] {
         credit_.release(peer.in.credit, wire::blocks_for(size));
     } else {
         release_or_hold(frame, size, nullptr);
@@ -80,9 +86,7 @@ void Inbox::accept_any(const InboundFrame& frame, bool may_call) {
     if (!is_first) release_or_hold(frame, rest.size(), peer.inbox.held.back());
     take_early(peer);  // before any handler, which may be slow
     if (is_first) {
-        peer.inbox.is_handling = true;
-        rest = handle(frame, rest, may_call);
-        peer.inbox.is_handling = false;
+        rest = while_handling(peer, [&] { return handle(frame, rest, may_call); });
         release_or_hold(frame, rest.size(), nullptr);
     }
     control_.consider_ack(peer);

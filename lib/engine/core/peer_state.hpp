@@ -200,7 +200,7 @@ struct PeerState : ListNode<PeerLists::Failed>,
         FrameQueue held;             // in order, and waiting for their handlers
         FrameQueue early;            // sorted, behind a gap in the sequence
         std::uint32_t fetching = 0;  // large active messages whose handlers must run before any later one's
-        bool is_handling = false;    // a frame where it arrived, so later ones must be held
+        bool is_handling = false;    // a handler is reading a frame in its receive buffer, so later ones must be held
     } inbox;
 
     std::vector<std::unique_ptr<ModuleState>> modules;
