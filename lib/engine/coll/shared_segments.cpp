@@ -60,6 +60,10 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
     end_ = awaited.end;
 
     Entry& entry = entry_of(own_);
+    // The others poll the entry and take its line back after each store, so bulk data is written before any of it.
+    const bool is_bulk = size_of(args) > most_data;
+    const std::size_t filled = filled_;
+    if (is_bulk) write_input(args);
     withdraw();
     std::atomic_thread_fence(std::memory_order_release);
     if (args.kind == CollectiveKind::alltoall) {
@@ -68,6 +72,8 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
             first_ = next_ = own_;
             end_ = next_ + 1;
         }
+    } else if (is_bulk) {
+        wire::store(entry.data.data(), bulk_line_);
     } else {
         write_input(args);
     }
@@ -81,9 +87,12 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
     }
 
     constexpr std::uint64_t unwatched = 4;  // entries ahead, where no other member is looking yet
-    for (std::size_t at = 0; at < offsetof(Entry, data) + (size_of(args) <= most_data ? args.input.size() : 0);
-         at += line_size) {
+    for (std::size_t at = 0; at < offsetof(Entry, data) + (is_bulk ? 0 : args.input.size()); at += line_size) {
         prefetch_for_writing(reinterpret_cast<const std::byte*>(&entry_of(own_, unwatched)) + at);
+    }
+    if (filled_ > filled && filled_ - filled <= most_prefetched) {  // for a next call of the same size
+        for (std::size_t at = filled_; at < 2 * filled_ - filled; at += line_size)
+            prefetch_for_writing(&segments_[own_]->bulk_data[half_ + at]);
     }
     std::atomic<std::uint64_t>& sleepers = segments_[own_]->sleepers;
     return sleepers.load() != 0 ? sleepers.exchange(0) : 0;
@@ -98,13 +107,13 @@ std::byte* SharedSegments::allocate_bulk_data(std::size_t size) noexcept {
         half_ = half_size - half_;
         filled_ = 0;
     }
-    wire::store(entry_of(own_).data.data(), static_cast<BulkLine>((half_ + filled_) / line_size));
+    bulk_line_ = static_cast<BulkLine>((half_ + filled_) / line_size);
     filled_ += (size + line_size - 1) / line_size * line_size;
     if (is_full()) {
         first_ = next_ = 0;
         end_ = static_cast<std::uint32_t>(segments_.size());
     }
-    return bulk_data_of(own_);
+    return &segments_[own_]->bulk_data[bulk_line_ * line_size];
 }
 
 // What only this member needs does not travel.
@@ -190,6 +199,7 @@ bool SharedSegments::pack_blocks(const CollectiveArgs& args) noexcept {
     }
     if (args.to[own_].size() != args.from[own_].size()) return false;
     std::byte* at = blocks_fit_entry(own_) ? blocks_of(own_) : allocate_bulk_data(end);
+    wire::store(entry_of(own_).data.data(), bulk_line_);
     for (std::uint32_t member = 0; member < segments_.size(); ++member) {
         if (member == own_) continue;
         copy_small(at, args.to[member].data(), args.to[member].size());

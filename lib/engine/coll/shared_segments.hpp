@@ -68,6 +68,7 @@ private:
     static constexpr std::size_t most_bulk_data = std::size_t{48} << 10U;
     static constexpr std::size_t half_size = std::size_t{256} << 10U;
     static constexpr std::size_t line_size = 64;
+    static constexpr std::size_t most_prefetched = 4096;
     using BulkLine = std::uint16_t;  // where a call's bulk data is; it comes first in the entry's data
     using BlockEnd = std::uint16_t;  // of an alltoall
     static constexpr BlockEnd does_not_fit = 0xffff;
@@ -119,6 +120,7 @@ private:
     std::uint32_t end_ = 0;
     std::size_t half_ = 0;  // the offset of the half that is being filled
     std::size_t filled_ = 0;
+    BulkLine bulk_line_ = 0;
     std::uint64_t first_stamp_of_half_ = 0;
 };
 
