@@ -271,7 +271,8 @@ bool GroupCollectives::send(Collective& collective, const Step& step) {
     if (from.size <= small_step && from.kind == MemoryKind::host) {
         if (control_.try_send(peer, wire::coll::step, header, flags, step.from)) return true;
         // If the call ended now, the step could stay queued until the helper's next turn.
-        control_.post_now(peer, wire::coll::step, header, flags | wire::ControlFlags::awaited, step.from);
+        control_.post(peer, wire::coll::step, header, flags | wire::ControlFlags::awaited, step.from);
+        control_.push(peer);
         if (!is_awaited) sent_to_.push_back(&peer);
         return true;
     }
