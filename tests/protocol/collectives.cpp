@@ -13,6 +13,12 @@ std::span<std::byte> memory_of(Words& words) {
     return std::as_writable_bytes(std::span(words));
 }
 
+void post_broadcasts(Engine& engine, std::uint64_t calls, std::span<std::byte> data, weft::Counter& ended) {
+    const CollectiveArgs broadcast{.kind = CollectiveKind::broadcast, .input = data, .output = data};
+    for (std::uint64_t call = 0; call < calls; ++call)
+        REQUIRE(engine.modules().coll.post(0, broadcast, {ended}).pending());
+}
+
 /// Each member has `count` words of its own, and the results of one collective after another.
 class Members {
 public:
@@ -156,10 +162,7 @@ TEST_CASE("a root that posts many broadcasts between turns sends each in one lar
     std::vector<std::vector<std::byte>> data(2, std::vector<std::byte>(24'000));
     std::vector<weft::Counter> ended(2);
     for (const std::uint32_t member : {1U, 0U}) {
-        const CollectiveArgs broadcast{
-            .kind = CollectiveKind::broadcast, .input = data[member], .output = data[member]};
-        for (std::uint64_t call = 0; call < calls; ++call)
-            REQUIRE(cluster[member].modules().coll.post(0, broadcast, {ended[member]}).pending());
+        post_broadcasts(cluster[member], calls, data[member], ended[member]);
         cluster.run_until([&] { return ended[1].successes() == calls; }, 2000);
     }
     CHECK(ended[1].successes() == calls);
@@ -174,10 +177,7 @@ TEST_CASE("no small step of a call that has ended waits for its sender's next tu
     std::vector<std::vector<std::byte>> data(2, std::vector<std::byte>(small_step));
     std::vector<weft::Counter> ended(2);
     for (const std::uint32_t member : {1U, 0U}) {
-        const CollectiveArgs broadcast{
-            .kind = CollectiveKind::broadcast, .input = data[member], .output = data[member]};
-        for (std::uint64_t call = 0; call < calls; ++call)
-            REQUIRE(cluster[member].modules().coll.post(0, broadcast, {ended[member]}).pending());
+        post_broadcasts(cluster[member], calls, data[member], ended[member]);
     }
     for (int turn = 0; turn < 1000; ++turn) cluster[1].progress({});
     CHECK(ended[0].successes() > 2);
