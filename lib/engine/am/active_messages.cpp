@@ -43,7 +43,7 @@ bool ActiveMessages::handle(const Received& received, bool may_call) {
     }
 
     bool is_valid = true;
-    if (kind == wire::am::large || kind == wire::am::large_indirect) {
+    if (kind >= wire::am::large && kind <= wire::am::large_indirect) {
         const Status status = large_receives_.on_record(received, may_call);
         if (status.pending()) return false;
         is_valid = status.done();

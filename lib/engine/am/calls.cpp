@@ -87,7 +87,7 @@ Status Calls::post(PeerState& peer, GroupId group, const CallBytes& request, con
     if (is_eager) {
         channel_.outbox.post(peer, Item::of(wire::am::call, subject, header, {&argument, 1}), Origin::internal);
     } else {
-        sends_.post_large(op, subject, {.call = header, .immediate = {}}, {&argument, 1}, {}, call);
+        sends_.post_large(op, subject, {}, {&argument, 1}, {}, call, &header);
     }
     sends_.count(argument.size());
     return Code::pending;

@@ -24,12 +24,12 @@ constexpr std::size_t add_sizes(std::size_t sum, std::size_t size) noexcept {
     return std::min(sum + std::min(size, most), most);
 }
 
-bool is_valid(const LargeHeader& header, const PeerState& peer) noexcept {
+bool is_valid(const LargeHeader& header, bool is_call, const PeerState& peer) noexcept {
     if (header.has_buffers == 0) {
         return header.count != 0 && header.count <= wire::am::max_parts && header.inline_size == 0;
     }
     return header.count != 0 && header.count <= wire::am::max_buffers && header.inline_size <= peer.path.body_limit &&
-           header.call.call == 0;
+           !is_call;
 }
 
 }  // namespace
@@ -93,20 +93,23 @@ private:
 Status LargeReceives::on_record(const Received& received, bool may_call) {
     PeerState& peer = received.peer;
     Bytes list = received.item();
+    const bool is_call = received.kind() == wire::am::large_call;
+    const auto call = is_call ? wire::take<wire::am::CallHeader>(list) : std::nullopt;
     const std::optional<LargeHeader> header = wire::take<LargeHeader>(list);
     const bool is_indirect = received.kind() == wire::am::large_indirect;
     const Rts of_list = wire::take_all<Rts>(list).value_or(Rts{});
-    if (!header || !is_valid(*header, peer) || (is_indirect ? of_list.size : list.size()) != header->list_size()) {
+    if (!header || !is_valid(*header, is_call, peer) || (is_indirect ? of_list.size : list.size()) != header->list_size()) {
         return Code::protocol_error;
     }
-    if (header->call.call != 0 && !Calls::may_answer(peer)) {
+    if (is_call && !Calls::may_answer(peer)) {
         leave_line(peer);
         return Code::pending;
     }
-    if (!is_indirect) return accept(received, *header, list, may_call);
+    Message message{*header, call, received.subject(), received.time};
+    if (!is_indirect) return accept(peer, std::move(message), list, may_call);
 
     const std::optional<Bytes> fetched = fetch_list(peer, of_list);
-    if (!fetched || (!fetched->empty() && accept(received, *header, *fetched, may_call).pending()))
+    if (!fetched || (!fetched->empty() && accept(peer, std::move(message), *fetched, may_call).pending()))
         return Code::pending;
     ops_.finish(*ops_.find<ListFetch>(std::exchange(peer.state<PeerMessages>().list_fetch, 0)));
     return {};
@@ -133,8 +136,9 @@ std::optional<Bytes> LargeReceives::fetch_list(PeerState& peer, const Rts& rts) 
     return std::nullopt;
 }
 
-Status LargeReceives::accept(const Received& received, const LargeHeader& header, Bytes list, bool may_call) {
-    Draft draft{{header, received.subject(), received.time}};
+Status LargeReceives::accept(PeerState& peer, Message message, Bytes list, bool may_call) {
+    const LargeHeader header = message.header;
+    Draft draft{std::move(message)};
     draft.message.inline_payload.assign(list.begin(), list.begin() + header.inline_size);
     list = list.subspan(padded(header.inline_size));
     while (const std::optional<Rts> rts = wire::take<Rts>(list)) {
@@ -143,17 +147,17 @@ Status LargeReceives::accept(const Received& received, const LargeHeader& header
         draft.sizes.back() = add_sizes(draft.sizes.back(), rts->size);
     }
 
-    const Status status = find_memory(received.peer, draft, may_call);
+    const Status status = find_memory(peer, draft, may_call);
     if (status.pending()) return Code::pending;
     if (status.done()) {
-        start(received.peer, draft);
+        start(peer, draft);
         return {};
     }
-    if (overlapping_.erase(received.peer.index) != 0) report_loss(received.peer, draft.message, draft.sizes[0], status);
+    if (overlapping_.erase(peer.index) != 0) report_loss(peer, draft.message, draft.sizes[0], status);
     // The words would be too much memory to repeat for a million buffers.
     constexpr std::size_t most_with_reason = 64;
     for (std::size_t index = 0; index < draft.list.size(); ++index) {
-        rendezvous_.send_fin(received.peer, draft.list[index].source,
+        rendezvous_.send_fin(peer, draft.list[index].source,
                              index < most_with_reason ? status : status.code());
     }
     return {};

@@ -53,10 +53,11 @@ private:
     /// A message, from its record until its handler has run.
     struct Message {
         [[nodiscard]] const wire::am::CallHeader* call() const noexcept {
-            return header.call.call != 0 ? &header.call : nullptr;
+            return as_call ? &*as_call : nullptr;
         }
 
         wire::am::LargeHeader header;
+        std::optional<wire::am::CallHeader> as_call;
         std::uint32_t subject = 0;
         ArrivalTime arrived;
         std::vector<std::byte> inline_payload = {};
@@ -77,7 +78,7 @@ private:
     class ListFetch;
 
     std::optional<Bytes> fetch_list(PeerState& peer, const Rts& rts);
-    Status accept(const Received& received, const wire::am::LargeHeader& header, Bytes list, bool may_call);
+    Status accept(PeerState& peer, Message message, Bytes list, bool may_call);
     Status find_memory(PeerState& peer, Draft& draft, bool may_call);
     bool has_room(PeerState& peer, std::size_t charge);
     Status place_when_free(const PeerState& peer, Draft& draft, const Handlers::Entry& entry);

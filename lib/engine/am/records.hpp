@@ -17,6 +17,7 @@ enum Opcode : Kind {
     with_immediate,                    // Immediate, then the payload
     call,                              // CallHeader, then the argument
     large,                             // LargeHeader, then its list
+    large_call,                        // CallHeader, then the same
     large_indirect,                    // LargeHeader, then the RTS of a list that does not fit a frame
     // On the control lane.
     reply,        // ReplyHeader, then the result, or for a failure the reason in words
@@ -24,14 +25,13 @@ enum Opcode : Kind {
 };
 
 struct CallHeader {
-    std::uint64_t call = 0;  // the id of the caller's operation; 0 in a LargeHeader that is no call
+    std::uint64_t call = 0;  // the id of the caller's operation
     std::uint64_t result_size = 0;
 };
 
 /// A message whose data is fetched by rendezvous. Its list is the padded inline payload, then `count` RTS. Those name
 /// either the message's buffers, or else the consecutive parts of a large payload.
 struct LargeHeader {
-    CallHeader call;
     Immediate immediate;
     std::uint32_t count = 0;
     std::uint16_t inline_size = 0;

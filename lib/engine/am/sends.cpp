@@ -159,14 +159,14 @@ Status MessageSends::post_by_rendezvous(PeerState& peer, const Item& message, co
     spec.reports_failure = copies;
     auto& send = ops_.start<Send>(spec, handler_of(message.subject), message.size);
     if (packed != nullptr && !copies) send.packed = std::move(*packed);
-    post_large(send, message.subject, {.call = {}, .immediate = wire::Immediate::from(options.immediate)},
+    post_large(send, message.subject, {wire::Immediate::from(options.immediate)},
                message.parts, where, call);
     ops_.finish(send);
     return copies ? Code::done : Code::pending;
 }
 
 void MessageSends::post_large(Op& parent, std::uint32_t subject, LargeHeader header, Parts payload,
-                              const Whereabouts& where, const Post& call) {
+                              const Whereabouts& where, const Post& call, const wire::am::CallHeader* as_call) {
     std::array<Rts, wire::am::max_parts> list;
     const auto start_source = [&](const TypedBuffer& buffer) -> Source& {
         return ops_.start<Source>({.peer = parent.peer, .parent = &parent, .scope = Scope::flush, .buffer = buffer});
@@ -184,7 +184,7 @@ void MessageSends::post_large(Op& parent, std::uint32_t subject, LargeHeader hea
                 offer(start_source(ops_.typed(part, where.region, where.memory)), where.after, where.blocks);
         }
     }
-    post_list(parent, subject, header, std::as_bytes(std::span(list).first(header.count)), call);
+    post_list(parent, subject, header, std::as_bytes(std::span(list).first(header.count)), call, as_call);
 }
 
 Rts MessageSends::offer(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks) {
@@ -221,8 +221,7 @@ Status MessageSends::post_with_buffers(PeerState& peer, const Item& message, con
     if (!outbox_.admits(peer, call.origin, charge)) return Code::retry;
     if (Status status = check_buffers(peer, message.size, buffers, call); !status.done()) return status;
 
-    const LargeHeader header{.call = {},
-                             .immediate = wire::Immediate::from(options.immediate),
+    const LargeHeader header{.immediate = wire::Immediate::from(options.immediate),
                              .count = static_cast<std::uint32_t>(buffers.size()),
                              .inline_size = static_cast<std::uint16_t>(message.size),
                              .has_buffers = 1};
@@ -251,7 +250,7 @@ Status MessageSends::post_with_buffers(PeerState& peer, const Item& message, con
 }
 
 void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeader& header, Bytes list,
-                             const Post& call) {
+                             const Post& call, const wire::am::CallHeader* as_call) {
     PeerState& peer = *parent.peer;
     wire::Kind kind = wire::am::large;
     Rts of_list;
@@ -262,7 +261,9 @@ void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeade
         kind = wire::am::large_indirect;
         list = wire::bytes_of(of_list);
     }
-    Item item = Item::of(kind, subject, header, {&list, 1});
+    const std::array parts{wire::bytes_of(header), list};
+    Item item = as_call != nullptr ? Item::of(wire::am::large_call, subject, *as_call, parts)
+                                   : Item::of(kind, subject, header, {&list, 1});
     item.timed = call.timed_frame;
     outbox_.post(peer, item, Origin::internal);
     ++statistics_.large_sent;

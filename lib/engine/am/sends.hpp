@@ -56,9 +56,9 @@ public:
         std::optional<Rendezvous::Blocks> blocks = {};  // that are then to be packed into the payload
     };
     /// Offers a large payload, whose parts become children of `parent`, and posts the record for it. One that is not
-    /// followed is on the host.
+    /// followed is on the host. With `as_call` it is the argument of that call.
     void post_large(Op& parent, std::uint32_t subject, wire::am::LargeHeader header, Parts payload,
-                    const Whereabouts& where, const Post& call);
+                    const Whereabouts& where, const Post& call, const wire::am::CallHeader* as_call = nullptr);
 
     /// What an operation that calls `post_large` is charged.
     static constexpr std::size_t large_footprint = 2 * Ops::footprint;
@@ -87,7 +87,7 @@ private:
     Status check_buffers(const PeerState& peer, std::size_t payload_size, std::span<const Buffer> buffers,
                          const Post& call) const;
     void post_list(Op& parent, std::uint32_t subject, const wire::am::LargeHeader& header, Bytes list,
-                   const Post& call);
+                   const Post& call, const wire::am::CallHeader* as_call = nullptr);
 
     Ops& ops_;
     const Backlog& backlog_;

@@ -40,6 +40,15 @@ SendFrame* Control::acquire_for(PeerState& peer, const Stream& stream, std::size
     return stream.may_overtake ? acquire_any(peer, awaited) : link_.acquire(peer, Priority::bulk, awaited);
 }
 
+// When large data flows both ways, a CTS would otherwise wait behind a whole stream.
+std::size_t Control::copy_queued(const SendFrame& frame, const Stream& stream) noexcept {
+    const StoredFrame& queued = *frame.peer->control.records.front();
+    if (queued.awaited || queued.size + wire::record_size(stream.header_size + stream.fragment_size) > frame.body_limit())
+        return 0;
+    queued.copy_to(frame.body());
+    return queued.size;
+}
+
 bool Control::send(SendFrame& frame, std::size_t size, std::uint32_t flags, std::uint32_t records) {
     PeerState& peer = *frame.peer;
     if (!link_.send(frame, wire::Lane::control, size)) {

@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t most_chunks = 128;                 // in flight, with all peers
 constexpr std::size_t largest_rma_chunk = 4 * mebibyte;  // over tcp, frames wait behind a chunk
 constexpr std::size_t small_rma_chunk = 64 * kibibyte;   // these are not limited to `max_chunks` for each peer
-constexpr std::size_t frames_in_chunk = 32;              // of the usual size
+constexpr std::size_t frames_in_chunk = 64;              // of the usual size
 
 Status withdrawn_by(const PeerState& peer) {
     return failure(Code::cancelled, name_of(peer.id), " gave up sending it");
@@ -272,7 +272,10 @@ bool Rendezvous::start_chunk(Transfer& transfer) {
 bool Rendezvous::start_cts_chunk(Transfer& transfer) {
     PeerState& peer = *transfer.peer;
     const Path& path = peer.path;
+    const std::size_t rest = transfer.buffer.size - transfer.started;
+    // Whole frames fall just short of a power of two, and such a remainder is not worth a CTS of its own.
     std::size_t most = frames_in_chunk * path.eager_limit();
+    if (rest < most + most / 2) most = rest;
     std::unique_ptr<Staging::Buffer> staging;
     if (transfer.buffer.is_on_device()) {
         staging = ops_.devices().take_staging(transfer.buffer.data, Staging::to_device,
@@ -280,7 +283,7 @@ bool Rendezvous::start_cts_chunk(Transfer& transfer) {
         if (!staging) return false;
         most = path.in_whole_records(staging->bytes.size());
     }
-    Chunk& chunk = add_chunk(transfer, std::min(transfer.buffer.size - transfer.started, most));
+    Chunk& chunk = add_chunk(transfer, std::min(rest, most));
     chunk.staging = std::move(staging);
     chunk.is_cleared = true;
     control_.post(
