@@ -60,10 +60,9 @@ TEST_CASE("a malformed record is an error that names the peer and the cause, and
         Case{{15, 0, 8, 1}, "kind 15"}, Case{{255, 0, 8, 1}, "kind 255"},
         Case{{wire::am::with_immediate, 0, 4, 1}, "is not a message"},
         Case{{wire::am::large, 0, 8, 1}, "do not add up"}, Case{{wire::am::large_indirect, 0, 8, 1}, "do not add up"},
-        Case{{wire::am::large_call, 0, 8, 1}, "do not add up"},
-        Case{{wire::am::call, 0, 4, 1}, "is not a message"}, Case{{wire::tag::eager, 0, 8, 1}, "wrong size"},
-        Case{{wire::tag::fragment, 0, 8, 1}, "wrong size"}, Case{{wire::rma::attach, 0, 8, 1}, "wrong size"},
-        Case{{wire::rma::write, 0, 8, 1}, "what it was granted"},
+        Case{{wire::am::large_call, 0, 8, 1}, "do not add up"}, Case{{wire::am::call, 0, 4, 1}, "is not a message"},
+        Case{{wire::tag::eager, 0, 8, 1}, "wrong size"}, Case{{wire::tag::fragment, 0, 8, 1}, "wrong size"},
+        Case{{wire::rma::attach, 0, 8, 1}, "wrong size"}, Case{{wire::rma::write, 0, 8, 1}, "what it was granted"},
         Case{{wire::rma::batch, 0, 8, 1}, "what it was granted"},
         Case{{wire::rma::detach, 0, 8, 1}, "what it was granted"}, Case{{wire::coll::step, 0, 8, 1}, "is unknown"});
     Pair pair;

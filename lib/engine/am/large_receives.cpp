@@ -98,7 +98,8 @@ Status LargeReceives::on_record(const Received& received, bool may_call) {
     const std::optional<LargeHeader> header = wire::take<LargeHeader>(list);
     const bool is_indirect = received.kind() == wire::am::large_indirect;
     const Rts of_list = wire::take_all<Rts>(list).value_or(Rts{});
-    if (!header || !is_valid(*header, is_call, peer) || (is_indirect ? of_list.size : list.size()) != header->list_size()) {
+    if (!header || !is_valid(*header, is_call, peer) ||
+        (is_indirect ? of_list.size : list.size()) != header->list_size()) {
         return Code::protocol_error;
     }
     if (is_call && !Calls::may_answer(peer)) {
@@ -157,8 +158,7 @@ Status LargeReceives::accept(PeerState& peer, Message message, Bytes list, bool 
     // The words would be too much memory to repeat for a million buffers.
     constexpr std::size_t most_with_reason = 64;
     for (std::size_t index = 0; index < draft.list.size(); ++index) {
-        rendezvous_.send_fin(peer, draft.list[index].source,
-                             index < most_with_reason ? status : status.code());
+        rendezvous_.send_fin(peer, draft.list[index].source, index < most_with_reason ? status : status.code());
     }
     return {};
 }

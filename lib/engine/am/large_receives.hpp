@@ -52,9 +52,7 @@ public:
 private:
     /// A message, from its record until its handler has run.
     struct Message {
-        [[nodiscard]] const wire::am::CallHeader* call() const noexcept {
-            return as_call ? &*as_call : nullptr;
-        }
+        [[nodiscard]] const wire::am::CallHeader* call() const noexcept { return as_call ? &*as_call : nullptr; }
 
         wire::am::LargeHeader header;
         std::optional<wire::am::CallHeader> as_call;

@@ -159,8 +159,7 @@ Status MessageSends::post_by_rendezvous(PeerState& peer, const Item& message, co
     spec.reports_failure = copies;
     auto& send = ops_.start<Send>(spec, handler_of(message.subject), message.size);
     if (packed != nullptr && !copies) send.packed = std::move(*packed);
-    post_large(send, message.subject, {wire::Immediate::from(options.immediate)},
-               message.parts, where, call);
+    post_large(send, message.subject, {wire::Immediate::from(options.immediate)}, message.parts, where, call);
     ops_.finish(send);
     return copies ? Code::done : Code::pending;
 }
@@ -249,8 +248,8 @@ Status MessageSends::post_with_buffers(PeerState& peer, const Item& message, con
     return Code::pending;
 }
 
-void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeader& header, Bytes list,
-                             const Post& call, const wire::am::CallHeader* as_call) {
+void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeader& header, Bytes list, const Post& call,
+                             const wire::am::CallHeader* as_call) {
     PeerState& peer = *parent.peer;
     wire::Kind kind = wire::am::large;
     Rts of_list;

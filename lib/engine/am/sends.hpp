@@ -86,8 +86,8 @@ private:
     Rts offer(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks = {});
     Status check_buffers(const PeerState& peer, std::size_t payload_size, std::span<const Buffer> buffers,
                          const Post& call) const;
-    void post_list(Op& parent, std::uint32_t subject, const wire::am::LargeHeader& header, Bytes list,
-                   const Post& call, const wire::am::CallHeader* as_call = nullptr);
+    void post_list(Op& parent, std::uint32_t subject, const wire::am::LargeHeader& header, Bytes list, const Post& call,
+                   const wire::am::CallHeader* as_call = nullptr);
 
     Ops& ops_;
     const Backlog& backlog_;

@@ -106,16 +106,51 @@ Status GroupCollectives::post(CollectiveArgs&& args, const Post& call) {
 }
 
 bool GroupCollectives::run_at_once(const CollectiveArgs& args, unsigned looks) {
-    if (!segments_ || !segments_->takes(args) || is_running() || !early_.entries.empty() ||
-        aborts_.find(call_) != nullptr)
-        return false;
-    publish(args, looks != 0);
-    SharedSegments::Outcome outcome = segments_->collect(args);
-    for (; outcome == SharedSegments::Outcome::waiting && looks != 0; --looks) outcome = segments_->collect(args);
-    if (outcome != SharedSegments::Outcome::done) return false;
+    if (is_running() || !early_.entries.empty() || aborts_.find(call_) != nullptr) return false;
+    if (segments_ && segments_->takes(args) ? !share_at_once(args, looks) : !send_at_once(args)) return false;
     ++posted_;
     next_call();
     return true;
+}
+
+inline bool GroupCollectives::share_at_once(const CollectiveArgs& args, unsigned looks) {
+    publish(args, looks != 0);
+    SharedSegments::Outcome outcome = segments_->collect(args);
+    for (; outcome == SharedSegments::Outcome::waiting && looks != 0; --looks) outcome = segments_->collect(args);
+    return outcome == SharedSegments::Outcome::done;
+}
+
+// A member that only sends, such as the root of a broadcast, needs no operation if each of its steps gets a frame.
+bool GroupCollectives::send_at_once(const CollectiveArgs& args) {
+    const Signature signature = signature_of(args);
+    if (!common_.has_helper || synchronises(args.kind) || signature.size > Path::least_local_fragment) return false;
+    schedule_.build(args, layout_, call_);
+    std::span<const Step> steps = schedule_.steps;
+    for (; !steps.empty() && (steps[0].kind == Step::Kind::send || steps[0].kind == Step::Kind::wait);
+         steps = steps.subspan(1)) {
+        if (steps[0].kind == Step::Kind::wait) continue;
+        if (!try_send(steps[0], signature)) return false;
+        ++sent_at_once_;
+    }
+    if (std::ranges::any_of(
+            steps, [](const Step& step) { return step.kind != Step::Kind::copy && step.kind != Step::Kind::wait; }))
+        return false;
+    for (const Step& step : steps) {
+        if (step.kind == Step::Kind::copy) std::memmove(step.into.data(), step.from.data(), step.from.size());
+    }
+    note_signature(signature);
+    schedule_.end();
+    return true;
+}
+
+inline bool GroupCollectives::try_send(const Step& step, const Signature& signature) {
+    PeerState& peer = peer_of(step.member);
+    const StepHeader header{call_, members_->id_at(peer.index), step.label, signature};
+    const ProtocolQuery query{.use = Use::collective, .size = step.from.size(), .most_waiting = schedule_.most_waiting};
+    peer.liveness.needed = true;
+    return peer.link.contacted && select_protocol(peer.path, query) == Protocol::eager &&
+           wire::record_size(sizeof(header) + step.from.size()) <= peer.path.body_limit &&
+           control_.try_send(peer, wire::coll::step, header, wire::ControlFlags::counted, step.from);
 }
 
 void GroupCollectives::advance() {
@@ -196,6 +231,7 @@ void GroupCollectives::note_signature(const Signature& signature) {
 void GroupCollectives::next_call() {
     while (!early_.entries.empty() && std::get<0>(early_.entries.begin()->first) == call_)
         early_.erase(early_.entries.begin());
+    sent_at_once_ = 0;
     if (++call_ > calls_remembered) aborts_.forget_before(call_ - calls_remembered);
 }
 
@@ -258,6 +294,10 @@ bool GroupCollectives::take_step(Collective& collective, const Step& step) {
 }
 
 bool GroupCollectives::send(Collective& collective, const Step& step) {
+    if (sent_at_once_ != 0) {
+        --sent_at_once_;
+        return true;
+    }
     PeerState& peer = peer_of(step.member);
     const StepHeader header{call_, members_->id_at(peer.index), step.label, history_[call_ % calls_remembered]};
     // A helper sends what the provider still holds. Without waiting for that, a small step can be injected.

@@ -53,8 +53,8 @@ public:
     GroupCollectives(Common& common, std::shared_ptr<const RankMap> members);
 
     Status post(CollectiveArgs&& args, const Post& call);
-    /// The fast path for a blocking call through the shared segments, which looks for the other members so many times.
-    /// If it returns false the caller must `post` the same call next.
+    /// The fast path for a blocking call, which looks for the other members in the shared segments so many times. If it
+    /// returns false the caller must `post` the same call next.
     bool run_at_once(const CollectiveArgs& args, unsigned looks);
 
     /// False if the record is malformed.
@@ -92,6 +92,9 @@ private:
     [[nodiscard]] Collective& current() const noexcept;
     [[nodiscard]] PeerState& peer_of(std::uint32_t member) const { return peers_.at(members_->member(member)); }
 
+    bool share_at_once(const CollectiveArgs& args, unsigned looks);
+    bool send_at_once(const CollectiveArgs& args);
+    bool try_send(const Step& step, const Signature& signature);
     void advance();
     bool begin(Collective& collective);
     [[nodiscard]] TypedBuffer typed(const Collective& collective, Bytes buffer) const;
@@ -137,6 +140,7 @@ private:
     std::unique_ptr<HostCopies> host_copies_;
     std::span<const Step> steps_;      // that have yet to be taken
     std::optional<std::size_t> sent_;  // of the next step, while the rest of it waits for frames
+    std::size_t sent_at_once_ = 0;     // the first sends of the schedule, before the call was posted
     std::vector<Expected> expected_;
     std::vector<const PeerState*> sent_to_;  // whose steps may not have left yet
     Status wrong_size_;
