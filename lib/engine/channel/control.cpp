@@ -41,12 +41,10 @@ SendFrame* Control::acquire_for(PeerState& peer, const Stream& stream, std::size
 }
 
 // When large data flows both ways, a CTS would otherwise wait behind a whole stream.
-std::size_t Control::copy_queued(const SendFrame& frame, const Stream& stream) noexcept {
+std::size_t Control::append_queued(const SendFrame& frame, std::size_t used) noexcept {
     const StoredFrame& queued = *frame.peer->control.records.front();
-    if (queued.awaited ||
-        queued.size + wire::record_size(stream.header_size + stream.fragment_size) > frame.body_limit())
-        return 0;
-    queued.copy_to(frame.body());
+    if (queued.awaited || used + queued.size > frame.body_limit()) return 0;
+    queued.copy_to(frame.body() + used);
     return queued.size;
 }
 

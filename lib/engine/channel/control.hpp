@@ -62,8 +62,7 @@ public:
         while (offset < stream.size) {
             SendFrame* const frame = acquire_for(peer, stream, offset);
             if (frame == nullptr) break;
-            const std::size_t queued = peer.control.records.empty() ? 0 : copy_queued(*frame, stream);
-            std::size_t used = queued;
+            std::size_t used = 0;
             std::size_t end = offset;
             std::uint32_t records = 0;
             do {
@@ -79,7 +78,8 @@ public:
                 write(record + wire::record_header_size, std::exchange(end, end + size), size);
                 ++records;
             } while (end < stream.size && !peer.path.local);
-            if (!send(*frame, used, stream.flags, records)) break;
+            const std::size_t queued = peer.control.records.empty() ? 0 : append_queued(*frame, used);
+            if (!send(*frame, used + queued, stream.flags, records)) break;
             if (queued != 0) drop_front(peer);
             offset = end;
         }
@@ -124,8 +124,8 @@ private:
         return frame != nullptr ? frame : link_.acquire(peer, Priority::control, awaited);
     }
     SendFrame* acquire_for(PeerState& peer, const Stream& stream, std::size_t offset);
-    /// Begins a stream's frame with the queued records, if they leave room for a fragment, and returns their size.
-    static std::size_t copy_queued(const SendFrame& frame, const Stream& stream) noexcept;
+    /// Copies the peer's first queued frame behind a stream's records if it fits, and returns its size or 0.
+    static std::size_t append_queued(const SendFrame& frame, std::size_t used) noexcept;
     /// Releases the frame if the provider refuses it, and returns false.
     bool send(SendFrame& frame, std::size_t size, std::uint32_t flags, std::uint32_t records);
     void drop_front(PeerState& peer) noexcept;

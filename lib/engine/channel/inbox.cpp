@@ -153,7 +153,7 @@ Bytes Inbox::handle(const InboundFrame& frame, Bytes records, bool may_call) {
 
 void Inbox::take_early(PeerState& peer) {
     while (!peer.inbox.early.empty() && peer.inbox.early.front()->sequence == peer.in.received) {
-        early_scratch_.resize(scratch_.size());
+        early_scratch_.resize(std::max<std::size_t>(early_scratch_.size(), peer.inbox.early.front()->size));
         StoredFrame& frame = peer.inbox.early.pop_front();
         frame.leave_unhandled(pass_to_modules(peer, unhandled_records(frame, early_scratch_), frame.arrived).size());
         ++peer.in.received;

@@ -4,6 +4,7 @@
 #include "engine/coll/step_writer.hpp"
 
 #include <bit>
+#include <utility>
 
 namespace weft::detail {
 
@@ -50,12 +51,12 @@ void Schedule::build(const CollectiveArgs& args, GroupLayout members, std::uint6
         afterwards.wait();
     }
     if (args.to.empty() && args.from.empty() && args.kind != CollectiveKind::gather_list &&
-        args.kind != CollectiveKind::scatter_list && !large_scratch_)
+        args.kind != CollectiveKind::scatter_list)
         built_for_ = key;
 }
 
 void Schedule::end() noexcept {
-    large_scratch_.reset();
+    if (std::exchange(large_scratch_, nullptr)) built_for_.reset();
 }
 
 std::span<std::byte> Schedule::scratch(std::size_t size) {
