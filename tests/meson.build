@@ -118,17 +118,20 @@ unit = executable(
 
 # Suites: `quick` runs in every configuration, `standard` and `packaging` with it in the main one, and `exhaustive` on
 # request. `core` is the little that CI runs under sanitizers. The longest tests start first and those that
-# run alone come last, so that no core waits.
+# run alone come last, so that no core waits. The tests in `sim` and `verbs` use nothing of libfabric's.
 common = {'protocol': 'tap', 'timeout': 1800}
 base_env = {
   'IPATH_NO_BACKTRACE': '1',
   'HFI_NO_BACKTRACE': '1',
+  'FI_OFI_RXM_MSG_RX_SIZE': '512',  # to fill rxm's default pool of 70 MiB takes most of a short job's time
   'RC_PARAMS': 'seed=1',
   'XDG_CONFIG_HOME': meson.current_build_dir() / 'config',  # for the key file
   'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'leaks.supp',
   'TSAN_OPTIONS': 'halt_on_error=1:suppressions=' + meson.current_source_dir() / 'races.supp',
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
 }
+
+default_pool = {'FI_OFI_RXM_MSG_RX_SIZE': '0'}
 
 test('unit', unit, suite: 'quick', env: base_env, kwargs: common)
 if not seeks_races
@@ -166,7 +169,7 @@ foreach short, provider : providers
       'conformance-' + name,
       conformance,
       suite: [suites.get(name, 'exhaustive'), short],
-      env: base_env + (short in ['tcp', 'rxm'] ? keep_memory : {}) + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
+      env: base_env + (short in ['tcp', 'rxm'] ? keep_memory : {}) + (mode == 'helper' ? default_pool : {}) + {'TEST_PROVIDER': provider, 'TEST_MODE': mode, 'TEST_SEED': seed.to_string()},
       priority: {'shm': 0, 'sim': 1}.get(short, 2),
       kwargs: common,
     )
@@ -192,7 +195,7 @@ foreach run : path_runs
   test(
     'conformance-@0@-@1@-@2@'.format(run[0], run[1], run[2]),
     conformance,
-    suite: [run[3], run[0]],
+    suite: [run[3], run[0], run[1]],
     env: env + {'TEST_PATH': run[0], 'TEST_PROVIDER': run[1], 'TEST_MODE': run[2]},
     priority: 2,
     kwargs: common,
@@ -266,7 +269,7 @@ foreach short : ['local', 'tcp', 'rxm', 'shm']
   ]
 endforeach
 foreach run : runs
-  env = environment(base_env + run[3])
+  env = environment(base_env + run[3] + (run[0].startswith('peak-') ? default_pool : {}))
   foreach folder : ['tools', 'examples', 'tests']
     env.prepend('PATH', meson.project_build_root() / folder)
   endforeach

@@ -8,7 +8,7 @@ connection_tests = executable(
   override_options: unoptimized,
 )
 
-env = environment(base_env)
+env = environment(base_env + default_pool)
 env.prepend('PATH', meson.current_build_dir(), meson.current_source_dir() / '../launch/bin')
 test('connections', connection_tests, args: '~[long]', suite: 'quick', env: env, depends: visitor, kwargs: common)
 test('many-clients', connection_tests, args: '[long]', suite: 'standard', env: env, depends: visitor, priority: 2, kwargs: common)

@@ -1,6 +1,6 @@
 defaults_probe = executable('defaults-probe', 'probe.cpp', include_directories: '..', dependencies: weft_dep, override_options: unoptimized)
 defaults_tests = executable('defaults-tests', 'processes.cpp', dependencies: shell_dep, override_options: unoptimized)
-env = environment(base_env)
+env = environment(base_env + default_pool)
 env.prepend('PATH', meson.current_build_dir(), meson.current_source_dir() / '../launch/bin', meson.project_build_root() / 'tools')
 test('defaults', defaults_tests, args: '~[long]', suite: 'quick', env: env, depends: [defaults_probe, weft_run], kwargs: common)
 test('defaults-more', defaults_tests, args: '[long]', suite: 'standard', env: env, depends: [defaults_probe, weft_run], priority: 2, kwargs: common)

@@ -19,13 +19,15 @@ guest_providers = {'rxm': 'verbs;ofi_rxm', 'direct': 'verbs-direct'}
 
 # The provider, the mode of the conformance suite, which of guest-tests go with it, and the suites.
 guest_runs = [
-  ['rxm', 'manual', '~[direct]~[exhaustive]', ['guest', 'guest-rxm']],
+  ['rxm', 'manual', '~[direct]~[exhaustive]', 'guest'],
   ['direct', 'manual', '~[rxm]~[exhaustive]', 'guest'],
   ['rxm', 'epoll', '[exhaustive]', 'guest-exhaustive'],
   ['direct', 'handlers', '[exhaustive]', 'guest-exhaustive'],
 ]
 foreach run : guest_runs
-  env = environment(guest_env + {'TEST_PROVIDER': guest_providers[run[0]], 'TEST_MODE': run[1]})
+  # A guest with one CPU costs less, since no rank spins, and can run beside other tests.
+  is_small = run[3] != 'guest-exhaustive'
+  env = environment(guest_env + {'TEST_PROVIDER': guest_providers[run[0]], 'TEST_MODE': run[1], 'RDMA_GUEST_CPUS': is_small ? '1' : '2'})
   if run[0] == 'direct' and not verbs_dep.found()
     env.set('TEST_LACKS', 'a build with the verbs feature')
   endif
@@ -36,12 +38,12 @@ foreach run : guest_runs
     'guest-@0@-@1@'.format(run[0], run[1]),
     find_program('run.sh'),
     args: [conformance, '*', guest_tests, run[2]],
-    suite: run[3],
+    suite: [run[3]] + (is_small and run[0] == 'rxm' ? ['guest-rxm'] : []),
     env: env,
     depends: programs + shmem_programs,
     workdir: meson.current_build_dir(),  # the guest caches what lies outside it
-    is_parallel: false,
-    priority: -3,
+    is_parallel: is_small,
+    priority: is_small ? 4 : -3,
     kwargs: common,
   )
 endforeach

@@ -46,7 +46,9 @@ TEST_CASE("halo agrees with its serial run over Soft-RoCE, with a progress threa
 }
 
 TEST_CASE("OpenSHMEM's puts, gets and signals work over Soft-RoCE") {
-    for (const std::string group : {"rma", "ordering"}) CHECK(run(2, "shmem-checks " + group).empty());
+    // To pin a heap of the default size takes the guest a minute.
+    for (const std::string group : {"rma", "ordering"})
+        CHECK(run(2, "env SHMEM_SYMMETRIC_SIZE=16M shmem-checks " + group).empty());
 }
 
 TEST_CASE("the larger gups and UTS's geometric tree give the known answers over Soft-RoCE", "[exhaustive]") {

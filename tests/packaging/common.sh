@@ -17,7 +17,7 @@ LD_LIBRARY_PATH=$(tr : '\n' <<<"${LD_LIBRARY_PATH-}" | grep -vF "$build_dir/" | 
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 FI_PROVIDER=shm LC_ALL=C
 
 # shellcheck disable=SC2034  # for the scripts that read this one
-quickly=(-Dbuildtype=plain -Doptimization=0 -Dunity=on -Dunity_size=40)
+quickly=(-Dbuildtype=plain -Doptimization=0 -Dunity=on -Dunity_size=100)
 warnings=(-Wall -Wextra -Wpedantic -Werror)
 count=0
 skipped_status=77
@@ -118,13 +118,11 @@ by_cmake() {
     runs "$3" "$folder/consumer"
 }
 
-# by_wrap PROJECT shared|static WRAP OPTIONS...: builds weft inside the project, from the text of a wrap file.
-by_wrap() {
+# wraps PROJECT shared|static WRAP OPTIONS...: configures weft alone inside the project, from the text of a wrap file.
+wraps() {
     needs git
     mkdir -p "$1/subprojects"
     printf '%s\n\n[provide]\ndependency_names = weft\n' "$3" >"$1/subprojects/weft.wrap"
     meson setup "$1/build" "$1" --force-fallback-for=weft "${quickly[@]}" -Ddefault_library="$2" "${@:4}"
-    ninja -C "$1/build"
-    runs "$2" "$1/build/consumer"
     [[ -z $(find "$1/build/subprojects" -maxdepth 2 -name tools -o -name examples -o -name tests) ]]
 }

@@ -46,7 +46,7 @@ it "without OpenSSL, a server needs WEFT_AUTHENTICATION=off" in_prefix shared ad
 it "without the verbs feature, that backend is an error that says how to get it" in_prefix shared refuses_the_verbs_backend
 it "with only a static library, a C program needs no more of pkg-config" in_prefix static by_pkg_config c static
 it "with only a static library, CMake gives that" by_cmake static consumer static
-it "a C project builds the static library alone from a wrap-git" by_wrap c-consumer static "[wrap-git]
+it "a C project configures the library alone from a wrap-git" wraps c-consumer static "[wrap-git]
 url = $url
 revision = main"
 done_testing

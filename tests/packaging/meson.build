@@ -1,4 +1,4 @@
-# These compile weft again, so they come last, when nothing is being timed.
+# These compile weft again, which keeps the cores busy while other tests wait for timeouts.
 foreach name : ['source_package', 'git_url', 'installed']
   test(
     name.replace('_', '-'),
@@ -7,7 +7,7 @@ foreach name : ['source_package', 'git_url', 'installed']
     suite: 'packaging',
     env: base_env,
     depends: [weft_lib, weft_run, weft_info, weft_bench, weft_check, weft_probe] + weft_plot + installed_docs + (have_shmem ? [shmem_lib] : []),
-    priority: -2,
+    priority: 1,
     kwargs: common,
   )
 endforeach

@@ -68,11 +68,22 @@ cmake_checks_the_version() {
 
 by_wrap_file() {
     needs git
-    by_wrap consumer shared "[wrap-file]
+    wraps consumer shared "[wrap-file]
 directory = $release
 source_url = file://$archive
 source_filename = $release.tar.xz
 source_hash = $(cut -d ' ' -f 1 "$archive.sha256sum")" -Dweft:mlx5=disabled
+    ninja -C consumer/build
+    runs shared consumer/build/consumer
+}
+
+# The library's objects are the same, so this only links.
+by_wrap_file_from_c() {
+    needs git
+    cp c-consumer/* consumer
+    meson configure consumer/build -Ddefault_library=static
+    ninja -C consumer/build
+    runs static consumer/build/consumer
 }
 
 needs_no_mlx5() {
@@ -96,4 +107,5 @@ it "a Fortran program gets the module from pkg-config and from CMake" in_prefix 
 it "CMake accepts only the versions that this one serves" cmake_checks_the_version
 it "a C++17 project builds the library alone from a wrap-file" by_wrap_file
 it "that library, built without the mlx5 feature, needs libibverbs and not libmlx5" needs_no_mlx5
+it "a C project builds the static library from a wrap-file" by_wrap_file_from_c
 done_testing

@@ -14,6 +14,6 @@ if context_dep.found() and not seeks_races
     dependencies: test_dep,
     override_options: unoptimized,
   )
-  test('simulation', simulation_tests, args: '~[large]', suite: 'quick', env: base_env, kwargs: common)
+  test('simulation', simulation_tests, args: '~[large]', suite: ['quick', 'sim'], env: base_env, kwargs: common)
   test('simulation-large', simulation_tests, args: '[large]', suite: 'standard', env: base_env, kwargs: common)
 endif

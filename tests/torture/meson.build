@@ -3,7 +3,7 @@ torture_dep = declare_dependency(link_with: workload_lib, include_directories: '
 # ThreadSanitizer does not know of fibers, and has nothing to find on their one thread.
 if context_dep.found() and not seeks_races
   simulated = executable('torture-simulated', 'simulated.cpp', dependencies: torture_dep, override_options: ['optimization=1'])
-  test('torture', simulated, args: ['0', sanitized ? '500' : '5000'], suite: 'quick', env: base_env, kwargs: common)
+  test('torture', simulated, args: ['0', sanitized ? '500' : '5000'], suite: ['quick', 'sim'], env: base_env, kwargs: common)
   test('torture-more', simulated, args: ['5000', sanitized ? '3000' : '30000'], suite: 'exhaustive', env: base_env, kwargs: common)
 endif
 

@@ -45,6 +45,13 @@ build_targets() {
     configure "$1" -Dtests=enabled && ninja -C "$(build_folder "$1")" --quiet "${@:2}"
 }
 
+# libfabric 1.17 reads all of the kernel's symbols as each process starts, which takes a fifth of the tests' CPU time.
+# Root can hide them from a command, in a mount namespace of its own.
+without_kallsyms() {
+    local hide='mount --bind /dev/null /proc/kallsyms'
+    if unshare --mount sh -c "$hide" 2>/dev/null; then unshare --mount sh -c "$hide"' && exec "$@"' - "$@"; else "$@"; fi
+}
+
 # Runs the suites in a configuration, and counts each test case.
 test_suites() {
     local name=$1 folder log status=0 suite suites=() skips failures
@@ -53,6 +60,7 @@ test_suites() {
     for suite in "${@:2}"; do suites+=(--suite "$suite"); done
     need_packages "${test_packages[@]}"
     if [[ $name != libfabric2 ]] && ! pkg-config --atleast-version=1.18 libfabric; then suites+=(--no-suite rxm); fi
+    [[ $name != libfabric2 ]] || suites+=(--no-suite sim --no-suite verbs)
     printf '\n== tests (%s) in the %s configuration\n' "${*:2}" "$name"
     rm -f "$log"
     # The tests choose their own providers and settings.
@@ -65,9 +73,9 @@ test_suites() {
         else
             configure "$name" -Dtests=enabled || exit
         fi
-        # Many tests spend their time waiting for a timeout, so one more runs than there are cores.
-        in_configuration "$name" meson test -C "$folder" --num-processes $(($(nproc) + 1)) --print-errorlogs \
-            --logbase "$name" "${suites[@]}"
+        # Many tests spend their time waiting for a timeout, so more run than there are cores.
+        in_configuration "$name" without_kallsyms meson test -C "$folder" --num-processes $(($(nproc) + 2)) \
+            --print-errorlogs --logbase "$name" "${suites[@]}"
     ) || status=$?
 
     [[ -e $log ]] || log=/dev/null
