@@ -66,6 +66,21 @@ mpi_headers_compile_alone() {
     compile_alone -name 'mpi.*'
 }
 
+dropping_a_timed_wait_warns() {
+    cat >dropped.cpp <<'END'
+#include <weft/worker.hpp>
+void drop(weft::Worker& worker, weft::Worker* const (&workers)[1], weft::Counter& counter, weft::Timeout timeout) {
+    worker.wait(counter, 1, timeout);
+    worker.wait_until([] { return true; }, timeout);
+    worker.flush(timeout);
+    worker.quiesce(timeout);
+    weft::wait_until(workers, [] { return true; }, timeout);
+}
+END
+    c++ -std=c++20 -I"$source_dir/include" -fsyntax-only dropped.cpp 2>warnings
+    [[ $(grep -c 'Wunused-result' warnings) == 5 ]]
+}
+
 tools_run() {
     local info tool
     info=$(installed weft-info)
@@ -94,6 +109,7 @@ openshmem_programs_build_and_run() {
 }
 
 it "the build installs, with every public header" installs
+it "the compiler warns where the result of a timed wait is dropped" dropping_a_timed_wait_warns
 it "the shared library has a soname" has_soname
 it "the shared library exports only the API" exports_only_the_api
 it "the shared library exports just the C functions that weft.h declares" exports_all_of_the_c_api

@@ -17,7 +17,8 @@ chaos() {
     PATH=$PWD/build/tests/torture:$PWD/build/tools:$PWD/tests/launch/bin:$PATH tests/torture/chaos.py 0 "${1-1000}" "$(nproc)"
 }
 
-# Each line of the list is a name, a file, some text of it and what to put in its place, with tabs between.
+# Each line of the list is a name, a file, some text of it and what to put in its place, with tabs between. The
+# simulated runs must catch the bug, unless a fifth field names conformance tests that must.
 bugs_can_be_planted() {
     local file good
     while IFS=$'\t' read -r _ file good _; do
@@ -26,18 +27,23 @@ bugs_can_be_planted() {
 }
 
 plant_bugs() {
-    local copy=build/planted name file good bad text
+    local copy=build/planted name file good bad tests text
     need_packages "${test_packages[@]}"
     bugs_can_be_planted || return
     mkdir -p $copy
     cp -a meson.build meson_options.txt docs examples fortran include lib packaging providers shmem tests tools $copy
     cd $copy || return
     configure default -Dtests=enabled -Dbuildtype=plain -Doptimization=1 || return
-    while IFS=$'\t' read -r name file good bad; do
+    while IFS=$'\t' read -r name file good bad tests; do
         text=$(<"../../$file")
         printf '%s\n' "${text/"$good"/"$bad"}" >"$file"
-        ninja -C build --quiet tests/torture/torture-simulated || return
-        check "a planted bug is caught: $name" finds_a_bug
+        if [[ -z $tests ]]; then
+            ninja -C build --quiet tests/torture/torture-simulated || return
+            check "a planted bug is caught: $name" finds_a_bug
+        else
+            ninja -C build --quiet tests/conformance-tests || return
+            check "a planted bug is caught: $name" fails_conformance "$tests"
+        fi
         cp "../../$file" "$file"
     done <tests/torture/planted-bugs.tsv
 }
@@ -47,6 +53,12 @@ finds_a_bug() {
     output=$(timeout 300 build/tests/torture/torture-simulated 0 5000 2>&1) || true
     awk '/^seed/ && seen++ { exit } NR <= 4' <<<"$output"
     grep -q '^seed' <<<"$output"
+}
+
+fails_conformance() {
+    local output
+    output=$(TEST_PROVIDER=sim TEST_MODE=manual timeout 300 build/tests/conformance-tests --abort "$1" 2>&1) || true
+    grep '^not ok' <<<"$output"
 }
 
 fuzz() {
