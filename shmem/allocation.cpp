@@ -84,7 +84,7 @@ void* pointer_to(Routine routine, const void* address, int pe) noexcept {
     return run(routine, [&](Pe& own) -> void* {
         const Place place = find(own, address, pe);
         if (place.copy == nullptr) return nullptr;
-        if (place.copy->mapped != nullptr && place.copy->is_neighbour) own.ordering.note_pointer();
+        if (place.copy->mapped != nullptr && place.copy->is_local) own.ordering.note_pointer();
         return place.mapped();
     });
 }

@@ -65,7 +65,7 @@ SymmetricMemory::SymmetricMemory(Worker& worker) : worker_(worker) {
     const std::vector<std::uint32_t> hosts = worker.allgather(worker.host());
     for (std::uint32_t pe = 0; pe < worker.size(); ++pe) {
         if (pe == worker.index() || (hosts[pe] == worker.host() && worker.provider_to(Rank(pe)) == "local"))
-            neighbourhood_.push_back(pe);
+            local_pes_.push_back(pe);
     }
     register_variables();
 }
@@ -94,12 +94,12 @@ std::span<std::byte> SymmetricMemory::add_segment(std::size_t size, std::size_t 
     std::vector<Copy> copies = exchange(worker_, {region.descriptor(), start}, size);
     Segment& segment = insert(std::move(region), memory, std::move(copies));
     for (Copy& copy : segment.copies) {
-        if (!copy.is_neighbour) continue;
+        if (!copy.is_local) continue;
         const auto& mapping = segment.mappings.emplace_back(worker_.map(copy.region));
         if (mapping) copy.mapped = mapping.get() + copy.start;
     }
     publish();
-    worker_.barrier();  // or a neighbour's mapping would wait for this PE's helper thread
+    worker_.barrier();  // or a local PE's mapping would wait for this PE's helper thread
     return memory;
 }
 
@@ -113,7 +113,7 @@ void SymmetricMemory::remove_segment(const std::byte* base) {
 
 SymmetricMemory::Segment& SymmetricMemory::insert(Region region, std::span<std::byte> memory,
                                                   std::vector<Copy> copies) {
-    for (const std::uint32_t pe : neighbourhood_) copies[pe].is_neighbour = pe != worker_.index();
+    for (const std::uint32_t pe : local_pes_) copies[pe].is_local = pe != worker_.index();
     copies[worker_.index()].mapped = memory.data();
     return segments_.emplace_front(Segment{std::move(region), memory, ++serial_, std::move(copies), {}});
 }

@@ -16,9 +16,9 @@ namespace weft::shmem {
 struct Copy {
     std::byte* mapped = nullptr;  // null unless this process can load and store there
     Descriptor region;
-    std::size_t start = 0;      // of the segment, in that region
-    std::size_t size = 0;       // 0 if that PE runs another executable
-    bool is_neighbour = false;  // it is another PE that shares memory with this one
+    std::size_t start = 0;  // of the segment, in that region
+    std::size_t size = 0;   // 0 if that PE runs another executable
+    bool is_local = false;  // it is another PE that shares memory with this one
 };
 
 /// A symmetric address at one PE.
@@ -57,7 +57,7 @@ public:
     [[nodiscard]] std::uint64_t identity_of(const void* address) const noexcept;
 
     /// The PEs that share memory with this one, and itself, in order.
-    [[nodiscard]] const std::vector<std::uint32_t>& neighbourhood() const noexcept { return neighbourhood_; }
+    [[nodiscard]] const std::vector<std::uint32_t>& local_pes() const noexcept { return local_pes_; }
 
 private:
     struct Segment {
@@ -79,7 +79,7 @@ private:
     void publish();
 
     Worker& worker_;
-    std::vector<std::uint32_t> neighbourhood_;
+    std::vector<std::uint32_t> local_pes_;
     std::list<Segment> segments_;  // the newest first, since it is the largest
     std::uint64_t serial_ = 0;
     std::list<std::vector<Entry>> tables_;  // another thread may still be reading an old one

@@ -19,7 +19,7 @@ Tag tag_of(std::array<std::uint64_t, 4> key) noexcept {
 
 Teams::Teams(Worker& worker, const SymmetricMemory& memory, bool has_threads)
     : worker_(worker), memory_(memory), has_threads_(has_threads), world_{.group = &worker, .tag = {1}} {
-    shared_.owned = worker.split(memory.neighbourhood().front());
+    shared_.owned = worker.split(memory.local_pes().front());
     shared_.group = shared_.owned.get();
     shared_.tag = {2};
     worker_.progress();

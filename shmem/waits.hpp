@@ -13,7 +13,7 @@
 // Waiting for, and testing, variables of this PE.
 namespace weft::shmem {
 
-/// A store by a neighbour or by another thread wakes nobody, so weft's wait is cut short to look again. That adds at
+/// A store by a local PE or by another thread wakes nobody, so weft's wait is cut short to look again. That adds at
 /// most an eighth to the time already waited.
 template <class Predicate>
 void wait_for(Pe& pe, Predicate holds) {

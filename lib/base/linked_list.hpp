@@ -87,6 +87,13 @@ public:
         return item;
     }
 
+    template <class Predicate>
+    [[nodiscard]] bool any_of(Predicate predicate) const {
+        Iterator item = begin();
+        while (item != end() && !predicate(*item)) ++item;
+        return item != end();
+    }
+
     /// Takes out each item that is in the list now, and visits it. `visit` may add or destroy any item.
     template <class Visit>
     void drain(Visit visit) {

@@ -256,7 +256,7 @@ void for_each_setting(Visit visit) {
 
 constexpr std::string_view prefix = "WEFT_";
 constexpr std::array<std::string_view, 5> launcher_variables{"WEFT_RANK", "WEFT_SIZE", "WEFT_JOB", "WEFT_LAUNCHER_FD",
-                                                             "WEFT_INQUIRY_FD"};
+                                                             "WEFT_STATUS_FD"};
 
 }  // namespace
 

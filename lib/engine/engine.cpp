@@ -88,7 +88,7 @@ std::size_t Engine::clean_up_failed() {
         // Once the job is quiescent nothing can be lost, and a peer may hang up before its last frame has been read.
         const bool is_error = !peer.is_dynamic() && !peer.shutdown.heard && peers_.stage < Stage::shutdown_handshake;
         if (is_error) errors_.report(peer.failure);
-        for_each_module([&](Module& module) { module.on_peer_failure(peer, is_error); });
+        for_each_module(table_, [&](Module& module) { module.on_peer_failure(peer, is_error); });
         if (peer.is_dynamic()) dynamic_peers_.on_cleaned_up(peer);
     }
     if (count != 0 || ops_.has_orphans()) ops_.end_orphans();
@@ -98,19 +98,19 @@ std::size_t Engine::clean_up_failed() {
 void Engine::tick() {
     channel_.liveness.check_silence(time());
     if (cannot_quiesce()) channel_.shutdown.on_tick();
-    for_each_module([](Module& module) { module.on_tick(); });
+    for_each_module(table_, [](Module& module) { module.on_tick(); });
 }
 
 bool Engine::needs_tick() const {
     bool is_needed = channel_.liveness.has_silence_limit() || cannot_quiesce();
-    for_each_module([&](const Module& module) { is_needed = is_needed || module.needs_tick(); });
+    for_each_module(table_, [&](const Module& module) { is_needed = is_needed || module.needs_tick(); });
     return is_needed;
 }
 
 Explanation Engine::explain() {
     Explanation explanation(time());
     ops_.explain(explanation);
-    for_each_module([&](Module& module) { module.explain(explanation); });
+    for_each_module(table_, [&](Module& module) { module.explain(explanation); });
     return explanation;
 }
 
@@ -154,7 +154,7 @@ void Engine::begin_phase(Groups::Phase last) noexcept {
 
 void Engine::remove_group(GroupId group) {
     groups_.remove(group);
-    for_each_module([&](Module& module) { module.on_group_removed(group); });
+    for_each_module(table_, [&](Module& module) { module.on_group_removed(group); });
     channel_.inbox.retry_stalled();
 }
 
@@ -167,7 +167,7 @@ void Engine::begin_closing() {
     channel_.outbox.close_cursors();
     if (peers_.stage != Stage::open) return;
     peers_.stage = Stage::closing;
-    for_each_module([](Module& module) { module.on_closing(); });
+    for_each_module(table_, [](Module& module) { module.on_closing(); });
 }
 
 void Engine::begin_waiting_for_survivors() {
@@ -184,7 +184,7 @@ void Engine::shut_down() {
     channel_.outbox.close_cursors();
     transport_.shut_down();
     ops_.end_all(failure(Code::cancelled, "the runtime was shut down before the operation had ended"));
-    for_each_module([](Module& module) { module.after_shut_down(); });
+    for_each_module(table_, [](Module& module) { module.after_shut_down(); });
 }
 
 }  // namespace weft::detail

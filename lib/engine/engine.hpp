@@ -195,13 +195,6 @@ private:
     }
     std::optional<Totals> idle_totals(const RankMap& group);
 
-    template <class Visit>
-    void for_each_module(Visit visit) const {
-        for (Module* const module : table_) {
-            if (module != nullptr) visit(*module);
-        }
-    }
-
     BiasedLock lock_;
     Transport& transport_;
     Limits limits_;

@@ -20,7 +20,7 @@ int option_of(int socket, int name) noexcept {
 
 std::optional<StatusQuery> StatusQuery::inherit(Rank rank, std::uint32_t size) {
     const auto number_in = [](const char* variable) { return read_number(process_variable(variable)); };
-    const std::optional<std::uint32_t> number = number_in("WEFT_INQUIRY_FD");
+    const std::optional<std::uint32_t> number = number_in("WEFT_STATUS_FD");
     if (!is_socket(number) || number_in("WEFT_RANK") != rank.value() || number_in("WEFT_SIZE") != size)
         return std::nullopt;
     const auto socket = static_cast<int>(*number);

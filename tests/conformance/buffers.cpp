@@ -53,7 +53,7 @@ TEST_CASE("a sender that pauses mid-stream holds up no other, and both streams a
             EXPECT(me.worker.flush(patience));
         }
         if (me.rank == 0) me.until([&] { return streams.from(1) >= 20 && streams.from(2) == 600; });
-        // The receipts that the senders' flushes wait for may still be on their way.
+        // The acknowledgements that the senders' flushes wait for may still be on their way.
         me.meet_while_progressing(me.rank == 0);
         if (me.rank == 1) streams.send(Rank(0), 78);
         me.runtime.close();

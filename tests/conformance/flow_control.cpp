@@ -174,7 +174,7 @@ TEST_CASE("a flush with a completion returns at once and can time out") {
     });
 }
 
-TEST_CASE("a job too large to divide the budget borrows credit for each frame") {
+TEST_CASE("a job too large to divide the budget requests credit for each frame") {
     run_job({.ranks = 7, .settings = {.memory = 48 * 1024}}, [](Member& me) {
         Streams streams(me, cycle({8, 968, 8, 8, 500, 5000}));
         me.start();

@@ -13,7 +13,7 @@ using weft::Placement;
 
 namespace {
 
-constexpr weft::Message<std::uint64_t> parcel{1};
+constexpr weft::Message<std::uint64_t> with_buffers{1};
 constexpr std::size_t large = 50'000;
 
 /// The buffers of one message. Each holds the pattern of its index.
@@ -51,8 +51,8 @@ void the_receiver_places_each_buffer_and_the_handler_runs_once(Member& me) {
         ++handled;
     };
     const std::uint64_t reads = me.worker.statistics().reads;
-    const Handling handling(me, parcel, handle, {.place = place});
-    me.worker.send(me.next, parcel, 42, {.immediate = 7, .buffers = cargo.buffers});
+    const Handling handling(me, with_buffers, handle, {.place = place});
+    me.worker.send(me.next, with_buffers, 42, {.immediate = 7, .buffers = cargo.buffers});
     me.worker.quiesce();
     EXPECT_EQ(handled, 1);
     EXPECT((me.worker.statistics().reads != reads) == me.runtime.provider().rma);
@@ -63,7 +63,7 @@ void the_sender_hears_of_each_buffer_once_and_may_then_change_it(Member& me) {
     const Cargo original(sizes);
     Cargo cargo(sizes);
     int handled = 0;
-    const Handling handling(me, parcel, [&](const Delivery& delivery, std::uint64_t /*value*/) {
+    const Handling handling(me, with_buffers, [&](const Delivery& delivery, std::uint64_t /*value*/) {
         handled += original.is_in(delivery) ? 1 : 100;
     });
 
@@ -79,7 +79,7 @@ void the_sender_hears_of_each_buffer_once_and_may_then_change_it(Member& me) {
         };
     }
     weft::Request sent;
-    me.worker.send(me.next, parcel, 0, {.completion = sent, .buffers = cargo.buffers});
+    me.worker.send(me.next, with_buffers, 0, {.completion = sent, .buffers = cargo.buffers});
     cargo.buffers.clear();
     EXPECT_EQ(outcome(me, sent), "done");
     EXPECT(first.status().done() && second.successes() == 1);
@@ -94,10 +94,10 @@ void ten_thousand_buffers_travel_in_one_message(Member& me) {
     weft::Counter freed;
     for (weft::Buffer& buffer : cargo.buffers) buffer.completion = freed;
     int handled = 0;
-    const Handling handling(me, parcel, [&](const Delivery& delivery, std::uint64_t /*value*/) {
+    const Handling handling(me, with_buffers, [&](const Delivery& delivery, std::uint64_t /*value*/) {
         handled += cargo.is_in(delivery) ? 1 : 100;
     });
-    if (me.rank == 0) me.worker.send(me.next, parcel, 0, {.buffers = cargo.buffers});
+    if (me.rank == 0) me.worker.send(me.next, with_buffers, 0, {.buffers = cargo.buffers});
     me.worker.quiesce();
     EXPECT_EQ(handled, me.rank);
     await_successes(me, freed, me.rank == 0 ? sizes.size() : 0);
@@ -107,14 +107,14 @@ void messages_with_buffers_keep_their_place_in_the_order(Member& me) {
     constexpr std::uint64_t count = 60;
     const Cargo cargo({large, 8});
     std::uint64_t handled = 0;
-    const Handling handling(me, parcel, [&](const Delivery& delivery, std::uint64_t number) {
+    const Handling handling(me, with_buffers, [&](const Delivery& delivery, std::uint64_t number) {
         EXPECT_EQ(number, handled++);
         EXPECT_EQ(delivery.buffers().size(), number % 3);
     });
     weft::Counter sent;
     for (std::uint64_t number = 0; number < count; ++number) {
         const auto buffers = std::span(cargo.buffers).first(number % 3);
-        me.worker.send(me.next, parcel, number, {.completion = sent, .buffers = buffers});
+        me.worker.send(me.next, with_buffers, number, {.completion = sent, .buffers = buffers});
     }
     me.worker.quiesce();
     EXPECT(handled == count && sent.successes() == count);
@@ -128,7 +128,8 @@ void rejecting_one_buffer_fails_the_whole_message_and_frees_all(Member& me) {
         if (offer.immediate == offer.buffer_index) return std::nullopt;
         return Placement{std::span(places[offer.buffer_index]).first(offer.immediate == 9U ? 5 : large)};
     };
-    const Handling handling(me, parcel, [&](Peer /*source*/, std::uint64_t /*value*/) { ++handled; }, {.place = place});
+    const Handling handling(me, with_buffers, [&](Peer /*source*/, std::uint64_t /*value*/) { ++handled; },
+                            {.place = place});
     Errors errors(me);
     weft::Counter freed;
     for (weft::Buffer& buffer : cargo.buffers) buffer.completion = freed;
@@ -138,13 +139,13 @@ void rejecting_one_buffer_fails_the_whole_message_and_frees_all(Member& me) {
         return outcome(me, sent);
     };
 
-    for (std::uint32_t index = 0; index < 3; ++index) EXPECT_CONTAINS(send(parcel, index), "rejected: ");
-    EXPECT_CONTAINS(send(parcel, 9), "rejected: ");
+    for (std::uint32_t index = 0; index < 3; ++index) EXPECT_CONTAINS(send(with_buffers, index), "rejected: ");
+    EXPECT_CONTAINS(send(with_buffers, 9), "rejected: ");
     EXPECT_CONTAINS(errors.take(), "gave 5 bytes");
     EXPECT_CONTAINS(send({77}, 5), "rejected: ");
     EXPECT_CONTAINS(errors.take(), "unknown_handler: ");
     EXPECT(freed.errors() == 15 && freed.successes() == 0);
-    EXPECT_EQ(send(parcel, 5), "done");
+    EXPECT_EQ(send(with_buffers, 5), "done");
     me.worker.quiesce();
     EXPECT(handled == 1 && freed.successes() == 3 && errors.left() == 0);
 }
@@ -152,20 +153,22 @@ void rejecting_one_buffer_fails_the_whole_message_and_frees_all(Member& me) {
 void a_send_that_cannot_wait_needs_a_completion_for_every_buffer(Member& me) {
     Cargo cargo({large, 8});
     int handled = 0;
-    const Handling handling(me, parcel, [&](const Delivery& delivery, std::uint64_t /*value*/) {
+    const Handling handling(me, with_buffers, [&](const Delivery& delivery, std::uint64_t /*value*/) {
         handled += cargo.is_in(delivery) ? 1 : 100;
     });
     weft::Counter ended;
     cargo.buffers[0].completion = ended;
-    EXPECT(me.worker.try_send(me.next, parcel, 0, {.buffers = cargo.buffers}).failed());
+    EXPECT(me.worker.try_send(me.next, with_buffers, 0, {.buffers = cargo.buffers}).failed());
     in_handler(me, [&] {
-        EXPECT(error_of([&] { me.worker.send(me.next, parcel, 0, {.buffers = cargo.buffers}); }) !=
+        EXPECT(error_of([&] { me.worker.send(me.next, with_buffers, 0, {.buffers = cargo.buffers}); }) !=
                "nothing was thrown");
-        me.worker.send(me.next, parcel, 0, {.completion = ended, .buffers = cargo.buffers});
+        me.worker.send(me.next, with_buffers, 0, {.completion = ended, .buffers = cargo.buffers});
     });
     await_successes(me, ended, 2);
     cargo.buffers[1].completion = ended;
-    EXPECT(persist(me, [&] { return me.worker.try_send(me.next, parcel, 0, {.buffers = cargo.buffers}); }).accepted());
+    EXPECT(persist(me, [&] {
+               return me.worker.try_send(me.next, with_buffers, 0, {.buffers = cargo.buffers});
+           }).accepted());
     await_successes(me, ended, 4);
     me.worker.quiesce();
     EXPECT_EQ(handled, 2);
@@ -178,7 +181,7 @@ void a_large_payload_or_too_many_buffers_are_refused(Member& me) {
                  "invalid_argument: ");
     if (me.rank != 0) return;
     const std::vector<weft::Buffer> too_many((1U << 20U) + 1);
-    EXPECT_ERROR(me.worker.send(me.next, parcel, 0, {.buffers = too_many}), "invalid_argument: ");
+    EXPECT_ERROR(me.worker.send(me.next, with_buffers, 0, {.buffers = too_many}), "invalid_argument: ");
 }
 
 }  // namespace
@@ -198,14 +201,14 @@ TEST_CASE("buffers that weft allocates count together against the allocation lim
         const Cargo fitting({large, large / 2});
         const Cargo excessive({large, large, large});
         int handled = 0;
-        me.worker.on(parcel, [&](const Delivery& delivery, std::uint64_t /*value*/) {
+        me.worker.on(with_buffers, [&](const Delivery& delivery, std::uint64_t /*value*/) {
             handled += fitting.is_in(delivery) ? 1 : 100;
         });
         me.start();
-        EXPECT_ERROR(me.worker.send(me.next, parcel, 0, {.buffers = excessive.buffers}), "WEFT_ALLOCATION_LIMIT");
+        EXPECT_ERROR(me.worker.send(me.next, with_buffers, 0, {.buffers = excessive.buffers}), "WEFT_ALLOCATION_LIMIT");
         weft::Counter sent;
         for (int i = 0; i < 10; ++i)
-            me.worker.send(me.next, parcel, 0, {.completion = sent, .buffers = fitting.buffers});
+            me.worker.send(me.next, with_buffers, 0, {.completion = sent, .buffers = fitting.buffers});
         me.runtime.close();
         EXPECT(handled == 10 && sent.successes() == 10);
     });

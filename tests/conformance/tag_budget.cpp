@@ -74,7 +74,7 @@ void a_full_budget_slows_only_tagged_senders(Member& me) {
     EXPECT(counts.tagged_held == accepted || (may_have_grown && counts.tagged_held > accepted));
     EXPECT_EQ(counts.tagged_waits, 0);
     EXPECT_EQ(counts.tagged_held_bytes, counts.tagged_held * cost);
-    // A quarter is the sender's own, and it has borrowed the rest.
+    // A quarter is the sender's own, and the rest is from the pool.
     EXPECT(counts.tagged_held_bytes > budget / 2 && counts.tagged_held_bytes <= limit);
 
     // Another sender still has its own share.

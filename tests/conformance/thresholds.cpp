@@ -44,7 +44,7 @@ void tagged_to_a_posted_receive(Member& me, Peer peer, std::size_t size) {
     EXPECT(matches(Bytes(room).first(size), size) && room[size] == guard);
 }
 
-void tagged_held_truncated_and_discarded(Member& me, Peer peer, std::size_t size) {
+void tagged_unexpected_truncated_and_discarded(Member& me, Peer peer, std::size_t size) {
     const Memory source = pattern(size, size);
     weft::Counter sent;
     for (std::uint32_t number = 0; number < 3; ++number) me.worker.send(peer, Tag{1}, source, {number, sent});
@@ -77,7 +77,7 @@ void tagged_messages(Member& me) {
         const std::size_t eager = me.worker.eager_limit(peer);
         for (const std::size_t size : around({eager, tagged_copy_limit})) {
             tagged_to_a_posted_receive(me, peer, size);
-            tagged_held_truncated_and_discarded(me, peer, size);
+            tagged_unexpected_truncated_and_discarded(me, peer, size);
         }
     }
     tagged_to_a_posted_receive(me, me.next, rma_piece + 1);
@@ -169,11 +169,11 @@ void call_result(Member& me) {
 }
 
 void buffers_of_messages(Member& me) {
-    constexpr weft::Message<Bytes> parcel{1};
+    constexpr weft::Message<Bytes> with_buffers{1};
     Sizes sizes;
     std::size_t payload_size = 0;
     std::size_t handled = 0;
-    const Handling handling(me, parcel, [&](const Delivery& delivery, Bytes payload) {
+    const Handling handling(me, with_buffers, [&](const Delivery& delivery, Bytes payload) {
         EXPECT(payload.size() == payload_size && matches(payload, 99));
         EXPECT_EQ(delivery.buffers().size(), sizes.size());
         for (std::size_t i = 0; i < sizes.size(); ++i) {
@@ -194,7 +194,7 @@ void buffers_of_messages(Member& me) {
         for (const std::size_t size : with_sizes)
             buffers.push_back({sources.emplace_back(pattern(size, buffers.size()))});
         me.worker.barrier();
-        me.worker.send(peer, parcel, pattern(with_payload, 99), {.buffers = buffers});
+        me.worker.send(peer, with_buffers, pattern(with_payload, 99), {.buffers = buffers});
         ++sent;
         me.until([&] { return handled == sent; });
     };

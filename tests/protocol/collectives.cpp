@@ -33,7 +33,7 @@ public:
 
     /// Returns how many members have `expected` as their result.
     std::size_t run(CollectiveKind kind, std::uint32_t root, const Words& expected) {
-        const auto assignment_of = [&](std::size_t member) {
+        const auto args_of = [&](std::size_t member) {
             results_[member] = kind == CollectiveKind::broadcast ? values[member] : Words(expected.size());
             const bool reduces = kind == CollectiveKind::reduce || kind == CollectiveKind::allreduce;
             return CollectiveArgs{kind, root,
@@ -41,7 +41,7 @@ public:
                                   memory_of(kind == CollectiveKind::broadcast ? results_[member] : values[member]),
                                   memory_of(results_[member])};
         };
-        REQUIRE(cluster_.run_collective(assignment_of));
+        REQUIRE(cluster_.run_collective(args_of));
         return static_cast<std::size_t>(std::count(results_.begin(), results_.end(), expected));
     }
 
@@ -53,7 +53,7 @@ public:
         std::vector<std::vector<Words>> got(size_, std::vector<Words>(size_));
         std::vector<std::vector<weft::Bytes>> to(size_);
         std::vector<std::vector<std::span<std::byte>>> into(size_);
-        const auto assignment_of = [&](std::size_t member) {
+        const auto args_of = [&](std::size_t member) {
             for (std::size_t other = 0; other < size_; ++other) {
                 got[member][other].resize(size_for(other, member));
                 to[member].emplace_back(memory_of(values[member]).first(8 * size_for(member, other)));
@@ -61,7 +61,7 @@ public:
             }
             return CollectiveArgs{.kind = CollectiveKind::alltoall, .to = to[member], .from = into[member]};
         };
-        REQUIRE(cluster_.run_collective(assignment_of));
+        REQUIRE(cluster_.run_collective(args_of));
         return std::all_of(got.begin(), got.end(), [&](const std::vector<Words>& from) {
             return std::equal(from.begin(), from.end(), values.begin(), [](const Words& part, const Words& whole) {
                 return std::equal(part.begin(), part.end(), whole.begin());

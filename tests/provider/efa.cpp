@@ -144,9 +144,9 @@ TEST_CASE("efa's addresses are removed in an order that it survives when clients
     test::provider::Trial trial;
     {
         const End server;
-        for (PeerIndex seat = 1; seat <= 8; ++seat)
-            server.transport->add_peer(seat, End().transport->address(), {}, {});
-        for (const PeerIndex seat : {1U, 2U, 7U, 8U}) server.transport->remove_peer(seat);
+        for (PeerIndex slot = 1; slot <= 8; ++slot)
+            server.transport->add_peer(slot, End().transport->address(), {}, {});
+        for (const PeerIndex slot : {1U, 2U, 7U, 8U}) server.transport->remove_peer(slot);
         server.meet(End());
         CHECK(test::provider::addresses_held() == 8);
     }

@@ -320,7 +320,7 @@ TEST_CASE("a send that is not accepted in time has no effect, and the explainer 
     });
 }
 
-TEST_CASE("a member may destroy a group whose collective has failed, while others still offer it data") {
+TEST_CASE("a member may destroy a group whose collective has failed, while others still send it RTS") {
     const auto program = [] {
         weft::Runtime runtime(quiet());
         weft::Worker& worker = runtime.worker();

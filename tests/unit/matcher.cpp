@@ -35,7 +35,7 @@ TEST_CASE("the matcher pairs what a walk through two lists would") {
         std::mt19937_64 random(seed);
         Matcher matcher;
         std::list<PostedEntry> posted;
-        std::list<UnexpectedEntry> held;
+        std::list<UnexpectedEntry> unexpected;
         for (int step = 0; step < 400; ++step) {
             const Pattern message{random() % 8, 0, static_cast<PeerIndex>(random() % 3),
                                   static_cast<GroupId>(random() % 2)};
@@ -50,12 +50,12 @@ TEST_CASE("the matcher pairs what a walk through two lists would") {
                     matcher, posted, matcher.receive_for(message),
                     [&](const PostedEntry& each) { return takes(each.pattern, message); },
                     [&] {
-                        held.emplace_back().pattern = message;
-                        matcher.add(held.back());
+                        unexpected.emplace_back().pattern = message;
+                        matcher.add(unexpected.back());
                     });
             } else {
                 pair_or_keep(
-                    matcher, held, matcher.message_for(receive),
+                    matcher, unexpected, matcher.message_for(receive),
                     [&](const UnexpectedEntry& each) { return takes(receive, each.pattern); },
                     [&] {
                         posted.emplace_back().pattern = receive;

@@ -89,7 +89,7 @@ private:
     weft::Request request_;
 };
 
-weft::Envelope await_held(Trial& trial, std::size_t number) {
+weft::Envelope await_unexpected(Trial& trial, std::size_t number) {
     std::optional<weft::Envelope> envelope;
     trial.await(trial.label("tagged message", number), [&] {
         envelope = trial.worker().peek(match_for(trial, number));
@@ -124,15 +124,15 @@ void expected_messages(Trial& trial) {
 
 void unexpected_messages(Trial& trial) {
     send_tagged(trial, tagged_kinds);
-    await_held(trial, tagged_kinds - 1);
-    trial.evidence().expect_number("messages held", tagged_kinds, trial.worker().statistics().tagged_held);
+    await_unexpected(trial, tagged_kinds - 1);
+    trial.evidence().expect_number("unexpected messages", tagged_kinds, trial.worker().statistics().tagged_held);
     for (std::size_t number = tagged_kinds; number-- > 0;) PostedReceive::expect(trial, number).post().await();
 }
 
 void peek_at_messages(Trial& trial) {
     send_tagged(trial, tagged_kinds);
     for (std::size_t number = 0; number < tagged_kinds; ++number) {
-        verify_envelope(trial, number, await_held(trial, number));
+        verify_envelope(trial, number, await_unexpected(trial, number));
         PostedReceive::expect(trial, number).post().await();
         trial.evidence().expect(!trial.worker().peek(match_for(trial, number)),
                                 trial.label("a peek still finds the received message", number));

@@ -10,7 +10,7 @@
 namespace tool::check {
 namespace {
 
-/// Allocates a buffer for each rendezvous offer, and records its address. Create it with `Trial::keep`.
+/// Allocates a buffer for each RTS, and records its address. Create it with `Trial::keep`.
 class Places {
 public:
     explicit Places(Trial& trial) : trial_(trial) {}
@@ -22,7 +22,7 @@ public:
         }};
     }
 
-    /// `number` counts the offers.
+    /// `number` counts the messages.
     void verify(const std::string& what, std::size_t number, weft::Bytes data) const {
         const bool in_place = number < given_.size() && data.data() == given_[number].data();
         trial_.evidence().expect(in_place, what + " is not where it was placed");

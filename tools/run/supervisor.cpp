@@ -95,7 +95,7 @@ void Supervisor::clean_up() {
 void Supervisor::start_rank(const std::optional<cpu_set_t>& cpus) {
     const std::size_t rank = processes_.size();
     const Descriptor socket = exchange_.add_rank();
-    const Descriptor inquiry = plan_.timeout ? status_query_.add_rank() : Descriptor();
+    const Descriptor queries = plan_.timeout ? status_query_.add_rank() : Descriptor();
     Pipe output;
     Pipe errors;
     Descriptor input;
@@ -111,11 +111,11 @@ void Supervisor::start_rank(const std::optional<cpu_set_t>& cpus) {
                                      {"WEFT_SIZE", std::to_string(plan_.ranks)},
                                      {"WEFT_JOB", name_},
                                      {"WEFT_LAUNCHER_FD", std::to_string(socket.get())},
-                                     {"WEFT_INQUIRY_FD", inquiry.open() ? std::to_string(inquiry.get()) : ""}},
+                                     {"WEFT_STATUS_FD", queries.open() ? std::to_string(queries.get()) : ""}},
                        .input = rank == 0 && !input.open() ? STDIN_FILENO : input.get(),
                        .output = output.writer.get(),
                        .errors = errors.writer.get(),
-                       .inherited = {socket.get(), inquiry.get()},
+                       .inherited = {socket.get(), queries.get()},
                        .cpus = cpus});
     reaper_.watch(processes_.back().id());
     relays_.emplace_back(std::move(output.reader), STDOUT_FILENO);

@@ -1,7 +1,6 @@
 #include "engine/agree/agreements.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 namespace weft::detail {
@@ -162,9 +161,7 @@ void Agreements::revoke(const RankMap& group, std::uint64_t number, Round& round
 void Agreements::revoke_here(const RankMap& group) {
     groups_.note_revoked(group.id);
     const Status status = revocation();
-    for (Module* const module : modules_) {
-        if (module != nullptr) module->on_group_revoked(group, status);
-    }
+    for_each_module(modules_, [&](Module& module) { module.on_group_revoked(group, status); });
 }
 
 // Sending ------------------------------------------------------------------------------------------------------------

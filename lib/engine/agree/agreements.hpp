@@ -10,7 +10,6 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
-#include <vector>
 
 namespace weft::detail {
 

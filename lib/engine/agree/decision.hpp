@@ -3,7 +3,6 @@
 #include "engine/agree/records.hpp"
 #include "engine/core/groups.hpp"
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <vector>

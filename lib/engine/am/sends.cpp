@@ -175,18 +175,18 @@ void MessageSends::post_large(Op& parent, std::uint32_t subject, LargeHeader hea
         call.is_followed() ? source.gather_from(payload) : source.keep_copy_of(payload);
         if (call.is_followed() && ops_.devices().holds_any(payload, where.memory))
             source.buffer.kind = MemoryKind::device;
-        list[header.count++] = offer(source, where.after);
+        list[header.count++] = expose(source, where.after);
     } else {
         for (const Bytes part : payload) {
             if (part.empty()) continue;
             list[header.count++] =
-                offer(start_source(ops_.typed(part, where.region, where.memory)), where.after, where.blocks);
+                expose(start_source(ops_.typed(part, where.region, where.memory)), where.after, where.blocks);
         }
     }
     post_list(parent, subject, header, std::as_bytes(std::span(list).first(header.count)), call, as_call);
 }
 
-Rts MessageSends::offer(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks) {
+Rts MessageSends::expose(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks) {
     if (after != nullptr) rendezvous_.hold(source, after, {.peer = source.peer, .parent = &source}, blocks);
     return rendezvous_.expose(source, Use::rendezvous);
 }
@@ -240,7 +240,7 @@ Status MessageSends::post_with_buffers(PeerState& peer, const Item& message, con
                                            .completion = &buffer.completion,
                                            .scope = Scope::flush,
                                            .buffer = ops_.typed(buffer.bytes, RegionAccess::state_of(buffer.region))});
-        wire::store(next, offer(source, after));
+        wire::store(next, expose(source, after));
         next += sizeof(Rts);
     }
     post_list(send, message.subject, header, list, call);

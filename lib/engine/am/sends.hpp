@@ -55,7 +55,7 @@ public:
         DeviceEvent after = nullptr;                    // which has not completed
         std::optional<Rendezvous::Blocks> blocks = {};  // that are then to be packed into the payload
     };
-    /// Offers a large payload, whose parts become children of `parent`, and posts the record for it. One that is not
+    /// Exposes a large payload, whose parts become children of `parent`, and posts the record for it. One that is not
     /// followed is on the host. With `as_call` it is the argument of that call.
     void post_large(Op& parent, std::uint32_t subject, wire::am::LargeHeader header, Parts payload,
                     const Whereabouts& where, const Post& call, const wire::am::CallHeader* as_call = nullptr);
@@ -83,7 +83,7 @@ private:
                               const Whereabouts& where, std::vector<std::byte>* packed);
     Status post_with_buffers(PeerState& peer, const Item& message, const SendOptions& options, const Post& call,
                              DeviceEvent after);
-    Rts offer(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks = {});
+    Rts expose(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks = {});
     Status check_buffers(const PeerState& peer, std::size_t payload_size, std::span<const Buffer> buffers,
                          const Post& call) const;
     void post_list(Op& parent, std::uint32_t subject, const wire::am::LargeHeader& header, Bytes list, const Post& call,

@@ -60,9 +60,8 @@ void DynamicPeers::restrict(PeerState& peer, Openness openness) noexcept {
 }
 
 bool DynamicPeers::is_drained(PeerState& peer) {
-    for (Module* const module : modules_) {
-        if (module != nullptr && peers_.stage == Stage::closing) module->on_disconnecting(peer);
-    }
+    if (peers_.stage == Stage::closing)
+        for_each_module(modules_, [&](Module& module) { module.on_disconnecting(peer); });
     return !has_frames_waiting(peer) && peer.ops_in(Scope::disconnect) == 0;
 }
 

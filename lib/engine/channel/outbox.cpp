@@ -433,10 +433,8 @@ bool Outbox::is_acknowledged() noexcept {
 }
 
 bool Outbox::has_requested_acks() const noexcept {
-    for (const PeerState& peer : unacknowledged_) {  // NOLINT(readability-use-anyofallof): it is no standard iterator
-        if (peer.out.acknowledged < peer.outbox.flush_target) return false;
-    }
-    return true;
+    return !unacknowledged_.any_of(
+        [](const PeerState& peer) { return peer.out.acknowledged < peer.outbox.flush_target; });
 }
 
 bool Outbox::on_peer_failure(PeerState& peer) {

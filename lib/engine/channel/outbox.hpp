@@ -116,9 +116,10 @@ public:
 
     /// Whether an operation may begin that keeps `bytes` of the backlog. It then posts its items as internal.
     [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
-        return admits(peer, origin) && backlog_.admits_operation(peer, origin, bytes);
+        return accepts_sends(peer, origin) && backlog_.admits_operation(peer, origin, bytes);
     }
-    [[nodiscard]] bool admits(const PeerState& peer, Origin origin) const noexcept {
+    /// False while the program must wait, because frames are queued for the peer or either end is congested.
+    [[nodiscard]] bool accepts_sends(const PeerState& peer, Origin origin) const noexcept {
         return origin != Origin::program || (!holds_back(peer) && wants_more(peer));
     }
 

@@ -9,9 +9,7 @@ Collectives::Collectives(GroupCollectives::Common common, const Groups& groups, 
     : common_(std::move(common)), groups_(groups), statistics_(statistics) {
     common_.idle_totals = [this, of_worker =
                                      std::move(common_.idle_totals)](const RankMap& members) -> std::optional<Totals> {
-        for (const GroupCollectives& group : running_) {
-            if (group.is_busy()) return std::nullopt;
-        }
+        if (running_.any_of(std::mem_fn(&GroupCollectives::is_busy))) return std::nullopt;
         std::optional<Totals> totals = of_worker(members);
         // The collectives of other groups are no part of a smaller group's quiescence, and need never end.
         if (!totals || (members.id != 0 && members.id != survivors_->members().id)) return totals;
@@ -87,10 +85,7 @@ void Collectives::abandon_groups() {
 }
 
 bool Collectives::is_running() const noexcept {
-    for (const GroupCollectives& group : running_) {  // NOLINT(readability-use-anyofallof): it is no standard iterator
-        if (group.is_running()) return true;
-    }
-    return false;
+    return running_.any_of(std::mem_fn(&GroupCollectives::is_running));
 }
 
 bool Collectives::on_control(const Received& received) {
@@ -158,10 +153,7 @@ void Collectives::on_tick() {
 }
 
 bool Collectives::needs_tick() const {
-    for (const GroupCollectives& group : running_) {  // NOLINT(readability-use-anyofallof): it is no standard iterator
-        if (group.needs_tick()) return true;
-    }
-    return false;
+    return running_.any_of(std::mem_fn(&GroupCollectives::needs_tick));
 }
 
 }  // namespace weft::detail

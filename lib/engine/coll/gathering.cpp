@@ -29,9 +29,6 @@ struct Subtree {
     [[nodiscard]] std::size_t count(std::uint32_t offset, std::uint32_t span) const noexcept {
         return std::min(span, team.size - team.place - offset);
     }
-    [[nodiscard]] bool has_child(std::uint32_t bit) const noexcept {
-        return bit < team.span() && team.place + bit < team.size;
-    }
     [[nodiscard]] Memory of_child(std::uint32_t bit) const noexcept {
         return memory.subspan(bit * block, count(bit, bit) * block);
     }
@@ -44,7 +41,7 @@ struct Subtree {
 void gather_by_tree(StepWriter& writer, const CollectiveArgs& args, GroupLayout members) {
     const Subtree tree(writer, args.input.size(), members, args.root);
     writer.copy(args.input, tree.memory.first(tree.block));
-    for (std::uint32_t bit = 1; tree.has_child(bit); bit *= 2)
+    for (std::uint32_t bit = 1; tree.team.has_child(bit); bit *= 2)
         writer.receive(tree.team.member_at(tree.team.place + bit), tree.of_child(bit));
     writer.wait();
     if (members.own != args.root) {
@@ -67,7 +64,7 @@ void scatter_by_tree(StepWriter& writer, const CollectiveArgs& args, GroupLayout
     }
     writer.wait();
     for (std::uint32_t bit = tree.team.span() / 2; bit != 0; bit /= 2) {
-        if (tree.has_child(bit)) writer.send(tree.team.member_at(tree.team.place + bit), tree.of_child(bit));
+        if (tree.team.has_child(bit)) writer.send(tree.team.member_at(tree.team.place + bit), tree.of_child(bit));
     }
     writer.copy(tree.memory.first(tree.block), args.output);
 }

@@ -88,7 +88,7 @@ void allgather_blocks(StepWriter& writer, Bytes mine, Pieces blocks, GroupLayout
     const auto subtree = [&](std::uint32_t place, std::uint32_t span) {
         return blocks.run(host.member_at(place), std::min(span, host.size - place));
     };
-    for (std::uint32_t bit = 1; bit < host.span() && host.place + bit < host.size; bit *= 2) {
+    for (std::uint32_t bit = 1; host.has_child(bit); bit *= 2) {
         writer.receive(host.member_at(host.place + bit), subtree(host.place + bit, bit));
     }
     writer.wait();

@@ -2,9 +2,7 @@
 
 #include "wire/record.hpp"
 
-#include <compare>
 #include <cstdint>
-#include <limits>
 
 // The records of collectives. All travel on the control lane, so that no message can hold them up.
 namespace weft::wire::coll {

@@ -244,7 +244,7 @@ void write_reduce(StepWriter& writer, const CollectiveArgs& args, GroupLayout me
     const Memory all = is_root ? args.output : scratch.last(size);
     PartialResult sum(writer, args.input, all, scratch.first(size));
     const auto reduce_in = [&](const Team& team) {
-        for (std::uint32_t bit = 1; bit < team.span() && team.place + bit < team.size; bit *= 2) {
+        for (std::uint32_t bit = 1; team.has_child(bit); bit *= 2) {
             sum.exchange(writer, team.member_at(team.place + bit), all);
         }
         if (team.place != 0) writer.send(team.parent(), sum.at(all));

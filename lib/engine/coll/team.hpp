@@ -30,6 +30,8 @@ public:
     [[nodiscard]] std::uint32_t span() const noexcept {
         return place == 0 ? std::bit_ceil(size) : 1U << static_cast<unsigned>(std::countr_zero(place));
     }
+    /// Whether the place `bit` after this member's is a child of it. `bit` is a power of two.
+    [[nodiscard]] bool has_child(std::uint32_t bit) const noexcept { return bit < span() && place + bit < size; }
     [[nodiscard]] std::uint32_t parent() const noexcept { return member_at(place - span()); }
 
     std::uint32_t size;

@@ -46,7 +46,7 @@ public:
     [[nodiscard]] std::uint64_t window() const noexcept { return window_; }
     [[nodiscard]] std::uint64_t released() const noexcept { return released_; }
     /// What the sender may have spent in all.
-    [[nodiscard]] std::uint64_t limit() const noexcept { return std::max(released_ + window_, borrowed_limit_); }
+    [[nodiscard]] std::uint64_t limit() const noexcept { return std::max(released_ + window_, shared_limit_); }
     /// The limit that the sender was last told.
     [[nodiscard]] std::uint64_t granted() const noexcept { return granted_; }
     /// What the sender has requested, and the pool has not covered yet.
@@ -68,7 +68,7 @@ public:
 private:
     friend class CreditPool;
 
-    [[nodiscard]] std::uint64_t borrowed() const noexcept { return limit() - released_ - window_; }
+    [[nodiscard]] std::uint64_t from_pool() const noexcept { return limit() - released_ - window_; }
 
     PeerState& sender_;
     std::uint64_t window_;
@@ -76,11 +76,11 @@ private:
     std::uint64_t arrived_ = 0;
     std::uint64_t released_ = 0;
     std::uint64_t requested_ = 0;
-    std::uint64_t borrowed_limit_ = 0;
+    std::uint64_t shared_limit_ = 0;
 };
 
-/// The credit that a receiver's senders share. It serves their requests in order of arrival, and gets each loan back
-/// as the borrower's messages are released.
+/// The credit that a receiver's senders share. It serves their requests in order of arrival, and gets each grant back
+/// as that sender's messages are released.
 class CreditPool {
 public:
     /// Sends a grant to the credit's sender, if `grant_is_due()`.
@@ -92,14 +92,14 @@ public:
         ~Granter() = default;
     };
 
-    /// With `lends_ahead`, a loan is a quarter of a window larger than its request, so that a sender need not ask for
+    /// With `grants_ahead`, a grant is a quarter of a window larger than its request, so that a sender need not ask for
     /// every message. Without it, no sender keeps shared credit that it is not about to use.
-    CreditPool(Granter& granter, std::uint64_t shared, bool lends_ahead) noexcept
-        : granter_(granter), shared_(shared), lends_ahead_(lends_ahead) {}
+    CreditPool(Granter& granter, std::uint64_t shared, bool grants_ahead) noexcept
+        : granter_(granter), shared_(shared), grants_ahead_(grants_ahead) {}
 
     void add(std::uint64_t amount) {
         shared_ += amount;
-        lend();
+        serve_requests();
     }
 
     /// A sender requests credit only for its next message, which costs at most `largest`. False if it asks for more.
@@ -108,34 +108,34 @@ public:
         credit.requested_ = std::max(credit.requested_, limit);
         granter_.consider_grant(credit);
         waiting_.add_once(credit);
-        lend();
+        serve_requests();
         return true;
     }
 
     /// The memory for `amount` is free again. The caller considers a grant to this sender.
     void release(ReceiveCredit& credit, std::uint64_t amount) {
-        const std::uint64_t before = credit.borrowed();
+        const std::uint64_t before = credit.from_pool();
         credit.released_ += amount;
-        shared_ += before - credit.borrowed();
-        if (!waiting_.empty()) lend();
+        shared_ += before - credit.from_pool();
+        if (!waiting_.empty()) serve_requests();
     }
 
-    /// Takes back what a failed sender had borrowed and not used.
+    /// Takes back what a failed sender had from the pool and did not use.
     void reclaim(ReceiveCredit& credit) {
-        const std::uint64_t before = credit.borrowed();
-        credit.borrowed_limit_ = std::min(credit.borrowed_limit_, credit.arrived_);
+        const std::uint64_t before = credit.from_pool();
+        credit.shared_limit_ = std::min(credit.shared_limit_, credit.arrived_);
         credit.requested_ = 0;
-        add(before - credit.borrowed());
+        add(before - credit.from_pool());
     }
 
 private:
-    [[gnu::noinline]] void lend() {
+    [[gnu::noinline]] void serve_requests() {
         while (!waiting_.empty() && waiting_.front().shortfall() <= shared_) {
             ReceiveCredit& credit = waiting_.pop_front();
             if (const std::uint64_t shortfall = credit.shortfall(); shortfall != 0) {
-                const std::uint64_t loan = std::min(shared_, shortfall + (lends_ahead_ ? credit.window_ / 4 : 0));
-                credit.borrowed_limit_ = credit.limit() + loan;
-                shared_ -= loan;
+                const std::uint64_t grant = std::min(shared_, shortfall + (grants_ahead_ ? credit.window_ / 4 : 0));
+                credit.shared_limit_ = credit.limit() + grant;
+                shared_ -= grant;
             }
             granter_.consider_grant(credit);
         }
@@ -143,7 +143,7 @@ private:
 
     Granter& granter_;
     std::uint64_t shared_;
-    bool lends_ahead_;
+    bool grants_ahead_;
     LinkedList<ReceiveCredit> waiting_;
 };
 

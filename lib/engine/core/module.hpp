@@ -71,4 +71,11 @@ protected:
 /// By `wire::module_of` a record's kind. The entries of unused numbers are null.
 using ModuleTable = std::array<Module*, wire::max_modules>;
 
+template <class Visit>
+void for_each_module(const ModuleTable& table, Visit visit) {
+    for (Module* const module : table) {
+        if (module != nullptr) visit(*module);
+    }
+}
+
 }  // namespace weft::detail

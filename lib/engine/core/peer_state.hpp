@@ -101,8 +101,8 @@ struct PeerState : ListNode<PeerLists::Failed>,
     std::array<std::uint32_t, 4> ops{};  // unfinished, by their scope
     std::uint32_t references = 0;        // from other objects that keep a pointer to it, such as unexpected messages
     Openness openness = Openness::open;
-    std::uint64_t our_tag_window;
-    std::uint64_t their_tag_window;
+    std::uint64_t our_tag_window;    // bytes of unexpected messages that this worker takes from the peer
+    std::uint64_t their_tag_window;  // and that the peer takes from it
 
     struct {
         bool is_initiator : 1 = false;    // this end connected, and so sends the first frame

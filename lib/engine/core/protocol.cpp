@@ -12,7 +12,8 @@ std::uint32_t tagged_limit_of(const Limits& ours, const ReceiveLimits& theirs, s
     // Fragments that had to wait for credit would be slower than a rendezvous, and would delay the messages behind.
     const std::size_t in_fragments =
         std::min({tagged_copy_limit, theirs.window * wire::block_size / 2, ours.backlog_bytes / 16});
-    // A message costs at most half of its sender's window, so it can be sent whatever the other senders have borrowed.
+    // A message costs at most half of its sender's window, so it can be sent whatever the other senders have been
+    // granted.
     const std::size_t affordable = theirs.tag_window / 2 - tag_overhead;
     return static_cast<std::uint32_t>(std::min(std::max(one_frame, in_fragments), affordable));
 }

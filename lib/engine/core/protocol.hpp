@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-// Decides how data travels, from its size, its memory and the path. Only `TagSends` departs from that, for reasons of
-// credit and progress that change from send to send.
+// Decides how data travels, from its size, its memory and the path. An operation may still choose the rendezvous
+// for a reason that changes from send to send, such as a lack of credit.
 namespace weft::detail {
 
 /// What the transport to one peer can do.

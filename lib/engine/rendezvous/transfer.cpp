@@ -54,7 +54,7 @@ public:
     }
 
     Rendezvous& owner;
-    std::uint64_t source = 0;
+    std::uint64_t source = 0;  // the id of the peer's `Source`
     std::size_t remote_offset = 0;
     std::optional<RemoteMemory> remote;       // if it uses RMA
     std::shared_ptr<const std::byte> mapped;  // if it copies from a mapping; with neither it uses CTS

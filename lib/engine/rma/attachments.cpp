@@ -82,10 +82,6 @@ void Attachments::detach_if_unused(Attachment& attachment) {
                       .more = !attachment.is_revoked,
                       .passes_fences = true};
     if (!attachment.is_refused) outbox_.post(*attachment.peer, detach, Origin::internal);
-    forget(attachment);
-}
-
-void Attachments::forget(Attachment& attachment) {
     last_ = nullptr;
     by_descriptor_.erase(attachment.descriptor);
     attachments_.destroy(attachment);

@@ -100,7 +100,6 @@ private:
     [[nodiscard]] Attachment* find(const PeerState& peer, std::uint64_t id) noexcept;
     [[nodiscard]] Attachment* look_up(const Descriptor& descriptor) noexcept;
     void detach_if_unused(Attachment& attachment);
-    void forget(Attachment& attachment);
 
     Outbox& outbox_;
     Regions& regions_;

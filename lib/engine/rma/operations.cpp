@@ -157,10 +157,10 @@ private:
         const TypedBuffer from = typed(segment.bytes);
         if (peer->path.rma.may_write && owner.rendezvous_.put(*this, attachment->memory, segment.offset, from))
             return has_written_ = true;
-        return offer(segment, from);
+        return post_rts(segment, from);
     }
 
-    bool offer(const PutSegment& segment, const TypedBuffer& from) {
+    bool post_rts(const PutSegment& segment, const TypedBuffer& from) {
         const bool has_device = from.is_on_device() || attachment->memory.address == Rts::on_device;
         if (!from.has_memory() || peer->is_dynamic() ||
             (!has_device && (peer->path.rma.may_write || !attachment->memory.has_address())))

@@ -228,7 +228,7 @@ Status TagSends::post_fragments(PeerState& peer, const Message& message, const P
         const bool may_wait = takes_all && call.origin == Origin::program;
         return may_wait && !admits(peer, cost, 0, 0, call.origin) ? Code::retry : post_rendezvous(peer, message, call);
     }
-    if (!outbox_.admits(peer, call.origin) || !backlog_.admits(peer, call.origin, 2 * size)) {
+    if (!outbox_.accepts_sends(peer, call.origin) || !backlog_.admits(peer, call.origin, 2 * size)) {
         return call.origin == Origin::program ? Code::retry : post_rendezvous(peer, message, call);
     }
     tags.is_blocked = false;
@@ -260,7 +260,7 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
     if (Status status = check_copy(size, call); !status.done()) return status;
     // Room in the tagged budgets, for which this may request credit; on the message lane; and for the RTS.
     if (!admits(peer, tag_overhead, kept, sizeof(message.header) + sizeof(Rts), call.origin) ||
-        !outbox_.admits(peer, call.origin) ||
+        !outbox_.accepts_sends(peer, call.origin) ||
         !backlog_.admits(peer, call.origin, BlockStore::footprint + Notifier::footprint(call.completion))) {
         return Code::retry;
     }
