@@ -9,7 +9,7 @@ namespace weft::detail {
 namespace {
 
 /// The 16 bits before each run are its length above its kind. Only a literal run has bytes after them.
-enum class Run : std::uint8_t { literal, zeros, repeated };
+enum class RunKind : std::uint8_t { literal, zeros, repeated };
 constexpr unsigned run_kind_bits = 2;
 constexpr std::size_t longest_run = (1U << (16 - run_kind_bits)) - 1;
 constexpr std::size_t shortest_run = 5;  // a shorter one saves less than the two headers that it costs
@@ -18,7 +18,7 @@ constexpr std::size_t shortest_run = 5;  // a shorter one saves less than the tw
 
 std::vector<std::byte> compress_pieces(std::span<const std::byte> pieces, std::size_t piece_size) {
     std::vector<std::byte> compressed;
-    const auto add = [&](Run kind, std::size_t length) {
+    const auto add = [&](RunKind kind, std::size_t length) {
         const auto header = static_cast<std::uint16_t>(length << run_kind_bits | static_cast<std::size_t>(kind));
         std::ranges::copy(wire::bytes_of(header), std::back_inserter(compressed));
     };
@@ -28,7 +28,7 @@ std::vector<std::byte> compress_pieces(std::span<const std::byte> pieces, std::s
             std::ranges::find_if(rest, [](std::byte byte) { return byte != std::byte(); }) - rest.begin();
         const auto repeated =
             at < piece_size ? 0 : std::ranges::mismatch(rest, pieces.subspan(at - piece_size)).in1 - rest.begin();
-        return std::pair(zeros >= repeated ? Run::zeros : Run::repeated,
+        return std::pair(zeros >= repeated ? RunKind::zeros : RunKind::repeated,
                          static_cast<std::size_t>(std::max(zeros, repeated)));
     };
     for (std::size_t at = 0; at < pieces.size();) {
@@ -39,7 +39,7 @@ std::vector<std::byte> compress_pieces(std::span<const std::byte> pieces, std::s
         }
         const std::size_t start = at++;
         while (at < pieces.size() && at - start < longest_run && run_at(at).second < shortest_run) ++at;
-        add(Run::literal, at - start);
+        add(RunKind::literal, at - start);
         std::ranges::copy(pieces.subspan(start, at - start), std::back_inserter(compressed));
     }
     return compressed;
@@ -48,15 +48,15 @@ std::vector<std::byte> compress_pieces(std::span<const std::byte> pieces, std::s
 bool expand_pieces(std::span<const std::byte> compressed, std::size_t piece_size, std::span<std::byte> pieces) {
     std::size_t at = 0;
     while (const std::optional<std::uint16_t> header = wire::take<std::uint16_t>(compressed)) {
-        const auto kind = static_cast<Run>(*header % (1U << run_kind_bits));
+        const auto kind = static_cast<RunKind>(*header % (1U << run_kind_bits));
         const std::size_t length = *header >> run_kind_bits;
         if (length > pieces.size() - at) return false;
-        if (kind == Run::literal && length <= compressed.size()) {
+        if (kind == RunKind::literal && length <= compressed.size()) {
             std::ranges::copy(compressed.first(length), pieces.subspan(at).begin());
             compressed = compressed.subspan(length);
-        } else if (kind == Run::zeros) {
+        } else if (kind == RunKind::zeros) {
             std::ranges::fill(pieces.subspan(at, length), std::byte());
-        } else if (kind == Run::repeated && at >= piece_size) {
+        } else if (kind == RunKind::repeated && at >= piece_size) {
             for (std::size_t to = at; to < at + length; ++to) pieces[to] = pieces[to - piece_size];
         } else {
             return false;

@@ -46,9 +46,11 @@ TEST_CASE("halo agrees with its serial run over Soft-RoCE, with a progress threa
 }
 
 TEST_CASE("OpenSHMEM's puts, gets and signals work over Soft-RoCE") {
-    // To pin a heap of the default size takes the guest a minute.
-    for (const std::string group : {"rma", "ordering"})
-        CHECK(run(2, "env SHMEM_SYMMETRIC_SIZE=16M shmem-checks " + group).empty());
+    for (const std::string group : {"rma", "ordering"}) CHECK(run(2, "shmem-checks " + group).empty());
+}
+
+TEST_CASE("OpenSHMEM gets a large array word by word over Soft-RoCE", "[exhaustive]") {
+    CHECK(run(2, "shmem-checks many-gets").empty());
 }
 
 TEST_CASE("the larger gups and UTS's geometric tree give the known answers over Soft-RoCE", "[exhaustive]") {

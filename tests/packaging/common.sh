@@ -17,7 +17,7 @@ LD_LIBRARY_PATH=$(tr : '\n' <<<"${LD_LIBRARY_PATH-}" | grep -vF "$build_dir/" | 
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 FI_PROVIDER=shm LC_ALL=C
 
 # shellcheck disable=SC2034  # for the scripts that read this one
-quickly=(-Dbuildtype=plain -Doptimization=0 -Dunity=on -Dunity_size=100)
+quickly=(-Dbuildtype=plain -Doptimization=0 -Dunity=on -Dunity_size=40)
 warnings=(-Wall -Wextra -Wpedantic -Werror)
 count=0
 skipped_status=77

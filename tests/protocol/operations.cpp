@@ -1,6 +1,8 @@
 #include "support/cluster.hpp"
 #include "support/pattern.hpp"
 
+#include <ctime>
+
 using namespace weft::detail;
 using weft::Rank;
 
@@ -175,7 +177,26 @@ TEST_CASE("a target that runs no handlers still serves a put behind a message th
     CHECK(cluster[1].statistics().messages_handled == 0);
 }
 
-// With a cost in the square of their number, this would take many minutes.
+TEST_CASE("a mebibyte that is copied takes one CTS, which shares a frame with data that goes its way") {
+    sim::Network network(0, {.rma = false});
+    test::Cluster cluster(network, 2, {});
+    const std::vector<std::byte> payload = test::pattern(1 << 20, 3);
+    weft::Counter sent;
+    int whole = 0;
+    for (const std::size_t rank : {0U, 1U}) {
+        cluster.on(rank, 0,
+                   [&](weft::Peer /*source*/, weft::Bytes bytes) { whole += test::matches(bytes, 3) ? 1 : 0; });
+    }
+    REQUIRE(cluster.send(0, 1, 0, payload, {.completion = sent}).pending());
+    while (cluster[1].statistics().frames_sent == 0) cluster[1].progress({});
+    REQUIRE(cluster.send(1, 0, 0, payload, {.completion = sent}).pending());
+    REQUIRE(cluster.run_until([&] { return sent.successes() == 2 && whole == 2; }));
+    CHECK(Rendezvous::chunks_ended(cluster[0].peers().at(1)) == 1);
+    const std::size_t data_frames = payload.size() / cluster[0].peers().at(1).path.eager_limit() + 1;
+    CHECK(cluster[0].statistics().frames_sent == data_frames + 2);  // and an RTS and a FIN
+}
+
+// If each cancel searched a list, the first quarter of them would take seven times the CPU time of the last.
 TEST_CASE("cancelling many tagged operations costs the same for each") {
     constexpr std::size_t count = 100'000;
     sim::Network network(0, {.rma = false});
@@ -189,13 +210,18 @@ TEST_CASE("cancelling many tagged operations costs the same for each") {
     }
     REQUIRE(cluster.run_until([&] { return cluster[1].statistics().tagged_held == count; }));
 
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
     std::size_t cancelled = 0;
-    for (std::size_t index = count; index-- != 0 && std::chrono::steady_clock::now() < deadline;) {
-        if (cluster[0].ops().cancel(sends[index]) && cluster[1].ops().cancel(receives[index])) ++cancelled;
-        cluster.run_until([] { return false; }, 1);
+    std::array<std::clock_t, 4> quarters{};
+    for (std::clock_t& quarter : quarters) {
+        const std::clock_t start = std::clock();
+        for (std::size_t left = count / 4; left != 0; --left, ++cancelled) {
+            const std::size_t index = count - 1 - cancelled;
+            if (!cluster[0].ops().cancel(sends[index]) || !cluster[1].ops().cancel(receives[index])) FAIL(index);
+            cluster.run_until([] { return false; }, 1);
+        }
+        quarter = std::clock() - start;
     }
-    CHECK(cancelled == count);
+    CHECK(quarters.front() < 4 * quarters.back() + CLOCKS_PER_SEC / 4);
     CHECK(cluster.quiesce());
     CHECK(cluster[1].statistics().tagged_held == 0);
 }

@@ -13,6 +13,7 @@ extern int previous;
 void check_heap(void);
 void check_fixed_heap(void);
 void check_rma(void);
+void check_many_gets(void);
 void check_atomics(void);
 void check_ordering(void);
 void check_progress(void);

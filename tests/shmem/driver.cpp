@@ -11,8 +11,8 @@ using test::shell_ok;
 
 TEST_CASE("each group of OpenSHMEM's routines works on the heap and on global variables") {
     const std::string job = GENERATE("weft-run -n 1", "weft-run -n 2", "weft-run -n 5");
-    const std::string group = GENERATE("setup", "heap", "rma", "atomics", "ordering", "progress", "waits", "locks",
-                                       "threads", "teams", "collectives", "active-sets", "old-program");
+    const std::string group = GENERATE("setup", "heap", "rma", "many-gets", "atomics", "ordering", "progress", "waits",
+                                       "locks", "threads", "teams", "collectives", "active-sets", "old-program");
     CHECK(shell_ok(job + " shmem-checks " + group).output.empty());
 }
 

@@ -66,6 +66,7 @@ int main(int argc, char** argv) {
         {"heap", check_heap},
         {"fixed-heap", check_fixed_heap},
         {"rma", check_rma},
+        {"many-gets", check_many_gets},
         {"atomics", check_atomics},
         {"ordering", check_ordering},
         {"progress", check_progress},

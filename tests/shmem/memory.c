@@ -63,7 +63,8 @@ void check_fixed_heap(void) {
     }
 }
 
-static void check_transfers(int* symmetric, int count) {
+/* It gets the first `gets` of the words one by one. */
+static void check_transfers(int* symmetric, int count, int gets) {
     static int own[many];
     for (int index = 0; index < count; ++index) own[index] = index * pes + me;
     shmem_put(symmetric, own, (size_t)count, next);
@@ -71,7 +72,8 @@ static void check_transfers(int* symmetric, int count) {
     shmem_barrier_all();
     for (int index = 0; index < count; ++index) CHECK(symmetric[index] == index * pes + previous);
 
-    for (int index = 0; index < count; ++index) shmem_get_nbi(&own[index], &symmetric[count - 1 - index], 1, next);
+    for (int index = 0; index < gets; ++index) shmem_get_nbi(&own[index], &symmetric[count - 1 - index], 1, next);
+    for (int index = gets; index < count; ++index) own[index] = (count - 1 - index) * pes + me;
     shmem_quiet();
     for (int index = 0; index < count; ++index) CHECK(own[count - 1 - index] == index * pes + me);
     shmem_barrier_all();
@@ -102,13 +104,19 @@ void check_rma(void) {
     static const long double constant = 2.5L;
     int* const places[] = {global, shmem_malloc(sizeof(global))};
     for (int place = 0; place < 2; ++place) {
-        check_transfers(places[place], 1);
-        check_transfers(places[place], 1000);
-        check_transfers(places[place], many);
+        check_transfers(places[place], 1, 1);
+        check_transfers(places[place], 1000, 1000);
+        check_transfers(places[place], many, 0);
         check_strides(places[place]);
     }
     CHECK(shmem_g(&constant, next) == 2.5L);
     shmem_putmem(NULL, NULL, 0, next);
+}
+
+void check_many_gets(void) {
+    static int global[many];
+    check_transfers(global, many, many);
+    check_transfers(shmem_malloc(sizeof(global)), many, many);
 }
 
 static void check_words(long* count, unsigned* bits, float* real) {

@@ -4,6 +4,8 @@
 #include "support/collective_checks.hpp"
 #include "support/runtime_checks.hpp"
 
+#include <numeric>
+
 namespace test::solvers {
 
 TEST_CASE("gather, scatter, scan and reduce-scatter work in larger groups, on several hosts") {
@@ -82,6 +84,22 @@ TEST_CASE("members that wait for nobody cannot flood one that is late") {
         runtime.close();
     };
     check_seeds({.ranks = ranks}, program, 1);
+}
+
+TEST_CASE("a root that runs out of frames within a call sends each of its steps once") {
+    const auto program = [] {
+        weft::Runtime runtime({.settings = {.memory = 64 << 10}});
+        weft::Worker& worker = runtime.worker();
+        Words all(std::size_t{25} * worker.size());
+        Words own(25);
+        for (std::uint64_t call = 0; call < 200; ++call) {
+            std::iota(all.begin(), all.end(), call);
+            worker.scatter(weft::Rank(0), weft::bytes_of(all), weft::memory_of(own));
+            EXPECT_EQ(own.back(), call + own.size() * (worker.index() + 1) - 1);
+        }
+        runtime.close();
+    };
+    check_seeds({.ranks = 6}, program);
 }
 
 TEST_CASE("a late member gets the right data of every call, however far the others would go ahead") {

@@ -41,12 +41,7 @@ configure() {
     esac
     # A unity build compiles many files as one, which is several times faster. The tidy folder is never built: it gives
     # clang-tidy a command for each file, since the static analyser does not look into included sources.
-    # The sanitizers' builds are seldom edited, so they have larger units.
-    case $1 in
-        tidy) ;;
-        asan | tsan) options+=(-Dunity=on -Dunity_size=64) ;;
-        *) options+=(-Dunity=on -Dunity_size=16) ;;
-    esac
+    [[ $1 == tidy ]] || options+=(-Dunity=on -Dunity_size=16)
     options+=(-Dtools=enabled -Dexamples=enabled "${@:2}")
     # From then on Ninja keeps the folder up to date.
     if grep -sqxF -e "${options[*]}" "$folder/configured-with"; then return; fi
