@@ -65,7 +65,8 @@ private:
 
 // The fast path: one worker that one thread owns. Most waits take it, and latency within a host is only a few rounds of
 // its loop.
-bool wait_on_private(Workers alone, Condition condition, Clock::time_point deadline, WaitKind kind) {
+template <class Predicate>
+bool wait_on_private(Workers alone, Predicate condition, Clock::time_point deadline, WaitKind kind) {
     WorkerCore& core = WorkerCore::of(*alone[0]);
     const auto lock = core.guard();
     core.wake_groups();
@@ -220,10 +221,15 @@ bool wait_until(Workers workers, Condition condition, Timeout timeout) {
         fail(Code::invalid_argument, "a wait needs at least one worker, and none may be null");
     }
     // A predicate may be slow, so the helper is let in. A wait on several workers holds no lock for it anyway.
-    auto released_condition = [&] {
-        const BiasedLock::Released released(WorkerCore::of(*workers[0]).engine().lock());
+    WorkerCore& first = WorkerCore::of(*workers[0]);
+    auto released_condition = [&first, condition] {
+        const BiasedLock::Released released(first.engine().lock());
         return condition();
     };
+    if (workers.size() == 1 && first.is_private() && first.recorder() == nullptr) [[likely]] {
+        CallbackScope::forbid("waiting");
+        return wait_on_private(workers, released_condition, deadline_after(timeout), WaitKind::interruptible);
+    }
     return wait_on(workers, workers.size() == 1 ? Condition(&released_condition) : condition, deadline_after(timeout),
                    WaitKind::interruptible, Awaited::condition);
 }
