@@ -155,6 +155,32 @@ TEST_CASE("a broadcast's root waits for nobody, until it is a bounded number of 
     }
 }
 
+TEST_CASE("whichever member is late, no other ends the last of a series of calls that wait for few") {
+    using enum CollectiveKind;
+    constexpr std::uint32_t size = 6;
+    const CollectiveKind kind = GENERATE(broadcast, reduce, gather, scatter, scan, exclusive_scan);
+    const std::uint32_t late = GENERATE(0U, 2U, 3U, 5U);
+    CAPTURE(kind, late);
+    sim::Network network(1);
+    test::Cluster cluster(network, size, {.memory = 96 * 1024});
+    std::vector<weft::Counter> ended(size);
+    const auto post = [&](std::uint32_t member) {
+        const CollectiveArgs args{.kind = kind, .root = 2, .reduction = {weft::Reduce::sum, Number::of<int>()}};
+        REQUIRE(cluster[member].modules().coll.post(0, args, {ended[member]}).pending());
+    };
+    for (std::uint32_t member = 0; member < size; ++member) {
+        for (std::uint64_t call = member == late ? 1 : 0; call < most_calls_ahead; ++call) post(member);
+    }
+    const auto all_have_ended = [&](std::uint64_t calls) {
+        return std::ranges::all_of(ended, [&](const weft::Counter& each) { return each.successes() == calls; });
+    };
+    REQUIRE(cluster.run_until([&] { return all_have_ended(most_calls_ahead - 1); }));
+    cluster.run_until([] { return false; }, 500);
+    CHECK(all_have_ended(most_calls_ahead - 1));
+    post(late);
+    CHECK(cluster.run_until([&] { return all_have_ended(most_calls_ahead); }));
+}
+
 TEST_CASE("a root that posts many broadcasts between turns sends each in one large frame") {
     constexpr std::uint64_t calls = most_calls_ahead - 1;
     sim::Network network(0, sim::Quirks{.takes_large_frames = true});

@@ -123,7 +123,7 @@ inline bool GroupCollectives::share_at_once(const CollectiveArgs& args, unsigned
 // A member that only sends, such as the root of a broadcast, needs no operation if each of its steps gets a frame.
 bool GroupCollectives::send_at_once(const CollectiveArgs& args) {
     const Signature signature = signature_of(args);
-    if (!common_.has_helper || synchronises(args.kind) || signature.size > Path::least_local_fragment) return false;
+    if (!common_.has_helper || synchronises(args.kind)) return false;
     schedule_.build(args, layout_, call_);
     std::span<const Step> steps = schedule_.steps;
     for (; !steps.empty() && (steps[0].kind == Step::Kind::send || steps[0].kind == Step::Kind::wait);
@@ -148,7 +148,8 @@ inline bool GroupCollectives::try_send(const Step& step, const Signature& signat
     const StepHeader header{call_, members_->id_at(peer.index), step.label, signature};
     const ProtocolQuery query{.use = Use::collective, .size = step.from.size(), .most_waiting = schedule_.most_waiting};
     peer.liveness.needed = true;
-    return peer.link.contacted && select_protocol(peer.path, query) == Protocol::eager &&
+    const bool is_pipelined = peer.path.local && step.from.size() > Path::least_local_fragment;
+    return peer.link.contacted && !is_pipelined && select_protocol(peer.path, query) == Protocol::eager &&
            wire::record_size(sizeof(header) + step.from.size()) <= peer.path.body_limit &&
            control_.try_send(peer, wire::coll::step, header, wire::ControlFlags::counted, step.from);
 }
