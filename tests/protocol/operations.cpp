@@ -188,8 +188,8 @@ TEST_CASE("a mebibyte that is copied takes one CTS, which shares a frame with da
                    [&](weft::Peer /*source*/, weft::Bytes bytes) { whole += test::matches(bytes, 3) ? 1 : 0; });
     }
     REQUIRE(cluster.send(0, 1, 0, payload, {.completion = sent}, Origin::program).pending());
-    while (cluster[1].statistics().frames_sent == 0) cluster[1].progress({});
     REQUIRE(cluster.send(1, 0, 0, payload, {.completion = sent}, Origin::program).pending());
+    for (int turn = 0; turn < 10; ++turn) cluster[1].progress({});  // so that rank 0 finds an RTS and a CTS
     REQUIRE(cluster.run_until([&] { return sent.successes() == 2 && whole == 2; }));
     CHECK(Rendezvous::chunks_ended(cluster[0].peers().at(1)) == 1);
     const std::size_t data_frames = payload.size() / cluster[0].peers().at(1).path.eager_limit() + 1;
