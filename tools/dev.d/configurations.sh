@@ -24,16 +24,15 @@ build_folder() {
 
 configure() {
     local folder options=() attempts=('') attempt prefix output status=1
-    local sanitized=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS' -Db_lundef=false)
+    local sanitized=(-Dbuildtype=plain -Doptimization=1 -Db_lundef=false) checked='-g1 -D_GLIBCXX_ASSERTIONS'
+    # Checks that are calls, and that never return from an error, compile in two thirds of the time.
+    local small_checks='--param=asan-instrumentation-with-call-threshold=0 -fno-sanitize-recover=all'
     folder=$(build_folder "$1")
     case ${1/libfabric2/$main} in
         strict) options=(-Dwerror=true) ;;
-        asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
-        tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
-        fuzz)
-            options=(-Dbuildtype=plain -Doptimization=1 -Dcpp_args='-g1 -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link'
-                -Db_lundef=false '-Db_sanitize=address,undefined')
-            ;;
+        asan) options=("${sanitized[@]}" "-Dcpp_args=$checked $small_checks" '-Db_sanitize=address,undefined') ;;
+        tsan) options=("${sanitized[@]}" "-Dcpp_args=$checked" -Db_sanitize=thread) ;;
+        fuzz) options=("${sanitized[@]}" "-Dcpp_args=$checked -fsanitize=fuzzer-no-link" '-Db_sanitize=address,undefined') ;;
         catch3)
             prefix=$(conda_prefix "catch2=$newer_catch") || return
             options=(-Dbuildtype=plain -Doptimization=1 "-Dpkg_config_path=$prefix/share/pkgconfig")
