@@ -81,7 +81,7 @@ source_hash = $(cut -d ' ' -f 1 "$archive.sha256sum")" -Dweft:mlx5=disabled
 by_wrap_file_from_c() {
     needs git
     cp c-consumer/* consumer
-    meson configure consumer/build -Ddefault_library=static
+    meson configure consumer/build -Dweft:default_library=static
     ninja -C consumer/build
     runs static consumer/build/consumer
 }
