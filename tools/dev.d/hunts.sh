@@ -58,7 +58,7 @@ finds_a_bug() {
 fails_conformance() {
     local output
     output=$(TEST_PROVIDER=sim TEST_MODE=manual timeout 300 build/tests/conformance-tests --abort "$1" 2>&1) || true
-    grep '^not ok' <<<"$output"
+    grep -E '^(not ok|FAILED in) ' <<<"$output"
 }
 
 fuzz() {
