@@ -19,14 +19,14 @@ guest_providers = {'rxm': 'verbs;ofi_rxm', 'direct': 'verbs-direct'}
 
 # The provider, the mode of the conformance suite, which of guest-tests go with it, and the suites.
 guest_runs = [
-  ['rxm', 'manual', '~[direct]~[exhaustive]', 'guest'],
+  ['rxm', 'manual', '~[direct]~[exhaustive]', ['guest', 'guest-rxm']],
   ['direct', 'manual', '~[rxm]~[exhaustive]', 'guest'],
   ['rxm', 'epoll', '[exhaustive]', 'guest-exhaustive'],
   ['direct', 'handlers', '[exhaustive]', 'guest-exhaustive'],
 ]
 foreach run : guest_runs
   # A guest with one CPU costs less, since no rank spins, and can run beside other tests.
-  is_small = run[3] != 'guest-exhaustive'
+  is_small = run[2] != '[exhaustive]'
   env = environment(guest_env + {'TEST_PROVIDER': guest_providers[run[0]], 'TEST_MODE': run[1], 'RDMA_GUEST_CPUS': is_small ? '1' : '2'})
   if run[0] == 'direct' and not verbs_dep.found()
     env.set('TEST_LACKS', 'a build with the verbs feature')
@@ -38,7 +38,7 @@ foreach run : guest_runs
     'guest-@0@-@1@'.format(run[0], run[1]),
     find_program('run.sh'),
     args: [conformance, '*', guest_tests, run[2]],
-    suite: [run[3]] + (is_small and run[0] == 'rxm' ? ['guest-rxm'] : []),
+    suite: run[3],
     env: env,
     depends: programs + shmem_programs,
     workdir: meson.current_build_dir(),  # the guest caches what lies outside it
