@@ -196,6 +196,19 @@ TEST_CASE("a mebibyte that is copied takes one CTS, which shares a frame with da
     CHECK(cluster[0].statistics().frames_sent == data_frames + 2);  // and an RTS and a FIN
 }
 
+TEST_CASE("the RTS of a message that is copied has no room for keys, and so can be injected") {
+    sim::Network network(0, {.rma = false});
+    test::Cluster cluster(network, 2, {});
+    const std::vector<std::byte> payload = test::pattern(100'000, 3);
+    std::vector<std::size_t> frames;
+    network.intercept([&](sim::Packet& packet) { frames.push_back(packet.bytes.size()); });
+    bool is_whole = false;
+    cluster.on(1, 0, [&](weft::Peer /*source*/, weft::Bytes bytes) { is_whole = std::ranges::equal(bytes, payload); });
+    REQUIRE(cluster.send(0, 1, 0, payload).done());
+    REQUIRE(cluster.run_until([&] { return is_whole; }));
+    CHECK(frames.at(0) == 64);
+}
+
 // If each cancel searched a list, the first quarter of them would take seven times the CPU time of the last.
 TEST_CASE("cancelling many tagged operations costs the same for each") {
     constexpr std::size_t count = 100'000;

@@ -98,6 +98,11 @@ Status LargeReceives::on_record(const Received& received, bool may_call) {
     const std::optional<LargeHeader> header = wire::take<LargeHeader>(list);
     const bool is_indirect = received.kind() == wire::am::large_indirect;
     const Rts of_list = wire::take_all<Rts>(list).value_or(Rts{});
+    Rts only;
+    if (list.size() == wire::am::short_list_size) {
+        std::ranges::copy(list, std::as_writable_bytes(std::span(&only, 1)).begin());
+        list = wire::bytes_of(only);
+    }
     if (!header || !is_valid(*header, is_call, peer) ||
         (is_indirect ? of_list.size : list.size()) != header->list_size()) {
         return Code::protocol_error;

@@ -42,6 +42,9 @@ struct LargeHeader {
     }
 };
 
+/// A list of one RTS with no address ends after that RTS's size. The frame is then small enough for rxm to inject.
+inline constexpr std::size_t short_list_size = offsetof(rendezvous::Rts, address);
+
 inline constexpr std::size_t max_buffers = std::size_t{1} << 20U;
 inline constexpr std::size_t max_parts = 8;
 

@@ -183,7 +183,9 @@ void MessageSends::post_large(Op& parent, std::uint32_t subject, LargeHeader hea
                 expose(start_source(ops_.typed(part, where.region, where.memory)), where.after, where.blocks);
         }
     }
-    post_list(parent, subject, header, std::as_bytes(std::span(list).first(header.count)), call, as_call);
+    Bytes bytes = std::as_bytes(std::span(list).first(header.count));
+    if (header.count == 1 && list[0].address == Rts::no_address) bytes = bytes.first(wire::am::short_list_size);
+    post_list(parent, subject, header, bytes, call, as_call);
 }
 
 Rts MessageSends::expose(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks) {
@@ -251,7 +253,7 @@ Status MessageSends::post_with_buffers(PeerState& peer, const Item& message, con
 void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeader& header, Bytes list, const Post& call,
                              const wire::am::CallHeader* as_call) {
     PeerState& peer = *parent.peer;
-    wire::Kind kind = wire::am::large;
+    wire::Kind kind = as_call != nullptr ? wire::am::large_call : wire::am::large;
     Rts of_list;
     if (wire::record_header_size + sizeof(header) + list.size() > peer.path.body_limit) {
         auto& source = ops_.start<ListSource>({.peer = &peer, .parent = &parent}, ops_);
@@ -260,9 +262,8 @@ void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeade
         kind = wire::am::large_indirect;
         list = wire::bytes_of(of_list);
     }
-    const std::array parts{wire::bytes_of(header), list};
-    Item item = as_call != nullptr ? Item::of(wire::am::large_call, subject, *as_call, parts)
-                                   : Item::of(kind, subject, header, {&list, 1});
+    const std::array parts{as_call != nullptr ? wire::bytes_of(*as_call) : Bytes(), wire::bytes_of(header), list};
+    Item item{.kind = kind, .subject = subject, .parts = parts, .size = total_size(parts)};
     item.timed = call.timed_frame;
     outbox_.post(peer, item, Origin::internal);
     ++statistics_.large_sent;
