@@ -209,6 +209,23 @@ TEST_CASE("the RTS of a message that is copied has no room for keys, and so can 
     CHECK(frames.at(0) == 64);
 }
 
+TEST_CASE("over sockets a transfer that is alone begins with short chunks") {
+    const auto [uses_sockets, messages, mebibytes, reads] = GENERATE(table<bool, unsigned, std::size_t, unsigned>(
+        {{false, 1, 1, 1}, {true, 1, 1, 4}, {true, 1, 9, 16 + 2}, {true, 3, 1, 3}}));
+    sim::Network network(0, {.takes_large_frames = uses_sockets});
+    test::Cluster cluster(network, 2, {});
+    const std::vector<std::byte> payload = test::pattern(mebibytes << 20U, 3);
+    std::vector<std::vector<std::byte>> received(messages, std::vector<std::byte>(payload.size()));
+    weft::Counter ended;
+    for (unsigned tag = 0; tag < messages; ++tag)
+        REQUIRE(send_tagged(cluster, 0, 1, tag, payload, Origin::program, ended).pending());
+    cluster.run_until([] { return false; }, 10);
+    for (unsigned tag = 0; tag < messages; ++tag) cluster.receive(1, {Rank(0), {tag}}, received[tag], ended);
+    REQUIRE(cluster.run_until([&, all = 2 * messages] { return ended.successes() == all; }));
+    CHECK(cluster[1].statistics().reads == reads);
+    for (const std::vector<std::byte>& bytes : received) CHECK(test::matches(bytes, 3));
+}
+
 // If each cancel searched a list, the first quarter of them would take seven times the CPU time of the last.
 TEST_CASE("cancelling many tagged operations costs the same for each") {
     constexpr std::size_t count = 100'000;
