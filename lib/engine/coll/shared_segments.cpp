@@ -146,6 +146,7 @@ SharedSegments::Outcome SharedSegments::collect(const CollectiveArgs& args) noex
         const Entry& entry = entry_of(next_);
         const std::uint64_t stamp = entry.stamp.load(std::memory_order_acquire);
         if (stamp != stamp_) return stamp < stamp_ ? Outcome::waiting : Outcome::overrun;
+        if (!synchronises(args.kind)) __builtin_prefetch(&entry_of(next_, 1));  // that member may be calls ahead
         if (entry.signature != signature_of(args)) return Outcome::mismatch;
         if (args.kind == CollectiveKind::alltoall && start_of_block(next_, 1) == does_not_fit)
             return Outcome::too_large;
