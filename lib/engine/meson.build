@@ -27,6 +27,7 @@ lib_sources += files(
   'coll/reduction.cpp',
   'coll/schedule.cpp',
   'coll/shared_segments.cpp',
+  'coll/steps.cpp',
   'core/backlog.cpp',
   'core/block_store.cpp',
   'core/completion.cpp',
