@@ -48,7 +48,11 @@ void ActiveMessages::finish() {
 }
 
 weft::Placement ActiveMessages::place(const weft::Offer& offer) {
-    if (!verify_ && backend_.worker().provider_to(offer.source) == "local") return {received_data_};
+    if (!verify_) {
+        if (backend_.worker().provider_to(offer.source) == "local" || ++placed_ % 2 == 0) return {received_data_};
+        if (buffers_.empty()) buffers_.emplace_back(size_);
+        return {buffers_.front()};
+    }
     if (free_buffers_.empty()) free_buffers_.push_back(buffers_.emplace_back(size_).data());
     std::byte* const buffer = free_buffers_.back();
     free_buffers_.pop_back();
@@ -58,9 +62,6 @@ weft::Placement ActiveMessages::place(const weft::Offer& offer) {
 void ActiveMessages::check(const weft::Delivery& delivery, weft::Bytes payload) {
     const std::uint32_t source = backend_.rank_of(delivery.source());
     data_.check("message", source, received_[source]++, payload);
-}
-
-void ActiveMessages::recycle(weft::Bytes payload) {
     for (std::vector<std::byte>& buffer : buffers_) {
         if (buffer.data() == payload.data()) free_buffers_.push_back(buffer.data());
     }

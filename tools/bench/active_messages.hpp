@@ -15,8 +15,8 @@
 namespace tool::bench {
 
 /// Numbered active messages of one size. Within a host they go from one buffer into one buffer of the receiver's, as in
-/// the OSU benchmarks. Over a network each large one has its own receive buffer, since weft would otherwise fetch them
-/// one at a time. So has each that is verified, and those have different bytes.
+/// the OSU benchmarks. Over a network large ones alternate between two, since weft would otherwise fetch them one at a
+/// time. Each message that is verified has different bytes, and a receive buffer of its own.
 class ActiveMessages {
 public:
     static constexpr weft::Message<weft::Bytes> message{1};
@@ -36,7 +36,6 @@ public:
             } else if (!delivery.placed()) {
                 copy_out(payload);
             }
-            if (delivery.placed()) recycle(payload);
             on_message(delivery.source());
         };
         backend_.worker().on(message, handle, {.place = place});
@@ -59,7 +58,6 @@ private:
 
     void send_large(weft::Peer peer);
     weft::Placement place(const weft::Offer& offer);
-    void recycle(weft::Bytes payload);
     void check(const weft::Delivery& delivery, weft::Bytes payload);
 
     WeftBackend& backend_;
@@ -70,6 +68,7 @@ private:
     std::vector<std::byte> received_data_;  // unless they are verified
     std::deque<std::vector<std::byte>> buffers_;
     std::vector<std::byte*> free_buffers_;
+    std::uint64_t placed_ = 0;
     std::uint64_t sent_ = 0;
     std::vector<std::uint64_t> received_;  // from each rank
     weft::Counter ended_;
