@@ -62,7 +62,7 @@ def rate_in(text: str) -> float:
 
 
 def rates_in(text: str) -> dict[int, float]:
-    """By size."""
+    """The last one of each size."""
     results = map(json.loads, re.findall(r"^\{.*\}$", text, re.MULTILINE))
     return {result["size"]: result["messages_per_s"] for result in results}
 
@@ -170,7 +170,10 @@ class Setup:
         return [self.build / "tools" / program, traffic.test, *options]
 
     def _sweep(self, program: str, test: str, sizes: Sequence[int]) -> list[object]:
-        options = ["-S", ",".join(map(str, sizes)), "--duration", self.seconds / SWEEP_HASTE, "--json"]
+        """The largest size also runs first, as a warm-up. Linux acknowledges small TCP segments in another way until a
+        connection has carried a long one, as those of real programs soon have."""
+        listed = ",".join(map(str, (max(sizes), *sizes)))
+        options = ["-S", listed, "--duration", self.seconds / SWEEP_HASTE, "--json"]
         return [self.build / "tools" / program, test, *options]
 
     def _libfabric(self) -> dict[str, str]:
