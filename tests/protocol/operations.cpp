@@ -211,7 +211,7 @@ TEST_CASE("the RTS of a message that is copied has no room for keys, and so can 
 
 TEST_CASE("over sockets a transfer that is alone begins with short chunks") {
     const auto [uses_sockets, messages, mebibytes, reads] = GENERATE(table<bool, unsigned, std::size_t, unsigned>(
-        {{false, 1, 1, 1}, {true, 1, 1, 4}, {true, 1, 9, 16 + 2}, {true, 3, 1, 3}}));
+        {{false, 1, 1, 1}, {true, 1, 1, 4}, {true, 1, 9, 16 + 2}, {true, 3, 1, 4 + 2}}));
     sim::Network network(0, {.takes_large_frames = uses_sockets});
     test::Cluster cluster(network, 2, {});
     const std::vector<std::byte> payload = test::pattern(mebibytes << 20U, 3);

@@ -139,7 +139,7 @@ private:
     void enqueue(Transfer& transfer, const Rts& remote, std::optional<std::unique_ptr<Registration>> rma);
     bool on_rts_reply(PeerState& peer, const wire::rendezvous::RtsReply& reply);
     void start_chunks(PeerState& peer);
-    static std::size_t rma_chunk_size(PeerState& peer, std::size_t offset) noexcept;
+    [[nodiscard]] std::size_t rma_chunk_size(PeerState& peer, std::size_t offset) const noexcept;
     bool start_chunk(Transfer& transfer);
     bool start_cts_chunk(Transfer& transfer);
     Chunk& add_chunk(Transfer& transfer, std::size_t size);

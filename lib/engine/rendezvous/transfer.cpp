@@ -13,8 +13,8 @@ namespace {
 constexpr std::size_t most_chunks = 128;                 // in flight, with all peers
 constexpr std::size_t largest_rma_chunk = 4 * mebibyte;  // over tcp, frames wait behind a chunk
 constexpr std::size_t small_rma_chunk = 64 * kibibyte;   // these are not limited to `max_chunks` for each peer
-constexpr std::size_t first_socket_chunk = 256 * kibibyte;
-constexpr std::size_t frames_in_chunk = 64;  // of the usual size
+constexpr std::size_t short_rma_chunk = 256 * kibibyte;  // see `rma_chunk_size`
+constexpr std::size_t frames_in_chunk = 64;              // of the usual size
 
 Status withdrawn_by(const PeerState& peer) {
     return failure(Code::cancelled, name_of(peer.id), " gave up sending it");
@@ -234,12 +234,13 @@ void Rendezvous::start_chunks(PeerState& peer) {
 }
 
 // The two ends of a socket hardly overlap their copies of one long write, so a transfer that is alone begins with short
-// chunks. Otherwise the transfers overlap each other, and each chunk would only cost its request.
-std::size_t Rendezvous::rma_chunk_size(PeerState& peer, std::size_t offset) noexcept {
+// chunks. Several transfers overlap each other, and short chunks would only add requests.
+std::size_t Rendezvous::rma_chunk_size(PeerState& peer, std::size_t offset) const noexcept {
     const auto& transfers = peer.state<PeerTransfers>();
-    const bool is_alone = &transfers.queue.front() == &transfers.queue.back() && (offset != 0 || transfers.chunks == 0);
+    const bool is_alone =
+        &transfers.queue.front() == &transfers.queue.back() && chunks_ == (offset != 0 ? transfers.chunks : 0);
     const bool is_short = peer.path.rma.is_emulated && is_alone && offset < largest_rma_chunk;
-    return std::min(is_short ? first_socket_chunk : largest_rma_chunk, peer.path.rma.limit);
+    return std::min(is_short ? short_rma_chunk : largest_rma_chunk, peer.path.rma.limit);
 }
 
 // False if the chunk must wait. The queue is then resumed when another chunk ends, or by a retry.
