@@ -78,6 +78,23 @@ TEST_CASE("a malformed record is an error that names the peer and the cause, and
     CHECK_CONTAINS(errors[0], bad.cause);
 }
 
+TEST_CASE("a short list of RTS is an error unless its header counts exactly one") {
+    const wire::am::LargeHeader header =
+        GENERATE(wire::am::LargeHeader{.immediate = {}, .count = 2}, wire::am::LargeHeader{{}, 1, 8, 1});
+    constexpr std::uint32_t size = sizeof(header) + wire::am::short_list_size;
+    Pair pair;
+    pair.tamper = [&](sim::Packet& packet) {
+        wire::store(&packet.bytes[body_at], wire::RecordHeader{wire::am::large, 0, size}.pack());
+        wire::store(&packet.bytes[body_at + wire::record_header_size], header);
+    };
+    pair.send(size);
+    CHECK(pair.cluster.quiesce());
+    CHECK(pair.handled.empty());
+    const auto errors = pair.cluster.take_errors(1);
+    REQUIRE(errors.size() == 1);
+    CHECK_CONTAINS(errors[0], "do not add up");
+}
+
 TEST_CASE("control records that answer nothing are errors, and change nothing") {
     Pair pair;
     pair.send(1);

@@ -98,10 +98,10 @@ Status LargeReceives::on_record(const Received& received, bool may_call) {
     const std::optional<LargeHeader> header = wire::take<LargeHeader>(list);
     const bool is_indirect = received.kind() == wire::am::large_indirect;
     const Rts of_list = wire::take_all<Rts>(list).value_or(Rts{});
-    Rts only;
+    Rts unaddressed;  // a short list leaves the other fields at their defaults
     if (list.size() == wire::am::short_list_size) {
-        std::ranges::copy(list, std::as_writable_bytes(std::span(&only, 1)).begin());
-        list = wire::bytes_of(only);
+        std::ranges::copy(list, std::as_writable_bytes(std::span(&unaddressed, 1)).begin());
+        list = wire::bytes_of(unaddressed);
     }
     if (!header || !is_valid(*header, is_call, peer) ||
         (is_indirect ? of_list.size : list.size()) != header->list_size()) {
