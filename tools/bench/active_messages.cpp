@@ -13,6 +13,7 @@ ActiveMessages::ActiveMessages(WeftBackend& backend, std::size_t size, bool veri
       verify_(verify),
       data_(size, verify),
       received_data_(verify ? 0 : size),
+      double_buffers_(backend.ranks()),
       received_(backend.ranks()) {}
 
 ActiveMessages::~ActiveMessages() {
@@ -49,9 +50,11 @@ void ActiveMessages::finish() {
 
 weft::Placement ActiveMessages::place(const weft::Offer& offer) {
     if (!verify_) {
-        if (backend_.worker().provider_to(offer.source) == "local" || ++placed_ % 2 == 0) return {received_data_};
-        if (buffers_.empty()) buffers_.emplace_back(size_);
-        return {buffers_.front()};
+        if (backend_.worker().provider_to(offer.source) == "local") return {received_data_};
+        auto& [next, other] = double_buffers_[backend_.rank_of(offer.source)];
+        next.swap(other);
+        next.resize(size_);
+        return {next};
     }
     if (free_buffers_.empty()) free_buffers_.push_back(buffers_.emplace_back(size_).data());
     std::byte* const buffer = free_buffers_.back();
@@ -62,6 +65,9 @@ weft::Placement ActiveMessages::place(const weft::Offer& offer) {
 void ActiveMessages::check(const weft::Delivery& delivery, weft::Bytes payload) {
     const std::uint32_t source = backend_.rank_of(delivery.source());
     data_.check("message", source, received_[source]++, payload);
+}
+
+void ActiveMessages::recycle(weft::Bytes payload) {
     for (std::vector<std::byte>& buffer : buffers_) {
         if (buffer.data() == payload.data()) free_buffers_.push_back(buffer.data());
     }

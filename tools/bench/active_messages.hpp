@@ -5,6 +5,7 @@
 
 #include <weft/message.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -15,8 +16,8 @@
 namespace tool::bench {
 
 /// Numbered active messages of one size. Within a host they go from one buffer into one buffer of the receiver's, as in
-/// the OSU benchmarks. Over a network large ones alternate between two, since weft would otherwise fetch them one at a
-/// time. Each message that is verified has different bytes, and a receive buffer of its own.
+/// the OSU benchmarks. Over a network a sender's large ones alternate between two, since weft would otherwise fetch
+/// them one at a time. Each message that is verified has different bytes, and a receive buffer of its own.
 class ActiveMessages {
 public:
     static constexpr weft::Message<weft::Bytes> message{1};
@@ -33,6 +34,7 @@ public:
         const auto handle = [this, on_message](const weft::Delivery& delivery, weft::Bytes payload) {
             if (verify_) {
                 check(delivery, payload);
+                recycle(payload);
             } else if (!delivery.placed()) {
                 copy_out(payload);
             }
@@ -58,6 +60,7 @@ private:
 
     void send_large(weft::Peer peer);
     weft::Placement place(const weft::Offer& offer);
+    void recycle(weft::Bytes payload);
     void check(const weft::Delivery& delivery, weft::Bytes payload);
 
     WeftBackend& backend_;
@@ -68,7 +71,7 @@ private:
     std::vector<std::byte> received_data_;  // unless they are verified
     std::deque<std::vector<std::byte>> buffers_;
     std::vector<std::byte*> free_buffers_;
-    std::uint64_t placed_ = 0;
+    std::vector<std::array<std::vector<std::byte>, 2>> double_buffers_;  // for each rank
     std::uint64_t sent_ = 0;
     std::vector<std::uint64_t> received_;  // from each rank
     weft::Counter ended_;
