@@ -62,7 +62,7 @@ def rate_in(text: str) -> float:
 
 
 def rates_in(text: str) -> dict[int, float]:
-    """The last one of each size."""
+    """By size. A size that was run twice keeps its later rate, since the first run is a warm-up."""
     results = map(json.loads, re.findall(r"^\{.*\}$", text, re.MULTILINE))
     return {result["size"]: result["messages_per_s"] for result in results}
 
@@ -170,8 +170,8 @@ class Setup:
         return [self.build / "tools" / program, traffic.test, *options]
 
     def _sweep(self, program: str, test: str, sizes: Sequence[int]) -> list[object]:
-        """The largest size also runs first, as a warm-up. Linux acknowledges small TCP segments in another way until a
-        connection has carried a long one, as those of real programs soon have."""
+        """The largest size also runs first, as a warm-up. Until a TCP connection has carried a long segment, as those
+        of real programs soon have, Linux acknowledges every second one of over 268 bytes at once."""
         listed = ",".join(map(str, (max(sizes), *sizes)))
         options = ["-S", listed, "--duration", self.seconds / SWEEP_HASTE, "--json"]
         return [self.build / "tools" / program, test, *options]
