@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t most_chunks = 128;                 // in flight, with all peers
 constexpr std::size_t largest_rma_chunk = 4 * mebibyte;  // over tcp, frames wait behind a chunk
 constexpr std::size_t small_rma_chunk = 64 * kibibyte;   // these are not limited to `max_chunks` for each peer
-constexpr std::size_t short_rma_chunk = 256 * kibibyte;  // see `rma_chunk_size`
+constexpr std::size_t lone_tcp_chunk = 256 * kibibyte;   // see `rma_chunk_size`
 constexpr std::size_t frames_in_chunk = 64;              // of the usual size
 
 Status withdrawn_by(const PeerState& peer) {
@@ -240,7 +240,7 @@ std::size_t Rendezvous::rma_chunk_size(PeerState& peer, std::size_t offset) cons
     const bool is_alone =
         &transfers.queue.front() == &transfers.queue.back() && chunks_ == (offset != 0 ? transfers.chunks : 0);
     const bool is_short = peer.path.rma.is_emulated && is_alone && offset < largest_rma_chunk;
-    return std::min(is_short ? short_rma_chunk : largest_rma_chunk, peer.path.rma.limit);
+    return std::min(is_short ? lone_tcp_chunk : largest_rma_chunk, peer.path.rma.limit);
 }
 
 // False if the chunk must wait. The queue is then resumed when another chunk ends, or by a retry.
