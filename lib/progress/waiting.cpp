@@ -81,6 +81,8 @@ bool wait_on_private(Workers alone, Predicate condition, Clock::time_point deadl
         return true;
     }
     if (core.is_shut_down()) refuse_closed(alone);
+    // The answer that is awaited may depend on the burst's last frames, and a poll is often a system call.
+    if (ends_burst && core.engine().outbox().has_unsent()) core.engine().outbox().push();
 
     const bool is_simulated_poll = simulator != nullptr && has_passed(deadline);
     LongWaitReporter reporter;
