@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t least_shared = 8 * kibibyte;  // a smaller copy is made at once, inside the call
 constexpr std::size_t least_chunk = 16 * kibibyte;
-constexpr std::size_t largest_chunk = 256 * kibibyte;
+constexpr std::size_t largest_chunk = 512 * kibibyte;  // each costs a system call, of about 2 us
 constexpr std::size_t bytes_in_poll = largest_chunk;
 constexpr std::size_t max_copy_jobs = 64;
 
