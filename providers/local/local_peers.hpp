@@ -53,6 +53,7 @@ struct LocalPeer {
     bool recent = false;     // it has had traffic since the last sweep
     bool monitored = false;  // report its end even if it was never used
     bool gone = false;
+    bool defers_sends = false;        // the last poll left its consumed sends for the next
     std::uint16_t claims_in_use = 0;  // a bit for each entry of `out.claims`
     Time identity_checked{};
 };

@@ -121,7 +121,7 @@ std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
             continue;
         }
         decltype(Slot::words) words;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-        std::copy_n(slot.words.begin(), words_in_first_line, words.begin());
+        std::memcpy(words.data(), slot.words.data(), words_in_first_line * word_size);  // inline, unlike copy_n
         if (header.words > words_in_first_line) {
             std::copy_n(slot.words.begin(), std::min<std::size_t>(header.words, words.size()), words.begin());
         }

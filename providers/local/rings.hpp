@@ -38,10 +38,13 @@ public:
     /// The caller must have checked `has_room`.
     void send_copy_request(LocalPeer& to, Bytes request) noexcept;
 
-    /// Receives a bounded batch from the peer, and completes the in-place sends that it has consumed.
+    /// Receives a bounded batch from the peer, and completes the in-place sends that it has consumed. After an arrival
+    /// that waits for the next call, so that its cache misses do not delay the program's answer.
     std::size_t collect(LocalPeer& from, TransportEvents& listener) {
         const std::size_t events = from.has_arrival() ? receive(from, listener) : 0;
-        return from.in_place_sends.empty() ? events : events + end_consumed_sends(from);
+        if (from.in_place_sends.empty()) return events;
+        from.defers_sends = events != 0 && !from.defers_sends;
+        return from.defers_sends ? events : events + end_consumed_sends(from);
     }
 
     std::size_t end_consumed_sends(LocalPeer& local_peer);
