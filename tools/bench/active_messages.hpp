@@ -31,16 +31,17 @@ public:
     template <class Function>
     void listen(Function on_message) {
         const auto place = [this](const weft::Offer& offer) { return std::optional(this->place(offer)); };
-        const auto handle = [this, on_message](const weft::Delivery& delivery, weft::Bytes payload) {
-            if (verify_) {
-                check(delivery, payload);
-                recycle(payload);
-            } else if (!delivery.placed()) {
-                copy_out(payload);
-            }
+        const auto verify = [this, on_message](const weft::Delivery& delivery, weft::Bytes payload) {
+            check(delivery, payload);
+            recycle(payload);
             on_message(delivery.source());
         };
-        backend_.worker().on(message, handle, {.place = place});
+        const auto take = [this, on_message](const weft::Delivery& delivery, weft::Bytes payload) {
+            if (!delivery.placed()) copy_out(payload);
+            on_message(delivery.source());
+        };
+        weft::Worker& worker = backend_.worker();
+        verify_ ? worker.on(message, verify, {.place = place}) : worker.on(message, take, {.place = place});
     }
 
     void send(weft::Peer peer, std::uint64_t count);
