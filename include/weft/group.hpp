@@ -128,7 +128,9 @@ public:
         send(peer, Message<>{message.id}, Parts(&bytes, 1), options);
     }
 
-    void send(Peer peer, Message<void> message, const SendOptions& options = {}) {
+    void send(Peer peer, Message<void> message) { send_bytes(peer, message.id, {}); }
+
+    void send(Peer peer, Message<void> message, const SendOptions& options) {
         send(peer, Message<>{message.id}, Parts(), options);
     }
 

@@ -210,7 +210,7 @@ void Group::send_bytes(Peer peer, HandlerId id, Bytes payload) {
     if (core_->is_private() && core_->is_on_host(payload)) {
         if (span_cursors_.slots != cursors_.slots && detail::append(cursors_, peer, prefix_ | id, payload)) return;
         const auto lock = core_->lock_privately();
-        if (core_->engine().send_first(*rank_map_, peer, id, payload)) return;
+        if (core_->engine().send_plain(*rank_map_, peer, id, payload)) return;
     }
     send(peer, Message<>{id}, Parts(&payload, 1));
 }

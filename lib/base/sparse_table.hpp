@@ -17,8 +17,10 @@ public:
     /// Checks the last result first: the same object is often wanted again, and the CPU then need not wait for the
     /// search.
     [[nodiscard, gnu::always_inline]] T* find(std::uint32_t index) noexcept {
-        if (last_ == nullptr || last_->index != index) last_ = slots_[slot_for(index)].get();
-        return last_;
+        if (last_ != nullptr && last_->index == index) [[likely]] {
+            return last_;
+        }
+        return last_ = slots_[slot_for(index)].get();
     }
 
     /// The object's index must not be in the table yet.

@@ -64,12 +64,10 @@ public:
         });
     }
 
-    /// The fast path for an active message with no options that begins a burst. If it returns false, it has done
-    /// nothing.
-    [[gnu::always_inline]] bool send_first(const RankMap& group, Peer destination, HandlerId handler, Bytes payload) {
+    /// The fast path for a small active message with no options. If it returns false, the message has not been sent.
+    [[gnu::always_inline]] bool send_plain(const RankMap& group, Peer destination, HandlerId handler, Bytes payload) {
         PeerState* const peer = peers_.find(group, destination);
-        return peers_.is_open(peer) &&
-               modules_.am.sends.post_first(*peer, subject_of(group.id_at(peer->index), handler), payload);
+        return peers_.is_open(peer) && modules_.am.sends.post_plain(*peer, group, handler, payload);
     }
 
     /// The same for a small tagged message, which then has ended.

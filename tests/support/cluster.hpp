@@ -69,7 +69,7 @@ public:
     weft::Status send(std::size_t from, std::size_t to, weft::HandlerId id, weft::Bytes payload,
                       weft::detail::Origin origin = weft::detail::Origin::program) {
         if (weft::detail::append(engines_[from]->cursors(), weft::Rank(to), id, payload)) return {};
-        if (engines_[from]->send_first(job(from), weft::Rank(to), id, payload)) return {};
+        if (engines_[from]->send_plain(job(from), weft::Rank(to), id, payload)) return {};
         return send(from, to, id, payload, {}, origin);
     }
 

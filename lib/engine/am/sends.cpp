@@ -53,6 +53,20 @@ private:
     std::size_t size_;
 };
 
+inline Item MessageSends::item_of(const PeerState& peer, const RankMap& group, HandlerId handler, Parts payload) const {
+    return {.kind = wire::am::messages,
+            .subject = subject_of(group.id_at(peer.index), handler),
+            .parts = payload,
+            .size = total_size(payload),
+            .run = {&statistics_.messages_sent, &statistics_.bytes_sent},
+            .own_subject = subject_of(group.id, handler)};
+}
+
+// No origin has less room than the program.
+bool MessageSends::post_packed(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload) {
+    return outbox_.post(peer, item_of(peer, group, handler, {&payload, 1}), Origin::program);
+}
+
 Status MessageSends::post(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload,
                           const SendOptions& options, const Post& call) {
     for (const Bytes part : options.region != nullptr ? payload : Parts()) {
@@ -113,12 +127,7 @@ Status MessageSends::post_indirect(PeerState& peer, const RankMap& group, Handle
 Status MessageSends::post_contiguous(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload,
                                      const SendOptions& options, const Post& call, const Whereabouts& where,
                                      std::vector<std::byte>* packed) {
-    const Item message{.kind = wire::am::messages,
-                       .subject = subject_of(group.id_at(peer.index), handler),
-                       .parts = payload,
-                       .size = total_size(payload),
-                       .run = {&statistics_.messages_sent, &statistics_.bytes_sent},
-                       .own_subject = subject_of(group.id, handler)};
+    Item message = item_of(peer, group, handler, payload);
     Status status;
     if (!options.buffers.empty()) {
         status = post_with_buffers(peer, message, options, call, where.after);
@@ -132,11 +141,15 @@ Status MessageSends::post_contiguous(PeerState& peer, const RankMap& group, Hand
     return status;
 }
 
-Status MessageSends::post_eager(PeerState& peer, Item item, const SendOptions& options, const Post& call) {
+Status MessageSends::post_eager(PeerState& peer, Item& message, const SendOptions& options, const Post& call) {
+    const auto post = [&](Item& item) {
+        item.awaited = departures_.waits(call);
+        return outbox_.post(peer, item, call) ? departures_.complete(peer, call) : Code::retry;
+    };
+    if (!options.immediate) return post(message);
     const auto immediate = wire::Immediate::from(options.immediate);
-    if (options.immediate) item = Item::of(wire::am::with_immediate, item.subject, immediate, item.parts);
-    item.awaited = departures_.waits(call);
-    return outbox_.post(peer, item, call) ? departures_.complete(peer, call) : Code::retry;
+    Item item = Item::of(wire::am::with_immediate, message.subject, immediate, message.parts);
+    return post(item);
 }
 
 void MessageSends::post_notification(PeerState& peer, std::uint32_t subject, std::uint32_t immediate) {

@@ -35,10 +35,11 @@ public:
     Status post(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload, const SendOptions& options,
                 const Post& call);
 
-    /// The fast path for a message with no options that begins a burst. If it returns false, it has done nothing.
-    [[gnu::always_inline]] bool post_first(PeerState& peer, std::uint32_t subject, Bytes payload) {
-        if (select_protocol(peer.path, {Use::active_message, payload.size()}) != Protocol::eager ||
-            !outbox_.post_first(peer, wire::am::messages, subject, payload)) {
+    /// The fast path for an eager message with no options. If it returns false, the message has not been sent.
+    [[gnu::always_inline]] bool post_plain(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload) {
+        if (select_protocol(peer.path, {Use::active_message, payload.size()}) != Protocol::eager) return false;
+        if (!outbox_.post_first(peer, wire::am::messages, subject_of(group.id_at(peer.index), handler), payload) &&
+            !post_packed(peer, group, handler, payload)) {
             return false;
         }
         count(payload.size());
@@ -71,6 +72,8 @@ public:
 private:
     class Send;
 
+    [[nodiscard]] Item item_of(const PeerState& peer, const RankMap& group, HandlerId handler, Parts payload) const;
+    bool post_packed(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload);
     Status check_indirect(Parts payload, const SendOptions& options, const Post& call) const;
     Status post_indirect(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload,
                          const SendOptions& options, const Post& call);
@@ -78,7 +81,7 @@ private:
     Status post_contiguous(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload,
                            const SendOptions& options, const Post& call, const Whereabouts& where,
                            std::vector<std::byte>* packed);
-    Status post_eager(PeerState& peer, Item item, const SendOptions& options, const Post& call);
+    Status post_eager(PeerState& peer, Item& message, const SendOptions& options, const Post& call);
     Status post_by_rendezvous(PeerState& peer, const Item& message, const SendOptions& options, const Post& call,
                               const Whereabouts& where, std::vector<std::byte>* packed);
     Status post_with_buffers(PeerState& peer, const Item& message, const SendOptions& options, const Post& call,

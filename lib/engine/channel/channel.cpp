@@ -65,7 +65,9 @@ void Channel::on_frame(const IncomingFrame& arrival) {
     peer->link.contacted = peer->liveness.heard_ever = peer->liveness.heard_lately = true;
     peer->liveness.heard_at = now;
     outbox.on_ack(*peer, frame->header.ack);
-    const InboundFrame inbound{*peer, frame->header.sequence, frame->body, arrival.buffer, time};
+    // Field by field, since the compiler would copy the span through the stack, and stall.
+    const Bytes body(frame->body.data(), frame->body.size());
+    const InboundFrame inbound{*peer, frame->header.sequence, body, arrival.buffer, time};
     if (link.observer != nullptr) [[unlikely]] {
         receive_observed(frame->envelope.lane, inbound);
     } else {

@@ -63,7 +63,8 @@ public:
 
     /// Null if the peer holds its share of the pool.
     [[gnu::always_inline]] SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) {
-        if (!has_share(peer, priority)) [[unlikely]] {
+        const bool is_only_frame = used_ == 0 && frames_held(peer, priority) == 0;  // and spares the arithmetic
+        if (!is_only_frame && !has_share(peer, priority)) [[unlikely]] {
             return acquire_beyond_share(peer, priority, awaited);
         }
         ++used_;
@@ -162,7 +163,7 @@ private:
     [[nodiscard]] bool has_share(const PeerState& peer, Priority priority) const noexcept {
         if (priority == Priority::control) return peer.link.control_frames < kept_for_control && used_ < size_;
         const std::size_t held = peer.link.bulk_frames;
-        const std::size_t kept = peer.path.local ? size_ / (held == 0 ? 8 : 2) : 0;
+        const std::size_t kept = peer.path.local ? size_ >> (held == 0 ? 3U : 1U) : 0;
         return under_share(held, used_, size_ - std::max(kept, kept_for_control), peer.path.local ? 3 : 5);
     }
 

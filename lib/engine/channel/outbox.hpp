@@ -71,8 +71,9 @@ public:
     /// False if the item is not accepted now. An internal one always is, and is dropped if it can no longer be sent.
     bool post(PeerState& peer, const Item& item, Origin origin);
 
-    /// The same for an item that is all of its operation. The caller then tells the completion.
-    bool post(PeerState& peer, Item item, const Post& call) {
+    /// The same for an item that is all of its operation. The caller then tells the completion. The item is filled in
+    /// where it lies, since copying one that has just been written stalls the CPU.
+    bool post(PeerState& peer, Item& item, const Post& call) {
         item.timed = call.timed_frame;
         item.reserve += Notifier::footprint(call.completion) + (item.awaited ? Ops::footprint : 0);
         return (item.reserve == 0 || backlog_.has_room(peer, call.origin, item.reserve)) &&

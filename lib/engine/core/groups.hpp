@@ -41,7 +41,12 @@ struct RankMap {
     [[nodiscard]] std::optional<std::uint32_t> look_up(PeerIndex peer) const noexcept;
 
     /// The id by which a member knows the group, and which records for that member carry.
-    [[nodiscard]] GroupId id_at(PeerIndex peer) const { return id == 0 ? 0 : ids[look_up(peer).value()]; }
+    [[nodiscard]] GroupId id_at(PeerIndex peer) const {
+        if (id == 0) [[likely]] {
+            return 0;
+        }
+        return ids[look_up(peer).value()];
+    }
 
     GroupId id = 0;
     std::uint32_t size;

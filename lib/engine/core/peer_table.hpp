@@ -70,7 +70,10 @@ public:
 
     [[gnu::always_inline]] PeerState& at(PeerIndex index) {
         PeerState* const state = states_.find(index);
-        return state != nullptr ? *state : create(index);
+        if (state == nullptr) [[unlikely]] {
+            return create(index);
+        }
+        return *state;
     }
 
     /// Null if the peer has never been used.
@@ -78,11 +81,17 @@ public:
     /// These are null if there is no such peer, or it is not in the group. `not_found` then says why.
     [[gnu::always_inline]] PeerState* find(Peer peer) {
         const std::optional<PeerIndex> index = index_of(peer);
-        return index ? &at(*index) : find_dynamic(peer);
+        if (!index) [[unlikely]] {
+            return find_dynamic(peer);
+        }
+        return &at(*index);
     }
     [[gnu::always_inline]] PeerState* find(const RankMap& group, Peer peer) {
         PeerState* const state = find(peer);
-        return group.id == 0 || (state != nullptr && group.index_of(state->index)) ? state : nullptr;
+        if (group.id == 0) [[likely]] {
+            return state;
+        }
+        return state != nullptr && group.index_of(state->index) ? state : nullptr;
     }
     PeerState* find(const GlobalId& id);
     Status not_found(Peer peer) const;
