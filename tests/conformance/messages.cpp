@@ -34,6 +34,26 @@ TEST_CASE("messages of mixed sizes from every rank to every rank, itself too, ke
     });
 }
 
+TEST_CASE("an empty message for handler 0 arrives after a run of other messages") {
+    const bool has_payload_type = GENERATE(false, true);
+    run_job({}, [&](Member& me) {
+        constexpr weft::Message<Bytes> empty{0};
+        constexpr weft::Message<std::uint64_t> number{1};
+        std::string log;
+        me.worker.on(empty, [&](Peer /*source*/, Bytes payload) { log += payload.empty() ? '.' : '?'; });
+        me.worker.on(number, [&](Peer /*source*/, std::uint64_t value) { log += std::to_string(value); });
+        me.start();
+        for (std::uint64_t value = 1; value <= 3; ++value) me.worker.send(me.next, number, value);
+        me.worker.flush();
+        for (int count = 0; count < 3; ++count) {
+            has_payload_type ? me.worker.send(me.next, empty, Bytes())
+                             : me.worker.send(me.next, weft::Message<void>{empty.id});
+        }
+        me.runtime.close();
+        EXPECT_EQ(log, "123...");
+    });
+}
+
 TEST_CASE("typed payloads, arrays and empty messages reach their handlers") {
     struct Odd {
         std::array<char, 5> text;

@@ -41,11 +41,12 @@ struct CursorTable {
     std::size_t mask = 0;  // one less than their number
 };
 
-/// `subject` is a group's id above a handler's. The library puts a record's kind above those, which is 0 here.
+/// `subject` is a group's id above a handler's. The library puts a record's kind above those, which is 0 here. No key
+/// is 0, so no message matches a cursor that has been closed.
 constexpr std::uint64_t cursor_key(std::uint64_t subject, std::size_t size) noexcept {
     constexpr int subject_bits = 40;
     constexpr std::size_t too_large = 0xffff;  // for a frame, so that no size wraps around to a small one
-    return std::uint64_t{size < too_large ? size : too_large} << subject_bits | subject;
+    return (std::uint64_t{size < too_large ? size : too_large} + 1) << subject_bits | subject;
 }
 
 [[gnu::always_inline]] inline bool append(CursorTable cursors, Peer peer, std::uint64_t subject,
