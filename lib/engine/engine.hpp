@@ -88,7 +88,7 @@ public:
         peers_.presence = turn.is_endless ? Presence::waiting : Presence::polling;
         if (!turn.may_call) peers_.presence = Presence::absent;
         if (turn.ends_burst) channel_.outbox.end_burst();
-        std::size_t events = channel_.poll();
+        std::size_t events = channel_.poll(turn.ends_burst);
         if (!is_quiet(turn.may_call)) events += finish_turn(turn);
         if (turn.ends_burst) channel_.outbox.end_burst();
         if (turn.is_nested) peers_.presence = Presence::polling;  // for the rest of the outer turn

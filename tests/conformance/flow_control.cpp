@@ -70,6 +70,26 @@ TEST_CASE("peers that flood each other and reply from their handlers all finish"
     });
 }
 
+TEST_CASE("a send that waits for room handles all the frames that a local peer has sent") {
+    run_job({.mode = Mode::manual}, [](Member& me) {
+        constexpr weft::Message<weft::Bytes> frame{1};
+        const std::vector<std::byte> payload(me.worker.eager_limit(me.next));
+        int from_peer = 0;
+        me.worker.on(frame, [&](Peer source, weft::Bytes /*payload*/) { from_peer += source == me.next ? 1 : 0; });
+        me.start();
+        for (int count = 0; me.rank == 1 && count < 4; ++count) me.worker.send(me.next, frame, payload);
+        me.worker.push();
+        const bool is_local_receiver = me.rank == 0 && me.worker.provider_to(me.next) == "local";
+        me.meet_while_progressing(!is_local_receiver);
+        if (is_local_receiver) {
+            while (from_peer == 0) me.worker.send(me.worker.self(), frame, payload);
+            EXPECT_EQ(from_peer, 4);
+        }
+        me.runtime.close();
+        EXPECT_EQ(from_peer, me.rank == 0 ? 4 : 0);
+    });
+}
+
 TEST_CASE("a worker that forwards to a slow peer slows its own senders") {
     run_job({.ranks = 3, .settings = {.memory = 192 * 1024}}, [](Member& me) {
         constexpr std::uint64_t count = 60'000;

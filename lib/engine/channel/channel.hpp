@@ -17,16 +17,17 @@ namespace weft::detail {
 /// A reliable, flow-controlled channel to each peer, over a transport that may reorder frames. It has two lanes:
 /// messages, which arrive in order and need credit, and control records, which are processed as they arrive.
 ///
-/// This class receives from the transport, and takes the first record of a connection. Its parts do the
-/// rest, and the modules use those directly.
+/// This class receives from the transport, and passes each control record to its module. Its parts do the rest, and the
+/// modules use those directly.
 class Channel final : public Module, private TransportEvents {
 public:
     Channel(Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops, Backlog& backlog,
             ErrorQueue& errors, const ModuleTable& modules, Statistics& statistics, Log log);
 
     /// Takes a batch of what has arrived, and returns how many events that was. Handlers run if the program is present.
-    std::size_t poll() {
-        is_waiting = peers_.presence == Presence::waiting;
+    /// A wait in the middle of a burst takes a whole batch, or a program that goes on sending would starve its peers.
+    std::size_t poll(bool ends_burst) {
+        is_waiting = peers_.presence == Presence::waiting && ends_burst;
         const std::size_t events = transport_.poll(*this);
         return link.has_loopback() ? events + link.deliver_loopback(*this) : events;
     }
