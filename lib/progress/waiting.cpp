@@ -155,9 +155,10 @@ std::size_t turn_each(Workers workers, bool ends_burst, Clock::time_point deadli
                                    Awaited awaited) {
     for (const Worker* const worker : workers) WorkerCore::of(*worker).wake_groups();
     const bool ends_burst = kind != WaitKind::mid_burst;
-    if (ends_burst && holds(workers, condition, kind)) {
+    if (ends_burst) {
+        const bool held = holds(workers, condition, kind);
         push_all(workers);
-        return true;
+        if (held) return true;
     }
     refuse_closed(workers);
 

@@ -48,6 +48,20 @@ TEST_CASE("messages go back and forth in each way of waiting") {
     run_job({.settings = {.wait = wait}}, [&](Member& me) { ping_pong(me, wait == weft::Wait::spin ? 20 : 300); });
 }
 
+TEST_CASE("a wait sends what was packed before it first polls") {
+    const bool is_shared = GENERATE(false, true);
+    const auto share = [&](std::uint32_t /*rank*/, weft::Options& options) { options.shared_workers = is_shared; };
+    run_job({.ranks = 1, .adjust = share, .mode = Mode::manual}, [](Member& me) {
+        int received = 0;
+        me.worker.on(number, [&](Peer /*source*/, int /*value*/) { ++received; });
+        me.start();
+        for (int value = 0; value < 3; ++value) me.worker.send(me.worker.self(), number, value);
+        EXPECT(me.worker.wait_until([&] { return received != 0; }, patience));
+        EXPECT_EQ(received, 3);
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("a wait on an idle worker returns when its time is up, and not before") {
     run_job({.ranks = 1}, [](Member& me) {
         me.start();

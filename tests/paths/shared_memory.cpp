@@ -156,6 +156,20 @@ TEST_CASE("a listener that waits gets one frame in place at a time, and any othe
     CHECK(trio.sinks[1].frames.size() == 2);
 }
 
+TEST_CASE("a send in place ends although every poll finds an arrival") {
+    Trio trio;
+    const weft::Bytes frame = trio.ends[0]->frame_memory().first(frame_limit);
+    REQUIRE(trio.ends[0]->send(1, {frame, nullptr, 0}, trio.sinks[0]).pending());
+    trio.poll(1);
+    const std::vector<std::byte> answer(8);
+    for (int count = 0; count < 2; ++count) {
+        REQUIRE(trio.ends[1]->send(0, {answer, nullptr, 0}, trio.sinks[1]).done());
+        trio.poll(0);
+    }
+    CHECK(trio.sinks[0].frames.size() == 2);
+    CHECK(trio.sinks[0].ends.size() == 1);
+}
+
 TEST_CASE("a full ring asks for a retry, and holds up no other") {
     Trio trio;
     std::size_t sent = 0;
