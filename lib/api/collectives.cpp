@@ -138,8 +138,7 @@ void check_buffers(const Group& group, std::string_view call, std::span<const st
 
 [[gnu::always_inline]] inline std::uint32_t root_index(WorkerCore& core, const detail::RankMap& group, Peer root) {
     const std::optional<detail::PeerIndex> worker = core.engine().peers().index_of(root);
-    if (worker && group.id == 0) return *worker;
-    const std::optional<std::uint32_t> index = worker ? group.look_up(*worker) : std::nullopt;
+    const std::optional<std::uint32_t> index = worker ? group.index_of(*worker) : std::nullopt;
     if (!index) fail(Code::invalid_argument, "the root, ", detail::name_of(root), ", is not a member of this group");
     return *index;
 }

@@ -26,13 +26,14 @@ public:
 
     [[nodiscard]] bool are_possible() const noexcept { return are_possible_; }
 
-    /// Whether the answer needs no look at the buffer, and is no.
+    /// Whether a buffer is known to be on the host without a look at it. `said` is what the program says of it.
     [[nodiscard]] bool rules_out(MemoryType said) const noexcept {
         if (!are_possible_) [[likely]] {
             return true;
         }
         return said == MemoryType::host;
     }
+    /// Whether the buffer is on a device.
     [[nodiscard]] bool holds(Bytes buffer, MemoryType said = MemoryType::unknown) {
         return !rules_out(said) && !buffer.empty() && (said == MemoryType::device ? has_driver() : ask(buffer));
     }

@@ -181,7 +181,7 @@ bool WorkerCore::push() {
     events_ += sent;
     engine_.end_burst();
     if (sent != 0 && shared_ && !in_turn_) sleepers_.wake();  // another thread's timed send may have ended
-    if (!locked_ || in_turn_ || engine_.idle(handlers_on_thread_ || shared_) == Idle::sleep) return false;
+    if (!needs_lock_ || in_turn_ || engine_.idle(handlers_on_thread_ || shared_) == Idle::sleep) return false;
     sleepers_.wake();
     return true;
 }
@@ -295,7 +295,7 @@ std::shared_ptr<WorkerCore::Resumable> WorkerCore::begin_or_resume(GroupId group
     if (!args.input.empty() || args.kind >= CollectiveKind::quiesce) args.keep = last;
     const Origin origin = args.kind == CollectiveKind::close ? Origin::internal : Origin::program;
     engine_.modules().coll.post(group, std::move(args), {call->request, origin}).throw_if_failed();
-    if (locked_) sleepers_.wake();
+    if (needs_lock_) sleepers_.wake();
     call->is_open = true;
     ++open_resumables_;
     return last;
@@ -381,8 +381,8 @@ void WorkerCore::set_threaded(bool threaded, bool handlers_on_thread) {
     const std::scoped_lock helper_is_out(engine_.lock());
     threaded_ = threaded;
     handlers_on_thread_ = handlers_on_thread;
-    locked_ = threaded || shared_ || !can_bias_;
-    worker_.cursors_ = locked_ ? CursorTable{&no_cursor} : engine_.cursors();
+    needs_lock_ = threaded || shared_ || !can_bias_;
+    worker_.cursors_ = needs_lock_ ? CursorTable{&no_cursor} : engine_.cursors();
     worker_.span_cursors_ = engine_.devices().are_possible() ? CursorTable{&no_cursor} : worker_.cursors_;
     for (Group* const group : groups_) {
         group->cursors_ = worker_.cursors_;

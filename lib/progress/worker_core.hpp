@@ -84,7 +84,7 @@ public:
     }
     /// The same without the check, for destructors.
     [[nodiscard, gnu::always_inline]] WorkerGuard take_lock() noexcept {
-        if (!locked_) [[likely]] {
+        if (!needs_lock_) [[likely]] {
             return lock_privately();
         }
         take_plain_lock();
@@ -151,7 +151,7 @@ public:
     }
 
     /// Whether one thread owns the worker, so that its lock is the biased one and costs nearly nothing.
-    [[nodiscard]] bool is_private() const noexcept { return !locked_ && !is_foreign(); }
+    [[nodiscard]] bool is_private() const noexcept { return !needs_lock_ && !is_foreign(); }
 
     /// Calls `action(engine)` under the lock, and then wakes any other thread for which the action has left work.
     template <class Action>
@@ -305,7 +305,7 @@ public:
 private:
     struct WakeOnExit {
         ~WakeOnExit() {
-            if (core->locked_) core->wake_other_threads();
+            if (core->needs_lock_) core->wake_other_threads();
         }
         WorkerCore* core;
     };
@@ -361,13 +361,13 @@ private:
     bool shared_;
     bool can_bias_;
     // These three change only while no other thread of the program uses the worker.
-    bool locked_ = false;
+    bool needs_lock_ = false;             // the `WorkerLock`, because the biased one is not enough
     std::atomic<bool> threaded_ = false;  // the helper reads it without the lock
     bool handlers_on_thread_ = false;
     bool in_turn_ = false;
     bool has_explained_idleness_ = false;
     std::atomic<std::uint32_t> turns_ = 0;
-    WorkerLock lock_;  // if `locked_`, its holder is the owner of the engine's lock
+    WorkerLock lock_;  // if `needs_lock_`, its holder is the owner of the engine's lock
     std::atomic<unsigned> activity_ = 0;
     Sleepers sleepers_;
     Parking parking_;

@@ -87,6 +87,7 @@ private:
     void on_copy_request(LocalPeer& local_peer, Bytes request) override {
         copier_.on_copy_request(local_peer, request);
     }
+    /// The network's transport, for a call after which it should be polled without pause.
     Transport& active_network() noexcept;
     std::size_t poll_network(TransportEvents& listener);
     std::size_t do_housekeeping(TransportEvents& listener);

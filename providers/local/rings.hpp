@@ -38,8 +38,8 @@ public:
     /// The caller must have checked `has_room`.
     void send_copy_request(LocalPeer& to, Bytes request) noexcept;
 
-    /// Receives a bounded batch from the peer, and completes the in-place sends that it has consumed. After an arrival
-    /// that waits for the next call, so that its cache misses do not delay the program's answer.
+    /// Receives a bounded batch from the peer, and completes the in-place sends that it has consumed. If something has
+    /// arrived, it leaves those sends to the next call, so that their cache misses do not delay the program's answer.
     std::size_t collect(LocalPeer& from, TransportEvents& listener) {
         const std::size_t events = from.has_arrival() ? receive(from, listener) : 0;
         if (from.in_place_sends.empty()) return events;

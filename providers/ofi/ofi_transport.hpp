@@ -65,6 +65,7 @@ public:
 private:
     void fail_reads() noexcept;
     Status post_frame(PeerIndex peer, const OutgoingFrame& frame, TransportRequest& operation);
+    /// The status for what a posting call of libfabric has returned.
     [[nodiscard]] Status posted(long result, std::string_view call, Code accepted) const;
     template <class Call>
     Status post(TransportRequest& operation, std::string_view name, Call call);

@@ -62,8 +62,8 @@ inline Item MessageSends::item_of(const PeerState& peer, const RankMap& group, H
             .own_subject = subject_of(group.id, handler)};
 }
 
-// No origin has less room than the program.
-bool MessageSends::post_packed(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload) {
+// The program's limits are the strictest, so they serve a handler too. A refused send takes the general path.
+bool MessageSends::post_in_burst(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload) {
     return outbox_.post(peer, item_of(peer, group, handler, {&payload, 1}), Origin::program);
 }
 

@@ -39,7 +39,7 @@ public:
     [[gnu::always_inline]] bool post_plain(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload) {
         if (select_protocol(peer.path, {Use::active_message, payload.size()}) != Protocol::eager) return false;
         if (!outbox_.post_first(peer, wire::am::messages, subject_of(group.id_at(peer.index), handler), payload) &&
-            !post_packed(peer, group, handler, payload)) {
+            !post_in_burst(peer, group, handler, payload)) {
             return false;
         }
         count(payload.size());
@@ -73,7 +73,7 @@ private:
     class Send;
 
     [[nodiscard]] Item item_of(const PeerState& peer, const RankMap& group, HandlerId handler, Parts payload) const;
-    bool post_packed(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload);
+    bool post_in_burst(PeerState& peer, const RankMap& group, HandlerId handler, Bytes payload);
     Status check_indirect(Parts payload, const SendOptions& options, const Post& call) const;
     Status post_indirect(PeerState& peer, const RankMap& group, HandlerId handler, Parts payload,
                          const SendOptions& options, const Post& call);

@@ -121,7 +121,7 @@ bool Channel::on_control(const Received& received) {
             return received.decode<Total>([&](Total limit) { return inbox.on_credit_request(peer, limit.value); });
         case ack_request:
             return received.decode<Total>([&](Total frames) {
-                peer.in.ack_requested_at = std::max(peer.in.ack_requested_at, frames.value);
+                peer.in.ack_wanted_for = std::max(peer.in.ack_wanted_for, frames.value);
                 control.consider_ack(peer);
                 return true;
             });

@@ -63,7 +63,8 @@ public:
 
     /// Null if the peer holds its share of the pool.
     [[gnu::always_inline]] SendFrame* acquire(PeerState& peer, Priority priority, bool awaited = false) {
-        const bool is_only_frame = used_ == 0 && frames_held(peer, priority) == 0;  // and spares the arithmetic
+        // With no frame in use, every peer is within its share.
+        const bool is_only_frame = used_ == 0 && frames_held(peer, priority) == 0;
         if (!is_only_frame && !has_share(peer, priority)) [[unlikely]] {
             return acquire_beyond_share(peer, priority, awaited);
         }
@@ -100,7 +101,7 @@ public:
     [[nodiscard]] static bool ack_is_due(const PeerState& peer) noexcept {
         const PeerState::Incoming& in = peer.in;
         return in.credit.grant_is_due() || in.received - in.acknowledged >= in.frame_window / 2U ||
-               (in.acknowledged < in.ack_requested_at && in.ack_requested_at <= in.received);
+               (in.acknowledged < in.ack_wanted_for && in.ack_wanted_for <= in.received);
     }
     [[nodiscard]] bool can_end_throttling(const PeerState& peer) const noexcept {
         return throttles(peer) && !is_congested_by(peer);

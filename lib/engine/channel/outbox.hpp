@@ -71,8 +71,8 @@ public:
     /// False if the item is not accepted now. An internal one always is, and is dropped if it can no longer be sent.
     bool post(PeerState& peer, const Item& item, Origin origin);
 
-    /// The same for an item that is all of its operation. The caller then tells the completion. The item is filled in
-    /// where it lies, since copying one that has just been written stalls the CPU.
+    /// The same for an item that is all of its operation. The caller then tells the completion. It changes the item,
+    /// which must not be posted again: copying one that has just been written would stall the CPU.
     bool post(PeerState& peer, Item& item, const Post& call) {
         item.timed = call.timed_frame;
         item.reserve += Notifier::footprint(call.completion) + (item.awaited ? Ops::footprint : 0);
@@ -248,9 +248,9 @@ private:
     BlockStore& store_;
     Backlog& backlog_;
     Statistics& statistics_;
-    bool aggregate_;
+    bool aggregate_;  // whether messages are packed: WEFT_AGGREGATE
     bool may_open_cursors_ = true;
-    std::uint64_t burst_ = 1;
+    std::uint64_t burst_ = 1;  // the number of the present burst
     std::size_t frames_waiting_ = 0;
     std::uint64_t frames_sent_ = 0;
     std::size_t waiting_for_credit_ = 0;  // peers

@@ -53,6 +53,7 @@ private:
 /// An operation's reference to its `Completion`. It stays valid if the program moves or drops its request or counter.
 class Notifier {
 public:
+    /// Whether the program has given a completion at all.
     [[nodiscard]] static bool wanted(const Completion& completion) noexcept { return completion.target_.index() != 0; }
 
     /// What the completion will be charged to the backlog once its operation has ended.

@@ -63,8 +63,8 @@ struct Limits {
     std::size_t slot_bytes = 0;  // for the rings from workers on this host, which are allocated as they are used
     std::size_t allocation_limit = 0;
     std::size_t tag_budget = 0;
-    Time silence_limit;  // 0 for none
-    bool aggregate = true;
+    Time silence_limit;     // 0 for none
+    bool aggregate = true;  // pack small messages into one frame
     bool has_helper = true;
 };
 

@@ -55,7 +55,7 @@ struct OpSiblings;
 struct OpQueue;
 
 /// Anything that a worker has begun and not finished: a posted receive, a call, an RMA read, a collective. A small send
-/// that is copied into a frame needs none.
+/// that is copied into a frame needs none, unless it must wait for that frame to leave: see `Departures`.
 ///
 /// Operations form trees. A receive that has matched a large message has a child that fetches the data, and that child
 /// has one for each RMA read. An operation ends once `Ops::finish` has been called for it and all of its children have
@@ -126,7 +126,7 @@ private:
 
     Scope scope_ = Scope::none;
     bool reports_failure_ = false;
-    std::uint32_t flush_round_ = 0;
+    std::uint32_t flush_round_ = 0;  // that of `Ops`, when this operation began
     Time deadline_ = never;
     std::size_t charge_ = 0;
     Notifier notifier_;

@@ -254,8 +254,8 @@ private:
 
     std::size_t to_quiesce_ = 0;
     std::size_t to_flush_ = 0;
-    std::size_t flushing_ = 0;
-    std::uint32_t flush_round_ = 0;
+    std::size_t flushing_ = 0;       // those of `to_flush_` that began before the latest flush
+    std::uint32_t flush_round_ = 0;  // the flushes that have begun
 };
 
 }  // namespace weft::detail

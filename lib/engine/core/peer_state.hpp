@@ -54,7 +54,7 @@ struct PeerLists {
     struct HeldInput;
 };
 
-/// What a worker knows of one peer. Each group of fields belongs to the class that it is named after.
+/// What a worker knows of one peer. The fields are grouped by the class that makes most use of them.
 struct PeerState : ListNode<PeerLists::Failed>,
                    ListNode<PeerLists::Throttled>,
                    ListNode<PeerLists::ControlDue>,
@@ -145,9 +145,9 @@ struct PeerState : ListNode<PeerLists::Failed>,
         std::uint64_t program_limit = 0;  // as the peer was last told
         std::uint32_t frame_window = 0;
         bool may_request_credit = false;
-        std::uint64_t received = 0;  // frames, with no gap
-        std::uint64_t acknowledged = 0;
-        std::uint64_t ack_requested_at = 0;
+        std::uint64_t received = 0;        // frames, with no gap
+        std::uint64_t acknowledged = 0;    // `received`, as the peer was last told
+        std::uint64_t ack_wanted_for = 0;  // the peer has asked to be told once `received` is this much
     } in;
 
     struct {
@@ -163,8 +163,8 @@ struct PeerState : ListNode<PeerLists::Failed>,
         Time heard_at{};
         std::uint32_t silence = 0;  // in 2^-30 of the limit on silence
         bool heard_ever = false;
-        bool heard_lately = true;
-        bool pinged : 1 = false;
+        bool heard_lately = true;  // since the last tick
+        bool pinged : 1 = false;   // it has been silent and was asked for a sign of life, which has not come yet
         bool knows_it_failed : 1 = false;
         bool has_failed_us : 1 = false;
         bool is_reported : 1 = false;  // the news that its rank has failed has been passed on
@@ -185,7 +185,7 @@ struct PeerState : ListNode<PeerLists::Failed>,
         FrameQueue backlog;
         std::byte* run_at = nullptr;  // the header of the last record, if more items may join it
         wire::RecordHeader run;
-        std::uint64_t burst = 0;
+        std::uint64_t burst = 0;  // the number of the last burst whose first message to the peer has left
         std::uint64_t flush_target = 0;
         Op* open_batch = nullptr;         // is still filling a record that comes before any other; `resume` posts it
         FrameQueue* fenced = nullptr;     // while a fence is up, where new records wait: see `Fences`

@@ -21,7 +21,7 @@ enum Opcode : Kind {
     rts_reply,                    // RtsReply
 };
 
-/// Ready to send: names a buffer that the receiver may fetch.
+/// Request to send: names a buffer that the receiver may fetch.
 struct Rts {
     static constexpr std::uint64_t no_address = std::numeric_limits<std::uint64_t>::max();
     /// The buffer is on a device. If the receiver may map it, the keys are its allocation's id and its offset in that.
