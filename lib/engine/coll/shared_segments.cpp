@@ -62,7 +62,7 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
     Entry& entry = entry_of(own_);
     // The others poll the entry and take its line back after each store, so bulk data is written before any of it.
     const bool is_bulk = size_of(args) > most_data;
-    const std::size_t filled = filled_;
+    bulk_size_ = 0;
     if (is_bulk) write_input(args);
     withdraw();
     std::atomic_thread_fence(std::memory_order_release);
@@ -90,8 +90,8 @@ std::uint64_t SharedSegments::publish(const CollectiveArgs& args, std::uint64_t 
     for (std::size_t at = 0; at < offsetof(Entry, data) + (is_bulk ? 0 : args.input.size()); at += line_size) {
         prefetch_for_writing(reinterpret_cast<const std::byte*>(&entry_of(own_, unwatched)) + at);
     }
-    if (filled_ > filled && filled_ - filled <= most_prefetched) {  // for a next call of the same size
-        for (std::size_t at = filled_; at < 2 * filled_ - filled; at += line_size)
+    if (bulk_size_ <= most_prefetched) {  // for a next call of the same size
+        for (std::size_t at = filled_; at < filled_ + bulk_size_; at += line_size)
             prefetch_for_writing(&segments_[own_]->bulk_data[half_ + at]);
     }
     std::atomic<std::uint64_t>& sleepers = segments_[own_]->sleepers;
@@ -108,7 +108,11 @@ std::byte* SharedSegments::allocate_bulk_data(std::size_t size) noexcept {
         filled_ = 0;
     }
     bulk_line_ = static_cast<BulkLine>((half_ + filled_) / line_size);
-    filled_ += (size + line_size - 1) / line_size * line_size;
+    bulk_size_ = (size + line_size - 1) / line_size * line_size;
+    // A reader's CPU prefetches past the end of long data, and would take the next call's lines from their writer.
+    constexpr std::size_t long_data = 1024;
+    constexpr std::size_t gap = 2048;
+    filled_ += bulk_size_ + (size >= long_data ? gap : 0);
     if (is_full()) {
         first_ = next_ = 0;
         end_ = static_cast<std::uint32_t>(segments_.size());
@@ -247,7 +251,14 @@ void SharedSegments::combine_all(const CollectiveArgs& args, std::uint32_t membe
     const std::size_t size = args.output.size();
     const std::byte* const own = is_in_place(args) ? data_of(args, own_) : args.input.data();
     const auto values_of = [&](std::uint32_t each) { return (each == own_ ? own : data_of(args, each)) + offset; };
-    const auto push = [&] { stack[depth++] = values_of(member++); };
+    const auto push = [&] {
+        const std::byte* const values = values_of(member);
+        // The loop that combines the values has narrow loads, and so would keep few cache misses in flight.
+        for (std::size_t at = 0; member != own_ && at < std::min(size, most_prefetched); at += line_size)
+            __builtin_prefetch(values + at);
+        stack[depth++] = values;
+        ++member;
+    };
     const auto combine = [&] {
         --depth;
         const bool is_last = depth == 1 && member == members;

@@ -121,6 +121,7 @@ private:
     std::size_t half_ = 0;  // the offset of the half that is being filled
     std::size_t filled_ = 0;
     BulkLine bulk_line_ = 0;
+    std::size_t bulk_size_ = 0;  // of the call that was published last
     std::uint64_t first_stamp_of_half_ = 0;
 };
 
