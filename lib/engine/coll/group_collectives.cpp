@@ -128,7 +128,7 @@ void GroupCollectives::build_schedule(const CollectiveArgs& args) {
     steps_ = schedule_.steps;
 }
 
-void GroupCollectives::note_signature(const Signature& signature) {
+void GroupCollectives::note_signature(Signature signature) {
     if (history_.size() <= call_ % calls_remembered) history_.emplace_back();
     history_[call_ % calls_remembered] = signature;
 }

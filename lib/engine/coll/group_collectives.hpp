@@ -97,7 +97,7 @@ private:
     bool begin(Collective& collective);
     [[nodiscard]] TypedBuffer typed(const Collective& collective, Bytes buffer) const;
     void build_schedule(const CollectiveArgs& args);
-    void note_signature(const Signature& signature);
+    void note_signature(Signature signature);
     void publish(const CollectiveArgs& args, bool others_spin);
     bool collect(Collective& collective);
     void next_call();

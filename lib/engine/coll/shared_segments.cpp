@@ -21,7 +21,7 @@ struct Members {
 Members sources_of(const CollectiveArgs& args, std::uint32_t own, std::uint32_t size) noexcept {
     switch (args.kind) {
         case CollectiveKind::broadcast:
-        case CollectiveKind::scatter: return {args.root, args.root + 1};
+        case CollectiveKind::scatter: return {args.root, own != args.root ? args.root + 1 : args.root};
         case CollectiveKind::reduce:
         case CollectiveKind::gather: return {0, own == args.root ? size : 0};
         case CollectiveKind::scan: return {0, own + 1};
