@@ -151,15 +151,18 @@ std::size_t turn_each(Workers workers, bool ends_burst, Clock::time_point deadli
     return events;
 }
 
+// What a wait waits for may depend on frames that are still open.
+bool test_and_push(Workers workers, Condition condition, WaitKind kind) {
+    const bool held = holds(workers, condition, kind);
+    push_all(workers);
+    return held;
+}
+
 [[gnu::noinline]] bool wait_on_any(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind,
                                    Awaited awaited) {
     for (const Worker* const worker : workers) WorkerCore::of(*worker).wake_groups();
     const bool ends_burst = kind != WaitKind::mid_burst;
-    if (ends_burst) {
-        const bool held = holds(workers, condition, kind);
-        push_all(workers);
-        if (held) return true;
-    }
+    if (ends_burst && test_and_push(workers, condition, kind)) return true;
     refuse_closed(workers);
 
     const WaitSettings settings = wait_settings_for(workers);
