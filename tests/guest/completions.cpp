@@ -40,11 +40,15 @@ TEST_CASE("each of a series of single messages completes once, and the polls bet
             me.until([&] { return sent.successes() + streams.total() > number; });
             me.meet_while_progressing(true);
             me.meet();
-            // A worker's own acknowledgement or handshake may complete late, but after that its polls find nothing.
+            // The connection's handshake may complete after the first message has arrived.
             const Clock::time_point deadline = Clock::now() + test::patience;
-            while (poll_for(me.worker, 20ms) != 0) EXPECT(Clock::now() < deadline);
+            while (number == 0 && poll_for(me.worker, 20ms) != 0) EXPECT(Clock::now() < deadline);
+            const std::size_t events = poll_for(me.worker, 20ms);
             EXPECT_EQ(sent.successes() + streams.total(), number + 1);
-            if (me.rank == 1) EXPECT_EQ(me.worker.statistics().frames_received, number + 1);
+            if (me.rank == 1) {
+                EXPECT_EQ(me.worker.statistics().frames_received, number + 1);
+                EXPECT_EQ(events, 0);
+            }
             me.meet();
         }
         EXPECT_EQ(sent.errors() + me.worker.statistics().frames_dropped, 0);
