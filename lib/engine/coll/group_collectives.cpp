@@ -128,6 +128,7 @@ void GroupCollectives::build_schedule(const CollectiveArgs& args) {
     steps_ = schedule_.steps;
 }
 
+// It is passed in registers: a copy from memory would wait for every earlier store, even to a line that others poll.
 void GroupCollectives::note_signature(Signature signature) {
     if (history_.size() <= call_ % calls_remembered) history_.emplace_back();
     history_[call_ % calls_remembered] = signature;
