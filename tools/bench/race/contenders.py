@@ -39,6 +39,11 @@ def environment(changes: Mapping[str, str]) -> dict[str, str]:
     return {**kept, **changes}
 
 
+def libraries_from(folder: Path) -> dict[str, str]:
+    """Keeps the user's folders, one of which may hold the GPU's driver."""
+    return {"LD_LIBRARY_PATH": ":".join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))}
+
+
 def output_of(command: Sequence[object], changes: Mapping[str, str]) -> str:
     words = [str(word) for word in command]
     try:
@@ -178,14 +183,14 @@ class Setup:
 
     def _libfabric(self) -> dict[str, str]:
         settings = {"FI_PROVIDER": "tcp"} if self.over_tcp else {}
-        return settings if self.libfabric is None else {**settings, "LD_LIBRARY_PATH": str(self.libfabric)}
+        return settings if self.libfabric is None else {**settings, **libraries_from(self.libfabric)}
 
     def _weft_run(self, command: Sequence[object], changes: Mapping[str, str]) -> str:
         return output_of([self.build / "tools/weft-run", "-n", self.ranks, *command], {**self._libfabric(), **changes})
 
     def _mpiexec(self, mpi: Mpi, command: Sequence[object]) -> str:
         has_cores = self.ranks <= len(os.sched_getaffinity(0))
-        settings = {**dict(mpi.settings), "LD_LIBRARY_PATH": str(mpi.prefix / "lib")}
+        settings = {**dict(mpi.settings), **libraries_from(mpi.prefix / "lib")}
         if not has_cores:
             settings["OMPI_MCA_mpi_yield_when_idle"] = "1"
         launch = [mpi.prefix / "bin/mpiexec", *mpi.options, "-n", self.ranks]
