@@ -2,6 +2,7 @@
 
 #include "base/fork.hpp"
 #include "base/pages.hpp"
+#include "base/quantity.hpp"
 #include "base/text.hpp"
 #include "device/cuda_api.hpp"
 #include "device/driver.hpp"
@@ -12,6 +13,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <limits>
 #include <list>
 #include <type_traits>
@@ -47,6 +49,36 @@ struct Location {
     int device = 0;
 };
 
+/// The driver writes small data to a GPU through the compute engine. That is the fastest way, unless another process
+/// uses the GPU too: the copy then waits for a time slice, from 0.1 ms to several. The driver does not say which holds.
+class SharingDetector {
+public:
+    /// Once true, it stays so, since the copies then go another way.
+    [[nodiscard]] bool is_shared() const noexcept { return score_ >= 4 * weight_of_slow; }
+
+    /// A slow copy now and then, as when the thread is preempted, is forgotten.
+    void on_small_copy(std::chrono::steady_clock::duration time) noexcept {
+        score_ = time > std::chrono::microseconds(100) ? score_ + weight_of_slow : std::max(score_ - 1, 0);
+    }
+
+private:
+    static constexpr int weight_of_slow = 16;
+    int score_ = 0;
+};
+
+/// A copy of several rows always uses a copy engine, which has no time slices. It takes about 2 us longer.
+Result copy_in_two_rows(const Api& api, std::byte* to, Bytes from, Stream stream) noexcept {
+    const auto copy = [&](std::size_t offset, std::size_t width) {
+        const Copy2d rows{{.address = address_of(&from[offset]), .pitch = width},
+                          {.address = address_of(to + offset), .pitch = width},
+                          width,
+                          2};
+        return api.copy_2d(&rows, stream);
+    };
+    const Result result = copy(0, from.size() / 2);
+    return result == success && from.size() % 2 != 0 ? copy(from.size() - 2, 1) : result;
+}
+
 /// What a worker has made in one of the program's contexts. With a stream for each direction, both copy engines work at
 /// once, and a blocking copy does not queue behind large ones.
 struct Streams {
@@ -57,6 +89,7 @@ struct Streams {
     Stream to_device = nullptr;
     std::vector<Event> spare_events = {};
     std::size_t copies = 0;  // that have not been seen to end
+    SharingDetector sharing = {};
 };
 
 /// Keeps weft's calls from breaking a graph that the program is capturing, and makes a context current if it is given.
@@ -118,6 +151,11 @@ private:
     Context context_of(const Location& memory);
     /// Null unless the memory is on a device whose context can be used.
     Streams* streams_for(const void* address);
+    /// Whether the driver would use the compute engine to copy this to a GPU, and it has enough bytes for two rows.
+    bool is_small_from_host(Bytes from) noexcept {
+        return from.size() >= 2 && from.size() <= 64 * kibibyte && !locate(from.data()).is_on_device();
+    }
+    Status copy_small(Streams& streams, std::byte* to, Bytes from);
 
     Api api_;
     std::list<Streams> streams_;
@@ -145,7 +183,11 @@ public:
             event_ = spare.back();
             spare.pop_back();
         }
-        if (result == success) result = api.copy(address_of(to), address_of(from.data()), from.size(), stream_);
+        if (result == success) {
+            result = !is_to_host && driver.is_small_from_host(from)
+                         ? copy_in_two_rows(api, to, from, stream_)
+                         : api.copy(address_of(to), address_of(from.data()), from.size(), stream_);
+        }
         if (result == success) result = api.record_event(event_, stream_);
         status_ = result == success ? Code::pending : driver.status_of(result, "a copy");
         ++streams_->copies;
@@ -267,10 +309,11 @@ Streams* CudaDriver::streams_for(const void* address) {
     for (Streams& each : streams_) {
         if (each.context == context && each.context_id == made.context_id) return &each;
     }
-    // A stream that blocks would wait for all the kernels on the default stream.
+    // A stream that blocks would wait for all the kernels on the default stream. A copy within one GPU is a kernel, and
+    // with no priority it would start only after every block of the program's.
     const Scope scope(api_, context);
     for (Stream* const stream : {&made.blocking, &made.to_host, &made.to_device}) {
-        last_error_ = api_.create_stream(stream, stream_non_blocking);
+        last_error_ = api_.create_stream(stream, stream_non_blocking, highest_priority);
         if (last_error_ == success) continue;
         for (Stream earlier : {made.blocking, made.to_host}) {
             if (earlier != nullptr) api_.destroy_stream(earlier);
@@ -316,8 +359,20 @@ Status CudaDriver::query(DeviceEvent event) {
     return status_of(api_.query_event(event), "the event that an operation waits for");
 }
 
+Status CudaDriver::copy_small(Streams& streams, std::byte* to, Bytes from) {
+    const Scope scope(api_, streams.context);
+    const bool is_shared = streams.sharing.is_shared();
+    const auto start = std::chrono::steady_clock::now();
+    const Result result = is_shared ? copy_in_two_rows(api_, to, from, streams.blocking)
+                                    : api_.copy(address_of(to), address_of(from.data()), from.size(), streams.blocking);
+    const Result ended = api_.synchronize_stream(streams.blocking);
+    if (!is_shared) streams.sharing.on_small_copy(std::chrono::steady_clock::now() - start);
+    return status_of(result != success ? result : ended, "a copy");
+}
+
 Status CudaDriver::copy(std::byte* to, Bytes from, const Rows& rows) {
-    const Streams* streams = streams_for(to);
+    Streams* streams = streams_for(to);
+    if (streams != nullptr && rows.count == 1 && is_small_from_host(from)) return copy_small(*streams, to, from);
     if (streams == nullptr) streams = streams_for(from.data());
     if (streams == nullptr) return no_context();
     const Scope scope(api_, streams->context);

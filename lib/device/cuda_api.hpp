@@ -34,6 +34,7 @@ enum class Attribute : int {
 enum class MemoryType : int { none, host, device, array, unified };
 
 inline constexpr unsigned stream_non_blocking = 1;
+inline constexpr int highest_priority = -100;  // the driver clamps it to its range
 inline constexpr unsigned event_disable_timing = 2;
 inline constexpr unsigned host_register_portable = 1;
 inline constexpr unsigned ipc_lazy_enable_peer_access = 1;
@@ -73,7 +74,7 @@ struct Api {
         visit(push_context, "cuCtxPushCurrent_v2");
         visit(pop_context, "cuCtxPopCurrent_v2");
         visit(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
-        visit(create_stream, "cuStreamCreate");
+        visit(create_stream, "cuStreamCreateWithPriority");
         visit(destroy_stream, "cuStreamDestroy_v2");
         visit(synchronize_stream, "cuStreamSynchronize");
         visit(create_event, "cuEventCreate");
@@ -98,7 +99,7 @@ struct Api {
     Result (*push_context)(Context) = nullptr;
     Result (*pop_context)(Context*) = nullptr;
     Result (*exchange_capture_mode)(int*) = nullptr;
-    Result (*create_stream)(Stream*, unsigned) = nullptr;
+    Result (*create_stream)(Stream*, unsigned, int priority) = nullptr;
     Result (*destroy_stream)(Stream) = nullptr;
     Result (*synchronize_stream)(Stream) = nullptr;
     Result (*create_event)(Event*, unsigned) = nullptr;

@@ -50,7 +50,8 @@ public:
 };
 
 /// All that weft needs of a GPU's driver. Each worker has its own, which one thread at a time may use, whatever context
-/// is current there. No copy waits for the program's kernels. What it returns must be destroyed before it.
+/// is current there. No copy waits for the program's streams, but destroying it or a mapping may wait for all kernels.
+/// What it returns must be destroyed before it.
 class Driver {
 public:
     virtual ~Driver() = default;

@@ -40,7 +40,7 @@ TEST_CASE("weft declares the driver as cuda.h does") {
                                                                  SIGNATURE(cuCtxPushCurrent),
                                                                  SIGNATURE(cuCtxPopCurrent),
                                                                  SIGNATURE(cuThreadExchangeStreamCaptureMode),
-                                                                 SIGNATURE(cuStreamCreate),
+                                                                 SIGNATURE(cuStreamCreateWithPriority),
                                                                  SIGNATURE(cuStreamDestroy),
                                                                  SIGNATURE(cuStreamSynchronize),
                                                                  SIGNATURE(cuEventCreate),

@@ -223,6 +223,51 @@ TEST_CASE("a rank that has reset its GPU maps its peer's memory anew", "[.job]")
     runtime.close();
 }
 
+TEST_CASE("a mapping stays while a kernel waits for a message, and goes once its memory is freed", "[.mapping]") {
+    weft::Runtime runtime;
+    weft::Worker& worker = runtime.worker();
+    const bool is_sender = runtime.rank() == weft::Rank(0);
+    const Gpu& gpu = Gpu::get();
+    const Memory spare(&gpu, 16);
+    std::optional memory = Memory(&gpu, large);
+    if (is_sender) worker.send(weft::Rank(1), weft::Tag{}, memory->bytes());
+    if (!is_sender) worker.receive(any_source, memory->bytes());
+    {
+        const LongKernel kernel(gpu, worker, spare.bytes().first(8), spare.bytes().last(8));
+        CHECK(!worker.wait_until([] { return false; }, 6s));  // longer than any cache keeps an idle entry
+        worker.barrier();
+    }
+    const auto in_use = [&] {
+        std::size_t free = 0;
+        std::size_t total = 0;
+        if (is_standin()) return standin_state().objects;
+        gpu.call("cuMemGetInfo_v2", &free, &total);
+        return total - free;
+    };
+    worker.barrier();
+    const std::size_t before = in_use();
+    worker.barrier();
+    if (is_sender) memory.reset();
+    if (!is_sender) CHECK(worker.wait_until([&] { return in_use() < before; }, patience));
+    runtime.close();
+}
+
+TEST_CASE("small messages to a GPU that another process uses soon cease to wait for its time slices") {
+    NEED_STANDIN();
+    run_job({.ranks = 1}, [](Member& me) {
+        const Memory into(&Gpu::get(), 65'537);
+        const std::size_t before = standin_state([](cuda::State& state) { state.is_shared = true; }).time_slices_awaited;
+        for (const std::size_t size : {8U, 8U, 8U, 8U, 2U, 3U, 8U, 301U, 5000U, 65'535U, 65'536U}) {
+            into.write(0, std::vector<std::byte>(size + 1));
+            exchange(me, pattern(size, size), into.bytes());
+            const std::vector<std::byte> found = into.read();
+            EXPECT(matches(weft::Bytes(found).first(size), size) && found[size] == std::byte{});
+        }
+        EXPECT_EQ(standin_state([](cuda::State& state) { state.is_shared = false; }).time_slices_awaited - before, 4);
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("the program may reset its GPU while weft lives") {
     NEED_STANDIN();
     run_job({.ranks = 1, .settings = {.rma = false}}, [](Member& me) {

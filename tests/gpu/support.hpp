@@ -50,12 +50,14 @@ inline cuda::State standin_state(const std::function<void(cuda::State&)>& change
 /// memory waits for every kernel on its GPU, so no rank may start one while another is still doing that.
 class LongKernel {
 public:
-    LongKernel(Member& me, std::span<std::byte> to, weft::Bytes from) : gpu_(Gpu::get(me.rank)) {
+    LongKernel(Member& me, std::span<std::byte> to, weft::Bytes from)
+        : LongKernel(Gpu::get(me.rank), me.worker, to, from) {}
+    LongKernel(const Gpu& gpu, weft::Worker& worker, std::span<std::byte> to, weft::Bytes from) : gpu_(gpu) {
         gpu_.call("cuMemAllocHost_v2", &gate_, sizeof(*gate_));
         *gate_ = 0;
         gpu_.call("cuStreamCreate", &stream_, 1U);
         gpu_.call("cuEventCreate", &event, 2U);
-        me.worker.barrier();
+        worker.barrier();
         gpu_.call("cuStreamWaitValue32_v2", stream_, gate_, 1U, 0U);
         gpu_.call("cuMemcpyAsync", to.data(), from.data(), from.size(), stream_);
         gpu_.call("cuEventRecord", event, stream_);

@@ -10,6 +10,7 @@ namespace weft::detail {
 namespace {
 
 constexpr std::size_t most_device_entries = 256;
+constexpr std::size_t most_exports = 1024;  // each tick asks the driver about all of them
 constexpr unsigned most_idle_ticks = 50;  // about 5 s
 
 // Process ids repeat between the containers of a host. A forked child cannot use the driver, so it needs no other.
@@ -23,7 +24,6 @@ Entry* find_and_renew(std::deque<Entry>& entries, Matches matches) {
     const auto found = std::ranges::find_if(entries, matches);
     if (found == entries.end()) return nullptr;
     std::rotate(entries.begin(), found, found + 1);
-    entries.front().idle_ticks = 0;
     return &entries.front();
 }
 
@@ -60,16 +60,33 @@ std::unique_ptr<Registration> DeviceCache::register_memory(Bytes memory, Access 
         return each.id == allocation->id && each.access == access && each.memory.data() == memory.data() &&
                each.memory.size() >= memory.size();
     };
-    const Registered* entry = find_and_renew(registered_, covers);
+    Registered* entry = find_and_renew(registered_, covers);
     if (entry == nullptr) entry = &add_entry(registered_, {allocation->id, memory, access, register_anew()});
+    entry->idle_ticks = 0;
     return std::make_unique<SharedRegistration>(entry->registration, 0);
 }
 
-wire::rendezvous::Exported DeviceCache::export_allocation(const void* address) {
+wire::rendezvous::Exported DeviceCache::export_allocation(PeerIndex peer, const void* address) {
     const std::optional<DeviceAllocation> allocation = devices_.find(address);
     const std::optional<IpcHandle> handle = allocation ? devices_.driver().export_handle(*allocation) : std::nullopt;
     if (!handle) return {};
+    if (find_and_renew(exports_, [&](const Export& each) { return each.peer == peer && each.id == allocation->id; }) ==
+        nullptr)
+        exports_.push_front({peer, allocation->id, address});
     return {process_token(), Extent::of(allocation->whole).begin, allocation->whole.size(), *handle};
+}
+
+void DeviceCache::take_stale_exports(const std::function<void(PeerIndex, std::uint64_t)>& tell) {
+    std::size_t kept = 0;
+    for (const Export& each : exports_) {
+        const std::optional<DeviceAllocation> allocation = devices_.find(each.address);
+        if (allocation && allocation->id == each.id && kept < most_exports) {
+            exports_[kept++] = each;
+        } else {
+            tell(each.peer, each.id);
+        }
+    }
+    exports_.resize(kept);
 }
 
 std::optional<DeviceCache::Mapping> DeviceCache::find_mapping(PeerIndex peer, std::uint64_t id) {
@@ -84,7 +101,7 @@ std::optional<DeviceCache::Mapping> DeviceCache::find_mapping(PeerIndex peer, st
 DeviceCache::Mapping DeviceCache::map(PeerIndex peer, std::uint64_t id, const wire::rendezvous::Exported& allocation,
                                       const void* near) {
     if (std::optional<Mapping> known = find_mapping(peer, id)) return std::move(*known);
-    // The driver refuses an allocation while it still maps an earlier one that lay at the same address.
+    // Some drivers refuse an allocation while they still map an earlier one that lay at the same address.
     const Extent extent{allocation.address, allocation.size};
     std::erase_if(mapped_, [&](const Mapped& each) {
         return each.process == allocation.process && each.id != id &&
@@ -103,17 +120,18 @@ DeviceCache::Mapping DeviceCache::map(PeerIndex peer, std::uint64_t id, const wi
         .mapping;
 }
 
-void DeviceCache::on_tick() {
-    const auto age = [](auto& entries) {
-        for (auto& entry : entries) ++entry.idle_ticks;
-        while (!entries.empty() && entries.back().idle_ticks > most_idle_ticks) entries.pop_back();
-    };
-    age(mapped_);
-    age(registered_);
+void DeviceCache::unmap(PeerIndex peer, std::uint64_t id) {
+    std::erase_if(mapped_, [&](const Mapped& each) { return each.peer == peer && each.id == id; });
+}
+
+void DeviceCache::age_registrations() {
+    for (Registered& entry : registered_) ++entry.idle_ticks;
+    while (!registered_.empty() && registered_.back().idle_ticks > most_idle_ticks) registered_.pop_back();
 }
 
 void DeviceCache::clear() noexcept {
     mapped_.clear();
+    exports_.clear();
     registered_.clear();
 }
 

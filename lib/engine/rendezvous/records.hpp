@@ -19,6 +19,7 @@ enum Opcode : Kind {
     fin,                          // Fin, then for a failure the reason in words
     rts_request,                  // RtsRequest
     rts_reply,                    // RtsReply
+    unmap,                        // Unmap
 };
 
 /// Request to send: names a buffer that the receiver may fetch.
@@ -55,6 +56,11 @@ struct RtsReply {
     std::uint64_t transfer = 0;
     Rts rts;
     Exported allocation;
+};
+
+/// The allocation of an earlier `RtsReply` has been freed, or its owner no longer watches for that.
+struct Unmap {
+    std::uint64_t allocation = 0;  // its id
 };
 
 /// Clear to send: asks for one chunk of such a buffer, in frames.

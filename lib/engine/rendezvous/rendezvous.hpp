@@ -113,8 +113,8 @@ public:
 
     bool on_control(const Received& received) override;
     void explain(Explanation& explanation) override;
-    void on_tick() override { device_cache_.on_tick(); }
-    [[nodiscard]] bool needs_tick() const override { return !device_cache_.empty(); }
+    void on_tick() override;
+    [[nodiscard]] bool needs_tick() const override { return device_cache_.needs_tick(); }
     void after_shut_down() override { device_cache_.clear(); }
 
 private:

@@ -141,7 +141,7 @@ public:
         if (source != nullptr) {
             wire::rendezvous::RtsReply reply{request_.transfer, owner_.expose(*source, Use::rendezvous), {}};
             if (reply.rts.address == Rts::on_device && reply.rts.keys[0] != 0)
-                reply.allocation = owner_.device_cache_.export_allocation(source->buffer.data);
+                reply.allocation = owner_.device_cache_.export_allocation(peer->index, source->buffer.data);
             owner_.control_.post(*peer, wire::rendezvous::rts_reply, reply);
         }
         owner_.ops_.finish(*this);
@@ -253,8 +253,20 @@ bool Rendezvous::on_control(const Received& received) {
         case wire::rendezvous::rts_reply:
             return received.decode<wire::rendezvous::RtsReply>(
                 [&](const auto& reply) { return on_rts_reply(peer, reply); });
+        case wire::rendezvous::unmap:
+            return received.decode<wire::rendezvous::Unmap>([&](const auto& unmap) {
+                device_cache_.unmap(peer.index, unmap.allocation);
+                return true;
+            });
         default: return false;
     }
+}
+
+void Rendezvous::on_tick() {
+    device_cache_.age_registrations();
+    device_cache_.take_stale_exports([&](PeerIndex peer, std::uint64_t id) {
+        control_.post(peers_.at(peer), wire::rendezvous::unmap, wire::rendezvous::Unmap{id});
+    });
 }
 
 // The receiver's FIN may have overtaken its request. Only a peer that may map the source can ask more than once.

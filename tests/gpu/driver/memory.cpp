@@ -236,6 +236,7 @@ Result cuIpcCloseMemHandle(Address address) {
     auto* const found = allocation_at(address);
     require(found != nullptr && found->second.kind == Kind::mapped && found->second.context == current_context(),
             "a mapping is closed in the context that opened it");
+    finish_all_in(current_context());
     if (--found->second.openings == 0) remove_allocation(address);
     return success;
 }

@@ -91,5 +91,6 @@ std::pair<const Address, Allocation>* allocation_at(Address address, std::size_t
 /// Where the stand-in itself reads and writes that memory.
 std::byte* contents_at(Address address, std::size_t size);
 void free_all_in(Context context);
+void finish_all_in(Context context);
 
 }  // namespace test::cuda

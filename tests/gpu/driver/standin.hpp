@@ -16,6 +16,8 @@ struct State {
     std::size_t most_copies_in_flight = 0;
     std::size_t handles_opened = 0;
     std::size_t handles_refused = 0;
+    std::size_t time_slices_awaited = 0;
+    bool is_shared = false;    // with another process, so that a small copy of one row to a device awaits a time slice
     bool has_faulted = false;  // all work then fails, as it does after a kernel's illegal access
 };
 

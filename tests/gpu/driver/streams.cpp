@@ -66,6 +66,12 @@ Result enqueue_copy(const Copy2d& copy, Stream stream) {
     require(is_here(copy.to.address) || is_here(copy.from.address), "a copy runs in the context of one of its sides");
     if (allocation_at(copy.to.address) == nullptr || allocation_at(copy.from.address) == nullptr)
         state.pageable_bytes += copy.width * copy.height;
+    const auto* const source = allocation_at(copy.from.address);
+    const bool is_from_host = source == nullptr || source->second.kind == Allocation::Kind::pinned;
+    if (state.is_shared && is_from_host && copy.height == 1 && copy.width <= 65'536) {
+        ++state.time_slices_awaited;
+        std::this_thread::sleep_for(std::chrono::microseconds(140));
+    }
     state.most_copies_in_flight = std::max(state.most_copies_in_flight, ++world().copies_in_flight);
     enqueue(stream, [copy, to = id_at(copy.to.address), from = id_at(copy.from.address)] {
         require(id_at(copy.to.address) == to && id_at(copy.from.address) == from, "memory outlives its copies");
@@ -78,6 +84,14 @@ Result enqueue_copy(const Copy2d& copy, Stream stream) {
 
 }  // namespace
 
+void finish_all_in(Context context) {
+    for (const auto& [handle, stream] : world().streams) {
+        if (stream->context != context) continue;
+        for (std::size_t polls = 8 * stream->queue.size(); polls != 0; --polls) poll_stream(*stream);
+        require(stream->queue.empty(), "a call that waits for all kernels is not made while one waits for the host");
+    }
+}
+
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
@@ -88,6 +102,10 @@ Result cuStreamCreate(Stream* stream, unsigned flags) {
     world().streams[*stream = made.get()] = made;
     ++world().state.objects;
     return success;
+}
+
+Result cuStreamCreateWithPriority(Stream* stream, unsigned flags, int /*priority*/) {
+    return cuStreamCreate(stream, flags);
 }
 
 Result cuStreamDestroy_v2(Stream stream) {

@@ -166,6 +166,8 @@ def on_gpu(on: Setup) -> Iterator[Race]:
         return [Entry("weft", partial(on.weft_on_gpu, traffic)), ucx]
 
     yield Race("latency of 8 B on a GPU", MICROSECONDS, 1.1, entries(Traffic("latency", 8, on_gpu=True)))
+    for size in (8, 64 * 1024):
+        yield Race(f"stream of {size} B on a GPU", MILLIONS, None, entries(Traffic("rate", size, 64, on_gpu=True)))
     yield Race("4 MiB on a GPU", gigabytes(4 * MEBIBYTE), 1, entries(Traffic("rate", 4 * MEBIBYTE, 64, on_gpu=True)))
 
 
