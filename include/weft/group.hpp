@@ -225,6 +225,7 @@ public:
     /// A payload of up to 64 KiB is copied, so its send does not wait for a receive; with `WEFT_PROGRESS=manual`, one
     /// that has a completion may. A larger one is read in place, and its send ends only once it has been received or
     /// discarded. It too is copied if it has no completion and the call cannot block, as in a handler or `try_send`.
+    /// Handlers may run within the call, and must leave alone a payload of over `eager_limit` bytes.
     void send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = detail::no_options<SendOptions>);
     Status try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options = {});
 

@@ -26,7 +26,7 @@ using detail::WorkerCore;
 namespace {
 
 // Handlers run while a send waits for room, and may change or free its payload. So the send goes on with a copy if the
-// payload is small, and on the host. A large one is read in place in any case.
+// payload is on the host, and fits a frame or has to be packed anyway. Any other must stay until the send is accepted.
 template <class TryPost>
 [[gnu::noinline]] void wait_and_post(WorkerCore& core, Peer peer, Parts parts, SendOptions options, Instant deadline,
                                      TryPost try_post) {
@@ -74,8 +74,9 @@ bool must_wait(const Group& group, Peer peer, Parts parts, const SendOptions& op
     const auto followed = [](const Buffer& buffer) { return Notifier::wanted(buffer.completion); };
     if (!options.buffers.empty()) return !std::all_of(options.buffers.begin(), options.buffers.end(), followed);
     const std::size_t size = detail::total_size(parts);
-    return size > wire::eager_limit(wire::body_limit(wire::least_frame_limit)) &&
-           size > group.worker().eager_limit(peer);
+    // So small a payload is eager on every path, which saves looking up the peer under the lock.
+    constexpr std::size_t least_eager_limit = wire::eager_limit(wire::body_limit(wire::least_frame_limit));
+    return size > least_eager_limit && size > group.worker().eager_limit(peer);
 }
 
 template <class TryPost>
@@ -148,8 +149,8 @@ Status try_send_tagged(WorkerCore& core, const RankMap& group, Peer destination,
 [[gnu::noinline]] void send_tagged(const Group& group, WorkerCore& core, const RankMap& members, Peer peer, Tag tag,
                                    Bytes payload, const SendOptions& given) {
     const Instant deadline = detail::deadline_after(given.timeout);
-    std::optional<SendOptions> rest;
-    const SendOptions& options = must_await_event(given) ? rest.emplace(await_event(core, given)) : given;
+    std::optional<SendOptions> after_event;
+    const SendOptions& options = must_await_event(given) ? after_event.emplace(await_event(core, given)) : given;
     const auto try_post = [&](Parts parts, const SendOptions& chosen, Origin origin) {
         return try_send_tagged(core, members, peer, tag, parts[0], chosen,
                                {chosen.completion, origin, deadline.time_since_epoch()});
@@ -172,7 +173,7 @@ Status try_post_call(WorkerCore& core, const RankMap& group, Peer destination, c
 }
 
 // An error of the worker may be the reason why the message will never come, so it ends an unmatched receive.
-[[gnu::always_inline]] inline void wait_for_match(detail::WorkerCore& core, const Request& request, Ticket ticket) {
+[[gnu::always_inline]] inline void wait_for_receive(detail::WorkerCore& core, const Request& request, Ticket ticket) {
     const auto ended = [&] {
         if (core.has_pending_error() && core.engine().modules().tag.receives.cancel(ticket)) core.throw_pending_error();
         return !Notifier::is_pending(request);
@@ -193,8 +194,8 @@ void check_blocking_receive(const ReceiveOptions& options) {
 
 void Group::send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
     const Instant deadline = detail::deadline_after(options.timeout);
-    std::optional<SendOptions> rest;
-    const SendOptions& ready = must_await_event(options) ? rest.emplace(await_event(*core_, options)) : options;
+    std::optional<SendOptions> after_event;
+    const SendOptions& ready = must_await_event(options) ? after_event.emplace(await_event(*core_, options)) : options;
     const auto try_post = [&](Parts payload, const SendOptions& chosen, Origin origin) {
         return try_send_message(*core_, *rank_map_, peer, message.id, payload, chosen,
                                 {chosen.completion, origin, deadline.time_since_epoch()});
@@ -255,7 +256,7 @@ Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const R
     const Ticket ticket = post_receive(
         match, buffer,
         {&envelope, spare.request, options.region, options.timeout, options.layout, options.memory, options.after});
-    wait_for_match(*core_, spare.request, ticket);
+    wait_for_receive(*core_, spare.request, ticket);
     return envelope;
 }
 
@@ -280,7 +281,7 @@ Envelope Group::send_receive(Peer peer, Tag tag, Bytes payload, const Match& mat
             Awaited::receive);
         throw;
     }
-    wait_for_match(*core_, spare.request, ticket);
+    wait_for_receive(*core_, spare.request, ticket);
     return envelope;
 }
 
@@ -301,7 +302,7 @@ Ticket Group::post_receive(const Match& match, std::span<std::byte> buffer, cons
         options.timeout == forever && options.layout == nullptr && core_->is_ready_on_host(buffer, options)) {
         const auto lock = core_->lock_privately();
         const Ticket ticket =
-            core_->engine().modules().tag.receives.post_short(*rank_map_, match, buffer, options.envelope, *request);
+            core_->engine().modules().tag.receives.post_plain(*rank_map_, match, buffer, options.envelope, *request);
         if (ticket.id != 0) return ticket;
     }
     const Post call = detail::post_now(options.completion, options.timeout);

@@ -268,31 +268,23 @@ void RuntimeCore::announce_provider(const SameHost& same_host) {
     provider_.warnings = std::move(warnings);
     provider_.local = same_host.is_on();
     provider_.local_note = same_host.note();
-    const auto add_protocols = [&](const std::string& name, Path::Rma rma, bool local) {
-        const Path path(*limits_, limits_->receive, rma, local, workers_.front()->transport().takes_large_frames());
+    const Transport& transport = workers_.front()->transport();
+    const auto add_protocols = [&](const std::string& name, const Path::Destination& to) {
+        const Path path(transport, *limits_, limits_->receive, to);
         for (const MemoryKind memory : {MemoryKind::host, MemoryKind::device}) {
             if (memory == MemoryKind::device && !limits_->transport.device_memory) continue;
             const auto table = protocol_table(path, name, memory);
             provider_.protocols.insert(provider_.protocols.end(), table.begin(), table.end());
         }
     };
-    const Transport& transport = workers_.front()->transport();
-    const bool rma_is_safe = limits_->silence_limit == Time() || transport.deregistering_stops_rma();
     if (same_host.is_on()) {
         const bool single_copy =
             limits_->transport.rma && (!same_host.node() || same_host.node()->why_two_copies().empty());
-        add_protocols(std::string(local::provider_name),
-                      {.limit = single_copy ? local::Copier::largest : 0,
-                       .cancellable = true,
-                       .may_write = true,
-                       .maps_devices = limits_->transport.rma && limits_->silence_limit == Time()},
-                      true);
+        add_protocols(
+            std::string(local::provider_name),
+            {.rma_limit = single_copy ? local::Copier::largest : 0, .can_cancel_rma = true, .is_local = true});
     }
-    add_protocols(provider_.provider,
-                  {.limit = provider_.rma && rma_is_safe ? provider_.rma_limit : 0,
-                   .may_write = transport.deregistering_stops_rma(),
-                   .reaches_devices = transport.reaches_device_memory()},
-                  false);
+    add_protocols(provider_.provider, {.rma_limit = provider_.rma ? provider_.rma_limit : 0});
     log_.info("using ", provider_.provider, " on ", provider_.domain, same_host.is_on() ? " and shared memory" : "",
               ", with ", job_.size, " ranks", same_host.note().empty() ? "" : ". Within this host: ", same_host.note());
     if (same_host.warns()) {

@@ -73,7 +73,8 @@ public:
     /// The same for a small tagged message, which then has ended.
     [[gnu::always_inline]] bool send_short(const RankMap& group, Peer destination, Tag tag, Bytes payload) {
         PeerState* const peer = peers_.find(group, destination);
-        return peers_.is_open(peer) && modules_.tag.sends.post_short(*peer, group.id_at(peer->index), tag, payload);
+        return peers_.is_open(peer) && !modules_.agree.is_revoked(group.id) &&
+               modules_.tag.sends.post_short(*peer, group.id_at(peer->index), tag, payload);
     }
 
     Status flush(const Post& call);

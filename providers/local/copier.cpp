@@ -11,21 +11,21 @@ namespace weft::detail::local {
 namespace {
 
 constexpr std::size_t least_shared = 8 * kibibyte;  // a smaller copy is made at once, inside the call
-constexpr std::size_t least_chunk = 16 * kibibyte;
-constexpr std::size_t largest_chunk = 512 * kibibyte;  // each costs a system call, of about 2 us
-constexpr std::size_t bytes_in_poll = largest_chunk;
+constexpr std::size_t least_slice = 16 * kibibyte;
+constexpr std::size_t largest_slice = 512 * kibibyte;  // each costs a system call, of about 2 us
+constexpr std::size_t bytes_in_poll = largest_slice;
 constexpr std::size_t max_copy_jobs = 64;
 
-/// Splits a copy into an even number of equal chunks, so that an owner and a helper that start together finish
+/// Splits a copy into an even number of equal slices, so that an owner and an assistant that start together finish
 /// together.
-struct Chunks {
-    explicit Chunks(std::size_t bytes) noexcept
+struct Slices {
+    explicit Slices(std::size_t bytes) noexcept
         : total(bytes),
-          count(bytes < 2 * least_chunk ? 1 : (bytes + 2 * largest_chunk - 1) / (2 * largest_chunk) * 2),
+          count(bytes < 2 * least_slice ? 1 : (bytes + 2 * largest_slice - 1) / (2 * largest_slice) * 2),
           size(((bytes + count - 1) / count + cache_line_pair - 1) / cache_line_pair * cache_line_pair) {}
 
-    [[nodiscard]] std::size_t offset(std::size_t chunk) const noexcept { return std::min(chunk * size, total); }
-    [[nodiscard]] std::size_t length(std::size_t chunk) const noexcept { return offset(chunk + 1) - offset(chunk); }
+    [[nodiscard]] std::size_t offset(std::size_t slice) const noexcept { return std::min(slice * size, total); }
+    [[nodiscard]] std::size_t length(std::size_t slice) const noexcept { return offset(slice + 1) - offset(slice); }
 
     std::size_t total;
     std::size_t count;
@@ -54,7 +54,7 @@ Status Copier::start(LocalPeer& local_peer, Direction direction, std::span<std::
     copy.there = there;
     copy.operation = &operation;
     std::memcpy(static_cast<void*>(operation.context.scratch.data()), &copy.id, sizeof(copy.id));  // for `cancel`
-    copy.own_claims.store({.back = static_cast<std::uint8_t>(Chunks(here.size()).count)}, std::memory_order_relaxed);
+    copy.own_claims.store({.back = static_cast<std::uint8_t>(Slices(here.size()).count)}, std::memory_order_relaxed);
     copies_.push_back(copy);
     ask_for_help(copy);
     local_peers_.wake_self();
@@ -68,9 +68,10 @@ void Copier::cancel(const TransportRequest& operation) noexcept {
     Copy* const copy = copy_pool_.find(id);
     if (copy == nullptr || copy->operation != &operation) return;
     copy->operation = nullptr;
-    // Leave no chunk to claim, and no helper to wait for. The new generation keeps a helper from giving one back.
+    // Leave no slice to claim, and no assistant to wait for. The new generation keeps an assistant from giving one
+    // back.
     copy->claims().store({.generation = ++generation_});
-    copy->exposure.reset();  // revokes the key, so that a chunk that the helper has claimed copies nothing
+    copy->exposure.reset();  // revokes the key, so that a slice that the assistant has claimed copies nothing
 }
 
 void Copier::ask_for_help(Copy& copy) {
@@ -103,7 +104,7 @@ std::size_t Copier::copy_some() {
     copies_.drain([&](Copy& copy) {
         // A completion may unblock the peer, so stop copying and return from the poll once there is one.
         while (bytes < bytes_in_poll && events == 0) {
-            const std::size_t copied = copy_own_chunk(copy);
+            const std::size_t copied = copy_own_slice(copy);
             if (copied == 0) break;
             bytes += copied;
         }
@@ -115,62 +116,63 @@ std::size_t Copier::copy_some() {
         }
     });
     while (bytes == 0 && events == 0 && !jobs_.empty()) {
-        bytes = copy_chunk_for(*jobs_.front());
+        bytes = copy_slice_for(*jobs_.front());
         if (bytes == 0) job_pool_.destroy(jobs_.pop_front());
     }
     return events + (bytes != 0 ? 1 : 0);
 }
 
-// Copies the next chunk from the front. Returns its size, or 0 if no chunk was left.
-std::size_t Copier::copy_own_chunk(Copy& copy) {
+// Copies the next slice from the front. Returns its size, or 0 if no slice was left.
+std::size_t Copier::copy_own_slice(Copy& copy) {
     const auto before = update(copy.claims(), [](Claims& claims) { return claims.front++ < claims.back; });
     if (!before) return 0;
-    const Chunks chunks(copy.here.size());
-    const std::size_t offset = chunks.offset(before->front);
+    const Slices slices(copy.here.size());
+    const std::size_t offset = slices.offset(before->front);
     if (!copy.failure.failed()) {
         copy.failure =
-            keys_.copy(*copy.local_peer, copy.direction, copy.here.subspan(offset, chunks.length(before->front)),
+            keys_.copy(*copy.local_peer, copy.direction, copy.here.subspan(offset, slices.length(before->front)),
                        {copy.there.address + offset, copy.there.keys});
     }
-    return chunks.size;
+    return slices.size;
 }
 
-// Copies a chunk from the back of a peer's copy. Returns its size, or 0 if there is no more to do. A chunk that fails
+// Copies a slice from the back of a peer's copy. Returns its size, or 0 if there is no more to do. A slice that fails
 // is given back, so that its owner meets the error itself.
-std::size_t Copier::copy_chunk_for(const CopyJob& job) {
+std::size_t Copier::copy_slice_for(const CopyJob& job) {
     const CopyRequest& request = job.request;
     LocalPeer& owner = *job.local_peer;
-    std::byte* const here = keys_.find(owner, request.helper_memory, request.size);
+    std::byte* const here = keys_.find(owner, request.assistant_memory, request.size);
     if (here == nullptr) return 0;
     std::atomic<Claims>& shared = owner.in.claims[request.claims];
     const auto before = update(shared, [&](Claims& claims) {
-        claims.helper_is_busy = 1;
+        claims.assistant_is_busy = 1;
         return claims.generation == request.generation && claims.front < claims.back--;
     });
     if (!before) return 0;
 
-    const Chunks chunks(request.size);
-    const std::size_t chunk = before->back - 1U;
-    const std::size_t offset = chunks.offset(chunk);
+    const Slices slices(request.size);
+    const std::size_t slice = before->back - 1U;
+    const std::size_t offset = slices.offset(slice);
     const bool copied = keys_
                             .copy(owner, request.owner_reads != 0 ? Direction::write : Direction::read,
-                                  {here + offset, chunks.length(chunk)},
+                                  {here + offset, slices.length(slice)},
                                   {request.owner_memory.address + offset, request.owner_memory.keys})
                             .done();
     update(shared, [&](Claims& claims) {
-        claims.helper_is_busy = 0;
+        claims.assistant_is_busy = 0;
         if (!copied) ++claims.back;
         return claims.generation == request.generation;
     });
     local_peers_.notify(owner);
-    return copied ? chunks.size : 0;
+    return copied ? slices.size : 0;
 }
 
 bool Copier::is_over(Copy& copy) noexcept {
     const Claims claims = copy.claims().load();
     if (claims.front < claims.back) return false;
-    if (claims.helper_is_busy != 0 && copy.local_peer->gone) copy.failure = LocalPeers::exit_status(*copy.local_peer);
-    return claims.helper_is_busy == 0 || copy.local_peer->gone;
+    if (claims.assistant_is_busy != 0 && copy.local_peer->gone)
+        copy.failure = LocalPeers::exit_status(*copy.local_peer);
+    return claims.assistant_is_busy == 0 || copy.local_peer->gone;
 }
 
 void Copier::end(Copy& copy) {
@@ -184,7 +186,7 @@ void Copier::end(Copy& copy) {
 bool Copier::has_work() const noexcept {
     const auto can_go_on = [](Copy& copy) {
         const Claims claims = copy.claims().load();
-        return claims.front < claims.back || claims.helper_is_busy == 0 || copy.local_peer->gone;
+        return claims.front < claims.back || claims.assistant_is_busy == 0 || copy.local_peer->gone;
     };
     return !jobs_.empty() || copies_.find(can_go_on) != nullptr;
 }

@@ -14,8 +14,8 @@
 namespace weft::detail::local {
 
 /// RMA reads and writes of a local peer's memory. One core cannot use all of the memory bandwidth, so the worker that
-/// posts a large copy, its owner, cuts it into chunks and sends the peer a copy request. The peer helps only if it is
-/// polling and has no copies of its own, and the owner waits for it only for a chunk that it has claimed.
+/// posts a large copy, its owner, cuts it into slices and sends the peer a copy request. The peer, its assistant, helps
+/// only if it is polling and has no copies of its own, and the owner waits for it only for a slice that it has claimed.
 class Copier {
 public:
     /// The most bytes in one read or write.
@@ -44,7 +44,7 @@ private:
     /// Asks the peer to help with a copy. It travels in one slot of the ring.
     struct CopyRequest {
         RemoteMemory owner_memory;
-        RemoteMemory helper_memory;
+        RemoteMemory assistant_memory;
         std::uint64_t size = 0;
         std::uint32_t generation = 0;
         std::uint16_t claims = 0;  // an index into `Ring::claims`
@@ -80,8 +80,8 @@ private:
 
     void ask_for_help(Copy& copy);
     std::size_t copy_some();
-    std::size_t copy_own_chunk(Copy& copy);
-    std::size_t copy_chunk_for(const CopyJob& job);
+    std::size_t copy_own_slice(Copy& copy);
+    std::size_t copy_slice_for(const CopyJob& job);
     void end(Copy& copy);
     [[nodiscard]] static bool is_over(Copy& copy) noexcept;
 

@@ -65,7 +65,7 @@ void Keys::revoke(const Entry& entry) noexcept {
         return;
     }
     std::atomic_ref(ring.window.iov_len).store(0);
-    // The peer copies one chunk at a time, which takes microseconds. A stopped or dead process is not inside the
+    // The peer copies one slice at a time, which takes microseconds. A stopped or dead process is not inside the
     // kernel's copy, so it need not be waited for.
     const Segment& theirs = local_peers_.node().process_at(entry.local_peer->local_index).segment;
     while (ring.window_key.load() == entry.id && theirs.owner_is_busy() && !local_peers_.has_left(*entry.local_peer)) {

@@ -54,12 +54,12 @@ struct Slot {
 inline constexpr std::uint32_t least_slots = 2;
 inline constexpr std::uint32_t most_slots = 128;  // so that a slot's sequence differs from its previous one
 
-/// The unclaimed chunks of a copy. Its owner claims them from the front, and a helper from the back.
+/// The unclaimed slices of a copy. Its owner claims them from the front, and an assistant from the back.
 struct alignas(8) Claims {
     std::uint32_t generation = 0;
     std::uint8_t front = 0;
     std::uint8_t back = 0;
-    std::uint16_t helper_is_busy = 0;
+    std::uint16_t assistant_is_busy = 0;
 };
 
 inline constexpr std::size_t claims_in_ring = 12;

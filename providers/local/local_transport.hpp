@@ -16,7 +16,7 @@ namespace weft::detail::local {
 inline constexpr std::string_view provider_name = "local";
 
 /// Reaches the workers of this node through shared memory, and all others through the network transport that it wraps.
-class LocalTransport final : public Transport, private Rings::CopyHelper {
+class LocalTransport final : public Transport, private Rings::CopyAssistant {
 public:
     LocalTransport(std::unique_ptr<Transport> network, std::shared_ptr<const Node> node, std::uint32_t worker,
                    const TransportOptions& options);

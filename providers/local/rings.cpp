@@ -128,7 +128,7 @@ std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
         from.in.consumed.store(from.received, std::memory_order_release);
         const Bytes inside = std::as_bytes(std::span(words));
         if (header.kind == SlotHeader::Kind::request) [[unlikely]] {
-            helper_.on_copy_request(from, inside);
+            assistant_.on_copy_request(from, inside);
         } else {
             deliver(from, header, part_of(inside, 0, header.words * word_size), listener);
         }

@@ -12,15 +12,15 @@ namespace weft::detail::local {
 /// was packed, and its send completes when the receiver has handled it there.
 class Rings {
 public:
-    class CopyHelper {
+    class CopyAssistant {
     public:
         virtual void on_copy_request(LocalPeer& local_peer, Bytes request) = 0;
 
     protected:
-        ~CopyHelper() = default;
+        ~CopyAssistant() = default;
     };
 
-    Rings(LocalPeers& local_peers, CopyHelper& helper) : local_peers_(local_peers), helper_(helper) {
+    Rings(LocalPeers& local_peers, CopyAssistant& assistant) : local_peers_(local_peers), assistant_(assistant) {
         const Layout& layout = local_peers.own().layout();
         in_place_pool_.reserve(layout.frame_bytes / layout.frame_limit);
     }
@@ -58,7 +58,7 @@ private:
     void end_oldest_send(LocalPeer& local_peer, const Status& status);
 
     LocalPeers& local_peers_;
-    CopyHelper& helper_;
+    CopyAssistant& assistant_;
     Pool<InPlaceSend> in_place_pool_;
 };
 

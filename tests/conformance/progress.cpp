@@ -62,6 +62,26 @@ TEST_CASE("a wait sends what was packed before it first polls") {
     });
 }
 
+TEST_CASE("a large message that is received or discarded after its arrival is answered within that call") {
+    const bool discards = GENERATE(false, true);
+    run_job({.settings = {.rma = false}, .mode = Mode::manual}, [&](Member& me) {
+        std::vector<std::byte> buffer(100'000);
+        me.start();
+        if (me.rank == 0) me.worker.send(me.next, weft::Tag{}, buffer);
+        if (me.rank == 1) {
+            me.until([&] { return me.worker.peek({}).has_value(); });
+            const auto tries = [&] { return me.worker.statistics().frames_sent + me.worker.statistics().retries; };
+            const std::uint64_t before = tries();
+            weft::Request received;
+            if (discards) me.worker.discard(*me.worker.claim({}));
+            if (!discards) me.worker.post_receive(weft::Match(), buffer, {.completion = received});
+            EXPECT(tries() > before);
+            me.until([&] { return !received.status().pending(); });
+        }
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("a wait on an idle worker returns when its time is up, and not before") {
     run_job({.ranks = 1}, [](Member& me) {
         me.start();

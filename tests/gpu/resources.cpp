@@ -256,7 +256,8 @@ TEST_CASE("small messages to a GPU that another process uses soon cease to wait 
     NEED_STANDIN();
     run_job({.ranks = 1}, [](Member& me) {
         const Memory into(&Gpu::get(), 65'537);
-        const std::size_t before = standin_state([](cuda::State& state) { state.is_shared = true; }).time_slices_awaited;
+        const std::size_t before =
+            standin_state([](cuda::State& state) { state.is_shared = true; }).time_slices_awaited;
         for (const std::size_t size : {8U, 8U, 8U, 8U, 2U, 3U, 8U, 301U, 5000U, 65'535U, 65'536U}) {
             into.write(0, std::vector<std::byte>(size + 1));
             exchange(me, pattern(size, size), into.bytes());

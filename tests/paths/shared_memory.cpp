@@ -98,7 +98,7 @@ bool may_copy() {
     return reason.empty();
 }
 
-struct NoHelper final : Rings::CopyHelper {
+struct NoAssistant final : Rings::CopyAssistant {
     void on_copy_request(LocalPeer& /*local_peer*/, weft::Bytes /*request*/) override {
         FAIL("nobody has asked for help");
     }
@@ -184,7 +184,7 @@ TEST_CASE("a full ring asks for a retry, and holds up no other") {
 TEST_CASE("a worker's polls and memory do not grow with its 300 idle local peers") {
     constexpr std::uint32_t workers = 301;
     const auto node = node_of(workers);
-    NoHelper helper;
+    NoAssistant helper;
     test::Sink sink;
     LocalPeers receiver(node, 0);
     Rings rings(receiver, helper);
@@ -291,7 +291,7 @@ TEST_CASE("a copy can be cancelled while its helper is stopped with a chunk clai
     std::atomic<Claims>& shared = reading.node->area_at(0).ring_from(1).claims[0];
     Claims claims = shared.load();
     --claims.back;
-    claims.helper_is_busy = 1;
+    claims.assistant_is_busy = 1;
     shared.store(claims);
     const auto keys = reading.node->area_at(1).keys();
     const auto key = std::ranges::find_if(keys, [](const auto& entry) { return entry.load() != 0; });

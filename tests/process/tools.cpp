@@ -1,6 +1,8 @@
 #include "support/catch.hpp"
 #include "support/shell.hpp"
 
+#include <map>
+
 using test::shell;
 using test::shell_ok;
 
@@ -73,11 +75,11 @@ TEST_CASE("weft-info names the provider that FI_PROVIDER or an option picks, and
 
 TEST_CASE("weft-info prints the protocol of each operation by its size") {
     const auto info = shell_ok("weft-info -p tcp --json").json().at(0);
-    std::vector<std::string> tagged;
-    for (const auto& range : info["protocols"]) {
-        if (range["operation"] == "tagged") tagged.push_back(range["protocol"].get<std::string>());
-    }
-    CHECK(tagged == std::vector<std::string>{"eager", "eager, in fragments", "rendezvous, by RMA read"});
+    using Names = std::vector<std::string>;
+    std::map<std::string, Names> protocols;
+    for (const auto& range : info["protocols"]) protocols[range["operation"]].push_back(range["protocol"]);
+    CHECK(protocols["tagged"] == Names{"eager", "eager, in fragments", "rendezvous, by RMA read"});
+    CHECK(protocols["get"] == Names{"eager", "RMA read"});
 }
 
 TEST_CASE("a misspelt variable draws one warning, on standard error") {

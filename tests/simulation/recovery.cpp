@@ -100,6 +100,7 @@ TEST_CASE("a member that gives up frees those that wait for it, and the survivor
         if (rank == 3) {
             worker.send(Rank(1), weft::Tag{2}, {});
             EXPECT_ERROR(worker.send(Rank(1), weft::Tag{1}, std::vector<std::byte>(100'000)), "the group is revoked");
+            EXPECT_ERROR(worker.send(Rank(1), weft::Tag{2}, {}), "the group is revoked");
         }
         if (rank == 2) worker.post_receive({Rank(3)}, {}, {.completion = forgotten});
         worker.on_error({});

@@ -139,8 +139,7 @@ bool Agreements::leaves_out(const RankMap& group, const Decision& decision) {
 }
 
 Status Agreements::check_revoked(GroupId group) {
-    const auto found = states_.empty() ? states_.end() : states_.find(group);
-    return found != states_.end() && found->second.round().is_revoked ? revocation() : Status();
+    return is_revoked(group) ? revocation() : Status();
 }
 
 void Agreements::fail(const RankMap& group, std::uint32_t member, std::string_view reason) {

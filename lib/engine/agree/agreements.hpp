@@ -27,7 +27,12 @@ public:
     /// Once the operation has ended well, `last_decision` gives its result. A vote that `objects` revokes the group.
     Status post(const RankMap& group, wire::agree::Vote vote, const Post& call);
     [[nodiscard]] const Decision& last_decision(GroupId group) const { return states_.at(group).last; }
-    /// A failure from when the group is revoked until this member's agreement has ended.
+    /// True from when the group is revoked until this member's agreement has ended.
+    [[nodiscard]] bool is_revoked(GroupId group) noexcept {
+        const auto found = states_.empty() ? states_.end() : states_.find(group);
+        return found != states_.end() && found->second.round().is_revoked;
+    }
+    /// The same as a failure.
     Status check_revoked(GroupId group);
 
     void on_group_added(GroupId group) { states_.erase(group); }

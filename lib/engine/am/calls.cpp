@@ -123,7 +123,7 @@ bool Calls::on_reply(const Received& received) {
         if (call->buffer.has_memory()) {
             rendezvous_.receive(*call, peer, *rts, call->buffer);
         } else {
-            rendezvous_.send_fin(peer, rts->source, {});
+            rendezvous_.send_fin(peer, rts->source_op, {});
         }
     } else if (header->code == 0) {
         if (!make_room(*call, data.size())) return false;

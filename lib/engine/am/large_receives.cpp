@@ -163,7 +163,7 @@ Status LargeReceives::accept(PeerState& peer, Message message, Bytes list, bool 
     // The words would be too much memory to repeat for a million buffers.
     constexpr std::size_t most_with_reason = 64;
     for (std::size_t index = 0; index < draft.list.size(); ++index) {
-        rendezvous_.send_fin(peer, draft.list[index].source, index < most_with_reason ? status : status.code());
+        rendezvous_.send_fin(peer, draft.list[index].source_op, index < most_with_reason ? status : status.code());
     }
     return {};
 }

@@ -26,7 +26,8 @@ namespace weft::detail {
 
 class Link;
 
-/// Bulk frames share the pool fairly among the peers. A few are kept back for control frames.
+/// Bulk frames share the pool fairly among the peers. A few are kept back for control frames. These are not the
+/// lanes: a stream of data on the control lane is bulk too.
 enum class Priority : std::uint8_t { bulk, control };
 
 /// A registered buffer for one outgoing frame.

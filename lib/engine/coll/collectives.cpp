@@ -127,7 +127,7 @@ bool Collectives::on_step(PeerState& peer, const StepArrival& arrival) {
     for (const auto& group : lately_retired_) {
         if (group.key() == header.group) return group.mapped().on_step(peer, arrival);
     }
-    if (is_rts) common_.rendezvous.send_fin(peer, wire::load<Rts>(arrival.data.data()).source, stray);
+    if (is_rts) common_.rendezvous.send_fin(peer, wire::load<Rts>(arrival.data.data()).source_op, stray);
     return true;
 }
 

@@ -154,7 +154,7 @@ void GroupCollectives::accept(Collective& collective, const Step& step, const St
         return;
     }
     wrong_size_ = wrong_size(peer, rts.size, step.into.size());
-    if (is_rts) rendezvous_.send_fin(peer, rts.source, {}, wire::ControlFlags::awaited);
+    if (is_rts) rendezvous_.send_fin(peer, rts.source_op, {}, wire::ControlFlags::awaited);
 }
 
 // Steps from other members -------------------------------------------------------------------------------------------
@@ -199,7 +199,8 @@ bool GroupCollectives::on_step(PeerState& peer, const StepArrival& arrival) {
 // The abort goes first, so that the sender usually learns the true reason before it gets the FIN.
 void GroupCollectives::decline(PeerState& peer, std::uint64_t call, wire::Kind kind, Bytes data) {
     if (kind >= wire::coll::step_rts && aborts_.find(call) != nullptr) aborts_.tell(peer, call);
-    if (kind == wire::coll::step_rts) rendezvous_.send_fin(peer, wire::load<Rts>(data.data()).source, Code::rejected);
+    if (kind == wire::coll::step_rts)
+        rendezvous_.send_fin(peer, wire::load<Rts>(data.data()).source_op, Code::rejected);
 }
 
 }  // namespace weft::detail

@@ -30,9 +30,9 @@ constexpr bool under_share(std::size_t held, std::size_t used, std::size_t capac
 /// and the operations' own state. Dynamic peers have a separate budget, so that stopped clients cannot stall the job.
 class Backlog {
 public:
-    /// While one lives, a handler's small operation is admitted although the backlog is full, if the handlers that are
-    /// running have not yet had one such for each of their messages. A full backlog holds back the peers' programs, so
-    /// only the messages that already had credit can cause that.
+    /// A handler cannot wait, so it may exceed a full backlog by one small operation for each message that it handles.
+    /// It posts that operation while an `Overdraft` lives. A full backlog holds back the peers' programs, so only the
+    /// messages that already had credit can add to it in this way.
     class Overdraft {
     public:
         explicit Overdraft(Backlog& backlog) noexcept : backlog_(backlog) {
@@ -57,7 +57,7 @@ public:
     /// Stopped peers may have taken that quarter, so a peer with nothing waiting gets a share of the next.
     [[nodiscard]] bool has_room(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
         if (origin == Origin::internal) return true;
-        if (origin == Origin::handler) return used_ + bytes <= capacity_ || overdraws(bytes);
+        if (origin == Origin::handler) return used_ + bytes <= capacity_ || may_overdraw(bytes);
         if (used_ < capacity_ / 4) return used_ + bytes <= capacity_ / 2;
         return peer.charged == 0 && peer.outbox.backlog_frames == 0 && under_share(bytes, used_ + bytes, capacity_ / 2);
     }
@@ -66,21 +66,23 @@ public:
     [[nodiscard]] bool admits(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
         if (!peer.is_dynamic()) return has_room(peer, origin, bytes);
         const std::size_t wanted = peer.charged + bytes;
-        return origin == Origin::internal || wanted <= one_frame_ || overdraws(bytes) ||
+        return origin == Origin::internal || wanted <= one_frame_ || may_overdraw(bytes) ||
                under_share(wanted, dynamic_used_ + bytes, dynamic_capacity(), peer.charged == 0 ? 1 : 4);
     }
 
     /// Whether an operation that keeps `bytes` fits, together with a block for its record.
     [[nodiscard]] bool admits_operation(const PeerState& peer, Origin origin, std::size_t bytes) const noexcept {
         const std::size_t with_record = bytes + BlockStore::footprint;
-        return (peer.charged + with_record <= limit_for(peer, origin) || overdraws(bytes)) &&
+        return (peer.charged + with_record <= limit_for(peer, origin) || may_overdraw(bytes)) &&
                admits(peer, origin, with_record);
     }
 
     /// Call before running the handlers of `count` messages, or one callback.
     void allow_overdrafts(std::size_t count) noexcept { overdrafts_left_ = count; }
+    /// Far beyond what one reply to each message can take. It stops only handlers that feed each other without end.
     [[nodiscard]] std::size_t overdraft_limit() const noexcept { return 256 * capacity_; }
-    [[nodiscard]] bool overdraws(std::size_t bytes) const noexcept {
+    /// Whether an `Overdraft` lives, and an operation that keeps `bytes` is small enough for it.
+    [[nodiscard]] bool may_overdraw(std::size_t bytes) const noexcept {
         return is_overdrawing_ && bytes <= small_operation_;
     }
 

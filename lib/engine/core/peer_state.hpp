@@ -187,7 +187,7 @@ struct PeerState : ListNode<PeerLists::Failed>,
         wire::RecordHeader run;
         std::uint64_t burst = 0;  // the number of the last burst whose first message to the peer has left
         std::uint64_t flush_target = 0;
-        Op* open_batch = nullptr;         // is still filling a record that comes before any other; `resume` posts it
+        Op* open_batch = nullptr;         // a `FetchBatch` that must precede the next record; `resume` posts it
         FrameQueue* fenced = nullptr;     // while a fence is up, where new records wait: see `Fences`
         std::uint64_t fenced_frames = 0;  // that must be acknowledged before the peer's memory is written directly
         std::uint32_t backlog_frames = 0;

@@ -24,18 +24,12 @@ PeerTable::PeerTable(const JobLayout& job, const Transport& transport, const Lim
 }
 
 Path PeerTable::path_to(PeerIndex index, const ReceiveLimits& theirs) const noexcept {
-    Path::Rma rma{index != self_ ? transport_.rma_limit(index) : 0, transport_.can_cancel_rma(index)};
-    rma.may_write = rma.cancellable || transport_.deregistering_stops_rma();
-    // A peer that is failed for its silence, or whose connection is cut, may still be running. An RMA that it had
-    // begun must then be stopped before the memory goes back to the program.
-    const bool may_outlive_failure = index >= size() || limits_.silence_limit != Time();
-    if (may_outlive_failure && !rma.may_write) rma.limit = 0;
-    rma.is_emulated = !transport_.is_local(index) && transport_.emulates_rma();
-    rma.reaches_devices = !transport_.is_local(index) && transport_.reaches_device_memory();
-    rma.maps_devices = (index == self_ || transport_.is_local(index)) && limits_.transport.rma && !may_outlive_failure;
-    Path path(limits_, theirs, rma, transport_.is_local(index), index != self_ && transport_.takes_large_frames());
-    path.packs_gets = index < size();
-    return path;
+    const Path::Destination to{.rma_limit = transport_.rma_limit(index),
+                               .can_cancel_rma = transport_.can_cancel_rma(index),
+                               .is_local = transport_.is_local(index),
+                               .is_self = index == self_,
+                               .is_dynamic = index >= size()};
+    return {transport_, limits_, theirs, to};
 }
 
 PeerState* PeerTable::authenticate_first(std::uint32_t source, std::uint64_t token) {

@@ -26,6 +26,19 @@ std::uint32_t large_body_limit_of(const ReceiveLimits& ours, const ReceiveLimits
                : usual;
 }
 
+Path::Rma rma_of(const Transport& transport, const Limits& limits, const Path::Destination& to) noexcept {
+    Path::Rma rma{to.is_self ? 0 : to.rma_limit, to.can_cancel_rma};
+    rma.may_write = rma.cancellable || transport.deregistering_stops_rma();
+    // A peer that is failed for its silence, or whose connection is cut, may still be running. An RMA that it had
+    // begun must then be stopped before the memory goes back to the program.
+    const bool may_outlive_failure = to.is_dynamic || limits.silence_limit != Time();
+    if (may_outlive_failure && !rma.may_write) rma.limit = 0;
+    rma.is_emulated = !to.is_local && transport.emulates_rma();
+    rma.reaches_devices = !to.is_local && transport.reaches_device_memory();
+    rma.maps_devices = (to.is_self || to.is_local) && limits.transport.rma && !may_outlive_failure;
+    return rma;
+}
+
 std::string describe(Protocol protocol, Use use, const Path& path, MemoryKind memory) {
     const std::string start = use == Use::get ? "" : "rendezvous, by ";
     const bool is_on_device = memory == MemoryKind::device;
@@ -43,16 +56,17 @@ std::string describe(Protocol protocol, Use use, const Path& path, MemoryKind me
 
 }  // namespace
 
-Path::Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory,
-           bool takes_large_frames) noexcept
+Path::Path(const Transport& transport, const Limits& ours, const ReceiveLimits& theirs, const Destination& to) noexcept
     : body_limit(static_cast<std::uint32_t>(wire::body_limit(std::min(ours.receive.frame_limit, theirs.frame_limit)))),
-      large_body_limit(takes_large_frames && !shares_memory ? large_body_limit_of(ours.receive, theirs, body_limit)
-                                                            : body_limit),
+      large_body_limit(transport.takes_large_frames() && !to.is_local && !to.is_self
+                           ? large_body_limit_of(ours.receive, theirs, body_limit)
+                           : body_limit),
       tagged_limit(tagged_limit_of(ours, theirs, eager_limit())),
       short_limit(static_cast<std::uint32_t>(
           std::min<std::size_t>({tagged_limit, eager_limit(), wire::RecordHeader::least_large_item - 1}))),
-      rma(rma_support),
-      local(shares_memory) {}
+      rma(rma_of(transport, ours, to)),
+      local(to.is_local),
+      packs_gets(!to.is_dynamic) {}
 
 std::vector<ProtocolRange> protocol_table(const Path& path, const std::string& path_name, MemoryKind memory) {
     constexpr std::size_t beyond_all_thresholds = std::size_t{1} << 30U;

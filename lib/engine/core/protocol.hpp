@@ -2,6 +2,7 @@
 
 #include "engine/core/limits.hpp"
 #include "engine/core/typed_buffer.hpp"
+#include "transport/transport.hpp"
 #include "wire/record.hpp"
 
 #include <weft/info.hpp>
@@ -29,9 +30,17 @@ struct Path {
         bool maps_devices = false;  // each end can map the other's device memory, which needs no other RMA
     };
 
+    /// What differs between the peers of one transport.
+    struct Destination {
+        std::size_t rma_limit = 0;
+        bool can_cancel_rma = false;
+        bool is_local = false;
+        bool is_self = false;
+        bool is_dynamic = false;
+    };
+
     /// Each of two peers passes the limits of the other as `theirs`.
-    Path(const Limits& ours, const ReceiveLimits& theirs, Rma rma_support, bool shares_memory,
-         bool takes_large_frames) noexcept;
+    Path(const Transport& transport, const Limits& ours, const ReceiveLimits& theirs, const Destination& to) noexcept;
 
     [[nodiscard]] constexpr std::size_t eager_limit() const noexcept { return wire::eager_limit(body_limit); }
 
@@ -60,7 +69,7 @@ struct Path {
     Rma rma;
     bool local;
     // Answers need no credit, so a peer from outside the job could fill this worker's memory with them.
-    bool packs_gets = true;
+    bool packs_gets;
 };
 
 enum class Protocol : std::uint8_t {

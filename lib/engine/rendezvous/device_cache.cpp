@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t most_device_entries = 256;
 constexpr std::size_t most_exports = 1024;  // each tick asks the driver about all of them
-constexpr unsigned most_idle_ticks = 50;  // about 5 s
+constexpr unsigned most_idle_ticks = 50;    // about 5 s
 
 // Process ids repeat between the containers of a host. A forked child cannot use the driver, so it needs no other.
 std::uint64_t process_token() {

@@ -32,7 +32,7 @@ struct Rts {
 
     [[nodiscard]] constexpr bool has_address() const noexcept { return address < not_ready; }
 
-    std::uint64_t source = 0;  // the id of the sender's operation
+    std::uint64_t source_op = 0;  // the id of the sender's `Source`
     std::uint64_t size = 0;
     std::uint64_t address = no_address;   // for RMA
     std::array<std::uint64_t, 4> keys{};  // for each rail
@@ -40,7 +40,7 @@ struct Rts {
 
 /// Asks for a source's RTS once it is ready, and for what is needed to map it.
 struct RtsRequest {
-    std::uint64_t source = 0;
+    std::uint64_t source_op = 0;
     std::uint64_t transfer = 0;  // the id of the receiver's operation
 };
 
@@ -65,7 +65,7 @@ struct Unmap {
 
 /// Clear to send: asks for one chunk of such a buffer, in frames.
 struct Cts {
-    std::uint64_t source = 0;
+    std::uint64_t source_op = 0;
     std::uint64_t chunk = 0;  // the id of the receiver's operation
     std::uint64_t offset = 0;
     std::uint64_t size = 0;
@@ -81,7 +81,7 @@ struct DataHeader {
 
 /// The receiver needs the buffer no more.
 struct Fin {
-    std::uint64_t source = 0;
+    std::uint64_t source_op = 0;
     std::uint64_t code = 0;  // a weft::Code
 };
 

@@ -132,6 +132,7 @@ private:
     bool on_fin(PeerState& peer, const wire::rendezvous::Fin& fin, Bytes reason);
 
     // The receiver's side, in transfer.cpp.
+    /// Empty if RMA is not to be used. Otherwise the registration, which is null if the buffer needs none of its own.
     std::optional<std::unique_ptr<Registration>> prepare_rma(const Op& parent, PeerState& peer, Use use,
                                                              const Rts& remote, const TypedBuffer& local);
     Transfer& start_transfer(Op& parent, PeerState& peer, std::size_t offset, const TypedBuffer& local);

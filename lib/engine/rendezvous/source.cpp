@@ -48,7 +48,7 @@ public:
     void on_end() override { --peer->state<PeerTransfers>().streams; }
 
     void resume() override {
-        auto* const source = owner_.ops_.find<Source>(cts_.source);
+        auto* const source = owner_.ops_.find<Source>(cts_.source_op);
         if (source == nullptr) sent_ = cts_.size;
         for (std::size_t end = sent_; sent_ == end && sent_ < cts_.size;) {
             end = stage(*source);
@@ -133,7 +133,7 @@ public:
     void explain(Explanation& /*explanation*/) const override {}
 
     void resume() override {
-        auto* const source = owner_.ops_.find<Source>(request_.source);
+        auto* const source = owner_.ops_.find<Source>(request_.source_op);
         if (source != nullptr && !source->is_ready_) {
             owner_.ops_.retry(*this);
             return;
@@ -271,7 +271,7 @@ void Rendezvous::on_tick() {
 
 // The receiver's FIN may have overtaken its request. Only a peer that may map the source can ask more than once.
 bool Rendezvous::on_rts_request(PeerState& peer, const RtsRequest& request) {
-    auto* const source = ops_.find<Source>(request.source, peer);
+    auto* const source = ops_.find<Source>(request.source_op, peer);
     if (source == nullptr) return true;
     const bool may_map = source->is_exposed_ && peer.path.rma.maps_devices && source->buffer.kind != MemoryKind::host;
     if (!std::exchange(source->owes_second_rts_, false) && !may_map) return false;
@@ -280,7 +280,7 @@ bool Rendezvous::on_rts_request(PeerState& peer, const RtsRequest& request) {
 }
 
 bool Rendezvous::on_cts(PeerState& peer, const Cts& cts) {
-    auto* const source = ops_.find<Source>(cts.source, peer);
+    auto* const source = ops_.find<Source>(cts.source_op, peer);
     std::uint32_t& streams = peer.state<PeerTransfers>().streams;
     if (source == nullptr || !source->is_ready_ || !fits(cts.offset, cts.size, source->buffer.size) ||
         streams == wire::rendezvous::max_chunks) {
@@ -293,7 +293,7 @@ bool Rendezvous::on_cts(PeerState& peer, const Cts& cts) {
 }
 
 bool Rendezvous::on_fin(PeerState& peer, const wire::rendezvous::Fin& fin, Bytes reason) {
-    auto* const source = ops_.find<Source>(fin.source, peer);
+    auto* const source = ops_.find<Source>(fin.source_op, peer);
     if (source == nullptr || !source->ends_with_fin()) return false;
     if (source->streams_ != 0) ops_.devices().wait_for_copies();  // only a faulty peer sends FIN so early
     if (fin.code == 0) {

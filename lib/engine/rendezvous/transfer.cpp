@@ -34,14 +34,14 @@ public:
     void resume() override {
         Rendezvous& rendezvous = owner;
         PeerState& with = *peer;
-        if (!has_chunks_to_start()) stop();
+        if (!has_chunks_to_start()) finish_starting();
         rendezvous.start_chunks(with);
     }
 
     [[nodiscard]] bool has_chunks_to_start() const noexcept { return started < buffer.size && !failed(); }
 
-    /// It may end within the call.
-    void stop() {
+    /// It starts no more chunks, and ends when those in flight have. That may be within the call.
+    void finish_starting() {
         LinkedList<Transfer>::remove(*this);
         owner.ops_.finish(*this);
     }
@@ -51,11 +51,11 @@ public:
     }
 
     void on_end() override {
-        if (fin_flags) owner.send_fin(*peer, source, failure, *fin_flags);
+        if (fin_flags) owner.send_fin(*peer, source_op, failure, *fin_flags);
     }
 
     Rendezvous& owner;
-    std::uint64_t source = 0;  // the id of the peer's `Source`
+    std::uint64_t source_op = 0;  // the id of the peer's `Source`
     std::size_t remote_offset = 0;
     std::optional<RemoteMemory> remote;       // if it uses RMA
     std::shared_ptr<const std::byte> mapped;  // if it copies from a mapping; with neither it uses CTS
@@ -160,7 +160,6 @@ void Rendezvous::send_fin(PeerState& peer, std::uint64_t source, const Status& s
                   fin_flags | wire::ControlFlags::counted, std::as_bytes(std::span(reason)));
 }
 
-// Empty if RMA is not to be used. Otherwise the registration, which is null if the buffer needs none of its own.
 std::optional<std::unique_ptr<Registration>> Rendezvous::prepare_rma(const Op& parent, PeerState& peer, Use use,
                                                                      const Rts& remote, const TypedBuffer& local) {
     if (!remote.has_address() || local.size == 0 || !local.has_memory() || peer.failed() ||
@@ -183,7 +182,7 @@ Rendezvous::Transfer& Rendezvous::start_transfer(Op& parent, PeerState& peer, st
 void Rendezvous::route(Transfer& transfer, const Rts& remote, const wire::rendezvous::Exported* allocation) {
     PeerState& peer = *transfer.peer;
     const TypedBuffer& into = transfer.buffer;
-    transfer.source = remote.source;
+    transfer.source_op = remote.source_op;
     // These two mean something only for `Rts::on_device`.
     const auto [id, offset] = std::pair(remote.keys[0], remote.keys[1] + transfer.remote_offset);
     const bool may_map =
@@ -196,7 +195,7 @@ void Rendezvous::route(Transfer& transfer, const Rts& remote, const wire::rendez
     }
     if ((remote.address == Rts::not_ready || (may_map && !mapping)) && transfer.has_chunks_to_start()) {
         transfer.awaits_rts = true;
-        control_.post(peer, wire::rendezvous::rts_request, wire::rendezvous::RtsRequest{remote.source, transfer.id});
+        control_.post(peer, wire::rendezvous::rts_request, wire::rendezvous::RtsRequest{remote.source_op, transfer.id});
         return;
     }
     if (mapping && mapping->memory && fits(offset, into.size, mapping->size))
@@ -229,7 +228,7 @@ void Rendezvous::start_chunks(PeerState& peer) {
         transfer.fail(peer.failure);
         if (!transfer.buffer.has_memory()) transfer.fail(region_destroyed());
         if (transfer.has_chunks_to_start() && !start_chunk(transfer)) return;
-        transfer.has_chunks_to_start() ? queue.push_back(transfer) : transfer.stop();
+        transfer.has_chunks_to_start() ? queue.push_back(transfer) : transfer.finish_starting();
     }
 }
 
@@ -297,9 +296,9 @@ bool Rendezvous::start_cts_chunk(Transfer& transfer) {
     Chunk& chunk = add_chunk(transfer, std::min(rest, most));
     chunk.staging = std::move(staging);
     chunk.is_cleared = true;
-    control_.post(
-        peer, wire::rendezvous::cts,
-        wire::rendezvous::Cts{transfer.source, chunk.id, transfer.remote_offset + transfer.started, chunk.buffer.size});
+    control_.post(peer, wire::rendezvous::cts,
+                  wire::rendezvous::Cts{transfer.source_op, chunk.id, transfer.remote_offset + transfer.started,
+                                        chunk.buffer.size});
     transfer.started += chunk.buffer.size;
     return true;
 }

@@ -82,11 +82,19 @@ TagReceives::TagReceives(PeerTable& peers, const Groups& groups, Ops& ops, Error
 
 // For the program ----------------------------------------------------------------------------------------------------
 
+namespace {
+
+Pattern pattern_from(const PeerState* source, const RankMap& group, const Match& match) noexcept {
+    return {match.tag.value & ~match.ignore, match.ignore, source != nullptr ? source->index : Pattern::any_source,
+            group.id};
+}
+
+}  // namespace
+
 Pattern TagReceives::pattern_of(const RankMap& group, const Match& match) {
     const PeerState* const source = match.source ? peers_.find(group, *match.source) : nullptr;
     if (match.source && source == nullptr) peers_.not_found(*match.source).throw_if_failed();
-    return {match.tag.value & ~match.ignore, match.ignore, source != nullptr ? source->index : Pattern::any_source,
-            group.id};
+    return pattern_from(source, group, match);
 }
 
 TagReceives::Receive& TagReceives::start(PeerState* source, std::span<std::byte> buffer, const ReceiveOptions& options,
@@ -139,12 +147,11 @@ Ticket TagReceives::post(const RankMap& group, const Match& match, std::span<std
     return ticket;
 }
 
-[[gnu::flatten]] Ticket TagReceives::post_short(const RankMap& group, const Match& match, std::span<std::byte> buffer,
+[[gnu::flatten]] Ticket TagReceives::post_plain(const RankMap& group, const Match& match, std::span<std::byte> buffer,
                                                 Envelope* envelope, const Request& request) {
     PeerState* const source = match.source ? peers_.find(group, *match.source) : nullptr;
     if (match.source ? !peers_.is_open(source) : peers_.stage != Stage::open) return {};
-    const Pattern pattern{match.tag.value & ~match.ignore, match.ignore,
-                          source != nullptr ? source->index : Pattern::any_source, group.id};
+    const Pattern pattern = pattern_from(source, group, match);
     if (matcher_.message_for(pattern) != nullptr) return {};
     auto& receive = ops_.start_plain<Receive>(source, buffer, request, *this, envelope);
     receive.pattern = pattern;
@@ -196,6 +203,7 @@ Unexpected& TagReceives::claimed(const RankMap& group, const Claim& claim) {
 
 void TagReceives::discard(const RankMap& group, const Claim& claim) {
     drop(claimed(group, claim), {});
+    control_.push();  // its sender may be waiting for FIN
 }
 
 // From peers ---------------------------------------------------------------------------------------------------------
@@ -325,9 +333,12 @@ void TagReceives::report_overflow(const PeerState& peer, wire::tag::Blocked caus
 // Delivering and dropping --------------------------------------------------------------------------------------------
 
 void TagReceives::deliver(Receive& receive, Unexpected& message) {
+    const bool is_rendezvous = message.arrival.is_rendezvous;
     deliver(receive, message.arrival, message.inline_data(), &message.blocks);
     unexpected_.remove(message);
-    ops_.resume_ready();  // starts any fetching now, not in the next turn
+    // The fetching starts now, since the program may compute for a long time before its next turn.
+    ops_.resume_ready();
+    if (is_rendezvous) control_.push();
 }
 
 // `data` and then `more` are what has arrived of the payload, or else `data` is its RTS.
@@ -392,7 +403,8 @@ void TagReceives::fetch(Receive& receive, PeerState& peer, const Rts& rts, std::
 void TagReceives::drop(const TagArrival& arrival, Bytes data, const Status& for_sender) {
     release_credit(arrival);
     if (!arrival.is_rendezvous) return;
-    rendezvous_.send_fin(*arrival.peer, wire::load<Rts>(data.data()).source, for_sender, wire::ControlFlags::awaited);
+    rendezvous_.send_fin(*arrival.peer, wire::load<Rts>(data.data()).source_op, for_sender,
+                         wire::ControlFlags::awaited);
 }
 
 void TagReceives::drop(Unexpected& message, const Status& for_sender) {

@@ -37,7 +37,7 @@ public:
               const Post& call);
     /// The fast path, for a receive with a request that `Notifier::is_reusable`, and no other option but an envelope.
     /// If the ticket is 0, it has done nothing.
-    Ticket post_short(const RankMap& group, const Match& match, std::span<std::byte> buffer, Envelope* envelope,
+    Ticket post_plain(const RankMap& group, const Match& match, std::span<std::byte> buffer, Envelope* envelope,
                       const Request& request);
     bool cancel(Ticket ticket);
     std::optional<Envelope> peek(const RankMap& group, const Match& match);
@@ -48,7 +48,7 @@ public:
 
     /// `data` is the payload, its first fragment, or its RTS.
     bool on_arrival(const TagArrival& arrival, std::uint32_t group, Bytes data);
-    /// The fast path, for a whole payload that fits a receive from `post_short`. If it returns false, it has done
+    /// The fast path, for a whole payload that fits a receive from `post_plain`. If it returns false, it has done
     /// nothing.
     bool on_short(PeerState& peer, const wire::tag::Header& header, std::uint32_t group, Bytes payload,
                   ArrivalTime time);

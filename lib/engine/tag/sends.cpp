@@ -36,7 +36,7 @@ public:
                                " could not fetch a tagged message, or closed without receiving it");
     }
 
-    void on_end() override { owner_.refund(*peer, kept_); }
+    void on_end() override { owner_.refund_budget(*peer, kept_); }
 
     unsigned ticks_abandoned = 0;
     GroupId group = 0;  // as the peer knows it
@@ -65,7 +65,7 @@ public:
         record.bytes.reserve(item.size);
         record.bytes.assign(item.header.begin(), item.header.end());
         for (const Bytes part : item.parts) record.bytes.insert(record.bytes.end(), part.begin(), part.end());
-        owner_.charge(*peer, overhead + item.size);
+        owner_.charge_budget(*peer, overhead + item.size);
     }
 
     void resume() override {
@@ -109,7 +109,7 @@ private:
         std::vector<std::byte> bytes = {};
     };
 
-    void drop_next() { owner_.refund(*peer, overhead + std::exchange(records_[next_++].bytes, {}).size()); }
+    void drop_next() { owner_.refund_budget(*peer, overhead + std::exchange(records_[next_++].bytes, {}).size()); }
 
     TagSends& owner_;
     std::vector<Record> records_;
@@ -124,29 +124,34 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
     std::vector<std::byte> packed;
     Message message{
         group, {tag.value, wire::Immediate::from(options.immediate)}, payload, RegionAccess::state_of(options.region)};
-    if (options.layout != nullptr || options.after != nullptr || ops_.devices().holds(payload, options.memory)) {
+    const bool is_on_device = ops_.devices().holds(payload, options.memory);
+    // A copy from a device takes far longer than a local frame, and the receiver can make its own copy meanwhile.
+    if (is_on_device && peer.path.local) Outbox::end_burst(peer);
+    if (options.layout != nullptr || options.after != nullptr || is_on_device) {
         if (Status status = prepare(message, options, call, packed); !status.done()) return status;
         payload = message.payload;
     }
-    // This decides only between eager and rendezvous. Each end of a rendezvous decides whether it can use RMA.
-    const bool cannot_be_eager = message.after != nullptr || message.memory != MemoryKind::host;
-    Status status;
-    switch (cannot_be_eager ? Protocol::rendezvous_copy : select_protocol(peer.path, {Use::tagged, payload.size()})) {
-        case Protocol::eager:
-            status = is_faster_in_fragments(peer, payload.size(), call) ? post_fragments(peer, message, call)
-                                                                        : post_eager(peer, message, call);
-            break;
-        case Protocol::eager_fragments: status = post_fragments(peer, message, call); break;
-        default:
-            status = !cannot_be_eager && must_be_eager(peer, payload.size(), call)
-                         ? post_fragments(peer, message, call)
-                         : post_rendezvous(peer, message, call);
-    }
+    const bool can_be_copied_now = message.after == nullptr && message.memory == MemoryKind::host;
+    const Status status = can_be_copied_now ? post_by_size(peer, message, call) : post_rendezvous(peer, message, call);
     if (status.accepted()) {
         ++statistics_.tagged_sent;
         statistics_.tagged_bytes_sent += payload.size();
     }
     return status.done() ? departures_.complete(peer, call) : status;
+}
+
+// This decides only between eager and rendezvous. Each end of a rendezvous decides whether it can use RMA.
+Status TagSends::post_by_size(PeerState& peer, const Message& message, const Post& call) {
+    const std::size_t size = message.payload.size();
+    switch (select_protocol(peer.path, {Use::tagged, size})) {
+        case Protocol::eager:
+            return is_faster_in_fragments(peer, size, call) ? post_fragments(peer, message, call)
+                                                            : post_eager(peer, message, call);
+        case Protocol::eager_fragments: return post_fragments(peer, message, call);
+        default:
+            return must_be_eager(peer, size, call) ? post_fragments(peer, message, call)
+                                                   : post_rendezvous(peer, message, call);
+    }
 }
 
 // Packs a payload that cannot be sent from where it is, or arranges for that to be done after its event.
@@ -206,7 +211,7 @@ Status TagSends::post_eager(PeerState& peer, const Message& message, const Post&
         tags.send_credit.spend(cost);
         return {};
     }
-    if (!admits(peer, cost, 0, item.size, call.origin) ||
+    if (!try_admit(peer, cost, 0, item.size, call.origin) ||
         !backlog_.has_room(peer, call.origin,
                            Notifier::footprint(call.completion) + (item.awaited ? Ops::footprint : 0))) {
         return Code::retry;
@@ -226,7 +231,8 @@ Status TagSends::post_fragments(PeerState& peer, const Message& message, const P
     const bool takes_all = must_be_eager(peer, size, call);
     if (call.timed_frame != 0 || !has_credit(tags, cost + (takes_all ? 0 : peer.their_tag_window / 2))) {
         const bool may_wait = takes_all && call.origin == Origin::program;
-        return may_wait && !admits(peer, cost, 0, 0, call.origin) ? Code::retry : post_rendezvous(peer, message, call);
+        return may_wait && !try_admit(peer, cost, 0, 0, call.origin) ? Code::retry
+                                                                     : post_rendezvous(peer, message, call);
     }
     if (!outbox_.accepts_sends(peer, call.origin) || !backlog_.admits(peer, call.origin, 2 * size)) {
         return call.origin == Origin::program ? Code::retry : post_rendezvous(peer, message, call);
@@ -259,7 +265,7 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
     const std::size_t kept = Ops::footprint + (copies ? size : for_packing);
     if (Status status = check_copy(size, call); !status.done()) return status;
     // Room in the tagged budgets, for which this may request credit; on the message lane; and for the RTS.
-    if (!admits(peer, tag_overhead, kept, sizeof(message.header) + sizeof(Rts), call.origin) ||
+    if (!try_admit(peer, tag_overhead, kept, sizeof(message.header) + sizeof(Rts), call.origin) ||
         !outbox_.accepts_sends(peer, call.origin) ||
         !backlog_.admits(peer, call.origin, BlockStore::footprint + Notifier::footprint(call.completion))) {
         return Code::retry;
@@ -279,7 +285,7 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
     } else if (copies) {
         send.keep_copy_of({&message.payload, 1});
     }
-    charge(peer, kept);
+    charge_budget(peer, kept);
     if (message.after != nullptr) {
         rendezvous_.hold(send, message.after,
                          ends_now ? call.spec(&peer, Scope::flush) : OpSpec{.peer = &peer, .parent = &send},
@@ -295,15 +301,17 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
 }
 
 // Whether a send may be accepted that needs `cost` of credit and keeps `kept` bytes here, besides a deferred record.
-bool TagSends::admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin) {
+// If not, it requests the credit, and notes that the sends to this peer are blocked.
+bool TagSends::try_admit(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size,
+                         Origin origin) {
     auto& tags = peer.state<PeerTags>();
     const bool must_defer = !has_credit(tags, cost);
     const std::size_t bytes = kept + (must_defer ? DeferredSends::overhead + record_size : 0);
     // Each peer always has room for one send that is copied, however much the others have taken.
     const bool has_own_room = charged_ == 0 || (tags.charged == 0 && kept <= Ops::footprint + tagged_copy_limit);
-    const bool overdraws = backlog_.overdraws(bytes) && charged_ < budget_.size() + backlog_.overdraft_limit();
+    const bool may_overdraw = backlog_.may_overdraw(bytes) && charged_ < budget_.size() + backlog_.overdraft_limit();
     const bool has_room =
-        bytes == 0 || has_own_room || overdraws || under_share(tags.charged, charged_ + bytes, budget_.size(), 2);
+        bytes == 0 || has_own_room || may_overdraw || under_share(tags.charged, charged_ + bytes, budget_.size(), 2);
 
     const bool is_blocked = must_defer || !has_room;
     if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
@@ -378,12 +386,12 @@ void TagSends::resume_deferred(PeerState& peer) {
     if (auto& deferred = peer.state<PeerTags>().deferred; !deferred.empty()) ops_.schedule(deferred.front());
 }
 
-void TagSends::charge(PeerState& peer, std::size_t bytes) {
+void TagSends::charge_budget(PeerState& peer, std::size_t bytes) {
     peer.state<PeerTags>().charged += bytes;
     charged_ += bytes;
 }
 
-void TagSends::refund(PeerState& peer, std::size_t bytes) {
+void TagSends::refund_budget(PeerState& peer, std::size_t bytes) {
     auto& tags = peer.state<PeerTags>();
     tags.charged -= bytes;
     tags.is_blocked = false;

@@ -83,6 +83,7 @@ private:
     Status prepare(Message& message, const SendOptions& options, const Post& call, std::vector<std::byte>& packed);
     Status check_copy(std::size_t size, const Post& call) const;
 
+    Status post_by_size(PeerState& peer, const Message& message, const Post& call);
     Status post_eager(PeerState& peer, const Message& message, const Post& call);
     Status post_fragments(PeerState& peer, const Message& message, const Post& call);
     Status post_rendezvous(PeerState& peer, const Message& message, const Post& call);
@@ -92,12 +93,12 @@ private:
     [[nodiscard]] static bool has_credit(const PeerTags& tags, std::uint64_t cost) noexcept {
         return tags.deferred.empty() && cost <= tags.send_credit.available();
     }
-    bool admits(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin);
+    bool try_admit(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin);
     void post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost, OpId departure = 0);
     void request_credit(PeerState& peer, std::uint64_t cost);
     void resume_deferred(PeerState& peer);
-    void charge(PeerState& peer, std::size_t bytes);
-    void refund(PeerState& peer, std::size_t bytes);
+    void charge_budget(PeerState& peer, std::size_t bytes);
+    void refund_budget(PeerState& peer, std::size_t bytes);
 
     Ops& ops_;
     const Backlog& backlog_;

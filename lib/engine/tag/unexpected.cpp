@@ -11,7 +11,7 @@ namespace {
 static_assert(sizeof(wire::rendezvous::Rts) <= Unexpected::inline_limit && sizeof(Unexpected) <= tag_overhead);
 
 std::uint64_t source_of(const Unexpected& message) noexcept {
-    return wire::load<wire::rendezvous::Rts>(message.first_bytes.data()).source;
+    return wire::load<wire::rendezvous::Rts>(message.first_bytes.data()).source_op;
 }
 
 }  // namespace
