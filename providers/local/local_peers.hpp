@@ -24,6 +24,7 @@ struct LocalPeer {
     LocalPeer(const Node& node, LocalIndex own, LocalIndex theirs) noexcept;
 
     [[nodiscard]] Slot& next_in() const noexcept { return Area::slots_of(in)[received & in_mask]; }
+    [[nodiscard]] Slot& slot_out(std::uint64_t number) const noexcept { return Area::slots_of(out)[number & out_mask]; }
     [[nodiscard]] bool has_arrival() const noexcept {
         return SlotHeader::unpack(next_in().header.load()).sequence == static_cast<std::uint8_t>(received + 1);
     }
@@ -47,6 +48,7 @@ struct LocalPeer {
     std::uint64_t reading = 0;  // one more than the slot of the in-place frame that the listener has, or 0
     std::uint64_t sent = 0;
     std::uint64_t known_consumed = 0;
+    std::uint64_t unanswered = 0;  // slots sent since one was last received
     List<InPlaceSend> in_place_sends;
 
     bool watched = false;

@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t word_size = sizeof(std::uint64_t);
 constexpr std::size_t words_in_first_line = 7;
 constexpr std::size_t slots_in_batch = 32;
+constexpr std::size_t most_slots_in_exchange = 2;
+constexpr std::size_t slots_ahead = 2;
 
 /// The sub-range of `whole`, or an empty one if it is misaligned or out of bounds.
 Bytes part_of(Bytes whole, std::uint64_t offset, std::size_t size) noexcept {
@@ -81,7 +83,7 @@ Status Rings::send(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& 
 // The receiver polls the slot's first cache line and takes it back after each store, so that line is written last and
 // in one burst.
 [[gnu::always_inline]] inline void Rings::publish(LocalPeer& to, std::uint64_t header, Bytes bytes) noexcept {
-    Slot& slot = Area::slots_of(to.out)[to.sent & to.out_mask];
+    Slot& slot = to.slot_out(to.sent);
     header |= SlotHeader{.sequence = static_cast<std::uint8_t>(++to.sent)}.pack();
     const std::size_t words = bytes.size() / word_size;
     if (words > words_in_first_line) {
@@ -94,6 +96,10 @@ Status Rings::send(LocalPeer& to, const OutgoingFrame& frame, TransportRequest& 
     slot.header.store(header, std::memory_order_release);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     local_peers_.notify(to);
+    // In a stream, that fence waits for the slot's line unless it was fetched ahead. In an exchange, such a prefetch
+    // would only take a line that the peer is about to poll.
+    if (++to.unanswered > most_slots_in_exchange && to.sent + slots_ahead - to.known_consumed <= to.out_mask)
+        prefetch_for_writing(&to.slot_out(to.sent + slots_ahead));
 }
 
 void Rings::send_copy_request(LocalPeer& to, Bytes request) noexcept {
@@ -106,6 +112,9 @@ void Rings::send_copy_request(LocalPeer& to, Bytes request) noexcept {
 
 // A slot is copied out and given back first, so that the ring turns over even while a handler is slow.
 std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
+    // A peer that has been sent something is likely to be sent more. Taking the line that it polls lasts about as long
+    // as handling its message, so the two overlap.
+    if (std::exchange(from.unanswered, 0) != 0) prefetch_for_writing(&from.slot_out(from.sent));
     from.recent = true;
     if (from.reading != 0) [[unlikely]] {
         from.in.kept.store(from.reading, std::memory_order_relaxed);
@@ -115,6 +124,7 @@ std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
         const Slot& slot = from.next_in();
         const SlotHeader header = SlotHeader::unpack(slot.header.load(std::memory_order_relaxed));
         ++from.received;
+        if (count != 0) __builtin_prefetch(&from.next_in());
         if (header.kind == SlotHeader::Kind::in_place) {
             receive_in_place(from, header, slot.words[0], listener);
             if (listener.is_waiting) return count + 1;
