@@ -62,10 +62,16 @@ public:
           incast_(incast),
           messages_(backend, shape.size, shape.verify),
           senders_(backend.ranks()) {
-        messages_.listen([this](weft::Peer source) {
-            if (shape_.delay.count() != 0) take_time(shape_.delay);
-            if (--senders_[backend_.rank_of(source)].until_reply == 0) reply_to(source);
-        });
+        if (incast || shape.delay.count() != 0) {
+            messages_.listen([this](weft::Peer source) {
+                if (shape_.delay.count() != 0) take_time(shape_.delay);
+                if (--senders_[backend_.rank_of(source)].until_reply == 0) reply_to(source);
+            });
+        } else {  // within a host, finding the sender would take longer than the library does for a small message
+            messages_.listen([this, &only = senders_[0]](weft::Peer source) {
+                if (--only.until_reply == 0) reply_to(source);
+            });
+        }
         backend_.worker().on(reply, [this](weft::Peer /*source*/) { ++replies_; });
     }
 
