@@ -24,7 +24,7 @@ namespace {
 [[gnu::noinline]] void post_and_wait(WorkerCore& core, const detail::RankMap& group, CollectiveArgs&& args,
                                      const CollectiveOptions& options) {
     const auto post = [&](const Completion& chosen) {
-        const detail::Post call = detail::post_now(chosen, options.timeout);
+        const detail::Post call = detail::make_post(chosen, options.timeout);
         core.use([&](detail::Engine& engine) {
             if (call.origin == detail::Origin::program) core.abandon_resumable(group.id);
             engine.modules().coll.post(group.id, std::move(args), call).throw_if_failed();

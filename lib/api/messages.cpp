@@ -97,7 +97,7 @@ bool must_await_event(const SendOptions& options) {
 [[gnu::noinline]] SendOptions await_event(WorkerCore& core, SendOptions options) {
     detail::SpareRequest spare(core);
     const Completion completion = spare.request;
-    const Post call = detail::post_now(completion, options.timeout);
+    const Post call = detail::make_post(completion, options.timeout);
     core.use([&](Engine& engine) {
         engine.peers().check_open(call.origin).throw_if_failed();
         engine.ops().start_after(std::exchange(options.after, nullptr), call.spec(nullptr, detail::Scope::none));
@@ -218,7 +218,7 @@ void Group::send_bytes(Peer peer, HandlerId id, Bytes payload) {
 
 Status Group::try_send(Peer peer, Message<Bytes> message, Parts parts, const SendOptions& options) {
     return try_send_message(*core_, *rank_map_, peer, message.id, parts, options,
-                            detail::post_now(options.completion, options.timeout));
+                            detail::make_post(options.completion, options.timeout));
 }
 
 void Group::call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
@@ -235,7 +235,7 @@ void Group::call_bytes(Peer peer, const detail::CallBytes& call, const Completio
 }
 
 Status Group::try_call_bytes(Peer peer, const detail::CallBytes& call, const Completion& completion) {
-    return try_post_call(*core_, *rank_map_, peer, call, detail::post_now(completion, call.timeout));
+    return try_post_call(*core_, *rank_map_, peer, call, detail::make_post(completion, call.timeout));
 }
 
 void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
@@ -246,7 +246,7 @@ void Group::send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) 
 Status Group::try_send(Peer peer, Tag tag, Bytes payload, const SendOptions& options) {
     if (send_short(*core_, *rank_map_, peer, tag, payload, options)) return {};
     return try_send_tagged(*core_, *rank_map_, peer, tag, payload, options,
-                           detail::post_now(options.completion, options.timeout));
+                           detail::make_post(options.completion, options.timeout));
 }
 
 Envelope Group::receive(const Match& match, std::span<std::byte> buffer, const ReceiveOptions& options) {
@@ -305,13 +305,13 @@ Ticket Group::post_receive(const Match& match, std::span<std::byte> buffer, cons
             core_->engine().modules().tag.receives.post_plain(*rank_map_, match, buffer, options.envelope, *request);
         if (ticket.id != 0) return ticket;
     }
-    const Post call = detail::post_now(options.completion, options.timeout);
+    const Post call = detail::make_post(options.completion, options.timeout);
     return core_->use(
         [&](Engine& engine) { return engine.modules().tag.receives.post(*rank_map_, match, buffer, options, call); });
 }
 
 void Group::post_receive(const Claim& claim, std::span<std::byte> buffer, const ReceiveOptions& options) {
-    const Post call = detail::post_now(options.completion, options.timeout);
+    const Post call = detail::make_post(options.completion, options.timeout);
     core_->use([&](Engine& engine) { engine.modules().tag.receives.post(*rank_map_, claim, buffer, options, call); });
 }
 

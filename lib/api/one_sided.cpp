@@ -200,7 +200,7 @@ void Worker::put(const Descriptor& target, std::span<const PutSegment> segments,
 Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
     const auto post = [&](std::span<const PutSegment> list, const PutOptions& rest) -> Status {
         if (put_mapped(*core_, target, list, rest)) return {};
-        return try_post(*core_, detail::post_now(rest.completion, rest.timeout),
+        return try_post(*core_, detail::make_post(rest.completion, rest.timeout),
                         [&](OneSided& one_sided, const Post& call) {
                             return one_sided.put(target, list, rest, core_->group_to_notify(rest), call);
                         });
@@ -222,7 +222,7 @@ void Worker::get(const Descriptor& source, std::span<const GetSegment> segments,
 
 Status Worker::try_get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options) {
     const auto post = [&](std::span<const GetSegment> list, const GetOptions& rest) {
-        return try_post(*core_, detail::post_now(rest.completion, rest.timeout),
+        return try_post(*core_, detail::make_post(rest.completion, rest.timeout),
                         [&](OneSided& one_sided, const Post& call) { return one_sided.get(source, list, rest, call); });
     };
     return detail::is_strided(options) ? detail::post_strided(source, segments, options, post)
@@ -266,7 +266,7 @@ Status Worker::try_atomic_word(const Descriptor& target, std::size_t offset, con
                                void* previous, const Completion& completion, Timeout timeout) {
     if (!can_store(*core_, previous)) return previous_on_device();
     if (previous == nullptr && !Notifier::wanted(completion) && append_atomic(target, offset, change)) return {};
-    return try_post(*core_, detail::post_now(completion, timeout), [&](OneSided& one_sided, const Post& call) {
+    return try_post(*core_, detail::make_post(completion, timeout), [&](OneSided& one_sided, const Post& call) {
         return one_sided.atomic(target, offset, change, previous, call);
     });
 }

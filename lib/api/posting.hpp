@@ -23,7 +23,7 @@ bool wait_on_worker(WorkerCore& core, Predicate predicate, WaitKind kind, Awaite
 }
 
 /// The context of an operation that the calling thread posts now.
-inline Post post_now(const Completion& completion, Timeout timeout) noexcept {
+inline Post make_post(const Completion& completion, Timeout timeout) noexcept {
     return {completion, CallbackScope::origin(), deadline_after(timeout).time_since_epoch()};
 }
 

@@ -95,7 +95,7 @@ void Worker::flush(const FlushOptions& options) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     detail::post_or_finish(*core_, "a flush with no completion", Awaited::flush, options.completion,
                            [&](const Completion& chosen) {
-                               const detail::Post call = detail::post_now(chosen, options.timeout);
+                               const detail::Post call = detail::make_post(chosen, options.timeout);
                                core_->use([&](detail::Engine& engine) { return engine.flush(call); }).throw_if_failed();
                                core_->push();
                            });

@@ -86,10 +86,10 @@ bool wait_on_private(Workers alone, Predicate condition, Clock::time_point deadl
 
     const bool is_simulated_poll = simulator != nullptr && has_passed(deadline);
     LongWaitReporter reporter;
-    bool time_has_passed = true;
+    bool should_run_timers = true;
     for (WaitPolicy policy(alone, Caller::program, core.wait_settings());;) {
         std::size_t events = 0;
-        if (time_has_passed) {
+        if (should_run_timers) {
             events = core.timers().run();
             reporter.note(alone, core.engine().time());
         }
@@ -101,7 +101,7 @@ bool wait_on_private(Workers alone, Predicate condition, Clock::time_point deadl
             return false;
         }
         if (events != 0) policy.reset();
-        time_has_passed = events != 0 || policy.idle(generation, deadline);
+        should_run_timers = events != 0 || policy.idle(generation, deadline);
     }
 }
 

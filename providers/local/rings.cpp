@@ -112,9 +112,12 @@ void Rings::send_copy_request(LocalPeer& to, Bytes request) noexcept {
 
 // A slot is copied out and given back first, so that the ring turns over even while a handler is slow.
 std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
-    // A peer that has been sent something is likely to be sent more. Taking the line that it polls lasts about as long
-    // as handling its message, so the two overlap.
-    if (std::exchange(from.unanswered, 0) != 0) prefetch_for_writing(&from.slot_out(from.sent));
+    // In an exchange, taking the line that the peer polls can overlap the handling of its message. The peer soon takes
+    // it back, so this is done twice, and not for a frame of several lines, which is slower to read.
+    const bool expects_reply =
+        std::exchange(from.unanswered, 0) != 0 &&
+        SlotHeader::unpack(from.next_in().header.load(std::memory_order_relaxed)).words <= words_in_first_line;
+    if (expects_reply) prefetch_for_writing(&from.slot_out(from.sent));
     from.recent = true;
     if (from.reading != 0) [[unlikely]] {
         from.in.kept.store(from.reading, std::memory_order_relaxed);
@@ -143,6 +146,7 @@ std::size_t Rings::receive(LocalPeer& from, TransportEvents& listener) {
             deliver(from, header, part_of(inside, 0, header.words * word_size), listener);
         }
     } while (++count < slots_in_batch && from.has_arrival());
+    if (expects_reply && from.unanswered == 0) prefetch_for_writing(&from.slot_out(from.sent));
     return count;
 }
 

@@ -148,6 +148,22 @@ TEST_CASE("a cancelled tagged send is taken back from a receiver that has not ma
               }});
 }
 
+TEST_CASE("the sender of a large tagged message hears why it was not received") {
+    run_job({}, [](Member& me) {
+        me.start();
+        std::unique_ptr<weft::Group> group = me.worker.split(0, 0);
+        if (me.rank == 0) {
+            EXPECT_ERROR(group->send(me.next, weft::Tag{}, pattern(100'000, 0)),
+                         "rejected: rank 1 did not receive a tagged message: its group has been destroyed");
+        } else {
+            me.worker.on_error([](const std::exception_ptr& /*error*/) {});
+            me.until([&] { return group->peek({}).has_value(); });
+        }
+        group.reset();
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("a receive from a rank that ends without a word fails, and the others carry on") {
     if (target().provider == "shm") SKIP_TEST("shm crashes on a frame for a closed endpoint of its own process");
     std::atomic<int> finished = 0;

@@ -103,6 +103,24 @@ TEST_CASE("the pipeline overlaps its copies, stays within the memory budget, and
     CHECK(standin_state().objects == before.objects);
 }
 
+TEST_CASE("a large send with a layout is not packed while it has no room") {
+    NEED_STANDIN();
+    run_job({.ranks = 1}, [](Member& me) {
+        const Memory from(&Gpu::get(), 200'000);
+        const weft::Layout layout{1000, {100, 2000}};
+        const auto try_send = [&] {
+            return me.worker.try_send(me.next, weft::Tag{}, from.bytes(), {.layout = &layout});
+        };
+        std::size_t sent = 0;
+        while (try_send().accepted()) ++sent;
+        const std::size_t packed = standin_state().pageable_bytes;
+        EXPECT(try_send().retry() && standin_state().pageable_bytes == packed);
+        std::vector<std::byte> into(100'000);
+        for (; sent != 0; --sent) me.worker.receive(any_source, into);
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("all ranks exchange at once within the least memory, and one that has stopped holds up no other") {
     weft::Settings settings = minimal_settings();
     settings.rma = false;

@@ -179,7 +179,7 @@ void Calls::reply(PeerState& peer, std::uint64_t call, Bytes result) {
     auto& source = ops_.start<LargeReply>({.peer = &peer, .scope = Scope::quiesce}, channel_.inbox);
     ++peer.state<PeerMessages>().large_replies;
     source.keep_copy_of({&result, 1});
-    const Rts rts = rendezvous_.expose(source, Use::active_message);
+    const Rts rts = rendezvous_.expose(source);
     channel_.control.post(peer, wire::am::large_reply, ReplyHeader{call}, 0, wire::bytes_of(rts));
 }
 

@@ -203,7 +203,7 @@ void MessageSends::post_large(Op& parent, std::uint32_t subject, LargeHeader hea
 
 Rts MessageSends::expose(Source& source, DeviceEvent after, const std::optional<Rendezvous::Blocks>& blocks) {
     if (after != nullptr) rendezvous_.hold(source, after, {.peer = source.peer, .parent = &source}, blocks);
-    return rendezvous_.expose(source, Use::rendezvous);
+    return rendezvous_.expose(source);
 }
 
 Status MessageSends::check_buffers(const PeerState& peer, std::size_t payload_size, std::span<const Buffer> buffers,
@@ -271,7 +271,7 @@ void MessageSends::post_list(Op& parent, std::uint32_t subject, const LargeHeade
     if (wire::record_header_size + sizeof(header) + list.size() > peer.path.body_limit) {
         auto& source = ops_.start<ListSource>({.peer = &peer, .parent = &parent}, ops_);
         source.keep_copy_of({&list, 1});
-        of_list = rendezvous_.expose(source, Use::rendezvous);
+        of_list = rendezvous_.expose(source);
         kind = wire::am::large_indirect;
         list = wire::bytes_of(of_list);
     }

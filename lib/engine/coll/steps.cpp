@@ -99,8 +99,7 @@ bool GroupCollectives::send(Collective& collective, const Step& step) {
         return send_fragments(peer, header, flags, step.from);
 
     auto& source = ops_.start<Source>({.peer = &peer, .parent = &collective, .buffer = from});
-    control_.post_now(peer, wire::coll::step_rts, header, flags,
-                      wire::bytes_of(rendezvous_.expose(source, Use::rendezvous)));
+    control_.post_now(peer, wire::coll::step_rts, header, flags, wire::bytes_of(rendezvous_.expose(source)));
     return true;
 }
 

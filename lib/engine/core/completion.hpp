@@ -124,8 +124,6 @@ public:
         return counter != nullptr && bound != nullptr && (*counter)->state_ == *bound;
     }
 
-    [[nodiscard]] bool wanted() const noexcept { return target_.index() != 0; }
-
     /// Tells the completion, once. False if there is none, or it has been told.
     bool notify(const Status& status, Callbacks& callbacks, std::uint64_t weight = 1);
 

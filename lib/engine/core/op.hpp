@@ -116,7 +116,7 @@ public:
     TypedBuffer buffer;
     std::unique_ptr<Registration> registration;  // of the buffer, if the operation made one
     std::uint32_t weight = 1;                    // how many operations it counts as, on a counter
-    bool finished = false;                       // only its children keep it from ending
+    bool finished = false;                       // its own part is over, and only its children keep it from ending
     bool survives_peer = false;                  // all that it needs from its peer comes through its children
     bool is_plain = false;                       // see `Ops::start_plain`
     bool aborted = false;  // its completion has been told early; it stays until its peer has answered

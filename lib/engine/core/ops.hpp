@@ -115,7 +115,9 @@ public:
     // Buffers --------------------------------------------------------------------------------------------------------
 
     /// Done if an operation of this worker's may name `region`, which may be null, for `memory`.
-    Status check_region(const Region* region, Bytes memory) const { return RegionAccess::check(this, region, memory); }
+    Status check_region(const Region* region, Bytes memory) const {
+        return region == nullptr ? Status() : RegionAccess::check(this, RegionAccess::state_of(region), memory);
+    }
 
     [[nodiscard]] Devices& devices() const noexcept { return devices_; }
 
@@ -231,7 +233,9 @@ private:
         op->id = slot.id;
         return *op;
     }
+    /// Gives a new operation its place in its tree, its deadline and its charge.
     void enter(Op& op, const OpSpec& spec);
+    /// Releases the buffer, calls `on_end`, tells the completion and destroys the operation.
     void end(Op& op);
     void release_buffer(Op& op);
     void write_to_device(Op& op, const TypedBuffer& to, std::size_t offset, Bytes data);

@@ -4,7 +4,7 @@
 
 namespace weft::detail {
 
-Status RegionAccess::check_named(const void* owner, const RegionState* region, Bytes memory) {
+Status RegionAccess::check(const void* owner, const RegionState* region, Bytes memory) {
     if (region == nullptr || region->closed) return failure(Code::bad_region, "the operation names a closed region");
     if (region->owner != owner) return failure(Code::invalid_argument, "the region belongs to another worker");
     if (region->closing) return failure(Code::bad_region, "the operation names a region that is closing");

@@ -107,13 +107,8 @@ public:
         return region != nullptr ? region->state_ : nullptr;
     }
 
-    /// Done if an operation of the worker `owner` may name `region`, which may be null, for `memory`.
-    static Status check(const void* owner, const Region* region, Bytes memory) {
-        return region == nullptr ? Status() : check_named(owner, state_of(region), memory);
-    }
-
-private:
-    static Status check_named(const void* owner, const RegionState* region, Bytes memory);
+    /// Done if an operation of the worker `owner` may name `region` for `memory`.
+    static Status check(const void* owner, const RegionState* region, Bytes memory);
 };
 
 }  // namespace weft::detail

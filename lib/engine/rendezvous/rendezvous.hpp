@@ -87,7 +87,7 @@ public:
     void hold(Source& source, DeviceEvent event, OpSpec spec, std::optional<Blocks> blocks = {});
 
     /// Registers the source's buffer if `select_protocol` chooses RMA for it.
-    Rts expose(Source& source, Use use);
+    Rts expose(Source& source);
 
     /// Starts a child of `parent` that fills `into` from the start of the sender's buffer, and then sends FIN with
     /// these `wire::ControlFlags`.

@@ -139,7 +139,7 @@ public:
             return;
         }
         if (source != nullptr) {
-            wire::rendezvous::RtsReply reply{request_.transfer, owner_.expose(*source, Use::rendezvous), {}};
+            wire::rendezvous::RtsReply reply{request_.transfer, owner_.expose(*source), {}};
             if (reply.rts.address == Rts::on_device && reply.rts.keys[0] != 0)
                 reply.allocation = owner_.device_cache_.export_allocation(peer->index, source->buffer.data);
             owner_.control_.post(*peer, wire::rendezvous::rts_reply, reply);
@@ -173,7 +173,7 @@ void Rendezvous::hold(Source& source, DeviceEvent event, OpSpec spec, std::optio
     });
 }
 
-Rts Rendezvous::expose(Source& source, Use use) {
+Rts Rendezvous::expose(Source& source) {
     const TypedBuffer& buffer = source.buffer;
     Rts rts{source.id, buffer.size};
     if (buffer.size == 0) return rts;
@@ -185,7 +185,7 @@ Rts Rendezvous::expose(Source& source, Use use) {
     if (buffer.is_on_device()) rts.address = Rts::on_device;
     if (!source.parts_.empty()) return rts;
     const Protocol protocol =
-        select_protocol(source.peer->path, {use, buffer.size, buffer.kind, source.has_deadline()});
+        select_protocol(source.peer->path, {Use::rendezvous, buffer.size, buffer.kind, source.has_deadline()});
     if (protocol == Protocol::rma) return expose_by_rma(source, rts);
     if (protocol != Protocol::ipc || !buffer.has_memory()) return rts;
     if (const auto allocation = ops_.devices().find(buffer.data); allocation && allocation->is_plain) {

@@ -98,7 +98,7 @@ public:
     void on_end() override {
         auto& transfers = peer->state<PeerTransfers>();
         --transfers.chunks;
-        if (!is_refused) ++transfers.chunks_ended;
+        if (!must_retry) ++transfers.chunks_ended;
         --owner_.chunks_;
         if (!transfers.queue.empty()) owner_.ops_.schedule(transfers.queue.front());
     }
@@ -123,10 +123,10 @@ public:
     Rma rma{*this};
     std::unique_ptr<Staging::Buffer> staging;  // takes the data records, if the buffer is on a device
     std::unique_ptr<DeviceCopy> copy;
-    std::size_t missing;      // bytes of data records
-    bool is_posted = false;   // to the provider
-    bool is_refused = false;  // by the provider, so it will be started again
-    bool is_cleared = false;  // a CTS has been sent for it
+    std::size_t missing;       // bytes of data records
+    bool is_posted = false;    // to the provider
+    bool must_retry = false;   // the provider had no room for it
+    bool awaits_data = false;  // its CTS has been sent
 
 private:
     Rendezvous& owner_;
@@ -200,6 +200,7 @@ void Rendezvous::route(Transfer& transfer, const Rts& remote, const wire::rendez
     }
     if (mapping && mapping->memory && fits(offset, into.size, mapping->size))
         transfer.mapped = {mapping->memory, mapping->memory.get() + offset};
+    // The sender applied the thresholds of a rendezvous when it chose whether to give an address.
     enqueue(transfer, remote, prepare_rma(transfer, peer, Use::get, remote, into));
 }
 
@@ -267,7 +268,7 @@ bool Rendezvous::start_chunk(Transfer& transfer) {
                               : transport_.read(peer.index, remote, local.bytes(), registration, chunk.rma);
     if (status.retry()) {
         ++statistics_.retries;
-        chunk.is_refused = true;
+        chunk.must_retry = true;
         ops_.discard(chunk);
         ops_.retry(transfer);
         return false;
@@ -295,7 +296,7 @@ bool Rendezvous::start_cts_chunk(Transfer& transfer) {
     }
     Chunk& chunk = add_chunk(transfer, std::min(rest, most));
     chunk.staging = std::move(staging);
-    chunk.is_cleared = true;
+    chunk.awaits_data = true;
     control_.post(peer, wire::rendezvous::cts,
                   wire::rendezvous::Cts{transfer.source_op, chunk.id, transfer.remote_offset + transfer.started,
                                         chunk.buffer.size});
@@ -313,7 +314,7 @@ Rendezvous::Chunk& Rendezvous::add_chunk(Transfer& transfer, std::size_t size) {
 
 bool Rendezvous::on_data(PeerState& peer, const wire::rendezvous::DataHeader& header, Bytes data, bool lost) {
     auto* const chunk = ops_.find<Chunk>(header.chunk, peer);
-    if (chunk == nullptr || !chunk->is_cleared || data.size() > chunk->missing ||
+    if (chunk == nullptr || !chunk->awaits_data || data.size() > chunk->missing ||
         !fits(header.offset, data.size(), chunk->buffer.size)) {
         return false;
     }
@@ -326,7 +327,7 @@ bool Rendezvous::on_data(PeerState& peer, const wire::rendezvous::DataHeader& he
     }
     chunk->missing -= data.size();
     if (chunk->missing != 0) return true;
-    chunk->is_cleared = false;
+    chunk->awaits_data = false;
     chunk->staging && !chunk->failed() ? chunk->end_after_copy_from(chunk->staging->bytes.data()) : ops_.finish(*chunk);
     return true;
 }

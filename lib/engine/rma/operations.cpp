@@ -42,6 +42,8 @@ public:
     void on_end() override {
         let_fences_fall();
         if (attachment != nullptr) owner.attachments_.release(*attachment);
+        // This comes last, so that its handler finds a region of one use detached.
+        if (!failed() && notification) owner.notify_(*peer, *notification);
     }
 
     /// Continues the operation, which has its grant.
@@ -61,6 +63,7 @@ public:
     RmaOperations& owner;
     Attachment* attachment;
     DeviceUse device;
+    std::optional<PutNotification> notification;
     bool is_write = false;
 
 private:
@@ -79,26 +82,13 @@ public:
     bool has_asked = false;
 };
 
-class RmaOperations::FirstPut final : public Answered {
-public:
-    FirstPut(RmaOperations& operations, const std::optional<PutNotification>& notification) noexcept
-        : Answered(operations, nullptr, "a put to"), notification_(notification) {}
-
-    void on_end() override {
-        if (!failed() && notification_) owner.notify_(*peer, *notification_);
-        Answered::on_end();
-    }
-
-private:
-    std::optional<PutNotification> notification_;
-};
-
 /// Ends when the source is free.
 class RmaOperations::Put final : public RmaOp {
 public:
     Put(RmaOperations& operations, Attachment& to, std::span<const PutSegment> segments, bool copies,
-        const std::optional<PutNotification>& notification, DeviceUse use)
-        : RmaOp(operations, &to, "a put to"), segments_(segments.begin(), segments.end()), notification_(notification) {
+        const std::optional<PutNotification>& notify, DeviceUse use)
+        : RmaOp(operations, &to, "a put to"), segments_(segments.begin(), segments.end()) {
+        notification = notify;
         device = use;
         if (!copies) return;
         std::size_t size = 0;
@@ -131,15 +121,14 @@ public:
     // A record that follows RMA writes finds their data there, so the acknowledgement of its frame covers them too.
     void on_end() override {
         auto* const answered = dynamic_cast<Answered*>(parent);
-        if (!failed() && !attachment->mapping && (answered != nullptr || (has_written_ && !notification_))) {
+        if (!failed() && !attachment->mapping && (answered != nullptr || (has_written_ && !notification))) {
             const wire::rma::Fence fence{answered != nullptr ? answered->id : 0};
             Item item = rma_item(wire::rma::fence, attachment->subject(), fence);
-            item.more = notification_ || answered == nullptr;
+            item.more = notification || answered == nullptr;
             owner.outbox_.post(*peer, item, Origin::internal);
             if (answered != nullptr) answered->has_asked = true;
         }
-        RmaOp::on_end();  // first, so that the notification's handler finds a region of one use detached
-        if (!failed() && notification_) owner.notify_(*peer, *notification_);
+        RmaOp::on_end();
     }
 
 private:
@@ -169,7 +158,7 @@ private:
         if (select_protocol(peer->path, {Use::put, from.size, memory, has_deadline()}) <= Protocol::eager_fragments)
             return false;
         auto& source = owner.ops_.start<Source>({.peer = peer, .parent = this, .buffer = from});
-        const wire::rma::WriteRts record{{segment.offset}, owner.rendezvous_.expose(source, Use::rendezvous)};
+        const wire::rma::WriteRts record{{segment.offset}, owner.rendezvous_.expose(source)};
         owner.outbox_.post(*peer, rma_item(wire::rma::write_rts, attachment->subject(), record), Origin::internal);
         return true;
     }
@@ -182,14 +171,13 @@ private:
         if (failed()) return;
         Item item = rma_item(wire::rma::write, attachment->subject(), header, {&data, 1});
         item.more = !rest.bytes.empty() || next_ + 1 < segments_.size() ||
-                    (children.empty() && (notification_ || parent != nullptr));
+                    (children.empty() && (notification || parent != nullptr));
         owner.outbox_.post(*peer, item, Origin::internal);
     }
 
     std::vector<PutSegment> segments_;
     std::vector<std::byte> copy_;
     std::size_t next_ = 0;
-    std::optional<PutNotification> notification_;
     bool is_within_segment_ = false;
     bool has_written_ = false;  // by RMA
 };
@@ -378,7 +366,8 @@ void RmaOperations::post_first_use(Answered& op, wire::Kind kind, std::uint32_t 
 void RmaOperations::start_first_put(const OpSpec& spec, const Descriptor& target, const PutSegment& segment,
                                     const std::optional<PutNotification>& notification,
                                     const Completion& remote_completion) {
-    auto& put = ops_.start<FirstPut>(under_remote_completion(spec, remote_completion), *this, notification);
+    auto& put = ops_.start<Answered>(under_remote_completion(spec, remote_completion), *this, nullptr, "a put to");
+    put.notification = notification;
     if (notification) put.keep_fences_up();
     post_first_use(put, wire::rma::first_write, 0, {target, {{segment.offset}}}, segment.bytes);
 }

@@ -82,7 +82,6 @@ public:
 private:
     class RmaOp;
     class Answered;
-    class FirstPut;
     class Put;
     class Get;
     class Atomic;

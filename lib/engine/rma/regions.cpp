@@ -307,7 +307,7 @@ void Regions::attach(PeerState& peer, const wire::rma::Attach& request) {
         RegionState* const region = entry->region.get();
         auto& grant = ops_.start<Grant>({.peer = &peer, .buffer = buffer_of(*region)}, request.attachment, errors_);
         entry->grants.push_back(grant);
-        reply.memory = rendezvous_.expose(grant, Use::rendezvous);
+        reply.memory = rendezvous_.expose(grant);
         if (peer.path.local) reply.handle = region->allocation.handle;
         if (!grant.may(Rights::read)) grant.buffer.size = 0;  // so that no CTS fits
         reply.grant = static_cast<std::uint32_t>(grant.id);

@@ -31,10 +31,10 @@ struct PeerTags final : ModuleState {
 
     // As a sender.
     SendCredit send_credit;
-    LinkedList<DeferredSends> deferred;                   // in order
-    std::size_t charged = 0;                              // to this worker's budget for tagged sends
-    bool is_blocked = false;                              // the last send found no room
-    wire::tag::Blocked refusal = wire::tag::Blocked::no;  // of any send since the last tick
+    LinkedList<DeferredSends> deferred;                      // in order
+    std::size_t charged = 0;                                 // to this worker's budget for tagged sends
+    bool is_blocked = false;                                 // the last send found no room
+    wire::tag::Blocked blocked_by = wire::tag::Blocked::no;  // of any send since the last tick
 
     // As a receiver.
     ReceiveCredit receive_credit;

@@ -84,6 +84,14 @@ TagReceives::TagReceives(PeerTable& peers, const Groups& groups, Ops& ops, Error
 
 namespace {
 
+Status group_is_gone() {
+    return failure(Code::unmatched, "its group has been destroyed or shrunk");
+}
+
+Status closed_first() {
+    return failure(Code::unmatched, "it closed without receiving it");
+}
+
 Pattern pattern_from(const PeerState* source, const RankMap& group, const Match& match) noexcept {
     return {match.tag.value & ~match.ignore, match.ignore, source != nullptr ? source->index : Pattern::any_source,
             group.id};
@@ -224,13 +232,13 @@ bool TagReceives::on_arrival(const TagArrival& arrival, std::uint32_t group, Byt
             errors_.report(failure(Code::unmatched, "dropped a message with tag ", arrival.header.tag, " from ",
                                    name_of(peer.id), ": its group has been destroyed"));
         }
-        drop(arrival, data, Code::unmatched);
+        drop(arrival, data, group_is_gone());
     } else if (auto* const receive = static_cast<Receive*>(matcher_.receive_for(pattern))) {
         set_posted(*receive, false);
         deliver(*receive, arrival, data);
     } else if (peers_.stage == Stage::closing && statistics_.tagged_held_bytes > budget_.size()) {
         ++dropped_;
-        drop(arrival, data, Code::unmatched);
+        drop(arrival, data, closed_first());
     } else {
         const Unexpected& message = unexpected_.add(pattern, arrival, data);
         if (is_fragmented) tags.fragmented.unexpected = message.id;
@@ -345,9 +353,10 @@ void TagReceives::deliver(Receive& receive, Unexpected& message) {
 void TagReceives::deliver(Receive& receive, const TagArrival& arrival, Bytes data, const BlockChain* more) {
     PeerState& peer = *arrival.peer;
     const TypedBuffer& buffer = receive.buffer;
+    const std::size_t size = std::min(arrival.size, buffer.size);
     receive.is_matched = true;
     ++statistics_.tagged_received;
-    statistics_.tagged_bytes_received += std::min(arrival.size, buffer.size);
+    statistics_.tagged_bytes_received += size;
     release_credit(arrival);
     if (receive.envelope != nullptr) *receive.envelope = arrival.envelope();
     if (arrival.size > buffer.size) [[unlikely]] {
@@ -355,7 +364,6 @@ void TagReceives::deliver(Receive& receive, const TagArrival& arrival, Bytes dat
             failure(Code::truncated, "a message of ", arrival.size, " bytes with tag ", arrival.header.tag, " from ",
                     name_of(peer.id), " was truncated: its receive has room for ", buffer.size);
     }
-    const std::size_t size = std::min(arrival.size, buffer.size);
     if (arrival.is_rendezvous) {
         fetch(receive, peer, wire::load<Rts>(data.data()), size);
         ops_.finish(receive);  // it ends when its transfer does
@@ -453,7 +461,7 @@ void TagReceives::end_revoked(GroupId group, const Status& status) {
 
 void TagReceives::drop_unclaimed(GroupId group) {
     unexpected_.for_each([&](Unexpected& message) {
-        if (message.pattern.group == group && !message.is_claimed) drop(message, Code::unmatched);
+        if (message.pattern.group == group && !message.is_claimed) drop(message, group_is_gone());
     });
 }
 
@@ -463,7 +471,7 @@ void TagReceives::on_group_removed(GroupId group) {
     });
     if (const Status status = unexpected_.describe(groups_, group, 0); status.failed()) errors_.report(status);
     unexpected_.for_each([&](Unexpected& message) {
-        if (message.pattern.group == group) drop(message, Code::unmatched);
+        if (message.pattern.group == group) drop(message, group_is_gone());
     });
 }
 
@@ -474,12 +482,12 @@ void TagReceives::on_closing() {
 void TagReceives::drop_rendezvous_from(PeerState& peer) {
     auto* const tags = peer.find_state<PeerTags>();
     for (; tags != nullptr && !tags->unmatched_rts.empty(); ++dropped_) {
-        drop(*unexpected_.find(tags->unmatched_rts.begin()->second), Code::unmatched);
+        drop(*unexpected_.find(tags->unmatched_rts.begin()->second), closed_first());
     }
 }
 
 void TagReceives::drop_all() {
-    unexpected_.for_each([&](Unexpected& message) { drop(message, Code::unmatched); });
+    unexpected_.for_each([&](Unexpected& message) { drop(message, closed_first()); });
 }
 
 // A receive that is stuck has often asked for the wrong tag, so this tells what has come from its source.

@@ -11,16 +11,16 @@ namespace weft::detail {
 /// A message that stays here until its receive has matched.
 class TagSends::Send final : public Source {
 public:
-    Send(TagSends& owner, std::size_t kept, bool has_ended) noexcept
-        : owner_(owner), kept_(kept), has_ended_(has_ended) {}
+    Send(TagSends& owner, std::size_t budget_charge, bool is_detached) noexcept
+        : owner_(owner), budget_charge_(budget_charge), is_detached_(is_detached) {}
 
     [[nodiscard]] std::string describe() const override { return concat("a tagged send to ", name_of(peer->id)); }
 
     void explain(Explanation& explanation) const override {
         const std::string line =
             concat("a payload of ", buffer.size, " bytes has not been taken by ", name_of(peer->id));
-        has_ended_ || aborted ? explanation.note(line, ", though its operation has ended")
-                              : explanation.wait_on(*peer, line);
+        is_detached_ || aborted ? explanation.note(line, ", though its operation has ended")
+                                : explanation.wait_on(*peer, line);
     }
 
     // The receiver answers with FIN, unless a receive has matched the message already.
@@ -30,21 +30,21 @@ public:
         owner_.post_or_defer(*peer, Item::of(wire::tag::withdraw, 0, source), 0);
     }
 
-    Status on_refusal(const Status& /*reason*/) override {
+    Status on_refusal(const Status& reason) override {
         if (withdrawal_.failed()) return withdrawal_;
         return detail::failure(Code::rejected, name_of(peer->id),
-                               " could not fetch a tagged message, or closed without receiving it");
+                               " did not receive a tagged message: ", reason.message());
     }
 
-    void on_end() override { owner_.refund_budget(*peer, kept_); }
+    void on_end() override { owner_.refund_budget(*peer, budget_charge_); }
 
     unsigned ticks_abandoned = 0;
     GroupId group = 0;  // as the peer knows it
 
 private:
     TagSends& owner_;
-    std::size_t kept_;  // bytes, which are charged to the budget for tagged sends
-    bool has_ended_;    // for the program, since this is a copy
+    std::size_t budget_charge_;  // in bytes
+    bool is_detached_;           // it is a copy, and for the program the send has ended
     Status withdrawal_;
 };
 
@@ -128,7 +128,7 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
     // A copy from a device takes far longer than a local frame, and the receiver can make its own copy meanwhile.
     if (is_on_device && peer.path.local) Outbox::end_burst(peer);
     if (options.layout != nullptr || options.after != nullptr || is_on_device) {
-        if (Status status = prepare(message, options, call, packed); !status.done()) return status;
+        if (Status status = prepare(peer, message, options, call, packed); !status.done()) return status;
         payload = message.payload;
     }
     const bool can_be_copied_now = message.after == nullptr && message.memory == MemoryKind::host;
@@ -155,7 +155,7 @@ Status TagSends::post_by_size(PeerState& peer, const Message& message, const Pos
 }
 
 // Packs a payload that cannot be sent from where it is, or arranges for that to be done after its event.
-Status TagSends::prepare(Message& message, const SendOptions& options, const Post& call,
+Status TagSends::prepare(PeerState& peer, Message& message, const SendOptions& options, const Post& call,
                          std::vector<std::byte>& packed) {
     Devices& devices = ops_.devices();
     const Bytes given = message.payload;
@@ -171,6 +171,10 @@ Status TagSends::prepare(Message& message, const SendOptions& options, const Pos
         return {};
     }
     if (Status status = check_copy(size_of(layout), call); !status.done()) return status;
+    // A send that must wait for room is tried again on every turn, and should not pack so much each time.
+    if (size_of(layout) > tagged_copy_limit &&
+        !try_admit_rendezvous(peer, retention_of(peer, size_of(layout), true, call).bytes, call))
+        return Code::retry;
     packed.resize(size_of(layout));
     message.packed = &packed;
     message.payload = packed;
@@ -257,19 +261,26 @@ Status TagSends::post_fragments(PeerState& peer, const Message& message, const P
 
 // A large send that its caller follows is read in place, and keeps only its operation. Any other keeps a copy, and ends
 // now. A packed copy is charged at most an eighth of the budget, so that a layout of any size can be sent.
-Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const Post& call) {
-    const std::size_t size = message.payload.size();
+TagSends::Retention TagSends::retention_of(const PeerState& peer, std::size_t size, bool is_packed,
+                                           const Post& call) const noexcept {
     const bool ends_now = !call.is_followed() || (size <= tagged_copy_limit && departures_.has_helper());
     const bool copies = ends_now || size <= peer.path.eager_limit();  // so small a payload is never read in place
-    const std::size_t for_packing = message.packed != nullptr ? std::min(size, budget_.size() / 8) : 0;
-    const std::size_t kept = Ops::footprint + (copies ? size : for_packing);
+    const std::size_t for_packing = is_packed ? std::min(size, budget_.size() / 8) : 0;
+    return {ends_now, copies, Ops::footprint + (copies ? size : for_packing)};
+}
+
+// Room in the tagged budgets, for which this may request credit; on the message lane; and for the RTS.
+bool TagSends::try_admit_rendezvous(PeerState& peer, std::size_t kept, const Post& call) {
+    return try_admit(peer, tag_overhead, kept, sizeof(wire::tag::Header) + sizeof(Rts), call.origin) &&
+           outbox_.accepts_sends(peer, call.origin) &&
+           backlog_.admits(peer, call.origin, BlockStore::footprint + Notifier::footprint(call.completion));
+}
+
+Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const Post& call) {
+    const std::size_t size = message.payload.size();
+    const auto [ends_now, copies, kept] = retention_of(peer, size, message.packed != nullptr, call);
     if (Status status = check_copy(size, call); !status.done()) return status;
-    // Room in the tagged budgets, for which this may request credit; on the message lane; and for the RTS.
-    if (!try_admit(peer, tag_overhead, kept, sizeof(message.header) + sizeof(Rts), call.origin) ||
-        !outbox_.accepts_sends(peer, call.origin) ||
-        !backlog_.admits(peer, call.origin, BlockStore::footprint + Notifier::footprint(call.completion))) {
-        return Code::retry;
-    }
+    if (!try_admit_rendezvous(peer, kept, call)) return Code::retry;
 
     // Nobody follows a send that has ended. Its receiver reports what it could not take, and a peer's failure is
     // reported anyway.
@@ -292,7 +303,7 @@ Status TagSends::post_rendezvous(PeerState& peer, const Message& message, const 
                          message.blocks);
     }
 
-    const Rts rts = rendezvous_.expose(send, Use::rendezvous);  // `Use::tagged` would call a small one eager
+    const Rts rts = rendezvous_.expose(send);
     const Bytes rts_bytes = wire::bytes_of(rts);
     Item item = Item::of(wire::tag::rts, message.group, message.header, {&rts_bytes, 1});
     item.timed = call.timed_frame;
@@ -316,7 +327,7 @@ bool TagSends::try_admit(PeerState& peer, std::uint64_t cost, std::size_t kept, 
     const bool is_blocked = must_defer || !has_room;
     if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
     if (must_defer && tags.deferred.empty()) request_credit(peer, cost);
-    if (is_blocked) tags.refusal = must_defer ? wire::tag::Blocked::by_receiver : wire::tag::Blocked::by_own_budget;
+    if (is_blocked) tags.blocked_by = must_defer ? wire::tag::Blocked::by_receiver : wire::tag::Blocked::by_own_budget;
     has_blocked_ = has_blocked_ || is_blocked;
     return has_room && (!must_defer || origin != Origin::program);
 }
@@ -358,7 +369,7 @@ void TagSends::report_blocked(PeerTable& peers) {
     peers.for_each_used([&](PeerState& peer) {
         auto* const tags = peer.find_state<PeerTags>();
         if (tags == nullptr) return;
-        Blocked cause = std::exchange(tags->refusal, Blocked::no);
+        Blocked cause = std::exchange(tags->blocked_by, Blocked::no);
         if (!tags->deferred.empty()) cause = Blocked::by_receiver;
         if (cause == Blocked::no) return;
         has_blocked_ = true;

@@ -80,7 +80,15 @@ private:
         std::optional<Rendezvous::Blocks> blocks = {};  // that are to be packed then
     };
 
-    Status prepare(Message& message, const SendOptions& options, const Post& call, std::vector<std::byte>& packed);
+    /// What a rendezvous keeps at its sender.
+    struct Retention {
+        bool ends_now = false;  // for the program
+        bool copies = false;
+        std::size_t bytes = 0;  // that are charged to the budget
+    };
+
+    Status prepare(PeerState& peer, Message& message, const SendOptions& options, const Post& call,
+                   std::vector<std::byte>& packed);
     Status check_copy(std::size_t size, const Post& call) const;
 
     Status post_by_size(PeerState& peer, const Message& message, const Post& call);
@@ -93,6 +101,9 @@ private:
     [[nodiscard]] static bool has_credit(const PeerTags& tags, std::uint64_t cost) noexcept {
         return tags.deferred.empty() && cost <= tags.send_credit.available();
     }
+    [[nodiscard]] Retention retention_of(const PeerState& peer, std::size_t size, bool is_packed,
+                                         const Post& call) const noexcept;
+    bool try_admit_rendezvous(PeerState& peer, std::size_t kept, const Post& call);
     bool try_admit(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin);
     void post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost, OpId departure = 0);
     void request_credit(PeerState& peer, std::uint64_t cost);

@@ -39,7 +39,6 @@ struct Unexpected : UnexpectedEntry {
 
     /// The data that has arrived so far is the first of these, and then the blocks.
     [[nodiscard]] Bytes inline_data() const noexcept { return Bytes(first_bytes).first(inline_size); }
-    [[nodiscard]] std::size_t data_size() const noexcept { return inline_size + blocks.size; }
 
     std::uint64_t id = 0;
     TagArrival arrival;
