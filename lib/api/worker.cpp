@@ -86,7 +86,10 @@ bool Worker::flush(Timeout timeout) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (core_->is_private()) {
         const auto lock = core_->lock_privately();
-        if (core_->engine().is_flushed() && core_->skip_wait()) return true;
+        if (core_->engine().is_flushed() && core_->skip_wait()) {
+            core_->turn_if_polling();
+            return true;
+        }
     }
     return flush_and_wait(*this, timeout);
 }
@@ -120,7 +123,10 @@ Status Worker::test(const Request& request) {
 Status Worker::wait(const Request& request, Timeout timeout) {
     if (detail::Notifier::is_done(request) && core_->is_private()) {
         const auto lock = core_->lock_privately();
-        if (core_->skip_wait()) return {};
+        if (core_->skip_wait()) {
+            core_->turn_if_polling();
+            return {};
+        }
     }
     wait_interruptibly(*core_, Awaited::operation, timeout, [&] { return !detail::Notifier::is_pending(request); });
     return request.status();

@@ -121,6 +121,7 @@ public:
 
     bool holds(const void* address) override;
     std::optional<DeviceAllocation> find(const void* address) override;
+    std::uint64_t allocation_id(const void* address) override;
     void in_context_of(const void* address, const std::function<void()>& action) override;
     Status query(DeviceEvent event) override;
     Status copy(std::byte* to, Bytes from, const Rows& rows) override;
@@ -347,6 +348,13 @@ std::optional<DeviceAllocation> CudaDriver::find(const void* address) {
     if (api_.pointer_attributes(wanted.size(), wanted.data(), into.data(), address_of(address)) != success)
         return std::nullopt;
     return DeviceAllocation{id, {pointer_to(start), size}, memory.device, memory.is_managed != 0, is_plain != 0};
+}
+
+std::uint64_t CudaDriver::allocation_id(const void* address) {
+    Attribute wanted = Attribute::buffer_id;
+    std::uint64_t id = 0;
+    void* into = &id;
+    return api_.pointer_attributes(1, &wanted, &into, address_of(address)) == success ? id : 0;
 }
 
 void CudaDriver::in_context_of(const void* address, const std::function<void()>& action) {

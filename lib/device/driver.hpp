@@ -60,6 +60,8 @@ public:
     virtual bool holds(const void* address) = 0;
     /// Empty for host memory, and once the device has failed.
     virtual std::optional<DeviceAllocation> find(const void* address) = 0;
+    /// The id that `find` would give, or 0. It uses no context, so the program may reset its device meanwhile.
+    virtual std::uint64_t allocation_id(const void* address) = 0;
 
     /// Runs `action` with the context of that memory current, for a library that calls the driver itself.
     virtual void in_context_of(const void* address, const std::function<void()>& action) = 0;

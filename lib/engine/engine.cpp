@@ -144,6 +144,7 @@ void Engine::on_shrunk(const RankMap& from, const RankMap& to) {
         const Status& failure = peers_.at(from.member(index)).failure;
         errors_.drop_caused_by(failure);
         channel_.drop_loss(failure);
+        rendezvous_.unmap_memory_of(from.member(index));
     }
 }
 

@@ -143,6 +143,8 @@ public:
         return statistics_.frames_sent + statistics_.reads + statistics_.writes;
     }
 
+    [[nodiscard]] std::uint64_t gets_and_atomics() const noexcept { return statistics_.gets + statistics_.atomics; }
+
     // Groups ---------------------------------------------------------------------------------------------------------
 
     /// 0 if there is none.

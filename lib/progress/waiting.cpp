@@ -69,13 +69,14 @@ template <class Predicate>
 bool wait_on_private(Workers alone, Predicate condition, Clock::time_point deadline, WaitKind kind) {
     WorkerCore& core = WorkerCore::of(*alone[0]);
     const auto lock = core.guard();
+    const bool ends_burst = kind != WaitKind::mid_burst;
     core.wake_groups();
+    if (ends_burst) core.turn_if_polling();
     const CallbackScope scope;
     const auto holds = [&] {
         if (core.has_pending_error() && kind == WaitKind::interruptible) core.throw_pending_error();
         return condition();
     };
-    const bool ends_burst = kind != WaitKind::mid_burst;
     if (ends_burst && holds()) {
         core.push();
         return true;
@@ -151,6 +152,12 @@ std::size_t turn_each(Workers workers, bool ends_burst, Clock::time_point deadli
     return events;
 }
 
+void begin_wait(WorkerCore& core, bool ends_burst) {
+    core.wake_groups();
+    const auto lock = core.guard();
+    if (ends_burst) core.turn_if_polling();
+}
+
 // What a wait waits for may depend on frames that are still open.
 bool test_and_push(Workers workers, Condition condition, WaitKind kind) {
     const bool held = holds(workers, condition, kind);
@@ -160,8 +167,8 @@ bool test_and_push(Workers workers, Condition condition, WaitKind kind) {
 
 [[gnu::noinline]] bool wait_on_any(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind,
                                    Awaited awaited) {
-    for (const Worker* const worker : workers) WorkerCore::of(*worker).wake_groups();
     const bool ends_burst = kind != WaitKind::mid_burst;
+    for (const Worker* const worker : workers) begin_wait(WorkerCore::of(*worker), ends_burst);
     if (ends_burst && test_and_push(workers, condition, kind)) return true;
     refuse_closed(workers);
 

@@ -254,10 +254,15 @@ void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> call
     error_callback_ = callback ? std::make_shared<decltype(callback)>(std::move(callback)) : nullptr;
 }
 
+void WorkerCore::turn_for_poller() {
+    wake_groups();
+    turn(Caller::program, true);
+}
+
 void WorkerCore::end_blocking_call(std::uint32_t turns_before) {
     if (turns() != turns_before) return;
     const auto lock = guard();
-    engine_.has_calls() ? static_cast<void>(turn(Caller::program, true)) : note_call_without_turn();
+    engine_.has_calls() ? turn_for_poller() : note_call_without_turn();
 }
 
 bool WorkerCore::run_at_once(GroupId group, const CollectiveArgs& args) {

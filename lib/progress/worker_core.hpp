@@ -108,9 +108,17 @@ public:
     /// For a blocking call that reads shared memory, and has ended with no turn. A program may repeat it until another
     /// worker has done something, which can depend on this worker's handlers, so some of these calls do make a turn.
     [[gnu::always_inline]] void note_call_without_turn() {
-        constexpr unsigned calls_between_turns = 32;
         if (++calls_without_turn_ % calls_between_turns == 0) [[unlikely]] {
-            turn(Caller::program, true);
+            turn_for_poller();
+        }
+    }
+    /// For any wait, under the lock. A read of shared memory that has a completion ends at once too, and so does the
+    /// wait for it. A wait therefore makes a turn if there have been many gets and atomics, and no turn among them.
+    [[gnu::always_inline]] void turn_if_polling() {
+        if (engine_.gets_and_atomics() - gets_and_atomics_seen_ >= calls_between_turns) [[unlikely]] {
+            gets_and_atomics_seen_ = engine_.gets_and_atomics();
+            if (turns_seen_ == turns()) turn_for_poller();
+            turns_seen_ = turns();
         }
     }
     /// The same on the slow path, for a call that began after so many `turns()`. The caller does not hold the lock.
@@ -303,6 +311,8 @@ public:
     void shut_down(bool run_callbacks);
 
 private:
+    static constexpr unsigned calls_between_turns = 32;
+
     struct WakeOnExit {
         ~WakeOnExit() {
             if (core->needs_lock_) core->wake_other_threads();
@@ -318,6 +328,7 @@ private:
         }
     }
     void take_plain_lock() noexcept;
+    void turn_for_poller();
     std::size_t turn_without_program() noexcept;
     Idle arm(bool may_call);
     void wake_other_threads() noexcept;
@@ -354,6 +365,8 @@ private:
     std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
     std::size_t open_resumables_ = 0;
     unsigned calls_without_turn_ = 0;
+    std::uint32_t turns_seen_ = 0;  // these two by `turn_if_polling`
+    std::uint64_t gets_and_atomics_seen_ = 0;
 
     std::atomic<std::thread::id> splitter_;  // the thread whose split left groups dormant
 

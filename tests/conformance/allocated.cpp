@@ -127,6 +127,40 @@ TEST_CASE("allocated memory is a region like any other, on every path") {
                a_peer_on_the_same_host_gets_the_bytes});
 }
 
+TEST_CASE("a rank that polls allocated memory runs its handlers, also those of a new group") {
+    enum class Way : std::uint8_t { blocking, request, counter, flush, predicate };
+    const Way way = GENERATE(Way::blocking, Way::request, Way::counter, Way::flush, Way::predicate);
+    run_job({.mode = Mode::helper}, [&](Member& me) {
+        constexpr weft::Call<int, int> ask{1};
+        const Allocated window(me);
+        const Descriptor flag = window.all[0];
+        me.worker.get(flag, 0, {});
+        const std::unique_ptr<weft::Group> group = me.worker.split(0);
+        group->on(ask, [](weft::Peer /*source*/, int value) { return value; });
+        me.meet();
+        if (me.rank == 1) {
+            EXPECT_EQ(group->call(weft::Rank(0), ask, 7), 7);
+            me.worker.atomic(flag, 0, increment);
+        }
+        std::uint64_t seen = 0;
+        weft::Request request;
+        weft::Counter counter;
+        const auto deadline = std::chrono::steady_clock::now() + patience;
+        for (std::uint64_t count = 1; me.rank == 0 && seen == 0; ++count) {
+            EXPECT(std::chrono::steady_clock::now() < deadline);
+            weft::Completion completion;
+            if (way != Way::blocking)
+                completion = way == Way::counter ? weft::Completion(counter) : weft::Completion(request);
+            me.worker.get(flag, 0, weft::memory_of(seen), {.completion = completion});
+            if (way == Way::request) EXPECT(me.worker.wait(request).done());
+            if (way == Way::counter) me.worker.wait(counter, count);
+            if (way == Way::flush) me.worker.flush();
+            if (way == Way::predicate) me.worker.wait_until([&] { return request.status().done(); });
+        }
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("within a host, operations on allocated memory need no frame, and no progress at their target") {
     if (target().has_ring()) SKIP_TEST("the ranks share no memory");
     run_job({.mode = Mode::manual}, [](Member& me) {

@@ -29,6 +29,11 @@ std::size_t progress_threads() {
     return count;
 }
 
+std::uint64_t frames_tried(const Member& me) {
+    const weft::Statistics counts = me.worker.statistics();
+    return counts.frames_sent + counts.retries;
+}
+
 void ping_pong(Member& me, int rounds) {
     int received = 0;
     me.worker.on(number, [&](Peer /*source*/, int value) { EXPECT_EQ(value, received++); });
@@ -70,14 +75,51 @@ TEST_CASE("a large message that is received or discarded after its arrival is an
         if (me.rank == 0) me.worker.send(me.next, weft::Tag{}, buffer);
         if (me.rank == 1) {
             me.until([&] { return me.worker.peek({}).has_value(); });
-            const auto tries = [&] { return me.worker.statistics().frames_sent + me.worker.statistics().retries; };
-            const std::uint64_t before = tries();
+            const std::uint64_t before = frames_tried(me);
             weft::Request received;
             if (discards) me.worker.discard(*me.worker.claim({}));
             if (!discards) me.worker.post_receive(weft::Match(), buffer, {.completion = received});
-            EXPECT(tries() > before);
+            EXPECT(frames_tried(me) > before);
             me.until([&] { return !received.status().pending(); });
         }
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a posted collective asks for a step that has been offered, within the call") {
+    run_job({.settings = {.rma = false}, .mode = Mode::manual}, [](Member& me) {
+        std::vector<std::byte> buffer(1'000'000);
+        weft::Request ended;
+        me.worker.barrier();
+        me.meet_while_progressing(true);
+        const std::uint64_t received = me.worker.statistics().frames_received;
+        me.meet();
+        if (me.rank == 1) me.until([&] { return me.worker.statistics().frames_received > received; });
+        const std::uint64_t before = frames_tried(me);
+        me.worker.broadcast(Rank(0), buffer, {.completion = ended});
+        EXPECT(frames_tried(me) > before);
+        me.until([&] { return ended.status().done(); });
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("the first get or put of a burst leaves whole within the call") {
+    const bool puts = GENERATE(false, true);
+    run_job({.settings = {.rma = false}, .mode = Mode::manual}, [&](Member& me) {
+        std::vector<std::byte> memory(20'000);
+        std::vector<std::byte> own(memory.size());
+        const weft::Region region = me.worker.register_memory(memory);
+        const weft::Descriptor next = me.worker.allgather(region.descriptor())[me.next.value()];
+        me.worker.get(next, 0, own);
+        me.worker.quiesce();
+        weft::Request ended;
+        const std::uint64_t retries = me.worker.statistics().retries;
+        if (me.rank == 0 && puts) me.worker.put(next, 0, own, {.completion = ended});
+        if (me.rank == 0 && !puts) me.worker.get(next, 0, own, {.completion = ended});
+        const weft::Statistics posted = me.worker.statistics();
+        me.worker.push();
+        EXPECT(me.worker.statistics().frames_sent == posted.frames_sent || posted.retries != retries);
+        me.until([&] { return ended.status().done(); });
         me.runtime.close();
     });
 }

@@ -70,8 +70,9 @@ TEST_CASE("a peer's allocation is mapped once, again when its address is used an
               "STANDIN_CUDA_NO_IPC=1 weft-run -n 2 weft-bench tagged -D cuda -v -S 200k -I 100") == std::pair(0, 2));
 }
 
-TEST_CASE("a mapping is closed when its memory has been freed, and no sooner") {
+TEST_CASE("a mapping is closed when its memory has been freed or its owner is gone, and no sooner") {
     shell_ok("weft-run -n 2 gpu-tests '[mapping]' 2>&1");
+    shell_ok("weft-run -n 2 gpu-tests '[shrink]' 2>&1");
 }
 
 TEST_CASE("with no GPU, the programs say so and fail") {

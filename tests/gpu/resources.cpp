@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <deque>
 
 #define NEED_STANDIN() \
@@ -267,6 +268,24 @@ TEST_CASE("a mapping stays while a kernel waits for a message, and goes once its
     worker.barrier();
     if (is_sender) memory.reset();
     if (!is_sender) CHECK(worker.wait_until([&] { return in_use() < before; }, patience));
+    runtime.close();
+}
+
+TEST_CASE("the mappings of a rank that has died go when the group is shrunk", "[.shrink]") {
+    NEED_STANDIN();
+    weft::Runtime runtime;
+    weft::Worker& worker = runtime.worker();
+    const Memory memory(&Gpu::get(), large);
+    if (runtime.rank() == weft::Rank(0)) {
+        worker.send(weft::Rank(1), weft::Tag{}, memory.bytes());
+        std::_Exit(0);
+    }
+    worker.on_error([](const std::exception_ptr& /*error*/) {});
+    worker.receive(any_source, memory.bytes());
+    REQUIRE(worker.wait_until([&] { return worker.status(weft::Rank(0)).failed(); }, patience));
+    const std::size_t before = standin_state().objects;
+    const std::unique_ptr<weft::Group> rest = worker.shrink();
+    CHECK(standin_state().objects == before - 1);
     runtime.close();
 }
 

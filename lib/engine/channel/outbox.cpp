@@ -97,13 +97,19 @@ bool Outbox::post(PeerState& peer, const Item& item, Origin origin) {
     if ((box.burst != burst_ && !item.more) || !aggregate_ || box.open_room - box.open_size < padded(item.size) ||
         (box.run_at == nullptr && !item.more && is_worth_sending(peer, 0))) {
         box.burst = burst_;
-        send_open(peer);
-        if (box.open != nullptr || !box.backlog.empty()) unsent_.push_back(peer);
+        push(peer);
     } else {
         open_cursor(peer, item);
         packing_.add_once(peer);
     }
     return true;
+}
+
+void Outbox::push(PeerState& peer) {
+    const auto& box = peer.outbox;
+    if (box.open == nullptr) return;
+    send_open(peer);
+    if (box.open != nullptr || !box.backlog.empty()) unsent_.push_back(peer);
 }
 
 void Outbox::send_first(SendFrame& frame, std::size_t size) {

@@ -156,8 +156,10 @@ public:
         while (!packing_.empty()) unsent_.push_back(packing_.front());
         push_unsent();
     }
-    /// The same for a program that waits for room in the middle of a burst. If that burst is spread over so many peers
-    /// that it fills the backlog, the younger frames go on growing, for a few milliseconds at most.
+    /// Sends the open frame of one peer.
+    void push(PeerState& peer);
+    /// The same as `push()` for a program that waits for room in the middle of a burst. If that burst is spread over so
+    /// many peers that it fills the backlog, the younger frames go on growing, for a few milliseconds at most.
     void push_oldest(Time now);
 
     /// Lets the next message to each peer, or to one, leave at once.

@@ -69,6 +69,7 @@ Status Collectives::post(GroupId group, CollectiveArgs args, const Post& call) {
     if (Status status = collectives.post(std::move(args), call); status.failed()) return status;
     if (call.origin != Origin::internal) ++statistics_.collectives;
     if (collectives.is_running()) running_.add_once(collectives);
+    if (call.origin != Origin::internal) common_.ops.resume_ready();  // fetches the steps whose RTS has come
     common_.control.push();  // the news of a mismatch must leave before the caller hears of it
     return Code::pending;
 }

@@ -79,8 +79,7 @@ wire::rendezvous::Exported DeviceCache::export_allocation(PeerIndex peer, const 
 void DeviceCache::take_stale_exports(const std::function<void(PeerIndex, std::uint64_t)>& tell) {
     std::size_t kept = 0;
     for (const Export& each : exports_) {
-        const std::optional<DeviceAllocation> allocation = devices_.find(each.address);
-        if (allocation && allocation->id == each.id && kept < most_exports) {
+        if (devices_.driver().allocation_id(each.address) == each.id && kept < most_exports) {
             exports_[kept++] = each;
         } else {
             tell(each.peer, each.id);
@@ -122,6 +121,10 @@ DeviceCache::Mapping DeviceCache::map(PeerIndex peer, std::uint64_t id, const wi
 
 void DeviceCache::unmap(PeerIndex peer, std::uint64_t id) {
     std::erase_if(mapped_, [&](const Mapped& each) { return each.peer == peer && each.id == id; });
+}
+
+void DeviceCache::unmap_all(PeerIndex peer) {
+    std::erase_if(mapped_, [&](const Mapped& each) { return each.peer == peer; });
 }
 
 void DeviceCache::age_registrations() {

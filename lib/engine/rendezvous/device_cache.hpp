@@ -42,6 +42,7 @@ public:
     /// `near` is the device memory to which it will be copied.
     Mapping map(PeerIndex peer, std::uint64_t id, const wire::rendezvous::Exported& allocation, const void* near);
     void unmap(PeerIndex peer, std::uint64_t id);
+    void unmap_all(PeerIndex peer);
 
     void age_registrations();
     [[nodiscard]] bool needs_tick() const noexcept { return !exports_.empty() || !registered_.empty(); }

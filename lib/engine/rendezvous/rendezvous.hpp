@@ -111,6 +111,9 @@ public:
     /// A count that rises for as long as data moves to or from the peer.
     [[nodiscard]] static std::uint64_t chunks_ended(PeerState& peer);
 
+    /// For a peer that the program has left out of a shrunk group. Its failure alone is too early: see `DeviceCache`.
+    void unmap_memory_of(PeerIndex peer) { device_cache_.unmap_all(peer); }
+
     bool on_control(const Received& received) override;
     void explain(Explanation& explanation) override;
     void on_tick() override;

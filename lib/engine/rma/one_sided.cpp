@@ -36,6 +36,7 @@ OneSided::OneSided(Transport& transport, PeerTable& peers, Ops& ops, const Backl
       ops_(ops),
       backlog_(backlog),
       outbox_(channel.outbox),
+      control_(channel.control),
       statistics_(statistics),
       attachments_(channel.outbox, regions),
       operations_(ops, channel.outbox, rendezvous, attachments_, fences, statistics, std::move(notify)),
@@ -208,12 +209,14 @@ Status OneSided::post_put(const Descriptor& target, std::span<const PutSegment> 
     spec.deadline = copies ? never : call.deadline;
     spec.buffer = hold_on(copies ? nullptr : options.region);
     spec.reports_failure = copies;
+    const bool begins_burst = !outbox_.is_packing(owner);
     if (segments.size() == 1 && !device.is_any() && is_small_first_use(owner, target, size)) {
         operations_.start_first_put(spec, target, segments[0], notification, options.remote_completion);
     } else {
         operations_.start_put(spec, attachments_.find_or_request(owner, target), segments, copies, notification,
                               options.remote_completion, device);
     }
+    if (begins_burst) outbox_.push(owner);  // its last record too
     return copies ? Code::done : Code::pending;
 }
 
@@ -304,7 +307,10 @@ Status OneSided::post_get(const Descriptor& source, std::span<const GetSegment> 
         operations_.start_first_get(spec, source, segments[0].offset);
     } else {
         spec.buffer = hold_on(region);
+        const bool begins_burst = !outbox_.is_packing(owner);
         operations_.start_get(spec, attachments_.find_or_request(owner, source), segments, device);
+        if (begins_burst) outbox_.push(owner);
+        control_.push();  // any CTS
     }
     return Code::pending;
 }

@@ -139,6 +139,7 @@ private:
     Ops& ops_;
     const Backlog& backlog_;
     Outbox& outbox_;
+    Control& control_;
     Statistics& statistics_;
     Attachments attachments_;
     RmaOperations operations_;
