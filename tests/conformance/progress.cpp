@@ -110,7 +110,7 @@ TEST_CASE("the first get or put of a burst leaves whole within the call") {
         std::vector<std::byte> own(memory.size());
         const weft::Region region = me.worker.register_memory(memory);
         const weft::Descriptor next = me.worker.allgather(region.descriptor())[me.next.value()];
-        me.worker.get(next, 0, own);
+        for (int use = 0; use < 2; ++use) me.worker.get(next, 0, own);  // the second leaves an attachment
         me.worker.quiesce();
         weft::Request ended;
         const std::uint64_t retries = me.worker.statistics().retries;
