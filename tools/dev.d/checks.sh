@@ -134,6 +134,7 @@ tidy_runs() {
 # tidy_sources FOLDER [FLAG...]
 tidy_sources() {
     local file built
+    ninja -C "$1" --quiet shmem/shmem.h || return  # it is generated, and the folder may never have been built
     built=$(units_of "$1" && units_of "$1" | grep "^$1/" | xargs -r cat)
     for file in $(sources | grep -E '\.c(pp)?$' | grep -v '^tests/packaging/'); do
         if [[ $built != *"$file"* ]]; then
