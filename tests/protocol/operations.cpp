@@ -209,14 +209,20 @@ TEST_CASE("the RTS of a message that is copied has no room for keys, and so can 
     CHECK(frames.at(0) == 64);
 }
 
-TEST_CASE("over sockets a transfer that is alone begins with short chunks") {
-    const auto [uses_sockets, messages, mebibytes, reads] = GENERATE(table<bool, unsigned, std::size_t, unsigned>(
-        {{false, 1, 1, 1}, {true, 1, 1, 4}, {true, 1, 9, 16 + 2}, {true, 3, 1, 4 + 2}}));
+TEST_CASE("over sockets only a lone transfer that crosses another begins with short chunks") {
+    const auto [uses_sockets, is_crossed, messages, mebibytes, reads] =
+        GENERATE(table<bool, bool, unsigned, std::size_t, unsigned>({{false, true, 1, 1, 1},
+                                                                     {true, false, 1, 1, 1},
+                                                                     {true, true, 1, 1, 4},
+                                                                     {true, true, 1, 9, 16 + 2},
+                                                                     {true, true, 3, 1, 4 + 2}}));
     sim::Network network(0, {.takes_large_frames = uses_sockets});
     test::Cluster cluster(network, 2, {});
     const std::vector<std::byte> payload = test::pattern(mebibytes << 20U, 3);
     std::vector<std::vector<std::byte>> received(messages, std::vector<std::byte>(payload.size()));
     weft::Counter ended;
+    weft::Request crossing;
+    if (is_crossed) REQUIRE(send_tagged(cluster, 1, 0, 0, payload, Origin::program, crossing).pending());
     for (unsigned tag = 0; tag < messages; ++tag)
         REQUIRE(send_tagged(cluster, 0, 1, tag, payload, Origin::program, ended).pending());
     cluster.run_until([] { return false; }, 10);

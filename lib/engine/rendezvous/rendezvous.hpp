@@ -167,6 +167,7 @@ struct Rendezvous::PeerTransfers final : ModuleState {
     LinkedList<Transfer> queue;  // with chunks that have yet to be started
     std::uint32_t chunks = 0;    // in flight
     std::uint64_t chunks_ended = 0;
+    OpId last_exposed = 0;                   // the source that the peer was last asked to read by RMA
     std::uint32_t streams = 0;               // the peer's CTS that are being answered
     std::array<std::uint32_t, 2> staging{};  // the buffers that it holds, by `Staging::Direction`
 };

@@ -210,6 +210,7 @@ Rts Rendezvous::expose_by_rma(Source& source, Rts rts) {
         remote = source.registration->remote;
     }
     source.is_exposed_ = true;
+    if (source.ends_with_fin()) source.peer->state<PeerTransfers>().last_exposed = source.id;
     rts.address = remote.address;
     rts.keys = remote.keys;
     return rts;

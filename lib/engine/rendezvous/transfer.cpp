@@ -10,11 +10,11 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t most_chunks = 128;                 // in flight, with all peers
-constexpr std::size_t largest_rma_chunk = 4 * mebibyte;  // over tcp, frames wait behind a chunk
-constexpr std::size_t small_rma_chunk = 64 * kibibyte;   // these are not limited to `max_chunks` for each peer
-constexpr std::size_t lone_tcp_chunk = 256 * kibibyte;   // see `rma_chunk_size`
-constexpr std::size_t frames_in_chunk = 64;              // of the usual size
+constexpr std::size_t most_chunks = 128;                    // in flight, with all peers
+constexpr std::size_t largest_rma_chunk = 4 * mebibyte;     // over tcp, frames wait behind a chunk
+constexpr std::size_t small_rma_chunk = 64 * kibibyte;      // these are not limited to `max_chunks` for each peer
+constexpr std::size_t tcp_exchange_chunk = 256 * kibibyte;  // see `rma_chunk_size`
+constexpr std::size_t frames_in_chunk = 64;                 // of the usual size
 
 Status withdrawn_by(const PeerState& peer) {
     return failure(Code::cancelled, name_of(peer.id), " gave up sending it");
@@ -233,14 +233,15 @@ void Rendezvous::start_chunks(PeerState& peer) {
     }
 }
 
-// The two ends of a socket hardly overlap their copies of one long write, so a transfer that is alone begins with short
-// chunks. Several transfers overlap each other, and short chunks would only add requests.
+// Over tcp, two long reads in opposite directions hardly overlap, so a lone exchange begins with short chunks. For data
+// that flows one way, or in several transfers, those can halve the bandwidth.
 std::size_t Rendezvous::rma_chunk_size(PeerState& peer, std::size_t offset) const noexcept {
     const auto& transfers = peer.state<PeerTransfers>();
     const bool is_alone =
         &transfers.queue.front() == &transfers.queue.back() && chunks_ == (offset != 0 ? transfers.chunks : 0);
-    const bool is_short = peer.path.rma.is_emulated && is_alone && offset < largest_rma_chunk;
-    return std::min(is_short ? lone_tcp_chunk : largest_rma_chunk, peer.path.rma.limit);
+    const bool is_short = peer.path.rma.is_emulated && is_alone && offset < largest_rma_chunk &&
+                          ops_.find<Source>(transfers.last_exposed) != nullptr;
+    return std::min(is_short ? tcp_exchange_chunk : largest_rma_chunk, peer.path.rma.limit);
 }
 
 // False if the chunk must wait. The queue is then resumed when another chunk ends, or by a retry.
