@@ -108,6 +108,7 @@ public:
         for (; next_ < segments_.size() && !failed(); ++next_) {
             PutSegment& rest = segments_[next_];
             if (!is_within_segment_ && write_by_rma(rest)) continue;
+            has_fragments_ = true;
             for (is_within_segment_ = true; !rest.bytes.empty() && !failed(); post_fragment(rest)) {
                 if (Outbox::wants_more(*peer)) continue;
                 owner.ops_.retry(*this);
@@ -119,9 +120,11 @@ public:
     }
 
     // A record that follows RMA writes finds their data there, so the acknowledgement of its frame covers them too.
+    // What the target has read itself needs none: its FIN has said that the data is there.
     void on_end() override {
         auto* const answered = dynamic_cast<Answered*>(parent);
-        if (!failed() && !attachment->mapping && (answered != nullptr || (has_written_ && !notification))) {
+        const bool is_confirmed = attachment->mapping || (!segments_.empty() && !has_fragments_ && !has_written_);
+        if (!failed() && !is_confirmed && (answered != nullptr || (has_written_ && !notification))) {
             const wire::rma::Fence fence{answered != nullptr ? answered->id : 0};
             Item item = rma_item(wire::rma::fence, attachment->subject(), fence);
             item.more = notification || answered == nullptr;
@@ -179,6 +182,7 @@ private:
     std::vector<std::byte> copy_;
     std::size_t next_ = 0;
     bool is_within_segment_ = false;
+    bool has_fragments_ = false;
     bool has_written_ = false;  // by RMA
 };
 
