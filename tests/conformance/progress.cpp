@@ -34,6 +34,15 @@ std::uint64_t frames_tried(const Member& me) {
     return counts.frames_sent + counts.retries;
 }
 
+// The provider may have refused a frame of an earlier call, which the next push would send.
+void send_what_is_left(Member& me) {
+    me.until([&] {
+        const std::uint64_t before = frames_tried(me);
+        me.worker.push();
+        return frames_tried(me) == before;
+    });
+}
+
 void ping_pong(Member& me, int rounds) {
     int received = 0;
     me.worker.on(number, [&](Peer /*source*/, int value) { EXPECT_EQ(value, received++); });
@@ -112,6 +121,7 @@ TEST_CASE("the first get or put of a burst leaves whole within the call") {
         const weft::Descriptor next = me.worker.allgather(region.descriptor())[me.next.value()];
         for (int use = 0; use < 2; ++use) me.worker.get(next, 0, own);  // the second leaves an attachment
         me.worker.quiesce();
+        send_what_is_left(me);
         weft::Request ended;
         const std::uint64_t retries = me.worker.statistics().retries;
         if (me.rank == 0 && puts) me.worker.put(next, 0, own, {.completion = ended});
