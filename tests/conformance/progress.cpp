@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include <array>
-
+#include <atomic>
 #include <filesystem>
 #include <fstream>
 #include <thread>
@@ -96,17 +96,27 @@ TEST_CASE("a large message that is received or discarded after its arrival is an
 }
 
 TEST_CASE("a posted collective asks for a step that has been offered, within the call") {
-    run_job({.settings = {.rma = false}, .mode = Mode::manual}, [](Member& me) {
+    std::atomic<std::uint64_t> sent_by_root = 0;
+    run_job({.settings = {.rma = false}, .mode = Mode::manual}, [&](Member& me) {
         std::vector<std::byte> buffer(1'000'000);
         weft::Request ended;
+        const auto broadcast = [&] {
+            send_what_is_left(me);
+            const std::uint64_t before = frames_tried(me);
+            me.worker.broadcast(Rank(0), buffer, {.completion = ended});
+            EXPECT(frames_tried(me) > before);
+        };
         me.worker.barrier();
+        if (me.rank == 0) {
+            broadcast();
+            send_what_is_left(me);
+            sent_by_root = me.worker.statistics().frames_sent;
+        }
         me.meet_while_progressing(true);
-        const std::uint64_t received = me.worker.statistics().frames_received;
-        me.meet();
-        if (me.rank == 1) me.until([&] { return me.worker.statistics().frames_received > received; });
-        const std::uint64_t before = frames_tried(me);
-        me.worker.broadcast(Rank(0), buffer, {.completion = ended});
-        EXPECT(frames_tried(me) > before);
+        if (me.rank == 1) {
+            me.until([&] { return me.worker.statistics().frames_received >= sent_by_root; });
+            broadcast();
+        }
         me.until([&] { return ended.status().done(); });
         me.runtime.close();
     });
