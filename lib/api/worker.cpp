@@ -22,6 +22,13 @@ bool wait_interruptibly(detail::WorkerCore& core, Awaited awaited, Timeout timeo
                                   detail::deadline_after(timeout));
 }
 
+/// The fast path for a wait of a private worker's that has nothing to wait for. The caller holds the lock.
+[[gnu::always_inline]] inline bool end_at_once(detail::WorkerCore& core) {
+    if (!core.skip_wait()) return false;
+    core.turn_if_polling();
+    return true;
+}
+
 [[gnu::noinline]] bool flush_and_wait(Worker& worker, Timeout timeout) {
     detail::WorkerCore& core = detail::WorkerCore::of(worker);
     CallbackScope::forbid("flush()");
@@ -86,10 +93,7 @@ bool Worker::flush(Timeout timeout) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (core_->is_private()) {
         const auto lock = core_->lock_privately();
-        if (core_->engine().is_flushed() && core_->skip_wait()) {
-            core_->turn_if_polling();
-            return true;
-        }
+        if (core_->engine().is_flushed() && end_at_once(*core_)) return true;
     }
     return flush_and_wait(*this, timeout);
 }
@@ -123,10 +127,7 @@ Status Worker::test(const Request& request) {
 Status Worker::wait(const Request& request, Timeout timeout) {
     if (detail::Notifier::is_done(request) && core_->is_private()) {
         const auto lock = core_->lock_privately();
-        if (core_->skip_wait()) {
-            core_->turn_if_polling();
-            return {};
-        }
+        if (end_at_once(*core_)) return {};
     }
     wait_interruptibly(*core_, Awaited::operation, timeout, [&] { return !detail::Notifier::is_pending(request); });
     return request.status();

@@ -143,7 +143,10 @@ public:
         return statistics_.frames_sent + statistics_.reads + statistics_.writes;
     }
 
-    [[nodiscard]] std::uint64_t gets_and_atomics() const noexcept { return statistics_.gets + statistics_.atomics; }
+    /// The operations that have ever been posted of the kinds by which a program can poll other workers.
+    [[nodiscard]] std::uint64_t polling_operations() const noexcept {
+        return statistics_.gets + statistics_.atomics + statistics_.collectives;
+    }
 
     // Groups ---------------------------------------------------------------------------------------------------------
 

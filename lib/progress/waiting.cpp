@@ -63,6 +63,12 @@ private:
     bool has_explained_ = false;
 };
 
+/// The caller holds the lock.
+[[gnu::always_inline]] inline void begin_wait(WorkerCore& core, bool ends_burst) {
+    core.wake_groups();
+    if (ends_burst) core.turn_if_polling();
+}
+
 // The fast path: one worker that one thread owns. Most waits take it, and latency within a host is only a few rounds of
 // its loop.
 template <class Predicate>
@@ -70,8 +76,7 @@ bool wait_on_private(Workers alone, Predicate condition, Clock::time_point deadl
     WorkerCore& core = WorkerCore::of(*alone[0]);
     const auto lock = core.guard();
     const bool ends_burst = kind != WaitKind::mid_burst;
-    core.wake_groups();
-    if (ends_burst) core.turn_if_polling();
+    begin_wait(core, ends_burst);
     const CallbackScope scope;
     const auto holds = [&] {
         if (core.has_pending_error() && kind == WaitKind::interruptible) core.throw_pending_error();
@@ -152,12 +157,6 @@ std::size_t turn_each(Workers workers, bool ends_burst, Clock::time_point deadli
     return events;
 }
 
-void begin_wait(WorkerCore& core, bool ends_burst) {
-    core.wake_groups();
-    const auto lock = core.guard();
-    if (ends_burst) core.turn_if_polling();
-}
-
 // What a wait waits for may depend on frames that are still open.
 bool test_and_push(Workers workers, Condition condition, WaitKind kind) {
     const bool held = holds(workers, condition, kind);
@@ -168,7 +167,10 @@ bool test_and_push(Workers workers, Condition condition, WaitKind kind) {
 [[gnu::noinline]] bool wait_on_any(Workers workers, Condition condition, Clock::time_point deadline, WaitKind kind,
                                    Awaited awaited) {
     const bool ends_burst = kind != WaitKind::mid_burst;
-    for (const Worker* const worker : workers) begin_wait(WorkerCore::of(*worker), ends_burst);
+    for (const Worker* const worker : workers) {
+        const auto lock = WorkerCore::of(*worker).guard();
+        begin_wait(WorkerCore::of(*worker), ends_burst);
+    }
     if (ends_burst && test_and_push(workers, condition, kind)) return true;
     refuse_closed(workers);
 

@@ -262,7 +262,7 @@ void WorkerCore::turn_for_poller() {
 void WorkerCore::end_blocking_call(std::uint32_t turns_before) {
     if (turns() != turns_before) return;
     const auto lock = guard();
-    engine_.has_calls() ? turn_for_poller() : note_call_without_turn();
+    engine_.has_calls() ? turn_for_poller() : turn_if_polling();
 }
 
 bool WorkerCore::run_at_once(GroupId group, const CollectiveArgs& args) {
@@ -274,7 +274,7 @@ bool WorkerCore::run_at_once(GroupId group, const CollectiveArgs& args) {
     const bool may_spin =
         !wait_settings_.oversubscribed && (wait_settings_.mode == Wait::adaptive || wait_settings_.mode == Wait::spin);
     if (!skip_wait() || !engine_.modules().coll.run_at_once(group, args, may_spin ? looks : 0)) return false;
-    note_call_without_turn();
+    turn_if_polling();
     return true;
 }
 

@@ -105,18 +105,12 @@ public:
         engine_.end_burst();
         return true;
     }
-    /// For a blocking call that reads shared memory, and has ended with no turn. A program may repeat it until another
-    /// worker has done something, which can depend on this worker's handlers, so some of these calls do make a turn.
-    [[gnu::always_inline]] void note_call_without_turn() {
-        if (++calls_without_turn_ % calls_between_turns == 0) [[unlikely]] {
-            turn_for_poller();
-        }
-    }
-    /// For any wait, under the lock. A read of shared memory that has a completion ends at once too, and so does the
-    /// wait for it. A wait therefore makes a turn if there have been many gets and atomics, and no turn among them.
+    /// For any blocking call or wait, under the lock. A get, an atomic or a collective can end with no turn, and a
+    /// program may repeat it until another worker has done something that depends on this worker's handlers. So this
+    /// makes a turn if there have been many of those, and no turn among them.
     [[gnu::always_inline]] void turn_if_polling() {
-        if (engine_.gets_and_atomics() - gets_and_atomics_seen_ >= calls_between_turns) [[unlikely]] {
-            gets_and_atomics_seen_ = engine_.gets_and_atomics();
+        if (engine_.polling_operations() - operations_seen_ >= operations_between_turns) [[unlikely]] {
+            operations_seen_ = engine_.polling_operations();
             if (turns_seen_ == turns()) turn_for_poller();
             turns_seen_ = turns();
         }
@@ -311,7 +305,7 @@ public:
     void shut_down(bool run_callbacks);
 
 private:
-    static constexpr unsigned calls_between_turns = 32;
+    static constexpr unsigned operations_between_turns = 32;
 
     struct WakeOnExit {
         ~WakeOnExit() {
@@ -364,9 +358,8 @@ private:
     std::unordered_set<Group*> groups_;
     std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
     std::size_t open_resumables_ = 0;
-    unsigned calls_without_turn_ = 0;
     std::uint32_t turns_seen_ = 0;  // these two by `turn_if_polling`
-    std::uint64_t gets_and_atomics_seen_ = 0;
+    std::uint64_t operations_seen_ = 0;
 
     std::atomic<std::thread::id> splitter_;  // the thread whose split left groups dormant
 

@@ -41,6 +41,25 @@ TEST_CASE("a sum is exact for integers, and has the same bits on every rank for 
     }
 }
 
+TEST_CASE("a rank that repeats a collective which ends at once runs its handlers") {
+    const bool is_posted = GENERATE(false, true);
+    run_job({.ranks = 1, .mode = Mode::manual}, [&](Member& me) {
+        constexpr weft::Message<int> number{1};
+        std::array<int, 1> received{};
+        std::array<int, 1> total{};
+        me.worker.on(number, [&](Peer /*source*/, int value) { received[0] = value; });
+        me.worker.send(me.worker.self(), number, 7);
+        weft::Request request;
+        const weft::Completion completion = is_posted ? weft::Completion(request) : weft::Completion();
+        for (int round = 0; round < 100 && total[0] == 0; ++round) {
+            me.worker.allreduce(weft::Reduce::sum, received, total, {.completion = completion});
+            if (is_posted) EXPECT(me.worker.wait(request).done());
+        }
+        EXPECT_EQ(total[0], 7);
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("quiesce waits for every message that a message caused, small or large") {
     const std::uint32_t ranks = GENERATE(1U, 2U, 5U);
     std::atomic<std::uint64_t> handled = 0;
