@@ -97,6 +97,7 @@ one_thread_sources = files(
   'protocol/bad_frames.cpp',
   'protocol/collectives.cpp',
   'protocol/many_senders.cpp',
+  'protocol/new_kind.cpp',
   'protocol/operations.cpp',
   'unit/histogram.cpp',
   'unit/layers.cpp',

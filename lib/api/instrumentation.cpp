@@ -75,12 +75,14 @@ void Instrumentation::write_trace(Workers workers) {
     // A client and a server are each rank 0 of their own job, so the process id tells them apart in the trace.
     const bool alone = workers[0]->size() == workers.size();
     const std::uint32_t process = alone ? static_cast<std::uint32_t>(getpid()) : rank_.value();
-    const TracedRank rank{.job = WorkerCore::of(*workers[0]).engine().peers().global_id().first,
+    Engine& engine = WorkerCore::of(*workers[0]).engine();
+    const TracedRank rank{.job = engine.peers().global_id().first,
                           .rank = rank_,
                           .process = process,
                           .name = concat(alone ? "process " : "rank ", process, " on ", host_name()),
                           .alignment = alignment_,
-                          .workers = recorders};
+                          .workers = recorders,
+                          .modules = engine.modules().parts.table};
     file_->append([&](const TraceFile::Add& add) { write_trace_events(rank, add); }, std::to_string(process),
                   WorkerCore::of(*workers[0]).wait_settings().connection_close_timeout, log_);
 }

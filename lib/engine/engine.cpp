@@ -14,12 +14,12 @@ Engine::Engine(Transport& transport, const Limits& limits, const JobLayout& job,
       devices_(limits_.staging_bytes, limits_.transport.may_start_thread),
       ops_(backlog_, callbacks_, errors_, devices_),
       channel_(transport, limits_, peers_, ops_, backlog_, errors_, table_, statistics_, log),
-      rendezvous_(transport, limits_, peers_, ops_, channel_.control, statistics_, log),
+      rendezvous_(table_, transport, limits_, peers_, ops_, channel_.control, statistics_, log),
       flushes_(ops_, channel_),
       timed_sends_(ops_, channel_.link, backlog_),
       dynamic_peers_(transport, limits_, peers_, channel_, table_),
-      modules_(table_, lock_, transport, limits_, peers_, groups_, ops_, backlog_, errors_, channel_, rendezvous_,
-               statistics_, [this](const RankMap& group) { return idle_totals(group); }) {}
+      modules_{{table_, lock_, transport, limits_, peers_, groups_, ops_, backlog_, errors_, channel_, rendezvous_,
+                statistics_, [this](const RankMap& group) { return idle_totals(group); }}} {}
 
 Status Engine::flush(const Post& call) {
     if (is_shut_down()) return failure(Code::closed, "cannot flush: the runtime is closed");
@@ -132,13 +132,12 @@ GroupId Engine::free_group_id() {
 
 void Engine::add_group(const std::shared_ptr<const RankMap>& members) {
     groups_.add(members);
-    modules_.coll.add_group(members);
-    modules_.agree.on_group_added(members->id);
+    for_each_module(table_, [&](Module& module) { module.on_group_added(members); });
 }
 
 void Engine::on_shrunk(const RankMap& from, const RankMap& to) {
     clean_up_failed();
-    modules_.coll.on_shrunk(from, to.id);
+    for_each_module(table_, [&](Module& module) { module.on_group_shrunk(from, to); });
     for (std::uint32_t index = 0; index < from.size; ++index) {
         if (to.index_of(from.member(index))) continue;
         const Status& failure = peers_.at(from.member(index)).failure;

@@ -50,6 +50,7 @@ lib_sources += files(
   'rma/one_sided.cpp',
   'rma/operations.cpp',
   'rma/regions.cpp',
+  'tag/grants.cpp',
   'tag/matcher.cpp',
   'tag/receives.cpp',
   'tag/sends.cpp',

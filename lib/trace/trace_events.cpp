@@ -1,7 +1,6 @@
 #include "trace/trace_events.hpp"
 
 #include "base/scramble.hpp"
-#include "engine/modules.hpp"
 
 #include <algorithm>
 
@@ -39,8 +38,10 @@ private:
     std::string text_ = "{";
 };
 
-std::string contents_of(const Event& frame) {
-    return frame.bytes == 0 ? "credit" : Modules::label_of(frame.detail);
+std::string contents_of(const Event& frame, const ModuleTable& modules) {
+    if (frame.bytes == 0) return "credit";
+    const Module* const module = modules[wire::module_of(frame.detail)];
+    return module != nullptr ? module->label_of(frame.detail) : "control";
 }
 
 /// The id of a flow event, the same at sender and receiver. Viewers need a number that a double holds exactly.
@@ -116,7 +117,7 @@ private:
     void write_frame(const Event& event, Peer self, JsonObject& arguments) {
         const bool sent = event.kind == Event::Kind::send;
         arguments.text(sent ? "to" : "from", name_of(event.peer)).number("bytes", event.bytes);
-        write_slice(event, "frame", (sent ? "send " : "receive ") + contents_of(event), arguments);
+        write_slice(event, "frame", (sent ? "send " : "receive ") + contents_of(event, rank_.modules), arguments);
         if (event.peer.is_connection()) return;
 
         // An arrow belongs to the innermost slice around it, so it lies just inside this one.

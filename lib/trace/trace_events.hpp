@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/core/module.hpp"
 #include "trace/alignment.hpp"
 #include "trace/recorder.hpp"
 #include "trace/trace_file.hpp"
@@ -18,6 +19,7 @@ struct TracedRank {
     std::string name;
     Alignment alignment;
     std::span<const Recorder* const> workers;
+    const ModuleTable& modules;  // of any worker, for the names of frames
 };
 
 /// Writes the events that docs/tracing.md describes. Users keep these files, so a field keeps its name and meaning.

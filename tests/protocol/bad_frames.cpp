@@ -1,3 +1,4 @@
+#include "engine/channel/records.hpp"
 #include "support/cluster.hpp"
 #include "support/pattern.hpp"
 #include "support/property.hpp"

@@ -153,6 +153,27 @@ TEST_CASE("tagged messages from a handler wait for the receiver's budget, and ke
     CHECK(cluster.quiesce());
 }
 
+TEST_CASE("a put that its target reads is remotely complete with the FIN, and needs no more frames") {
+    sim::Network network(0, {.rma_outlives_registration = true});
+    test::Cluster cluster(network, 2, {});
+    std::vector<std::byte> memory(200'000);
+    const std::vector<std::byte> source = test::pattern(memory.size(), 0);
+    const weft::Descriptor target = cluster[1].modules().rma.regions.open(memory, weft::Rights::read_write)->descriptor;
+    OneSided& one_sided = cluster[0].modules().rma;
+    weft::Counter attached;
+    for (int use = 0; use < 2; ++use) REQUIRE(one_sided.atomic(target, 0, {}, nullptr, {attached}).pending());
+    REQUIRE(cluster.quiesce());
+
+    const std::uint64_t before = cluster[0].statistics().frames_sent;
+    weft::Request visible;
+    const std::array put{weft::PutSegment{0, source}};
+    REQUIRE(one_sided.put(target, put, {.remote_completion = visible}, &cluster.job(0), {{}}).pending());
+    REQUIRE(cluster.run_until([&] { return visible.status().done(); }));
+    CHECK(memory == source);
+    CHECK(cluster[1].statistics().reads == 1);
+    CHECK(cluster[0].statistics().frames_sent == before + 1);  // the RTS
+}
+
 TEST_CASE("a target that runs no handlers still serves a put behind a message that it holds") {
     sim::Network network(GENERATE(1U, 2U, 3U, 4U));
     test::Cluster cluster(network, 2, {.memory = 200 * 1024});

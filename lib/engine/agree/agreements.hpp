@@ -21,8 +21,13 @@ namespace weft::detail {
 /// Being asked shows a member that the earlier coordinators have failed, and it then ignores their late records.
 class Agreements final : public Module {
 public:
-    Agreements(const ModuleTable& modules, PeerTable& peers, Groups& groups, Ops& ops, Channel& channel) noexcept
-        : modules_(modules), peers_(peers), groups_(groups), ops_(ops), channel_(channel) {}
+    Agreements(ModuleTable& modules, PeerTable& peers, Groups& groups, Ops& ops, Channel& channel)
+        : Module(modules, wire::agree::module, wire::agree::label_of),
+          modules_(modules),
+          peers_(peers),
+          groups_(groups),
+          ops_(ops),
+          channel_(channel) {}
 
     /// Once the operation has ended well, `last_decision` gives its result. A vote that `objects` revokes the group.
     Status post(const RankMap& group, wire::agree::Vote vote, const Post& call);
@@ -35,10 +40,9 @@ public:
     /// The same as a failure.
     Status check_revoked(GroupId group);
 
-    void on_group_added(GroupId group) { states_.erase(group); }
-
     bool on_control(const Received& received) override;
     void on_peer_failure(PeerState& peer, bool is_error) override;
+    void on_group_added(const std::shared_ptr<const RankMap>& group) override { states_.erase(group->id); }
     void on_group_removed(GroupId group) override;
     void on_closing() override;
     void on_tick() override;

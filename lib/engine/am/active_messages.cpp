@@ -2,10 +2,11 @@
 
 namespace weft::detail {
 
-ActiveMessages::ActiveMessages(BiasedLock& lock, Transport& transport, const Limits& limits, PeerTable& peers,
-                               const Groups& groups, Ops& ops, Backlog& backlog, ErrorQueue& errors, Channel& channel,
-                               Rendezvous& rendezvous, Statistics& statistics)
-    : handlers(lock, transport, limits, peers, groups, backlog, errors, statistics),
+ActiveMessages::ActiveMessages(ModuleTable& table, BiasedLock& lock, Transport& transport, const Limits& limits,
+                               PeerTable& peers, const Groups& groups, Ops& ops, Backlog& backlog, ErrorQueue& errors,
+                               Channel& channel, Rendezvous& rendezvous, Statistics& statistics)
+    : Module(table, wire::am::module, wire::am::label_of),
+      handlers(lock, transport, limits, peers, groups, backlog, errors, statistics),
       sends(ops, backlog, channel.outbox, channel.departures, rendezvous, statistics),
       calls(ops, backlog, channel, rendezvous, sends, handlers, errors, limits.allocation_limit),
       peers_(peers),

@@ -13,9 +13,9 @@ namespace weft::detail {
 /// now, and passes it to the part that does so.
 class ActiveMessages final : public Module, private MessageHandler {
 public:
-    ActiveMessages(BiasedLock& lock, Transport& transport, const Limits& limits, PeerTable& peers, const Groups& groups,
-                   Ops& ops, Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous,
-                   Statistics& statistics);
+    ActiveMessages(ModuleTable& table, BiasedLock& lock, Transport& transport, const Limits& limits, PeerTable& peers,
+                   const Groups& groups, Ops& ops, Backlog& backlog, ErrorQueue& errors, Channel& channel,
+                   Rendezvous& rendezvous, Statistics& statistics);
 
     bool on_control(const Received& received) override;
     void on_tick() override { large_receives_.set_aside_stalled(); }

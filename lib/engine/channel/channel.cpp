@@ -24,8 +24,9 @@ void explain_lanes(const PeerState& peer, Explanation& explanation) {
 }  // namespace
 
 Channel::Channel(Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops, Backlog& backlog,
-                 ErrorQueue& errors, const ModuleTable& modules, Statistics& statistics, Log log)
-    : store(limits.hold_blocks + limits.backlog_bytes / BlockStore::footprint),
+                 ErrorQueue& errors, ModuleTable& modules, Statistics& statistics, Log log)
+    : Module(modules, wire::channel::module, wire::channel::label_of),
+      store(limits.hold_blocks + limits.backlog_bytes / BlockStore::footprint),
       link(transport, limits, peers, backlog, statistics),
       control(link, peers, store),
       outbox(link, control, peers, store, backlog, statistics, limits),

@@ -22,7 +22,7 @@ namespace weft::detail {
 class Channel final : public Module, private TransportEvents {
 public:
     Channel(Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops, Backlog& backlog,
-            ErrorQueue& errors, const ModuleTable& modules, Statistics& statistics, Log log);
+            ErrorQueue& errors, ModuleTable& modules, Statistics& statistics, Log log);
 
     /// Takes a batch of what has arrived, and returns how many events that was. Handlers run if the program is present.
     /// A wait in the middle of a burst takes a whole batch, or a program that goes on sending would starve its peers.

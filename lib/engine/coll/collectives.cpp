@@ -5,8 +5,12 @@
 
 namespace weft::detail {
 
-Collectives::Collectives(GroupCollectives::Common common, const Groups& groups, Statistics& statistics)
-    : common_(std::move(common)), groups_(groups), statistics_(statistics) {
+Collectives::Collectives(ModuleTable& table, GroupCollectives::Common common, const Groups& groups,
+                         Statistics& statistics)
+    : Module(table, wire::coll::module, wire::coll::label_of),
+      common_(std::move(common)),
+      groups_(groups),
+      statistics_(statistics) {
     common_.idle_totals = [this, of_worker =
                                      std::move(common_.idle_totals)](const RankMap& members) -> std::optional<Totals> {
         if (running_.any_of(std::mem_fn(&GroupCollectives::is_busy))) return std::nullopt;
@@ -15,11 +19,11 @@ Collectives::Collectives(GroupCollectives::Common common, const Groups& groups, 
         if (!totals || (members.id != 0 && members.id != survivors_->members().id)) return totals;
         return Totals{(*totals)[0] + common_.shared_steps, (*totals)[1] + common_.shared_steps};
     };
-    add_group(groups.job());
+    on_group_added(groups.job());
     job_ = survivors_ = &by_group_.at(0);
 }
 
-void Collectives::add_group(const std::shared_ptr<const RankMap>& members) {
+void Collectives::on_group_added(const std::shared_ptr<const RankMap>& members) {
     retired_.erase(members->id);
     GroupCollectives& group = by_group_.try_emplace(members->id, common_, members).first->second;
     for (const PeerIndex member : members->members) {
@@ -28,12 +32,12 @@ void Collectives::add_group(const std::shared_ptr<const RankMap>& members) {
     }
 }
 
-void Collectives::on_shrunk(const RankMap& from, GroupId to) {
+void Collectives::on_group_shrunk(const RankMap& from, const RankMap& to) {
     const RankMap& survivors = survivors_->members();
     for (std::uint32_t index = 0; index < survivors.size; ++index) {
         if (!from.index_of(survivors.member(index))) return;
     }
-    survivors_ = &by_group_.at(to);
+    survivors_ = &by_group_.at(to.id);
 }
 
 bool Collectives::has_group(GroupId group) {

@@ -16,9 +16,8 @@ namespace weft::detail {
 class Collectives final : public Module {
 public:
     /// `common.idle_totals` gives the totals of the rest of the worker.
-    Collectives(GroupCollectives::Common common, const Groups& groups, Statistics& statistics);
+    Collectives(ModuleTable& table, GroupCollectives::Common common, const Groups& groups, Statistics& statistics);
 
-    void add_group(const std::shared_ptr<const RankMap>& members);
     /// Whether the id is in use. A destroyed group keeps its id until the collectives that it had posted have ended.
     [[nodiscard]] bool has_group(GroupId group);
 
@@ -36,12 +35,13 @@ public:
     void abandon_groups();
     [[nodiscard]] bool is_running() const noexcept;
 
-    /// The group in which the job closes: its own, until `on_shrunk` gives a group of all its survivors.
+    /// The group in which the job closes: its own, until a shrink gives a group of all its survivors.
     [[nodiscard]] const GroupCollectives& survivors() const noexcept { return *survivors_; }
-    void on_shrunk(const RankMap& from, GroupId to);
 
     bool on_control(const Received& received) override;
     void on_peer_failure(PeerState& peer, bool is_error) override;
+    void on_group_added(const std::shared_ptr<const RankMap>& members) override;
+    void on_group_shrunk(const RankMap& from, const RankMap& to) override;
     void on_group_removed(GroupId group) override { retire_if_unused(group); }
     void on_group_revoked(const RankMap& group, const Status& status) override {
         of(group.id).abort({.and_later = 1}, status);

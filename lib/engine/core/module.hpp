@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 
 namespace weft::detail {
 
@@ -37,9 +38,22 @@ struct Received {
     std::uint32_t buffer = no_buffer;  // the transport's receive buffer in which the record lies
 };
 
+class Module;
+
+/// By `wire::module_of` a record's kind. The entries of unused numbers are null.
+using ModuleTable = std::array<Module*, wire::max_modules>;
+
 /// One family of records, and the code that acts on them: usually a kind of operation. No hook runs the program's code.
 class Module {
 public:
+    using Labeller = const char* (*)(wire::Kind kind) noexcept;
+
+    Module(const Module&) = delete;
+    Module& operator=(const Module&) = delete;
+
+    /// What a trace calls a frame that begins with a record of this kind.
+    [[nodiscard]] const char* label_of(wire::Kind kind) const noexcept { return labeller_(kind); }
+
     /// A record on the message lane, in the order sent. These two return false for one that is malformed.
     virtual bool on_message(const Received& /*received*/) { return false; }
     /// A record on the control lane, in any order.
@@ -47,6 +61,9 @@ public:
 
     /// Called before the peer's operations are ended. `is_error` is false for a peer that had finished closing.
     virtual void on_peer_failure(PeerState& /*peer*/, bool /*is_error*/) {}
+    virtual void on_group_added(const std::shared_ptr<const RankMap>& /*group*/) {}
+    /// The program has been given `to`, a group of the survivors of `from`.
+    virtual void on_group_shrunk(const RankMap& /*from*/, const RankMap& /*to*/) {}
     virtual void on_group_removed(GroupId /*group*/) {}
     /// Fails what waits for the group's members. It is repeated on each tick until the members have agreed.
     virtual void on_group_revoked(const RankMap& /*group*/, const Status& /*status*/) {}
@@ -65,11 +82,16 @@ public:
     virtual void explain(Explanation& /*explanation*/) {}
 
 protected:
+    /// Enters the module in the table, through which it gets its records and the calls above.
+    Module(ModuleTable& table, unsigned number, Labeller labeller) : labeller_(labeller) {
+        if (table.at(number) != nullptr) fail(Code::invalid_argument, "two modules have the number ", number);
+        table[number] = this;
+    }
     ~Module() = default;
-};
 
-/// By `wire::module_of` a record's kind. The entries of unused numbers are null.
-using ModuleTable = std::array<Module*, wire::max_modules>;
+private:
+    Labeller labeller_;
+};
 
 template <class Visit>
 void for_each_module(const ModuleTable& table, Visit visit) {

@@ -66,9 +66,10 @@ private:
 /// for an event, or is on a device and has not been mapped yet.
 class Rendezvous final : public Module {
 public:
-    Rendezvous(Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops, Control& control,
-               Statistics& statistics, Log log) noexcept
-        : transport_(transport),
+    Rendezvous(ModuleTable& table, Transport& transport, const Limits& limits, PeerTable& peers, Ops& ops,
+               Control& control, Statistics& statistics, Log log)
+        : Module(table, wire::rendezvous::module, wire::rendezvous::label_of),
+          transport_(transport),
           peers_(peers),
           ops_(ops),
           control_(control),

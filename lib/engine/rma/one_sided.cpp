@@ -28,9 +28,11 @@ TypedBuffer hold_on(const Region* region) noexcept {
 
 }  // namespace
 
-OneSided::OneSided(Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
-                   Channel& channel, Rendezvous& rendezvous, Statistics& statistics, RmaOperations::Notify notify)
-    : regions(transport, peers, ops, errors, channel.control, rendezvous),
+OneSided::OneSided(ModuleTable& table, Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog,
+                   ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous, Statistics& statistics,
+                   RmaOperations::Notify notify)
+    : Module(table, wire::rma::module, wire::rma::label_of),
+      regions(transport, peers, ops, errors, channel.control, rendezvous),
       fences(ops, channel.outbox),
       peers_(peers),
       ops_(ops),

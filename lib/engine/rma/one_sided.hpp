@@ -18,8 +18,9 @@ namespace weft::detail {
 /// The module for one-sided operations. It checks and accepts them, so that nothing wrong reaches the provider.
 class OneSided final : public Module {
 public:
-    OneSided(Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog, ErrorQueue& errors,
-             Channel& channel, Rendezvous& rendezvous, Statistics& statistics, RmaOperations::Notify notify);
+    OneSided(ModuleTable& table, Transport& transport, PeerTable& peers, Ops& ops, const Backlog& backlog,
+             ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous, Statistics& statistics,
+             RmaOperations::Notify notify);
 
     /// `group` is the notification's, or null if that group is another worker's.
     Status put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options,

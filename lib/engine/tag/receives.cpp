@@ -2,7 +2,6 @@
 #include "base/layouts.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <memory>
 #include <utility>
@@ -69,15 +68,14 @@ private:
 
 TagReceives::TagReceives(PeerTable& peers, const Groups& groups, Ops& ops, ErrorQueue& errors, Control& control,
                          Rendezvous& rendezvous, Statistics& statistics, std::size_t budget)
-    : peers_(peers),
+    : grants(peers, errors, control, unexpected_, statistics, budget),
+      peers_(peers),
       groups_(groups),
       ops_(ops),
       errors_(errors),
       control_(control),
       rendezvous_(rendezvous),
       statistics_(statistics),
-      budget_(budget),
-      credit_(*this, budget / 2, true),
       unexpected_(matcher_, statistics) {}
 
 // For the program ----------------------------------------------------------------------------------------------------
@@ -133,9 +131,7 @@ TagReceives::Receive& TagReceives::start(PeerState* source, std::span<std::byte>
 [[gnu::always_inline]] inline void TagReceives::set_posted(Receive& receive, bool is_posted) {
     receive.is_posted = is_posted;
     is_posted ? matcher_.add(receive) : matcher_.remove(receive);
-    const std::size_t change = is_posted ? 1 : std::numeric_limits<std::size_t>::max();  // which wraps around
-    posted_ += change;
-    (receive.peer != nullptr ? receive.peer->state<PeerTags>().posted : posted_for_any_) += change;
+    grants.count_posted(receive.peer, is_posted);
 }
 
 Ticket TagReceives::post(const RankMap& group, const Match& match, std::span<std::byte> buffer,
@@ -182,7 +178,7 @@ bool TagReceives::cancel(Ticket ticket) {
 Unexpected* TagReceives::find_unexpected(const RankMap& group, const Match& match) {
     if (match.source && match.source->is_connection() && peers_.find(*match.source) == nullptr) return nullptr;
     auto* const message = static_cast<Unexpected*>(matcher_.message_for(pattern_of(group, match)));
-    if (message == nullptr) ++vain_probes_;
+    if (message == nullptr) grants.count_vain_probe();
     return message;
 }
 
@@ -236,7 +232,7 @@ bool TagReceives::on_arrival(const TagArrival& arrival, std::uint32_t group, Byt
     } else if (auto* const receive = static_cast<Receive*>(matcher_.receive_for(pattern))) {
         set_posted(*receive, false);
         deliver(*receive, arrival, data);
-    } else if (peers_.stage == Stage::closing && statistics_.tagged_held_bytes > budget_.size()) {
+    } else if (peers_.stage == Stage::closing && grants.is_over_budget()) {
         ++dropped_;
         drop(arrival, data, closed_first());
     } else {
@@ -269,8 +265,7 @@ bool TagReceives::on_arrival(const TagArrival& arrival, std::uint32_t group, Byt
     ++statistics_.tagged_received;
     statistics_.tagged_bytes_received += payload.size();
     ops_.finish_plain(*receive);
-    credit_.release(tags->receive_credit, arrival.cost());
-    if (tags->receive_credit.grant_is_due()) consider_grant(tags->receive_credit);
+    grants.release(tags->receive_credit, arrival.cost());
     return true;
 }
 
@@ -292,52 +287,6 @@ bool TagReceives::on_withdraw(PeerState& peer, std::uint64_t source) {
     return true;
 }
 
-bool TagReceives::on_credit_request(PeerState& peer, std::uint64_t limit) {
-    ReceiveCredit& credit = peer.state<PeerTags>().receive_credit;
-    if (!credit_.on_request(credit, limit, credit.window() / 2)) return false;
-    if (credit.shortfall() != 0) ++statistics_.tagged_budget_full;
-    return true;
-}
-
-// A wait for anything else may depend on this one too, but is not known to. So it is no error at the limit.
-void TagReceives::on_blocked(PeerState& peer, wire::tag::Blocked cause, bool is_in_collective) {
-    using wire::tag::Blocked;
-    auto& tags = peer.state<PeerTags>();
-    const std::uint64_t released = tags.receive_credit.released();
-    const bool has_probed = std::exchange(tags.blockage.vain_probes, vain_probes_) != vain_probes_;
-    if (std::exchange(tags.blockage.released, released) != released) {
-        tags.blockage.is_reported = false;
-        return;
-    }
-    // A client must not be able to fill its server's memory.
-    const bool is_behind =
-        tags.posted != 0 || (!peer.is_dynamic() && (posted_for_any_ != 0 || has_probed || is_in_collective));
-    const bool is_present = peers_.presence != Presence::absent;
-    const bool may_be_behind = peers_.presence == Presence::waiting || (is_present && posted_ != 0);
-    if (!is_behind && (!may_be_behind || peer.is_dynamic())) return;
-    if (cause == Blocked::by_own_budget) {
-        if (peer.control.records.empty()) control_.post(peer, wire::tag::grow, wire::tag::Number{});
-    } else if (cause == Blocked::by_receiver && !budget_.is_at_limit()) {
-        if (tags.receive_credit.shortfall() != 0) credit_.add(budget_.grow());
-    } else if (is_behind && is_present && (cause == Blocked::by_own_limit || tags.receive_credit.shortfall() != 0) &&
-               !std::exchange(tags.blockage.is_reported, true)) {
-        report_overflow(peer, cause);
-    }
-}
-
-void TagReceives::report_overflow(const PeerState& peer, wire::tag::Blocked cause) {
-    std::size_t count = 0;
-    std::uint64_t tag = 0;
-    unexpected_.for_each([&](const Unexpected& message) {
-        if (message.arrival.peer == &peer && count++ == 0) tag = message.pattern.tag;
-    });
-    errors_.report(failure(Code::backlog_full, "a receive or a collective is stuck behind ",
-                           count_of(count, "unexpected message"), " from ", name_of(peer.id),
-                           count != 0 ? concat(", such as one with tag ", tag) : "", ". The ",
-                           cause == wire::tag::Blocked::by_receiver ? "receiver" : "sender", " is at its limit of ",
-                           TagBudget::most_growth, " times WEFT_TAG_BUDGET. Receive them sooner, or raise that."));
-}
-
 // Delivering and dropping --------------------------------------------------------------------------------------------
 
 void TagReceives::deliver(Receive& receive, Unexpected& message) {
@@ -357,7 +306,7 @@ void TagReceives::deliver(Receive& receive, const TagArrival& arrival, Bytes dat
     receive.is_matched = true;
     ++statistics_.tagged_received;
     statistics_.tagged_bytes_received += size;
-    release_credit(arrival);
+    grants.release(arrival.peer->state<PeerTags>().receive_credit, arrival.cost());
     if (receive.envelope != nullptr) *receive.envelope = arrival.envelope();
     if (arrival.size > buffer.size) [[unlikely]] {
         receive.truncation =
@@ -409,7 +358,7 @@ void TagReceives::fetch(Receive& receive, PeerState& peer, const Rts& rts, std::
 }
 
 void TagReceives::drop(const TagArrival& arrival, Bytes data, const Status& for_sender) {
-    release_credit(arrival);
+    grants.release(arrival.peer->state<PeerTags>().receive_credit, arrival.cost());
     if (!arrival.is_rendezvous) return;
     rendezvous_.send_fin(*arrival.peer, wire::load<Rts>(data.data()).source_op, for_sender,
                          wire::ControlFlags::awaited);
@@ -418,17 +367,6 @@ void TagReceives::drop(const TagArrival& arrival, Bytes data, const Status& for_
 void TagReceives::drop(Unexpected& message, const Status& for_sender) {
     drop(message.arrival, message.inline_data(), for_sender);
     unexpected_.remove(message);
-}
-
-void TagReceives::release_credit(const TagArrival& arrival) {
-    ReceiveCredit& credit = arrival.peer->state<PeerTags>().receive_credit;
-    credit_.release(credit, arrival.cost());
-    consider_grant(credit);
-}
-
-[[gnu::noinline]] void TagReceives::consider_grant(ReceiveCredit& credit) {
-    if (!credit.grant_is_due()) return;
-    control_.post(credit.sender(), wire::tag::credit_grant, wire::tag::Number{credit.grant()});
 }
 
 // Ending -------------------------------------------------------------------------------------------------------------
@@ -442,7 +380,7 @@ void TagReceives::on_peer_failure(PeerState& peer) {
         Unexpected* const message = unexpected_.find(tags->fragmented.unexpected);
         if (message != nullptr && !message->is_claimed) drop(*message, {});
     }
-    credit_.reclaim(tags->receive_credit);
+    grants.on_peer_failure(*tags);
 }
 
 void TagReceives::end_abandoned() {
@@ -473,10 +411,6 @@ void TagReceives::on_group_removed(GroupId group) {
     unexpected_.for_each([&](Unexpected& message) {
         if (message.pattern.group == group) drop(message, group_is_gone());
     });
-}
-
-void TagReceives::on_closing() {
-    credit_.add(std::numeric_limits<std::uint64_t>::max() / 4);
 }
 
 void TagReceives::drop_rendezvous_from(PeerState& peer) {

@@ -1,12 +1,11 @@
 #pragma once
 
 #include "engine/channel/control.hpp"
-#include "engine/core/credit.hpp"
 #include "engine/core/module.hpp"
 #include "engine/core/ops.hpp"
 #include "engine/core/peer_table.hpp"
 #include "engine/rendezvous/rendezvous.hpp"
-#include "engine/tag/budget.hpp"
+#include "engine/tag/grants.hpp"
 #include "engine/tag/matcher.hpp"
 #include "engine/tag/peer_tags.hpp"
 #include "engine/tag/unexpected.hpp"
@@ -21,10 +20,10 @@
 namespace weft::detail {
 
 /// The receiver's side of tagged messages. It matches each arrival with the earliest posted receive, or keeps it as an
-/// unexpected message. Half of the budget for those is divided among the peers, and half is shared.
+/// unexpected message.
 ///
 /// The functions for the program throw if their arguments are wrong.
-class TagReceives final : private CreditPool::Granter {
+class TagReceives {
 public:
     TagReceives(PeerTable& peers, const Groups& groups, Ops& ops, ErrorQueue& errors, Control& control,
                 Rendezvous& rendezvous, Statistics& statistics, std::size_t budget);
@@ -54,9 +53,6 @@ public:
                   ArrivalTime time);
     bool on_fragment(PeerState& peer, Bytes data);
     bool on_withdraw(PeerState& peer, std::uint64_t source);
-    bool on_credit_request(PeerState& peer, std::uint64_t limit);
-    /// Enlarges the budget that blocks the peer, if this worker is waiting and takes none of the peer's messages.
-    void on_blocked(PeerState& peer, wire::tag::Blocked cause, bool is_in_collective);
 
     // Ending ---------------------------------------------------------------------------------------------------------
 
@@ -67,8 +63,6 @@ public:
     void drop_unclaimed(GroupId group);
     /// Cancels the group's receives, and reports its unexpected messages.
     void on_group_removed(GroupId group);
-    /// A closing worker must let every message come, or their senders could not close. It drops what does not fit.
-    void on_closing();
     /// Drops the unexpected messages whose payload is still with the peer, which lets their sends end.
     void drop_rendezvous_from(PeerState& peer);
     /// Drops every unexpected message, since no receive will be posted any more.
@@ -78,13 +72,12 @@ public:
 
     void explain(Explanation& explanation);
 
+    TagGrants grants;
+
 private:
     class Receive;
 
-    void consider_grant(ReceiveCredit& credit) override;
-    void release_credit(const TagArrival& arrival);
     void set_posted(Receive& receive, bool is_posted);
-    void report_overflow(const PeerState& peer, wire::tag::Blocked cause);
     Pattern pattern_of(const RankMap& group, const Match& match);
     Unexpected* find_unexpected(const RankMap& group, const Match& match);
     Unexpected& claimed(const RankMap& group, const Claim& claim);
@@ -102,11 +95,6 @@ private:
     Control& control_;
     Rendezvous& rendezvous_;
     Statistics& statistics_;
-    TagBudget budget_;
-    std::size_t posted_ = 0;  // receives
-    std::size_t posted_for_any_ = 0;
-    std::uint64_t vain_probes_ = 0;
-    CreditPool credit_;
     Matcher matcher_;
     UnexpectedMessages unexpected_;
     std::size_t dropped_ = 0;  // while closing

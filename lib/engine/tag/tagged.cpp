@@ -44,12 +44,12 @@ bool Tagged::on_control(const Received& received) {
     PeerState& peer = received.peer;
     return received.decode<wire::tag::Number>([&](wire::tag::Number number) {
         switch (received.kind()) {
-            case wire::tag::credit_request: return receives.on_credit_request(peer, number.value);
+            case wire::tag::credit_request: return receives.grants.on_request(peer, number.value);
             case wire::tag::credit_grant: sends.on_credit_grant(peer, number.value); return true;
             case wire::tag::grow: sends.on_grow(peer); return true;
             case wire::tag::blocked:
                 if (number.value == 0 || number.value > static_cast<std::uint64_t>(Blocked::by_own_limit)) return false;
-                receives.on_blocked(peer, static_cast<Blocked>(number.value), is_in_collective_());
+                receives.grants.on_blocked(peer, static_cast<Blocked>(number.value), is_in_collective_());
                 return true;
             default: return false;
         }

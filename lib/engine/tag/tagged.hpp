@@ -13,10 +13,11 @@ namespace weft::detail {
 /// The module for tagged messages. It decodes their records, and passes each to the sender's or the receiver's side.
 class Tagged final : public Module {
 public:
-    Tagged(const Limits& limits, PeerTable& peers, const Groups& groups, Ops& ops, const Backlog& backlog,
-           ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous, Statistics& statistics,
+    Tagged(ModuleTable& table, const Limits& limits, PeerTable& peers, const Groups& groups, Ops& ops,
+           const Backlog& backlog, ErrorQueue& errors, Channel& channel, Rendezvous& rendezvous, Statistics& statistics,
            std::function<bool()> is_in_collective)
-        : sends(ops, backlog, channel.outbox, channel.control, channel.departures, rendezvous, statistics,
+        : Module(table, wire::tag::module, wire::tag::label_of),
+          sends(ops, backlog, channel.outbox, channel.control, channel.departures, rendezvous, statistics,
                 limits.tag_budget),
           receives(peers, groups, ops, errors, channel.control, rendezvous, statistics, limits.tag_budget),
           peers_(peers),
@@ -30,7 +31,7 @@ public:
         sends.end_revoked(group, status);
         receives.end_revoked(group.id, status);
     }
-    void on_closing() override { receives.on_closing(); }
+    void on_closing() override { receives.grants.on_closing(); }
     void on_disconnecting(PeerState& peer) override { receives.drop_rendezvous_from(peer); }
     void on_tick() override;
     [[nodiscard]] bool needs_tick() const override { return sends.has_blocked(); }
