@@ -292,7 +292,9 @@ Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const R
     post_receive(
         claim, buffer,
         {&envelope, spare.request, options.region, options.timeout, options.layout, options.memory, options.after});
+    const std::uint32_t turns = core_->turns();
     detail::wait_for_end(*core_, spare.request, Awaited::receive);
+    core_->end_blocking_call(turns);
     return envelope;
 }
 

@@ -66,7 +66,7 @@ private:
 /// The caller holds the lock.
 [[gnu::always_inline]] inline void begin_wait(WorkerCore& core, bool ends_burst) {
     core.wake_groups();
-    if (ends_burst) core.turn_if_polling();
+    if (ends_burst) core.turn_if_due();
 }
 
 // The fast path: one worker that one thread owns. Most waits take it, and latency within a host is only a few rounds of

@@ -255,14 +255,18 @@ void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> call
 }
 
 void WorkerCore::turn_for_poller() {
-    wake_groups();
-    turn(Caller::program, true);
+    operations_seen_ = engine_.polling_operations();
+    if (engine_.has_calls() || turns_seen_ == turns()) {
+        wake_groups();
+        turn(Caller::program, true);
+    }
+    turns_seen_ = turns();
 }
 
 void WorkerCore::end_blocking_call(std::uint32_t turns_before) {
     if (turns() != turns_before) return;
     const auto lock = guard();
-    engine_.has_calls() ? turn_for_poller() : turn_if_polling();
+    turn_if_due();
 }
 
 bool WorkerCore::run_at_once(GroupId group, const CollectiveArgs& args) {
@@ -274,7 +278,7 @@ bool WorkerCore::run_at_once(GroupId group, const CollectiveArgs& args) {
     const bool may_spin =
         !wait_settings_.oversubscribed && (wait_settings_.mode == Wait::adaptive || wait_settings_.mode == Wait::spin);
     if (!skip_wait() || !engine_.modules().coll.run_at_once(group, args, may_spin ? looks : 0)) return false;
-    turn_if_polling();
+    turn_if_due();
     return true;
 }
 

@@ -105,14 +105,13 @@ public:
         engine_.end_burst();
         return true;
     }
-    /// For any blocking call or wait, under the lock. A get, an atomic or a collective can end with no turn, and a
-    /// program may repeat it until another worker has done something that depends on this worker's handlers. So this
-    /// makes a turn if there have been many of those, and no turn among them.
-    [[gnu::always_inline]] void turn_if_polling() {
-        if (engine_.polling_operations() - operations_seen_ >= operations_between_turns) [[unlikely]] {
-            operations_seen_ = engine_.polling_operations();
-            if (turns_seen_ == turns()) turn_for_poller();
-            turns_seen_ = turns();
+    /// For any blocking call or wait, under the lock. It may end with no turn, and a program may repeat it until a
+    /// handler has run, here or at a worker that it polls. So this makes a turn if the helper has left handlers to run,
+    /// or there have been many gets, atomics and collectives with no turn among them.
+    [[gnu::always_inline]] void turn_if_due() {
+        if (engine_.has_calls() || engine_.polling_operations() - operations_seen_ >= operations_between_turns)
+            [[unlikely]] {
+            turn_for_poller();
         }
     }
     /// The same on the slow path, for a call that began after so many `turns()`. The caller does not hold the lock.
@@ -358,7 +357,7 @@ private:
     std::unordered_set<Group*> groups_;
     std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;
     std::size_t open_resumables_ = 0;
-    std::uint32_t turns_seen_ = 0;  // these two by `turn_if_polling`
+    std::uint32_t turns_seen_ = 0;  // these two by `turn_for_poller`
     std::uint64_t operations_seen_ = 0;
 
     std::atomic<std::thread::id> splitter_;  // the thread whose split left groups dormant

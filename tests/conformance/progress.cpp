@@ -144,6 +144,35 @@ TEST_CASE("the first get or put of a burst leaves whole within the call") {
     });
 }
 
+TEST_CASE("a wait that has nothing to wait for runs the handlers of what the helper has taken in") {
+    enum class Way : std::uint8_t { receive, claim, request, predicate, flush };
+    const Way way = GENERATE(Way::receive, Way::claim, Way::request, Way::predicate, Way::flush);
+    run_job({.mode = Mode::helper}, [&](Member& me) {
+        bool is_handled = false;
+        me.worker.on(number, [&](Peer /*source*/, int /*value*/) { is_handled = true; });
+        me.worker.quiesce();
+        me.meet();
+        if (me.rank == 0) {
+            me.worker.send(me.next, number, 0);
+            me.worker.send(me.next, weft::Tag{}, {});
+        } else {
+            for (const auto deadline = Clock::now() + patience; !me.worker.peek({}); std::this_thread::yield())
+                EXPECT(Clock::now() < deadline);
+            EXPECT(!is_handled);
+            weft::Request request;
+            if (way == Way::receive) me.worker.receive(weft::Match(), {});
+            if (way == Way::claim) me.worker.receive(*me.worker.claim({}), {});
+            if (way > Way::claim) me.worker.post_receive(weft::Match(), {}, {.completion = request});
+            if (way == Way::request) EXPECT(me.worker.wait(request).done());
+            if (way == Way::predicate) me.worker.wait_until([] { return true; });
+            if (way == Way::flush) me.worker.flush();
+            EXPECT(is_handled);
+        }
+        me.meet_while_progressing(me.rank == 0);
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("a wait on an idle worker returns when its time is up, and not before") {
     run_job({.ranks = 1}, [](Member& me) {
         me.start();
