@@ -292,9 +292,10 @@ Envelope Group::receive(const Claim& claim, std::span<std::byte> buffer, const R
     post_receive(
         claim, buffer,
         {&envelope, spare.request, options.region, options.timeout, options.layout, options.memory, options.after});
-    const std::uint32_t turns = core_->turns();
-    detail::wait_for_end(*core_, spare.request, Awaited::receive);
-    core_->end_blocking_call(turns);
+    detail::WorkerCore& core = *core_;  // a handler may destroy this group
+    const std::uint32_t turns = core.turns();
+    detail::wait_for_end(core, spare.request, Awaited::receive);
+    core.end_blocking_call(turns);
     return envelope;
 }
 

@@ -58,7 +58,7 @@ Status try_post(WorkerCore& core, const Post& call, PostTo post) {
     if (at == nullptr) return false;
     std::memmove(memory.data(), at, memory.size());
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (!Notifier::wanted(options.completion)) core.turn_if_due();
+    if (!Notifier::wanted(options.completion)) core.turn_if_polling();
     return true;
 }
 
@@ -245,7 +245,7 @@ void Worker::atomic_word(const Descriptor& target, std::size_t offset, const det
     if (core_->is_private() && ends_at_once(completion)) {
         const auto lock = core_->lock_privately();
         if (core_->engine().modules().rma.apply_mapped(target, offset, change, previous)) {
-            if (previous != nullptr && !Notifier::wanted(completion)) core_->turn_if_due();
+            if (previous != nullptr && !Notifier::wanted(completion)) core_->turn_if_polling();
             return;
         }
     }

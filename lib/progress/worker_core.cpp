@@ -225,7 +225,7 @@ void WorkerCore::review_parked() {
 
 std::size_t WorkerCore::pass_errors_to_callback() {
     std::size_t count = 0;
-    for (; !engine_.errors().empty() && error_callback_ && !error_of_callback_; ++count) {
+    for (; has_error_for_callback(); ++count) {
         const auto callback = error_callback_;  // a copy, because the callback may replace itself
         const std::exception_ptr error = engine_.errors().take();
         try {
@@ -256,7 +256,7 @@ void WorkerCore::set_error_callback(std::function<void(std::exception_ptr)> call
 
 void WorkerCore::turn_for_poller() {
     operations_seen_ = engine_.polling_operations();
-    if (engine_.has_calls() || turns_seen_ == turns()) {
+    if (turns_seen_ == turns()) {
         wake_groups();
         turn(Caller::program, true);
     }
@@ -266,6 +266,7 @@ void WorkerCore::turn_for_poller() {
 void WorkerCore::end_blocking_call(std::uint32_t turns_before) {
     if (turns() != turns_before) return;
     const auto lock = guard();
+    wake_groups();
     turn_if_due();
 }
 
@@ -314,7 +315,7 @@ Idle WorkerCore::prepare_to_sleep(Caller caller) {
     const auto lock = guard();
     if (engine_.is_shut_down() || !polls(caller)) return Idle::sleep;
     const bool may_call = calls_program(caller);
-    if (may_call && error_callback_ && !error_of_callback_ && !engine_.errors().empty()) return Idle::poll;
+    if (may_call && has_error_for_callback()) return Idle::poll;
     return arm(may_call);
 }
 

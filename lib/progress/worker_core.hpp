@@ -105,13 +105,21 @@ public:
         engine_.end_burst();
         return true;
     }
-    /// For any blocking call or wait, under the lock. It may end with no turn, and a program may repeat it until a
-    /// handler has run, here or at a worker that it polls. So this makes a turn if the helper has left handlers to run,
-    /// or there have been many gets, atomics and collectives with no turn among them.
-    [[gnu::always_inline]] void turn_if_due() {
-        if (engine_.has_calls() || engine_.polling_operations() - operations_seen_ >= operations_between_turns)
-            [[unlikely]] {
+    /// For a get, an atomic or a collective that has ended with no turn, under the lock. A program may repeat it until
+    /// another worker has done something that depends on this worker's handlers. So this makes a turn if there have
+    /// been many of those operations, and no turn among them.
+    [[gnu::always_inline]] void turn_if_polling() {
+        if (engine_.polling_operations() - operations_seen_ >= operations_between_turns) [[unlikely]] {
             turn_for_poller();
+        }
+    }
+    /// The same for a wait, once it has woken the groups. The helper can keep a program's waits satisfied for ever, so
+    /// this also runs the handlers and callbacks that the helper has left.
+    [[gnu::always_inline]] void turn_if_due() {
+        if (engine_.has_calls() || has_error_for_callback()) [[unlikely]] {
+            turn(Caller::program, true);
+        } else {
+            turn_if_polling();
         }
     }
     /// The same on the slow path, for a call that began after so many `turns()`. The caller does not hold the lock.
@@ -335,6 +343,9 @@ private:
     [[gnu::cold]] static void throw_foreign();
     void set_threaded(bool threaded, bool handlers_on_thread);
     void note_activity(unsigned activity) noexcept;
+    [[nodiscard]] bool has_error_for_callback() noexcept {
+        return error_callback_ && !error_of_callback_ && !engine_.errors().empty();
+    }
     std::size_t pass_errors_to_callback();
 
     Worker worker_;

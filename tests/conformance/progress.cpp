@@ -43,6 +43,11 @@ void send_what_is_left(Member& me) {
     });
 }
 
+void leave_to_helper_until_tagged_arrives(Member& me) {
+    for (const auto deadline = Clock::now() + patience; !me.worker.peek({}); std::this_thread::yield())
+        EXPECT(Clock::now() < deadline);
+}
+
 void ping_pong(Member& me, int rounds) {
     int received = 0;
     me.worker.on(number, [&](Peer /*source*/, int value) { EXPECT_EQ(value, received++); });
@@ -149,15 +154,14 @@ TEST_CASE("a wait that has nothing to wait for runs the handlers of what the hel
     const Way way = GENERATE(Way::receive, Way::claim, Way::request, Way::predicate, Way::flush);
     run_job({.mode = Mode::helper}, [&](Member& me) {
         bool is_handled = false;
-        me.worker.on(number, [&](Peer /*source*/, int /*value*/) { is_handled = true; });
-        me.worker.quiesce();
+        const std::unique_ptr<weft::Group> group = me.worker.split(0);
+        group->on(number, [&](Peer /*source*/, int /*value*/) { is_handled = true; });
         me.meet();
         if (me.rank == 0) {
-            me.worker.send(me.next, number, 0);
+            group->send(me.next, number, 0);
             me.worker.send(me.next, weft::Tag{}, {});
         } else {
-            for (const auto deadline = Clock::now() + patience; !me.worker.peek({}); std::this_thread::yield())
-                EXPECT(Clock::now() < deadline);
+            leave_to_helper_until_tagged_arrives(me);
             EXPECT(!is_handled);
             weft::Request request;
             if (way == Way::receive) me.worker.receive(weft::Match(), {});
@@ -167,6 +171,27 @@ TEST_CASE("a wait that has nothing to wait for runs the handlers of what the hel
             if (way == Way::predicate) me.worker.wait_until([] { return true; });
             if (way == Way::flush) me.worker.flush();
             EXPECT(is_handled);
+        }
+        me.meet_while_progressing(me.rank == 0);
+        me.runtime.close();
+    });
+}
+
+TEST_CASE("a wait that has nothing to wait for gives on_error what the helper has found") {
+    run_job({.mode = Mode::helper}, [](Member& me) {
+        int errors = 0;
+        me.worker.on_error([&](const std::exception_ptr& /*error*/) { ++errors; });
+        std::unique_ptr<weft::Group> group = me.worker.split(0);
+        if (me.rank == 1) group.reset();
+        me.worker.progress();
+        me.meet();
+        if (me.rank == 0) {
+            group->send(me.next, weft::Tag{}, {});
+            me.worker.send(me.next, weft::Tag{}, {});
+        } else {
+            leave_to_helper_until_tagged_arrives(me);
+            me.worker.receive(weft::Match(), {});
+            EXPECT_EQ(errors, 1);
         }
         me.meet_while_progressing(me.rank == 0);
         me.runtime.close();
