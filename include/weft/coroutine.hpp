@@ -11,10 +11,15 @@
 
 // `co_await request` gives the `Status` of its operation, in a coroutine of any type. If that has not ended, the
 // coroutine is resumed where callbacks run and under their rules: from then on it may post, but must not wait. One
-// coroutine at a time may await a request. No other header includes this one.
+// that runs as a callback is also suspended now and then for a request that has ended, so that others get their turn.
+// One coroutine at a time may await a request. No other header includes this one.
 namespace weft {
 
 namespace detail {
+
+/// Whether a coroutine that runs as a callback has gone on for so long that other callbacks and handlers should run.
+WEFT_API bool must_yield() noexcept;
+WEFT_API void resume_in_next_turn(std::shared_ptr<RequestState> ended);
 
 class RequestAwaiter : private Waiter {
 public:
@@ -28,10 +33,18 @@ public:
         if (state_) state_->waiter.compare_exchange_strong(self, nullptr);
     }
 
-    [[nodiscard]] bool await_ready() const noexcept { return !state_ || state_->ended; }
+    [[nodiscard]] bool await_ready() noexcept {
+        if (state_ && !state_->ended) return false;
+        yields_ = must_yield();
+        return !yields_;
+    }
 
     bool await_suspend(std::coroutine_handle<> coroutine) {
         coroutine_ = coroutine;
+        if (yields_) {
+            yield();
+            return true;
+        }
         const std::shared_ptr<RequestState> state = state_;  // a progress thread may resume us, and end `*this`
         if (Waiter* nobody = nullptr; !state->waiter.compare_exchange_strong(nobody, this)) {
             throw Error(Code::invalid_argument, "another coroutine already awaits this request");
@@ -44,8 +57,18 @@ public:
 private:
     void resume() override { coroutine_.resume(); }
 
+    // It waits on a copy of the result, since the request may be reused meanwhile.
+    void yield() {
+        const Status status = await_resume();
+        state_ = std::make_shared<RequestState>();
+        state_->status = status;
+        state_->waiter = this;
+        resume_in_next_turn(state_);
+    }
+
     std::shared_ptr<RequestState> state_;
     std::coroutine_handle<> coroutine_;
+    bool yields_ = false;
 };
 
 }  // namespace detail

@@ -230,7 +230,7 @@ public:
     Status wait_all(std::span<const Request> requests, Timeout timeout = forever);
 
     /// Waits for any one, sets its pointer to null, and returns its index. Null pointers are passed over. The result is
-    /// empty if all are null, or the timeout expires.
+    /// empty if all are null, or the timeout expires. Of several that have ended, each has a chance to be chosen.
     [[nodiscard]] std::optional<std::size_t> wait_any(std::span<Request*> requests, Timeout timeout = forever);
 
     /// Waits until the counter's successes and errors add up to `ended`. It then throws the first failure, or

@@ -4,6 +4,7 @@ lib_sources += files(
   'closing.cpp',
   'collectives.cpp',
   'connections.cpp',
+  'coroutine.cpp',
   'group.cpp',
   'instrumentation.cpp',
   'job_description.cpp',

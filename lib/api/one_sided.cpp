@@ -42,8 +42,13 @@ Status try_post(WorkerCore& core, const Post& call, PostTo post) {
     const auto [offset, bytes] = segments[0];
     std::byte* const at = core.engine().modules().rma.find_mapped(target, offset, bytes.size(), Rights::write,
                                                                   &Statistics::puts, &Statistics::put_bytes);
-    if (at != nullptr) detail::copy_to_region(at, bytes);
-    return at != nullptr;
+    if (at == nullptr) return false;
+    detail::copy_to_region(at, bytes);
+    if (core.engine().has_calls() && !Notifier::wanted(options.completion) &&
+        CallbackScope::origin() == Origin::program) [[unlikely]] {
+        core.end_blocking_call(core.turns());
+    }
+    return true;
 }
 
 [[gnu::always_inline]] inline bool get_mapped(WorkerCore& core, const Descriptor& source,

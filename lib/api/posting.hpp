@@ -83,7 +83,7 @@ void post_or_finish(WorkerCore& core, std::string_view call, Awaited awaited, co
     const std::uint32_t turns = core.turns();
     post(spare.request);
     wait_for_end(core, spare.request, awaited);
-    if (awaited != Awaited::put) core.end_blocking_call(turns);
+    core.end_blocking_call(turns);
 }
 
 }  // namespace weft::detail

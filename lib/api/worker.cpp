@@ -151,7 +151,10 @@ std::optional<std::size_t> Worker::wait_any(std::span<Request*> requests, Timeou
     if (!wait_interruptibly(*core_, Awaited::operation, timeout,
                             [&] { return std::ranges::any_of(requests, has_ended); }))
         return std::nullopt;
-    const auto found = std::ranges::find_if(requests, has_ended);
+    // A request that ends again as soon as it is reused must not keep the others from being returned.
+    const auto first = static_cast<std::ptrdiff_t>(core_->arbitrary_number() % requests.size());
+    auto found = std::find_if(requests.begin() + first, requests.end(), has_ended);
+    if (found == requests.end()) found = std::ranges::find_if(requests, has_ended);
     *found = nullptr;
     return found - requests.begin();
 }

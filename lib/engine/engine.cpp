@@ -31,6 +31,8 @@ std::size_t Engine::finish_turn(Turn turn) {
     if (turn.may_call) {
         events += channel_.inbox.drain();
         events += callbacks_.run();
+    } else {
+        events += channel_.inbox.advance_held();
     }
     is_ending_turn_ = !turn.is_nested;
     events += push(turn.ends_burst);

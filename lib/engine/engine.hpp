@@ -102,7 +102,7 @@ public:
 
     [[nodiscard, gnu::always_inline]] Idle idle(bool may_call) const noexcept {
         if (channel_.link.has_loopback() || peers_.has_newly_failed() || ops_.has_ready() || backlog_.is_relieved() ||
-            channel_.control.is_relieved() || (may_call && has_calls())) {
+            channel_.control.is_relieved() || (may_call ? has_calls() : channel_.inbox.can_advance_held())) {
             return Idle::poll;
         }
         return has_unsent() ? Idle::nap : Idle::sleep;

@@ -30,26 +30,29 @@ private:
 /// that the thread uses, not only for the worker that called the handler.
 class CallbackScope {
 public:
-    CallbackScope() noexcept { ++depth; }
-    ~CallbackScope() { --depth; }
+    explicit CallbackScope(WorkerCore& core) noexcept : worker(core), outer_(std::exchange(innermost, this)) {}
+    ~CallbackScope() { innermost = outer_; }
     CallbackScope(const CallbackScope&) = delete;
     CallbackScope& operator=(const CallbackScope&) = delete;
 
-    [[nodiscard]] static Origin origin() noexcept { return depth != 0 ? Origin::handler : Origin::program; }
+    [[nodiscard]] static Origin origin() noexcept { return innermost != nullptr ? Origin::handler : Origin::program; }
 
     /// Throws if this thread is inside a handler. `call` names the forbidden call in the error.
     static void forbid(std::string_view call) {
-        if (depth != 0) [[unlikely]] {
+        if (innermost != nullptr) [[unlikely]] {
             fail(Code::wait_in_handler, call, " is not allowed inside a handler, callback or predicate");
         }
     }
 
-    /// The simulator saves and restores the depth when it switches fibers, because all its ranks share one thread.
-    static unsigned exchange_depth(unsigned other) noexcept { return std::exchange(depth, other); }
+    /// Null outside handlers. The simulator swaps it when it switches fibers, because all its ranks share one thread.
+    /// It is read on every turn and every slow send, so it must not cost a call to __tls_get_addr.
+    [[gnu::tls_model("initial-exec")]] static inline thread_local constinit const CallbackScope* innermost = nullptr;
+
+    WorkerCore& worker;                 // that has called the program's code
+    mutable unsigned ready_awaits = 0;  // of coroutines, for requests that had ended already
 
 private:
-    // Read on every turn and every slow send, so it must not cost a call to __tls_get_addr.
-    [[gnu::tls_model("initial-exec")]] static inline thread_local constinit unsigned depth = 0;
+    const CallbackScope* outer_;
 };
 
 }  // namespace weft::detail

@@ -14,7 +14,7 @@ bool holds(Workers workers, Condition condition, WaitKind kind) {
     if (kind == WaitKind::interruptible) {
         for (const Worker* const worker : workers) WorkerCore::of(*worker).throw_pending_error();
     }
-    const CallbackScope scope;
+    const CallbackScope scope(WorkerCore::of(*workers[0]));
     const ActiveWorkerScope active =
         is_alone ? WorkerCore::of(*workers[0]).mark_active() : ActiveWorkerScope(active_worker);
     return condition();
@@ -77,7 +77,7 @@ bool wait_on_private(Workers alone, Predicate condition, Clock::time_point deadl
     const auto lock = core.guard();
     const bool ends_burst = kind != WaitKind::mid_burst;
     begin_wait(core, ends_burst);
-    const CallbackScope scope;
+    const CallbackScope scope(core);
     const auto holds = [&] {
         if (core.has_pending_error() && kind == WaitKind::interruptible) core.throw_pending_error();
         return condition();

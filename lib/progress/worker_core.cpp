@@ -204,7 +204,7 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst, bool is_endless) {
         push();
         return 0;
     }
-    const CallbackScope scope;
+    const CallbackScope scope(*this);
     const ActiveWorkerScope active = mark_active();
     std::size_t events = timers_.run();
     events += advance({calls_program(caller), ends_burst, is_endless});
@@ -219,7 +219,7 @@ std::size_t WorkerCore::turn(Caller caller, bool ends_burst, bool is_endless) {
 
 // A tick may end an operation, and counts as no event.
 void WorkerCore::review_parked() {
-    const CallbackScope scope;
+    const CallbackScope scope(*this);
     parking_.review(sleepers_.generation() + engine_.ops().ended(), has_pending_error());
 }
 
@@ -423,7 +423,7 @@ void WorkerCore::report_unmatched() {
     const Status status = engine_.modules().tag.receives.never_received();
     if (!status.failed()) return;
     if (!error_callback_) status.throw_if_failed();
-    const CallbackScope scope;
+    const CallbackScope scope(*this);
     const auto callback = error_callback_;
     (*callback)(std::make_exception_ptr(Error(status.code(), std::string(status.message()))));
 }
@@ -434,7 +434,7 @@ void WorkerCore::shut_down(bool run_callbacks) {
     connection_manager_.abort_all(failure(Code::cancelled, "the runtime was shut down"));
     engine_.shut_down();
     timers_.end();
-    const CallbackScope scope;
+    const CallbackScope scope(*this);
     // Two rounds: the callbacks of connections end further operations, whose callbacks run in the second.
     for (int round = 0; run_callbacks && round < 2; ++round) engine_.callbacks().run();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/fork.hpp"
+#include "base/scramble.hpp"
 #include "connection/connection_manager.hpp"
 #include "engine/engine.hpp"
 #include "progress/callback_scope.hpp"
@@ -174,6 +175,12 @@ public:
     template <class Action>
     Status post(Action action) {
         return is_foreign() ? refuse_foreign() : use(action);
+    }
+
+    /// The same series in every run, so that a simulation repeats.
+    std::uint64_t arbitrary_number() {
+        const auto lock = guard();
+        return scramble(++numbers_drawn_);
     }
 
     /// For `SpareRequest`.
@@ -364,6 +371,7 @@ private:
     std::exception_ptr error_of_callback_;
     std::uint64_t events_ = 0;
     std::uint64_t deadlines_seen_ = 0;
+    std::uint64_t numbers_drawn_ = 0;
     std::vector<Request> spare_requests_;
     std::unordered_set<Group*> groups_;
     std::unordered_map<GroupId, std::shared_ptr<Resumable>> resumables_;

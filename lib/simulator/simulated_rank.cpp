@@ -43,7 +43,7 @@ void SimulatedRank::resume_at(Time time) {
 
 void SimulatedRank::resume() {
     const auto swap_with_thread = [this] {
-        callback_depth_ = CallbackScope::exchange_depth(callback_depth_);
+        std::swap(callback_scope_, CallbackScope::innermost);
         std::swap(active_worker_, active_worker);
     };
     is_asleep_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/core/explanation.hpp"
+#include "progress/callback_scope.hpp"
 #include "progress/helper.hpp"
 #include "progress/simulation_hooks.hpp"
 #include "simulator/event_queue.hpp"
@@ -73,7 +74,7 @@ private:
     bool is_over_ = false;
     bool has_ended_ = false;
     // The rank's thread-local state. It is swapped with the thread's whenever the fiber is entered or left.
-    unsigned callback_depth_ = 0;
+    const CallbackScope* callback_scope_ = nullptr;
     const WorkerCore* active_worker_ = nullptr;
     Fiber fiber_;
 };

@@ -65,6 +65,74 @@ TEST_CASE("a rank that computes serves one-sided operations, flushes, the closin
     });
 }
 
+TEST_CASE("a rank that computes fetches a large message that came while it was still in quiesce") {
+    check_seeds({}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        constexpr weft::Message<weft::Bytes> data{1};
+        const auto source = test::pattern(200'000, 1);
+        int handled = 0;
+        worker.on(data, [&](weft::Peer /*source*/, weft::Bytes bytes) { handled += test::matches(bytes, 1) ? 1 : 0; });
+        for (std::uint32_t round = 0; round < 8; ++round) {
+            worker.quiesce();
+            const auto start = simulated_time();
+            if (runtime.rank() == Rank(round % 2)) {
+                worker.send(Rank(1 - round % 2), data, source);
+                EXPECT(simulated_time() - start < 500ms);
+            } else {
+                weft::simulate_work(1s);
+            }
+        }
+        runtime.close();
+        EXPECT_EQ(handled, 4);
+    });
+}
+
+TEST_CASE("a rank that computes fetches the buffers of a message whose list needs several frames") {
+    check_seeds({}, [] {
+        weft::Runtime runtime(quiet());
+        weft::Worker& worker = runtime.worker();
+        constexpr weft::Message<> data{1};
+        const auto source = test::pattern(16, 1);
+        const std::vector<weft::Buffer> buffers(400, {source});
+        std::size_t received = 0;
+        worker.on(data,
+                  [&](const weft::Delivery& delivery, weft::Bytes /*bytes*/) { received = delivery.buffers().size(); });
+        if (runtime.rank() == Rank(0)) {
+            weft::Request sent;
+            worker.send(Rank(1), data, weft::Bytes(), {.completion = sent, .buffers = buffers});
+            EXPECT(worker.wait(sent, 5s).done());
+        } else {
+            weft::simulate_work(10s);
+        }
+        runtime.close();
+        EXPECT_EQ(received, runtime.rank() == Rank(1) ? buffers.size() : 0);
+    });
+}
+
+TEST_CASE("a rank that computes fills its posted receives, however many callbacks then wait") {
+    check_seeds({}, [] {
+        weft::Options options = quiet();
+        options.settings.memory = 256 * 1024;
+        weft::Runtime runtime(options);
+        weft::Worker& worker = runtime.worker();
+        constexpr int count = 2000;
+        std::vector<std::byte> buffer(200);
+        int ended = 0;
+        if (runtime.rank() == Rank(0)) {
+            for (int sent = 0; sent < count; ++sent) worker.send(Rank(1), weft::Tag{}, buffer);
+            EXPECT(worker.flush(50s) && simulated_time() < 50s);
+        } else {
+            const auto count_end = [&](const weft::Status& status) { ended += status.done() ? 1 : 0; };
+            for (int posted = 0; posted < count; ++posted)
+                worker.post_receive(weft::Match(), buffer, {.completion = count_end});
+            weft::simulate_work(60s);
+        }
+        runtime.close();
+        EXPECT_EQ(ended, runtime.rank() == Rank(1) ? count : 0);
+    });
+}
+
 TEST_CASE("the helper runs no handler, callback or placement callback") {
     check_seeds({}, [] {
         weft::Runtime runtime(quiet());

@@ -3,6 +3,7 @@ if context_dep.found() and not seeks_races
   simulation_tests = executable(
     'simulation-tests',
     'absence.cpp',
+    'endless_loops.cpp',
     'closing.cpp',
     'detector.cpp',
     'failures.cpp',

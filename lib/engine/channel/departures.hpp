@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/channel/link.hpp"
+#include "engine/channel/outbox.hpp"
 #include "engine/core/ops.hpp"
 
 namespace weft::detail {
@@ -25,6 +26,14 @@ public:
             [[unlikely]] {
             follow_last_frame(start(peer, call));
             return Code::pending;
+        }
+        return complete_copied(peer, call);
+    }
+    /// The same for an operation that is done whether or not its frame has left.
+    Status complete_copied(PeerState& peer, const Post& call) {
+        if (call.may_chain() && (!Outbox::wants_more(peer) || peer.outbox.fenced != nullptr)) [[unlikely]] {
+            follow_last_frame(start(peer, {call.completion, call.origin}));
+            return {};
         }
         ops_.complete_at_once(call.completion);
         return {};

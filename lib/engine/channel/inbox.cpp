@@ -101,6 +101,7 @@ void Inbox::release_or_hold(const InboundFrame& frame, std::size_t unhandled, St
     StoredFrame& stored = store(frame, 0);
     stored.leave_unhandled(unhandled);
     peer.inbox.held.insert_after(previous, stored);
+    if (is_draining_) may_advance_ = true;  // that drain will leave it, even if nothing is then ahead of it
     ready_.add_once(peer);
 }
 
@@ -162,6 +163,7 @@ void Inbox::take_early(PeerState& peer) {
         } else {
             peer.inbox.held.push_back(frame);
             ready_.add_once(peer);
+            may_advance_ = true;
         }
     }
 }
@@ -185,30 +187,51 @@ void Inbox::store_early(const InboundFrame& frame, std::uint64_t sequence) {
 }
 
 std::size_t Inbox::drain() {
+    is_draining_ = true;
+    const ScopeExit end([&] { is_draining_ = false; });
+    may_advance_ = false;
     std::size_t count = 0;
     if (std::exchange(retry_, false)) {
         count = handler_->handle_fetched();
         while (!stalled_.empty()) ready_.push_back(stalled_.front());
     }
     ready_.drain([&](PeerState& peer) {
-        FrameQueue& held = peer.inbox.held;
-        // What the helper takes in during these handlers is for the next turn, or this one might never end.
-        for (const StoredFrame* last = held.back(); last != nullptr;) {
-            StoredFrame& frame = *held.front();
-            if (&frame == last) last = nullptr;
-            const Bytes records = unhandled_records(frame, scratch_);
-            const Bytes rest = handle({peer, 0, records, no_buffer, frame.arrived}, records, true);
-            if (rest.size() != records.size()) ++count;
-            if (!rest.empty()) {
-                frame.leave_unhandled(rest.size());
-                stalled_.push_back(peer);
-                break;
-            }
-            drop(peer, held.pop_front());
-        }
-        control_.consider_ack(peer);
+        const auto [frames, is_stalled] = handle_held(peer, true);
+        count += frames;
+        if (is_stalled) stalled_.push_back(peer);
     });
     return count;
+}
+
+// What must still wait stays ready, since it may be waiting only for a turn that can run handlers.
+std::size_t Inbox::advance_held() {
+    if (!can_advance_held()) return 0;
+    may_advance_ = false;
+    while (retry_ && !stalled_.empty()) ready_.push_back(stalled_.front());
+    std::size_t count = 0;
+    ready_.drain([&](PeerState& peer) {
+        if (!peer.inbox.is_handling) count += handle_held(peer, false).first;
+        if (!peer.inbox.held.empty()) ready_.push_back(peer);
+    });
+    return count;
+}
+
+std::pair<std::size_t, bool> Inbox::handle_held(PeerState& peer, bool may_call) {
+    FrameQueue& held = peer.inbox.held;
+    std::size_t count = 0;
+    bool is_stalled = false;
+    // What the helper takes in during these handlers is for the next turn, or this one might never end.
+    for (const StoredFrame* last = held.back(); last != nullptr && !is_stalled;) {
+        StoredFrame& frame = *held.front();
+        if (&frame == last) last = nullptr;
+        const Bytes records = unhandled_records(frame, scratch_);
+        const Bytes rest = handle({peer, 0, records, no_buffer, frame.arrived}, records, may_call);
+        if (rest.size() != records.size()) ++count;
+        is_stalled = !rest.empty();
+        is_stalled ? frame.leave_unhandled(rest.size()) : drop(peer, held.pop_front());
+    }
+    control_.consider_ack(peer);
+    return {count, is_stalled};
 }
 
 void Inbox::drop(PeerState& peer, StoredFrame& frame) {

@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace weft::detail {
@@ -59,8 +60,11 @@ public:
     std::size_t drain();
     [[nodiscard]] bool can_drain() const noexcept { return !ready_.empty() || retry_; }
 
+    /// The same for a turn that may not run the program's code. It starts to fetch the large messages that need none.
+    std::size_t advance_held();
+    [[nodiscard]] bool can_advance_held() const noexcept { return may_advance_ && !is_draining_; }
     /// Call when something has happened that a held record, or a fetched message, may be waiting for.
-    void retry_stalled() noexcept { retry_ = true; }
+    void retry_stalled() noexcept { retry_ = may_advance_ = true; }
 
     bool on_credit_request(PeerState& peer, std::uint64_t limit);
     void add_shared_credit(std::uint64_t blocks) { credit_.add(blocks); }
@@ -83,6 +87,8 @@ private:
     Bytes handle(const InboundFrame& frame, Bytes records, bool may_call);
     void release_or_hold(const InboundFrame& frame, std::size_t unhandled, StoredFrame* previous);
     void take_early(PeerState& peer);
+    /// Returns how many frames it has got on with, and whether a record must wait.
+    std::pair<std::size_t, bool> handle_held(PeerState& peer, bool may_call);
     StoredFrame& store(const InboundFrame& frame, std::uint64_t sequence);
     void store_early(const InboundFrame& frame, std::uint64_t sequence);
     void drop(PeerState& peer, StoredFrame& frame);
@@ -100,6 +106,8 @@ private:
     LinkedList<PeerState, PeerLists::HeldInput> ready_;
     LinkedList<PeerState, PeerLists::HeldInput> stalled_;
     bool retry_ = false;
+    bool may_advance_ = false;  // like `retry_`, for `advance_held`
+    bool is_draining_ = false;
 };
 
 }  // namespace weft::detail

@@ -177,7 +177,7 @@ private:
     }
     [[nodiscard]] bool is_congested_by(const PeerState& peer) const noexcept {
         constexpr std::uint32_t most_replies_waiting = 2;
-        return peer.outbox.backlog_frames > most_replies_waiting || backlog_.congested();
+        return peer.outbox.backlog_frames > most_replies_waiting || backlog_.congests_peers();
     }
 
     [[nodiscard]] std::uint64_t program_limit_for(const PeerState& peer) const noexcept;

@@ -96,8 +96,11 @@ public:
     [[nodiscard]] bool is_fuller_than(std::size_t numerator, std::size_t denominator) const noexcept {
         return used_ > capacity_ / 4 / denominator * numerator;
     }
-    /// While this holds, the program's sends wait, and so do those of the peers' programs to this worker.
+    /// While this holds, the program's sends wait.
     [[nodiscard]] bool congested() const noexcept { return used_ > capacity_ / 2; }
+    /// And while this does, so do those of the peers' programs to this worker. Callbacks do not count, since they wait
+    /// for this worker's program, which may be waiting outside weft for those peers.
+    [[nodiscard]] bool congests_peers() const noexcept { return used_ - for_callbacks_ > capacity_ / 2; }
 
     /// Whether so much waits for a client that its own messages should not be handled yet. Only a server does this, so
     /// the two ends cannot wait for each other.
@@ -109,8 +112,14 @@ public:
     }
 
     /// For callbacks that wait to run, which belong to no peer.
-    void charge(std::size_t bytes) noexcept { used_ += bytes; }
-    void refund(std::size_t bytes) noexcept { used_ -= bytes; }
+    void charge_callback(std::size_t bytes) noexcept {
+        used_ += bytes;
+        for_callbacks_ += bytes;
+    }
+    void refund_callback(std::size_t bytes) noexcept {
+        used_ -= bytes;
+        for_callbacks_ -= bytes;
+    }
 
     void charge_operation(PeerState& peer, std::size_t bytes) noexcept {
         peer.charged += bytes;
@@ -124,10 +133,10 @@ public:
 
     /// Frames count against a dynamic peer's share. For the job's peers the outbox limits their number instead.
     void charge_frame(PeerState& peer, std::size_t bytes) noexcept {
-        peer.is_dynamic() ? charge_operation(peer, bytes) : charge(bytes);
+        peer.is_dynamic() ? charge_operation(peer, bytes) : static_cast<void>(used_ += bytes);
     }
     void refund_frame(PeerState& peer, std::size_t bytes) noexcept {
-        peer.is_dynamic() ? refund_operation(peer, bytes) : refund(bytes);
+        peer.is_dynamic() ? refund_operation(peer, bytes) : static_cast<void>(used_ -= bytes);
     }
 
     /// Whether a client that was throttled may have room again.
@@ -150,6 +159,7 @@ private:
     std::size_t one_frame_;  // with its overhead, and an operation's
     std::size_t small_operation_;
     std::size_t used_ = 0;
+    std::size_t for_callbacks_ = 0;  // a part of that
     std::size_t dynamic_used_ = 0;
     std::size_t overdrafts_left_ = 0;
     bool is_overdrawing_ = false;

@@ -25,13 +25,13 @@ Callbacks::Callbacks(BiasedLock& lock, Backlog& backlog, ErrorQueue& errors)
 
 void Callbacks::push(Callback callback, Status status) {
     due_.push_back(entries_.create(std::move(callback), std::move(status)));
-    backlog_.charge(footprint);
+    backlog_.charge_callback(footprint);
 }
 
 std::size_t Callbacks::run() {
     std::size_t count = 0;
     due_.drain([&](Entry& entry) {
-        backlog_.refund(footprint);
+        backlog_.refund_callback(footprint);
         backlog_.allow_overdrafts(1);
         try {
             const BiasedLock::Released released(lock_);

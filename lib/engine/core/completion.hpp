@@ -127,9 +127,9 @@ public:
     /// Tells the completion, once. False if there is none, or it has been told.
     bool notify(const Status& status, Callbacks& callbacks, std::uint64_t weight = 1);
 
-private:
     static void resume_waiter(std::shared_ptr<RequestState> request, Callbacks& callbacks);
 
+private:
     std::variant<std::monostate, std::shared_ptr<RequestState>, std::shared_ptr<CounterState>, Callback> target_;
 };
 

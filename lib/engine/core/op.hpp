@@ -38,6 +38,12 @@ struct Post {
     /// Whether the caller will learn when the operation ends. If not, it needs its memory back at once.
     [[nodiscard]] bool is_followed() const noexcept { return parent != nullptr || Notifier::wanted(completion); }
 
+    /// Whether its callback may post the next operation, and so on without end. A callback cannot wait for room, so it
+    /// must not run while the operation is queued beyond what the program could have sent.
+    [[nodiscard]] bool may_chain() const noexcept {
+        return origin == Origin::handler && Notifier::footprint(completion) != 0;
+    }
+
     [[nodiscard]] OpSpec spec(PeerState* peer, Scope scope, std::size_t charge = 0) const noexcept {
         return {peer, parent, &completion, is_followed() ? deadline : never, scope, charge};
     }

@@ -39,6 +39,7 @@ OneSided::OneSided(ModuleTable& table, Transport& transport, PeerTable& peers, O
       backlog_(backlog),
       outbox_(channel.outbox),
       control_(channel.control),
+      departures_(channel.departures),
       statistics_(statistics),
       attachments_(channel.outbox, regions),
       operations_(ops, channel.outbox, rendezvous, attachments_, fences, statistics, std::move(notify)),
@@ -195,7 +196,9 @@ Status OneSided::post_put(const Descriptor& target, std::span<const PutSegment> 
     if (const Attachment* const attachment = attachments_.find(target);
         attachment != nullptr && attachment->is_usable() && !attachment->mapping && !has_remote &&
         segments.size() == 1 && is_eager && Fences::allow_record(owner)) {
-        return operations_.post_small_put(*attachment, segments[0], notification, call) ? Code::done : Code::retry;
+        return operations_.post_small_put(*attachment, segments[0], notification, call)
+                   ? departures_.complete_copied(owner, call)
+                   : Code::retry;
     }
 
     // Data that goes in frames is sent a little at a time, so only the start of it is charged.

@@ -141,6 +141,7 @@ private:
     const Backlog& backlog_;
     Outbox& outbox_;
     Control& control_;
+    Departures& departures_;
     Statistics& statistics_;
     Attachments attachments_;
     RmaOperations operations_;

@@ -283,7 +283,6 @@ bool RmaOperations::post_small_put(const Attachment& attachment, const PutSegmen
     if (!outbox_.post(*attachment.peer, item, call)) return false;
     fences_.note_write(*attachment.peer);
     if (notification) notify_(*attachment.peer, *notification);
-    ops_.complete_at_once(call.completion);
     return true;
 }
 

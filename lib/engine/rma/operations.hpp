@@ -54,7 +54,7 @@ public:
     static void get_mapped(const Attachment& attachment, std::span<const GetSegment> segments) noexcept;
     void notify(PeerState& peer, const PutNotification& notification) { notify_(peer, notification); }
 
-    /// These need no operation, and return false if the record is not accepted now.
+    /// These need no operation, and return false if the record is not accepted now. The caller tells the completion.
     bool post_small_put(const Attachment& attachment, const PutSegment& segment,
                         const std::optional<PutNotification>& notification, const Post& call);
     bool post_atomic(const Attachment& attachment, std::size_t offset, const AtomicWord& atomic, Origin origin);

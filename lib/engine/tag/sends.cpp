@@ -48,6 +48,27 @@ private:
     Status withdrawal_;
 };
 
+/// Holds back the callback of a send that has been copied, until the budgets have room for the next.
+class TagSends::HeldCallback final : public Op {
+public:
+    explicit HeldCallback(TagSends& owner) noexcept : owner_(owner) {}
+
+    void explain(Explanation& /*explanation*/) const override {}  // the module explains the budgets
+
+    void resume() override {
+        auto& tags = peer->state<PeerTags>();
+        if (!owner_.is_overdrawn(tags)) {
+            owner_.ops_.finish(*this);
+            return;
+        }
+        owner_.note_blocked(tags, !tags.deferred.empty());
+        owner_.ops_.watch(*this);
+    }
+
+private:
+    TagSends& owner_;
+};
+
 /// A few consecutive records that wait for credit, or behind one that does. The first such operation of a peer's moves
 /// its records to the outbox as far as credit allows, and no faster than they leave it.
 class DeferredSends final : public Op, public ListNode<DeferredSends> {
@@ -137,7 +158,12 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
         ++statistics_.tagged_sent;
         statistics_.tagged_bytes_sent += payload.size();
     }
-    return status.done() ? departures_.complete(peer, call) : status;
+    if (!status.done()) return status;
+    if (!call.may_chain() || departures_.waits(call) || !is_overdrawn(peer.state<PeerTags>()))
+        return departures_.complete(peer, call);
+    ops_.watch(
+        ops_.start<HeldCallback>({.peer = &peer, .completion = &call.completion, .scope = Scope::disconnect}, *this));
+    return {};
 }
 
 // This decides only between eager and rendezvous. Each end of a rendezvous decides whether it can use RMA.
@@ -325,11 +351,16 @@ bool TagSends::try_admit(PeerState& peer, std::uint64_t cost, std::size_t kept, 
         bytes == 0 || has_own_room || may_overdraw || under_share(tags.charged, charged_ + bytes, budget_.size(), 2);
 
     const bool is_blocked = must_defer || !has_room;
-    if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
+    if (is_blocked) note_blocked(tags, must_defer);
+    tags.is_blocked = is_blocked;
     if (must_defer && tags.deferred.empty()) request_credit(peer, cost);
-    if (is_blocked) tags.blocked_by = must_defer ? wire::tag::Blocked::by_receiver : wire::tag::Blocked::by_own_budget;
-    has_blocked_ = has_blocked_ || is_blocked;
     return has_room && (!must_defer || origin != Origin::program);
+}
+
+void TagSends::note_blocked(PeerTags& tags, bool lacks_credit) noexcept {
+    if (!std::exchange(tags.is_blocked, true)) ++statistics_.tagged_waits;
+    tags.blocked_by = lacks_credit ? wire::tag::Blocked::by_receiver : wire::tag::Blocked::by_own_budget;
+    has_blocked_ = true;
 }
 
 void TagSends::post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost, OpId departure) {
