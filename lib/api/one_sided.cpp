@@ -33,7 +33,8 @@ Status try_post(WorkerCore& core, const Post& call, PostTo post) {
 
 /// The fast path for one segment with no options. If it returns false, it has done nothing.
 [[gnu::always_inline]] inline bool put_mapped(WorkerCore& core, const Descriptor& target,
-                                              std::span<const PutSegment> segments, const PutOptions& options) {
+                                              std::span<const PutSegment> segments, const PutOptions& options,
+                                              bool may_wait) {
     if (!core.is_private() || segments.size() != 1 || segments[0].bytes.empty() || options.notify ||
         options.region != nullptr || !Notifier::needs_no_telling(options.completion) ||
         Notifier::wanted(options.remote_completion) || !core.is_ready_on_host(segments[0].bytes, options))
@@ -44,7 +45,7 @@ Status try_post(WorkerCore& core, const Post& call, PostTo post) {
                                                                   &Statistics::puts, &Statistics::put_bytes);
     if (at == nullptr) return false;
     detail::copy_to_region(at, bytes);
-    if (core.engine().has_calls() && !Notifier::wanted(options.completion) &&
+    if (may_wait && core.engine().has_calls() && !Notifier::wanted(options.completion) &&
         CallbackScope::origin() == Origin::program) [[unlikely]] {
         core.end_blocking_call(core.turns());
     }
@@ -89,7 +90,7 @@ void post_to_region(WorkerCore& core, const Descriptor descriptor, const Complet
 
 [[gnu::always_inline]] inline void put_segments(WorkerCore& core, const Descriptor& target,
                                                 std::span<const PutSegment> segments, const PutOptions& options) {
-    if (put_mapped(core, target, segments, options)) return;
+    if (put_mapped(core, target, segments, options, true)) return;
     const detail::RankMap* const group = core.group_to_notify(options);
     const auto post = [&](const Completion& chosen) {
         post_to_region(core, target, chosen, options.timeout,
@@ -204,7 +205,7 @@ void Worker::put(const Descriptor& target, std::span<const PutSegment> segments,
 
 Status Worker::try_put(const Descriptor& target, std::span<const PutSegment> segments, const PutOptions& options) {
     const auto post = [&](std::span<const PutSegment> list, const PutOptions& rest) -> Status {
-        if (put_mapped(*core_, target, list, rest)) return {};
+        if (put_mapped(*core_, target, list, rest, false)) return {};
         return try_post(*core_, detail::make_post(rest.completion, rest.timeout),
                         [&](OneSided& one_sided, const Post& call) {
                             return one_sided.put(target, list, rest, core_->group_to_notify(rest), call);

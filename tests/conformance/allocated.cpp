@@ -161,6 +161,35 @@ TEST_CASE("a rank that polls allocated memory runs its handlers, also those of a
     });
 }
 
+TEST_CASE("a callback that posts the next notifying put goes no faster than the target's handler") {
+    run_job({.settings = {.memory = 256 * 1024}, .mode = Mode::helper}, [](Member& me) {
+        constexpr weft::Message<void> arrived{1};
+        constexpr int count = 10'000;
+        int handled = 0;
+        int posted = 0;
+        me.worker.on(arrived, [&](weft::Peer /*source*/) { ++handled; });
+        const Allocated window(me);
+        me.worker.get(window.next, 0, {});
+        me.worker.quiesce();
+        me.meet();
+        const weft::Callback next = [&](const weft::Status& status) {
+            EXPECT(status.done());
+            if (posted == count) return;
+            me.worker.put(window.next, 0, weft::bytes_of(++posted),
+                          {.completion = next, .notify = weft::Notification{arrived}});
+        };
+        if (me.rank == 0) {
+            next({});
+            for (int turn = 0; turn < count; ++turn) me.worker.progress();
+            EXPECT(posted < count / 2);
+        }
+        me.meet();
+        me.worker.quiesce();
+        EXPECT_EQ(handled, me.rank == 1 ? count : 0);
+        me.runtime.close();
+    });
+}
+
 TEST_CASE("within a host, operations on allocated memory need no frame, and no progress at their target") {
     if (target().has_ring()) SKIP_TEST("the ranks share no memory");
     run_job({.mode = Mode::manual}, [](Member& me) {

@@ -66,7 +66,7 @@ TEST_CASE("a coroutine whose requests have always ended lets handlers run") {
     });
 }
 
-TEST_CASE("a rank that computes between blocking puts runs its handlers") {
+TEST_CASE("a rank that computes between puts runs its handlers in the blocking ones") {
     const bool is_mapped = GENERATE(false, true);
     check_seeds({}, [=] {
         weft::Runtime runtime(quiet());
@@ -78,6 +78,8 @@ TEST_CASE("a rank that computes between blocking puts runs its handlers") {
         if (runtime.rank() == Rank(0)) {
             for (int round = 0; !is_stopped; ++round) {
                 EXPECT(round < 20);
+                if (is_mapped && round != 0)
+                    EXPECT(worker.try_put(word, 0, weft::bytes_of(round)).done() && !is_stopped);
                 worker.put(word, 0, weft::bytes_of(round));
                 weft::simulate_work(100ms);
             }
@@ -90,8 +92,8 @@ TEST_CASE("a rank that computes between blocking puts runs its handlers") {
 }
 
 TEST_CASE("a callback that posts the next operation goes no faster than its receiver") {
-    enum class Way : std::uint8_t { message, put, small_tagged, copied_tagged };
-    const Way way = GENERATE(Way::message, Way::put, Way::small_tagged, Way::copied_tagged);
+    enum class Way : std::uint8_t { message, put, tagged };
+    const Way way = GENERATE(Way::message, Way::put, Way::tagged);
     CAPTURE(way);
     check_seeds({}, [=] {
         constexpr int count = 400;
@@ -100,7 +102,7 @@ TEST_CASE("a callback that posts the next operation goes no faster than its rece
         options.settings.tag_budget = 64 * 1024;
         weft::Runtime runtime(options);
         weft::Worker& worker = runtime.worker();
-        std::vector<std::byte> block(way == Way::copied_tagged ? 8000 : 2000);
+        std::vector<std::byte> block(2000);
         worker.on(data, [](weft::Peer /*source*/, weft::Bytes /*bytes*/) {});
         weft::Region region = worker.register_memory(block);
         const weft::Descriptor target = worker.allgather(region.descriptor())[1];
@@ -114,7 +116,7 @@ TEST_CASE("a callback that posts the next operation goes no faster than its rece
             ++posted;
             if (way == Way::message) worker.send(Rank(1), data, block, {.completion = next});
             if (way == Way::put) worker.put(target, 0, block, {.completion = next});
-            if (way > Way::put) worker.send(Rank(1), weft::Tag{}, block, {.completion = next});
+            if (way == Way::tagged) worker.send(Rank(1), weft::Tag{}, block, {.completion = next});
         };
         if (runtime.rank() == Rank(0)) {
             weft::simulate_work(100ms);
@@ -123,7 +125,8 @@ TEST_CASE("a callback that posts the next operation goes no faster than its rece
             worker.wait_until([&] { return posted == count; });
         } else {
             weft::simulate_work(2s);
-            for (int received = 0; way > Way::put && received < count; ++received) worker.receive(weft::Match(), block);
+            for (int received = 0; way == Way::tagged && received < count; ++received)
+                worker.receive(weft::Match(), block);
         }
         runtime.close();
     });

@@ -53,6 +53,12 @@ OpId Departures::start(PeerState& peer, const Post& call) {
     return ops_.start<Departure>(call.spec(&peer, Scope::flush, Ops::footprint), *this).id;
 }
 
+void Departures::hold_callback(PeerState& peer, const Post& call) {
+    const OpId id = start(peer, call);
+    ops_.find<Departure>(id)->has_succeeded = true;
+    follow_last_frame(id);
+}
+
 void Departures::follow_last_frame(OpId id) {
     auto* const departure = ops_.find<Departure>(id);
     if (departure == nullptr) return;

@@ -27,16 +27,16 @@ public:
             follow_last_frame(start(peer, call));
             return Code::pending;
         }
-        return complete_copied(peer, call);
+        complete_copied(peer, call);
+        return {};
     }
     /// The same for an operation that is done whether or not its frame has left.
-    Status complete_copied(PeerState& peer, const Post& call) {
+    void complete_copied(PeerState& peer, const Post& call) {
         if (call.may_chain() && (!Outbox::wants_more(peer) || peer.outbox.fenced != nullptr)) [[unlikely]] {
-            follow_last_frame(start(peer, {call.completion, call.origin}));
-            return {};
+            hold_callback(peer, call);
+        } else {
+            ops_.complete_at_once(call.completion);
         }
-        ops_.complete_at_once(call.completion);
-        return {};
     }
 
     /// The same in two steps, for a send that reaches the outbox later.
@@ -46,6 +46,8 @@ public:
 private:
     class Departure;
     struct PeerDepartures;
+
+    void hold_callback(PeerState& peer, const Post& call);
 
     Ops& ops_;
     const Link& link_;

@@ -126,7 +126,9 @@ inline void Link::write_header(SendFrame& frame, wire::Lane lane, std::size_t bo
     // Field by field, since the compiler would build the whole struct on the stack and stall as it copied that.
     frame.outgoing.bytes = {frame.memory, size};
     if (has_cq_data_) frame.outgoing.cq_data = envelope;
-    frame.outgoing.may_inject = !frame.awaited && !peer.liveness.pinged;  // a failed inject names no peer
+    // A failed inject names no peer, so weft's own records are not injected for one that may not be there.
+    const bool is_in_doubt = peer.liveness.pinged || (lane == wire::Lane::control && !peer.liveness.heard_ever);
+    frame.outgoing.may_inject = !frame.awaited && !is_in_doubt;
     frame.outgoing.acknowledged = nullptr;
 }
 

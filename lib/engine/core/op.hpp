@@ -125,6 +125,7 @@ public:
     bool finished = false;                       // its own part is over, and only its children keep it from ending
     bool survives_peer = false;                  // all that it needs from its peer comes through its children
     bool is_plain = false;                       // see `Ops::start_plain`
+    bool has_succeeded = false;                  // and only holds back its callback: see `Post::may_chain`
     bool aborted = false;  // its completion has been told early; it stays until its peer has answered
 
 private:

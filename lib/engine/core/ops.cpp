@@ -138,6 +138,7 @@ void Ops::finish_after_callbacks(OpId id, const Status& status) {
 void Ops::end(Op& op) {
     release_buffer(op);
     op.on_end();
+    if (op.has_succeeded) op.failure = {};
     if (!op.notifier_.notify(op.failure, callbacks_, op.weight) && op.reports_failure_ && op.failed() && !op.aborted) {
         errors_.report(op.failure);
     }
@@ -158,6 +159,7 @@ bool Ops::abort(Op& part, Code why) {
     Op* root = &part;
     while (root->parent != nullptr) root = root->parent;
     if (root->aborted || !root->can_abort(why)) return false;
+    if (root->has_succeeded) return root->notifier_.notify({}, callbacks_);
     const Status status = failure(why, root->describe(), why == Code::timed_out ? " timed out" : " was cancelled");
 
     Op::Holder holder = Op::Holder::nobody;

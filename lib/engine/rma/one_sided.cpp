@@ -186,8 +186,10 @@ Status OneSided::post_put(const Descriptor& target, std::span<const PutSegment> 
     if (const Attachment* const mapped = device.is_any() ? nullptr : admit_mapped(target, call, afterwards)) {
         RmaOperations::put_mapped(*mapped, segments);
         if (notification) operations_.notify(*mapped->peer, *notification);
-        ops_.complete_at_once(call.completion);
-        ops_.complete_at_once(options.remote_completion);
+        for (const Completion* const completion : {&call.completion, &options.remote_completion}) {
+            notification ? departures_.complete_copied(owner, {*completion, call.origin, call.deadline})
+                         : ops_.complete_at_once(*completion);
+        }
         return {};
     }
 
@@ -196,9 +198,9 @@ Status OneSided::post_put(const Descriptor& target, std::span<const PutSegment> 
     if (const Attachment* const attachment = attachments_.find(target);
         attachment != nullptr && attachment->is_usable() && !attachment->mapping && !has_remote &&
         segments.size() == 1 && is_eager && Fences::allow_record(owner)) {
-        return operations_.post_small_put(*attachment, segments[0], notification, call)
-                   ? departures_.complete_copied(owner, call)
-                   : Code::retry;
+        if (!operations_.post_small_put(*attachment, segments[0], notification, call)) return Code::retry;
+        departures_.complete_copied(owner, call);
+        return {};
     }
 
     // Data that goes in frames is sent a little at a time, so only the start of it is charged.

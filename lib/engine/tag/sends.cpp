@@ -48,27 +48,6 @@ private:
     Status withdrawal_;
 };
 
-/// Holds back the callback of a send that has been copied, until the budgets have room for the next.
-class TagSends::HeldCallback final : public Op {
-public:
-    explicit HeldCallback(TagSends& owner) noexcept : owner_(owner) {}
-
-    void explain(Explanation& /*explanation*/) const override {}  // the module explains the budgets
-
-    void resume() override {
-        auto& tags = peer->state<PeerTags>();
-        if (!owner_.is_overdrawn(tags)) {
-            owner_.ops_.finish(*this);
-            return;
-        }
-        owner_.note_blocked(tags, !tags.deferred.empty());
-        owner_.ops_.watch(*this);
-    }
-
-private:
-    TagSends& owner_;
-};
-
 /// A few consecutive records that wait for credit, or behind one that does. The first such operation of a peer's moves
 /// its records to the outbox as far as credit allows, and no faster than they leave it.
 class DeferredSends final : public Op, public ListNode<DeferredSends> {
@@ -87,6 +66,14 @@ public:
         record.bytes.assign(item.header.begin(), item.header.end());
         for (const Bytes part : item.parts) record.bytes.insert(record.bytes.end(), part.begin(), part.end());
         owner_.charge_budget(*peer, overhead + item.size);
+    }
+
+    /// Keeps the callback of the last record's send from running until that record has credit. See `Post::may_chain`.
+    void hold_callback(const Post& call) {
+        Op& held = owner_.ops_.start<HeldCallback>(call.spec(peer, Scope::none));
+        held.has_succeeded = true;
+        records_.back().held_callback = held.id;
+        owner_.charge_budget(*peer, Ops::footprint);
     }
 
     void resume() override {
@@ -128,9 +115,19 @@ private:
         OpId departure;
         std::uint64_t cost;
         std::vector<std::byte> bytes = {};
+        OpId held_callback = 0;
     };
 
-    void drop_next() { owner_.refund_budget(*peer, overhead + std::exchange(records_[next_++].bytes, {}).size()); }
+    struct HeldCallback final : Op {
+        void explain(Explanation& /*explanation*/) const override {}  // the module explains the budget
+    };
+
+    void drop_next() {
+        Record& record = records_[next_++];
+        owner_.refund_budget(*peer, overhead + std::exchange(record.bytes, {}).size() +
+                                        (record.held_callback != 0 ? Ops::footprint : 0));
+        if (Op* const held = owner_.ops_.find<HeldCallback>(record.held_callback)) owner_.ops_.finish(*held);
+    }
 
     TagSends& owner_;
     std::vector<Record> records_;
@@ -159,10 +156,9 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
         statistics_.tagged_bytes_sent += payload.size();
     }
     if (!status.done()) return status;
-    if (!call.may_chain() || departures_.waits(call) || !is_overdrawn(peer.state<PeerTags>()))
-        return departures_.complete(peer, call);
-    ops_.watch(
-        ops_.start<HeldCallback>({.peer = &peer, .completion = &call.completion, .scope = Scope::disconnect}, *this));
+    const auto& deferred = peer.state<PeerTags>().deferred;
+    if (deferred.empty() || !call.may_chain()) return departures_.complete(peer, call);
+    deferred.back().hold_callback(call);
     return {};
 }
 
@@ -351,16 +347,11 @@ bool TagSends::try_admit(PeerState& peer, std::uint64_t cost, std::size_t kept, 
         bytes == 0 || has_own_room || may_overdraw || under_share(tags.charged, charged_ + bytes, budget_.size(), 2);
 
     const bool is_blocked = must_defer || !has_room;
-    if (is_blocked) note_blocked(tags, must_defer);
-    tags.is_blocked = is_blocked;
+    if (!std::exchange(tags.is_blocked, is_blocked) && is_blocked) ++statistics_.tagged_waits;
     if (must_defer && tags.deferred.empty()) request_credit(peer, cost);
+    if (is_blocked) tags.blocked_by = must_defer ? wire::tag::Blocked::by_receiver : wire::tag::Blocked::by_own_budget;
+    has_blocked_ = has_blocked_ || is_blocked;
     return has_room && (!must_defer || origin != Origin::program);
-}
-
-void TagSends::note_blocked(PeerTags& tags, bool lacks_credit) noexcept {
-    if (!std::exchange(tags.is_blocked, true)) ++statistics_.tagged_waits;
-    tags.blocked_by = lacks_credit ? wire::tag::Blocked::by_receiver : wire::tag::Blocked::by_own_budget;
-    has_blocked_ = true;
 }
 
 void TagSends::post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost, OpId departure) {

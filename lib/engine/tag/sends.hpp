@@ -68,7 +68,6 @@ public:
 private:
     friend class DeferredSends;
     class Send;
-    class HeldCallback;
 
     struct Message {
         GroupId group = 0;
@@ -106,11 +105,6 @@ private:
                                          const Post& call) const noexcept;
     bool try_admit_rendezvous(PeerState& peer, std::size_t kept, const Post& call);
     bool try_admit(PeerState& peer, std::uint64_t cost, std::size_t kept, std::size_t record_size, Origin origin);
-    void note_blocked(PeerTags& tags, bool lacks_credit) noexcept;
-    /// Whether more waits here for the peer than its program could have sent.
-    [[nodiscard]] bool is_overdrawn(const PeerTags& tags) const noexcept {
-        return !tags.deferred.empty() || (tags.charged != 0 && charged_ > budget_.size());
-    }
     void post_or_defer(PeerState& peer, const Item& item, std::uint64_t cost, OpId departure = 0);
     void request_credit(PeerState& peer, std::uint64_t cost);
     void resume_deferred(PeerState& peer);
