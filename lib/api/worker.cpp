@@ -25,7 +25,7 @@ bool wait_interruptibly(detail::WorkerCore& core, Awaited awaited, Timeout timeo
 /// The fast path for a wait of a private worker's that has nothing to wait for. The caller holds the lock.
 [[gnu::always_inline]] inline bool end_at_once(detail::WorkerCore& core) {
     if (!core.skip_wait()) return false;
-    core.turn_if_due();
+    core.turn_if_polling();
     return true;
 }
 

@@ -279,7 +279,7 @@ bool WorkerCore::run_at_once(GroupId group, const CollectiveArgs& args) {
     const bool may_spin =
         !wait_settings_.oversubscribed && (wait_settings_.mode == Wait::adaptive || wait_settings_.mode == Wait::spin);
     if (!skip_wait() || !engine_.modules().coll.run_at_once(group, args, may_spin ? looks : 0)) return false;
-    turn_if_due();
+    turn_if_polling();
     return true;
 }
 

@@ -100,8 +100,8 @@ public:
     /// would do then, and returns true, unless there is more to do than to end the burst.
     [[nodiscard, gnu::always_inline]] bool skip_wait() noexcept {
         if (CallbackScope::origin() != Origin::program || recorder_ ||
-            splitter_.load(std::memory_order_relaxed) != std::thread::id() || has_pending_error() ||
-            !engine_.is_quiet())
+            splitter_.load(std::memory_order_relaxed) != std::thread::id() || error_of_callback_ ||
+            !engine_.errors().empty() || !engine_.is_quiet())
             return false;
         engine_.end_burst();
         return true;

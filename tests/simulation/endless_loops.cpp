@@ -22,7 +22,7 @@ constexpr int most_rounds = 1000;
 weft::Task poll_until(weft::Worker& worker, const weft::Descriptor& word, const bool& is_stopped, int& rounds) {
     weft::Request request;
     worker.post_receive(weft::Match(), {}, {.completion = request});
-    co_await request;  // from here on it runs as a callback
+    EXPECT((co_await request).done());  // from here on it runs as a callback
     for (std::uint64_t value = 0; !is_stopped && ++rounds < most_rounds;) {
         if (rounds == 1) worker.send(worker.self(), data, weft::Bytes());
         worker.get(word, 0, weft::memory_of(value), {.completion = request});
@@ -73,16 +73,16 @@ TEST_CASE("a rank that computes between puts runs its handlers in the blocking o
         weft::Worker& worker = runtime.worker();
         bool is_stopped = false;
         worker.on(data, [&](weft::Peer /*source*/, weft::Bytes /*bytes*/) { is_stopped = true; });
-        weft::Region region = worker.allocate_memory(8);
+        const weft::Region region = worker.allocate_memory(8);
         const weft::Descriptor word = worker.allgather(region.descriptor())[is_mapped ? 0 : 1];
         if (runtime.rank() == Rank(0)) {
-            for (int round = 0; !is_stopped; ++round) {
-                EXPECT(round < 20);
+            for (int round = 0; round < 20 && !is_stopped; ++round) {
                 if (is_mapped && round != 0)
                     EXPECT(worker.try_put(word, 0, weft::bytes_of(round)).done() && !is_stopped);
                 worker.put(word, 0, weft::bytes_of(round));
                 weft::simulate_work(100ms);
             }
+            EXPECT(is_stopped);
         } else {
             weft::simulate_work(1s);
             worker.send(Rank(0), data, weft::Bytes());
@@ -104,7 +104,7 @@ TEST_CASE("a callback that posts the next operation goes no faster than its rece
         weft::Worker& worker = runtime.worker();
         std::vector<std::byte> block(2000);
         worker.on(data, [](weft::Peer /*source*/, weft::Bytes /*bytes*/) {});
-        weft::Region region = worker.register_memory(block);
+        const weft::Region region = worker.register_memory(block);
         const weft::Descriptor target = worker.allgather(region.descriptor())[1];
         for (int use = 0; use < 2; ++use) worker.get(target, 0, {});  // the second leaves an attachment
         worker.quiesce();

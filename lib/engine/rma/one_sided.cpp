@@ -185,11 +185,7 @@ Status OneSided::post_put(const Descriptor& target, std::span<const PutSegment> 
     const DeviceUse device = device_use(segments, options, &PutSegment::bytes);
     if (const Attachment* const mapped = device.is_any() ? nullptr : admit_mapped(target, call, afterwards)) {
         RmaOperations::put_mapped(*mapped, segments);
-        if (notification) operations_.notify(*mapped->peer, *notification);
-        for (const Completion* const completion : {&call.completion, &options.remote_completion}) {
-            notification ? departures_.complete_copied(owner, {*completion, call.origin, call.deadline})
-                         : ops_.complete_at_once(*completion);
-        }
+        end_mapped_put(owner, notification, options.remote_completion, call);
         return {};
     }
 
@@ -225,6 +221,15 @@ Status OneSided::post_put(const Descriptor& target, std::span<const PutSegment> 
     }
     if (begins_burst) outbox_.push(owner);  // its last record too
     return copies ? Code::done : Code::pending;
+}
+
+void OneSided::end_mapped_put(PeerState& owner, const std::optional<PutNotification>& notification,
+                              const Completion& remote_completion, const Post& call) {
+    if (notification) operations_.notify(owner, *notification);
+    for (const Completion* const completion : {&call.completion, &remote_completion}) {
+        notification ? departures_.complete_copied(owner, {*completion, call.origin, call.deadline})
+                     : ops_.complete_at_once(*completion);
+    }
 }
 
 Status OneSided::get(const Descriptor& source, std::span<const GetSegment> segments, const GetOptions& options,

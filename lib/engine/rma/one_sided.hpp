@@ -131,6 +131,8 @@ private:
                                           std::size_t size) noexcept;
     Status post_put(const Descriptor& target, std::span<const PutSegment> segments, std::size_t size,
                     const PutOptions& options, const RankMap& group, const Post& call);
+    void end_mapped_put(PeerState& owner, const std::optional<PutNotification>& notification,
+                        const Completion& remote_completion, const Post& call);
     Status post_get(const Descriptor& source, std::span<const GetSegment> segments, const Region* region,
                     const Post& call, DeviceUse device);
     template <class Segment, class Options, class Local>

@@ -150,7 +150,7 @@ Status TagSends::post(PeerState& peer, GroupId group, Tag tag, Bytes payload, co
         payload = message.payload;
     }
     const bool can_be_copied_now = message.after == nullptr && message.memory == MemoryKind::host;
-    const Status status = can_be_copied_now ? post_by_size(peer, message, call) : post_rendezvous(peer, message, call);
+    Status status = can_be_copied_now ? post_by_size(peer, message, call) : post_rendezvous(peer, message, call);
     if (status.accepted()) {
         ++statistics_.tagged_sent;
         statistics_.tagged_bytes_sent += payload.size();
