@@ -45,7 +45,7 @@ Status try_post(WorkerCore& core, const Post& call, PostTo post) {
                                                                   &Statistics::puts, &Statistics::put_bytes);
     if (at == nullptr) return false;
     detail::copy_to_region(at, bytes);
-    if (may_wait && core.engine().has_calls() && !Notifier::wanted(options.completion) &&
+    if (may_wait && core.has_calls() && !Notifier::wanted(options.completion) &&
         CallbackScope::origin() == Origin::program) [[unlikely]] {
         core.end_blocking_call(core.turns());
     }

@@ -117,7 +117,7 @@ public:
     /// The same for a wait, once it has woken the groups. The helper can keep a program's waits satisfied for ever, so
     /// this also runs the handlers and callbacks that the helper has left.
     [[gnu::always_inline]] void turn_if_due() {
-        if (engine_.has_calls() || has_error_for_callback()) [[unlikely]] {
+        if (has_calls()) [[unlikely]] {
             turn(Caller::program, true);
         } else {
             turn_if_polling();
@@ -125,6 +125,10 @@ public:
     }
     /// The same on the slow path, for a call that began after so many `turns()`. The caller does not hold the lock.
     void end_blocking_call(std::uint32_t turns_before);
+    /// Whether handlers, callbacks or `on_error` are waiting to run. The caller holds the lock.
+    [[nodiscard, gnu::always_inline]] bool has_calls() noexcept {
+        return engine_.has_calls() || has_error_for_callback();
+    }
     /// The fast path for a blocking collective. If it returns false, the caller must post the same call next.
     bool run_at_once(GroupId group, const CollectiveArgs& args);
 

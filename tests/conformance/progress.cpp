@@ -178,8 +178,13 @@ TEST_CASE("a wait that has nothing to wait for runs the handlers of what the hel
 }
 
 TEST_CASE("a wait that has nothing to wait for gives on_error what the helper has found") {
-    run_job({.mode = Mode::helper}, [](Member& me) {
+    enum class Way : std::uint8_t { receive, flush, mapped_put };
+    const Way way = GENERATE(Way::receive, Way::flush, Way::mapped_put);
+    run_job({.mode = Mode::helper}, [&](Member& me) {
         int errors = 0;
+        const weft::Region own = me.worker.allocate_memory(sizeof(errors));
+        me.worker.get(own.descriptor(), 0, {});
+        me.worker.flush();
         me.worker.on_error([&](const std::exception_ptr& /*error*/) { ++errors; });
         std::unique_ptr<weft::Group> group = me.worker.split(0);
         if (me.rank == 1) group.reset();
@@ -190,8 +195,11 @@ TEST_CASE("a wait that has nothing to wait for gives on_error what the helper ha
             me.worker.send(me.next, weft::Tag{}, {});
         } else {
             leave_to_helper_until_tagged_arrives(me);
-            me.worker.receive(weft::Match(), {});
+            if (way == Way::receive) me.worker.receive(weft::Match(), {});
+            if (way == Way::flush) me.worker.flush();
+            if (way == Way::mapped_put) me.worker.put(own.descriptor(), 0, weft::bytes_of(errors));
             EXPECT_EQ(errors, 1);
+            if (way != Way::receive) me.worker.receive(weft::Match(), {});
         }
         me.meet_while_progressing(me.rank == 0);
         me.runtime.close();
